@@ -1,0 +1,39 @@
+//! `cargo xtask demo`: the pipeline in `demo/` under correlator, faulty and then fixed.
+
+use std::env;
+use std::ffi::OsString;
+
+use anyhow::Result;
+use nix::unistd::geteuid;
+use xshell::{Shell, cmd};
+
+use crate::workspace::{Profile, build_correlator};
+use crate::{node, python};
+
+pub fn run(sh: &Shell) -> Result<()> {
+    let correlator = build_correlator(sh, Profile::Release)?;
+    let python = python::program("new", "python");
+    let path = path_with_node_commands(sh)?;
+    for variant in ["faulty", "fixed"] {
+        eprintln!("\n$ correlator run -- python demo/planner.py {variant}");
+        // sudo resets PATH, so `env` sets it again on the other side.
+        let launcher = if geteuid().is_root() { cmd!(sh, "env") } else { cmd!(sh, "sudo -E env") };
+        launcher
+            .arg(&path)
+            .arg(&correlator)
+            .args(["run", "--"])
+            .arg(&python)
+            .args(["demo/planner.py", variant])
+            .quiet()
+            .run()?;
+    }
+    Ok(())
+}
+
+/// A `PATH=…` assignment under which the demo finds `mcp-server-memory`.
+fn path_with_node_commands(sh: &Shell) -> Result<OsString> {
+    let inherited = sh.var_os("PATH").unwrap_or_default();
+    let mut assignment = OsString::from("PATH=");
+    assignment.push(env::join_paths([node::commands()].into_iter().chain(env::split_paths(&inherited)))?);
+    Ok(assignment)
+}

@@ -1,0 +1,34 @@
+//! Where things are in the checkout.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// A shell whose relative paths start at the root of the workspace.
+pub fn shell() -> Result<Shell> {
+    let sh = Shell::new()?;
+    sh.change_dir(root());
+    Ok(sh)
+}
+
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Debug,
+    Release,
+}
+
+/// Builds `correlator` and returns the path of the binary.
+pub fn build_correlator(sh: &Shell, profile: Profile) -> Result<PathBuf> {
+    let (flag, directory) = match profile {
+        Profile::Debug => (None, "debug"),
+        Profile::Release => (Some("--release"), "release"),
+    };
+    cmd!(sh, "cargo build --package correlator {flag...}").run()?;
+    let target = sh.var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    Ok(root().join(target).join(directory).join("correlator"))
+}
