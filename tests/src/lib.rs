@@ -1,0 +1,18 @@
+//! The harness of the live tests, which run the `correlator` binary on real programs and a real kernel.
+//!
+//! `cargo xtask test FILTER` sets everything up and runs them. Once it has, as root:
+//! `cargo test -p correlator-tests --test live -- --ignored FILTER`.
+
+mod cgroup;
+mod collector;
+mod observer;
+mod process;
+mod program;
+mod report;
+
+pub use cgroup::Cgroup;
+pub use collector::Collector;
+pub use observer::{Observer, observe};
+pub use process::{Exit, Process};
+pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
+pub use report::Report;
