@@ -1,0 +1,59 @@
+"""An MCP client with no SDK, which takes the steps on its command line in order.
+
+initialize  the handshake
+call        a tool call in a trace of its own
+stale       a tool call with the context of the first request
+bare        a tool call with no context
+hang        a tool call that is never answered
+batch       two tool calls in one JSON array
+pause       print "paused", and wait for a line on standard input
+"""
+
+import argparse
+import itertools
+import sys
+
+from channels import connect
+from lines import STYLES
+from messages import initialize, tool_call, traceparent
+
+parser = argparse.ArgumentParser()
+parser.add_argument("channel", help="pipe, unix, tcp4, tcp6, http, or the URL of a running server")
+parser.add_argument("steps", nargs="+")
+parser.add_argument("--style", choices=STYLES, default="plain")
+parser.add_argument("--size", type=int, default=0, help="bytes of padding in each `call`")
+options = parser.parse_args()
+numbers = itertools.count(1)
+
+
+def fresh_call(tool="echo"):
+    number = next(numbers)
+    return tool_call(number, traceparent(number), options.size, tool)
+
+
+with connect(options.channel, options.style) as (send, replies):
+
+    def exchange(message):
+        send(message)
+        return next(replies)
+
+    for step in options.steps:
+        match step:
+            case "initialize":
+                exchange(initialize(next(numbers)))
+                send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+            case "call":
+                exchange(fresh_call())
+            case "stale":
+                exchange(tool_call(next(numbers), traceparent(1)))
+            case "bare":
+                exchange(tool_call(next(numbers), None))
+            case "hang":
+                send(fresh_call("hang"))
+            case "batch":
+                exchange([fresh_call(), fresh_call()])
+            case "pause":
+                print("paused", flush=True)
+                sys.stdin.readline()
+            case _:
+                parser.error(f"unknown step {step}")

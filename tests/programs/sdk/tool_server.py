@@ -1,0 +1,43 @@
+"""An MCP server on the official SDK. The argument is the transport: stdio, http or sse."""
+
+import asyncio
+import sys
+
+from pydantic import BaseModel
+
+from telemetry import MCP_1
+from web import serve
+
+if MCP_1:
+    from mcp.server.fastmcp import Context
+    from mcp.server.fastmcp import FastMCP as MCPServer
+else:
+    from mcp.server.mcpserver import Context, MCPServer
+
+# mcp 1.x logs a traceback whenever an HTTP session ends.
+server = MCPServer("tools", log_level="CRITICAL")
+
+
+class Approval(BaseModel):
+    approved: bool
+
+
+@server.tool()
+def echo(message: str) -> str:
+    return message
+
+
+@server.tool()
+async def confirm(message: str, context: Context) -> str:
+    """Sends a request to the client while the client's own is open."""
+    return (await context.elicit(message, Approval)).action
+
+
+if __name__ == "__main__":
+    match sys.argv[1]:
+        case "stdio":
+            server.run()
+        case "http":
+            asyncio.run(serve(lambda _: server.streamable_http_app()))
+        case "sse":
+            asyncio.run(serve(lambda _: server.sse_app()))
