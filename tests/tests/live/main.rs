@@ -1,8 +1,13 @@
 //! Black-box tests on the real kernel. They need root, so plain `cargo test` passes over them.
 
+mod a2a;
 mod capture;
 mod cli;
+mod demo;
 mod errors;
+mod gateway;
+mod ghost;
+mod memory;
 mod otlp;
 mod process_context;
 mod protocol;
