@@ -1,0 +1,80 @@
+//! The kernel structure members that the probes read. Rust probes have no CO-RE, so correlator
+//! finds each offset in the running kernel's BTF.
+
+use bytemuck::{Pod, Zeroable};
+
+/// A path such as `task_struct.files`, and a number of bytes past it.
+pub type Member = (&'static str, u32);
+
+macro_rules! layout {
+    ($($field:ident: $($path:literal $(+ $past:literal)?)|+,)*) => {
+        #[repr(C)]
+        #[derive(Clone, Copy, Pod, Zeroable)]
+        pub struct Layout {
+            $(pub $field: u32,)*
+        }
+
+        impl Layout {
+            /// Asks for each field's offset, given the members that it may be on different kernels.
+            pub fn resolve<E>(mut offset: impl FnMut(&[Member]) -> Result<u32, E>) -> Result<Self, E> {
+                Ok(Self { $($field: offset(&[$(($path, 0 $(+ $past)?)),+])?,)* })
+            }
+        }
+    };
+}
+
+layout! {
+    // x86-64, then arm64, whose first register holds the return value by the time of `sys_exit`.
+    regs_number: "pt_regs.orig_ax" | "pt_regs.syscallno",
+    regs_mode: "pt_regs.cs" | "pt_regs.pstate",
+    regs_arg0: "pt_regs.di" | "pt_regs.orig_x0",
+    regs_arg1: "pt_regs.si" | "pt_regs.regs" + 8,
+    regs_arg2: "pt_regs.dx" | "pt_regs.regs" + 16,
+    regs_arg3: "pt_regs.r10" | "pt_regs.regs" + 24,
+
+    task_tgid: "task_struct.tgid",
+    task_thread: "task_struct.pid",
+    task_name: "task_struct.comm",
+    task_parent: "task_struct.real_parent",
+    task_leader: "task_struct.group_leader",
+    task_pid: "task_struct.thread_pid",
+    task_signal: "task_struct.signal",
+    task_files: "task_struct.files",
+    task_mm: "task_struct.mm",
+    signal_live: "signal_struct.live",
+    pid_level: "pid.level",
+    pid_numbers: "pid.numbers",
+    upid_number: "upid.nr",
+    upid_namespace: "upid.ns",
+    upid_size: "upid.ns" + 8,
+    pid_namespace_inode: "pid_namespace.ns.inum",
+    mm_arg_start: "mm_struct.arg_start",
+    mm_arg_end: "mm_struct.arg_end",
+    mm_env_start: "mm_struct.env_start",
+    mm_env_end: "mm_struct.env_end",
+
+    files_table: "files_struct.fdt",
+    table_size: "fdtable.max_fds",
+    table_files: "fdtable.fd",
+    file_inode: "file.f_inode",
+    file_private: "file.private_data",
+    inode_mode: "inode.i_mode",
+    inode_number: "inode.i_ino",
+    inode_superblock: "inode.i_sb",
+
+    socket_type: "socket.type",
+    socket_sock: "socket.sk",
+    sock_family: "sock_common.skc_family",
+    sock_net: "sock_common.skc_net.net",
+    sock_local4: "sock_common.skc_rcv_saddr",
+    sock_peer4: "sock_common.skc_daddr",
+    // A kernel without IPv6 has no such sockets, so its offsets are never used.
+    sock_local6: "sock_common.skc_v6_rcv_saddr" | "sock_common.skc_rcv_saddr",
+    sock_peer6: "sock_common.skc_v6_daddr" | "sock_common.skc_daddr",
+    // Unlike `skc_num`, this outlives a reset.
+    sock_local_port: "inet_sock.inet_sport",
+    sock_peer_port: "sock_common.skc_dport",
+    net_inode: "net.ns.inum",
+    unix_peer: "unix_sock.peer",
+    unix_name: "unix_sock.addr",
+}

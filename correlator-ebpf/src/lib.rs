@@ -1,0 +1,182 @@
+//! What the probes and correlator exchange: ring records, map entries and load-time settings.
+//!
+//! Internal to correlator. Both sides are built from this one definition and ship in one binary.
+#![no_std]
+
+mod layout;
+
+use bytemuck::{Pod, Zeroable};
+pub use layout::{Layout, Member};
+
+/// The most payload in one record. Twice this must fit in a per-CPU value, which the kernel caps at 32 KiB.
+pub const CHUNK: usize = 16_000;
+pub const MAX_CGROUPS: u32 = 64;
+pub const MAX_PROCESSES: u32 = 65_536;
+pub const MAX_STREAMS: u32 = 65_536;
+pub const MAX_LOSSES: u32 = 16_384;
+pub const SKIP_SLOTS: u32 = 16_384;
+
+/// Marks the global pid of a process that has none in correlator's PID namespace.
+pub const FOREIGN_PID: u32 = 1 << 31;
+
+/// Fixed when the probes are loaded, so the verifier treats every field as a constant.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Settings {
+    pub layout: Layout,
+    /// The inode of correlator's PID namespace; zero for the initial one, which needs no translation.
+    pub pid_namespace: u32,
+    pub cgroups: u32,
+    /// Payload is dropped above this fill level, which leaves the rest of the ring to process records.
+    pub payload_limit: u32,
+    /// The reader is woken each time the fill level passes a multiple of `1 << wake_shift`.
+    pub wake_shift: u32,
+}
+
+/// Bits of an entry in the `PROCESSES` map.
+pub mod role {
+    /// Observed wherever it runs, and so are its children.
+    pub const TREE: u32 = 1;
+    /// Its program and environment have been reported.
+    pub const DESCRIBED: u32 = 2;
+    /// correlator itself, which is never observed.
+    pub const OBSERVER: u32 = 4;
+    /// With `OBSERVER`: its children are targets.
+    pub const LAUNCHER: u32 = 8;
+}
+
+/// Values of [`Header::kind`].
+pub mod kind {
+    /// A [`Transfer`](super::Transfer), then the bytes.
+    pub const DATA: u16 = 1;
+    /// A [`Transfer`](super::Transfer): nothing more will flow this way.
+    pub const END: u16 = 2;
+    /// A [`Descriptors`](super::Descriptors) that were closed.
+    pub const CLOSE: u16 = 3;
+    /// A [`Descriptors`](super::Descriptors) that now name something else.
+    pub const REPLACE: u16 = 4;
+    /// A [`Process`](super::Process) that is a copy of its parent.
+    pub const FORK: u16 = 5;
+    /// A [`Header`](super::Header), then the command line. Opens the description of a process.
+    pub const ARGUMENTS: u16 = 6;
+    /// A [`Header`](super::Header), then `TRACEPARENT=…` or `TRACESTATE=…`.
+    pub const VARIABLE: u16 = 7;
+    /// A [`Process`](super::Process) with a new program. Closes its description.
+    pub const EXEC: u16 = 8;
+    /// A [`Process`](super::Process) that was running before it became a target. Closes its description.
+    pub const FOUND: u16 = 9;
+    /// A [`Header`](super::Header): the last thread has gone.
+    pub const EXIT: u16 = 10;
+}
+
+/// Indexes of the `COUNTERS` map.
+pub mod counter {
+    /// Times that an entry was left in `LOSSES`.
+    pub const DROPS: u32 = 0;
+    /// Records about processes and descriptors that found the ring full.
+    pub const LOST_RECORDS: u32 = 1;
+    /// Entries that a full map refused.
+    pub const MAP_FULL: u32 = 2;
+    /// System calls of 32-bit targets.
+    pub const COMPAT_CALLS: u32 = 3;
+    pub const COUNT: u32 = 4;
+}
+
+pub const READ: u16 = 0;
+pub const WRITE: u16 = 1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Header {
+    pub kind: u16,
+    /// [`READ`] or [`WRITE`], in a [`Transfer`].
+    pub flow: u16,
+    pub pid: u32,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+}
+
+/// A position in one direction of a stream. Each stands alone, so losing one never spoils the next.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Transfer {
+    pub header: Header,
+    pub thread: u32,
+    pub descriptor: u32,
+    /// The inode number, with its file system in the upper half.
+    pub stream: u64,
+    pub offset: u64,
+    /// How many bytes so far were numbered but not delivered. A jump in `offset` that this does not
+    /// explain is a record that another CPU has yet to commit.
+    pub missed: u64,
+    pub ends: Ends,
+}
+
+/// Values of [`Ends::medium`].
+pub mod medium {
+    pub const PIPE: u32 = 1;
+    pub const UNIX: u32 = 2;
+    pub const TCP4: u32 = 3;
+    pub const TCP6: u32 = 4;
+}
+
+/// What a stream is connected to.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Ends {
+    pub medium: u32,
+    /// Changes when the stream's map entry was evicted, and its numbering began again at zero.
+    pub epoch: u32,
+    pub network_namespace: u32,
+    /// In network byte order, like the addresses.
+    pub local_port: u16,
+    pub peer_port: u16,
+    /// An IP address; for a Unix socket, the kernel addresses of the socket and of its bound name.
+    pub local: [u64; 2],
+    pub peer: [u64; 2],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Descriptors {
+    pub header: Header,
+    pub first: u32,
+    pub last: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Process {
+    pub header: Header,
+    pub parent: u32,
+    /// Zero if part of the description could not be read or sent.
+    pub complete: u32,
+    pub cgroup: u64,
+    pub name: [u8; 16],
+}
+
+/// One direction of one stream: the key of `LOSSES`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Half {
+    pub stream: u64,
+    pub flow: u64,
+}
+
+impl Half {
+    /// Its index in `SKIPS`. Halves may collide; the one displaced is copied again until it asks anew.
+    #[inline(always)]
+    pub fn skip_slot(self) -> u32 {
+        (self.stream as u32).wrapping_mul(2).wrapping_add(self.flow as u32) % SKIP_SLOTS
+    }
+}
+
+/// Bytes below an offset need not be copied until a time.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Skip {
+    pub stream: u64,
+    pub epoch: u64,
+    pub until_offset: u64,
+    pub until_time: u64,
+}

@@ -1,0 +1,175 @@
+//! Numbering a transfer's bytes and copying them to the ring. What does not fit is numbered all the
+//! same, so a loss is an exact gap in one stream.
+
+use aya_ebpf::{
+    helpers::{bpf_probe_read_user, generated},
+    macros::map,
+    maps::{Array, HashMap, PerCpuArray},
+    programs::BtfTracePointContext,
+};
+use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, SKIP_SLOTS, Skip, Transfer, counter, kind};
+
+use crate::{
+    kernel::{Task, fetch_add, now, opaque, repeat},
+    ring,
+    stream::{self, Counts},
+};
+
+/// Enough for `IOV_MAX` segments and the 2 GiB that one system call can move.
+const MAX_STEPS: u32 = 1 << 18;
+
+/// Where a transfer's bytes lie in user memory. With no segment at all, they never came there.
+#[derive(Clone, Copy, Default)]
+pub struct Source {
+    pub address: u64,
+    pub length: u64,
+    pub vector: u64,
+    pub segments: u64,
+}
+
+/// The cursor lives in map memory, where the verifier assumes nothing and so checks the loop once.
+#[repr(C)]
+struct Copier {
+    source: Source,
+    to_skip: u64,
+    to_copy: u64,
+    gathered: u64,
+    record: Record,
+}
+
+#[repr(C)]
+struct Record {
+    transfer: Transfer,
+    /// The verifier bounds a position and a length separately, so it must see room for both.
+    bytes: [u8; 2 * CHUNK],
+}
+
+#[map]
+static COPIERS: PerCpuArray<Copier> = PerCpuArray::with_max_entries(1, 0);
+
+/// Written by correlator, for bytes that it has no use for.
+#[map]
+static SKIPS: Array<Skip> = Array::with_max_entries(SKIP_SLOTS, 0);
+
+/// How far each half had come when it last lost bytes. Without it, a loss at the end of a stream
+/// would show nowhere.
+#[map]
+static LOSSES: HashMap<Half, Transfer> = HashMap::with_max_entries(MAX_LOSSES, 0);
+
+/// Reports `length` bytes that moved through a descriptor, or with zero, the end of that flow.
+#[inline(never)]
+pub fn transfer(context: &BtfTracePointContext, header: &Header, descriptor: u32, length: u64, source: &Source) {
+    let Some((id, stream)) = stream::behind(descriptor) else { return };
+    let Some(copier) = COPIERS.get_ptr_mut(0) else { return };
+    // SAFETY: only `sys_exit` uses the copier, and the kernel never re-enters a probe on one CPU.
+    // Other CPUs share the stream's entry, and change its counts only atomically.
+    let (mut copier, ends, counts) = unsafe {
+        (&mut *copier, (*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)])
+    };
+    // SAFETY: as above.
+    let Counts { offset, missed } = unsafe { Counts { offset: fetch_add(&raw mut (*counts).offset, length), ..*counts } };
+    // SAFETY: as above.
+    let miss = |bytes: u64| unsafe { fetch_add(&raw mut (*counts).missed, bytes) + bytes };
+
+    let transfer = &mut copier.record.transfer;
+    let header = Header { time: now(), ..*header };
+    *transfer = Transfer { header, thread: Task::current().thread(), descriptor, stream: id, offset, missed, ends };
+    if length == 0 {
+        transfer.header.kind = kind::END;
+        ring::send(transfer);
+        return;
+    }
+
+    let half = Half { stream: id, flow: header.flow.into() };
+    let unwanted = unwanted_bytes(half, transfer).min(length);
+    if unwanted != 0 {
+        transfer.offset += unwanted;
+        transfer.missed = miss(unwanted);
+        if unwanted == length {
+            return;
+        }
+    }
+    (copier.source, copier.to_skip, copier.to_copy, copier.gathered) = (*source, unwanted, length - unwanted, 0);
+    if step(0, &mut copier) == 0 {
+        repeat(MAX_STEPS, step, &mut copier);
+    }
+
+    let transfer = &mut copier.record.transfer;
+    let lost = offset + length - transfer.offset;
+    if lost != 0 {
+        transfer.offset += lost;
+        transfer.missed = miss(lost);
+        if LOSSES.insert(half, &*transfer, 0).is_err() {
+            ring::map_is_full(context, "LOSSES");
+        }
+        ring::count(counter::DROPS);
+    }
+}
+
+#[inline(always)]
+fn unwanted_bytes(half: Half, transfer: &Transfer) -> u64 {
+    match SKIPS.get(half.skip_slot()) {
+        Some(skip)
+            if skip.stream == half.stream
+                && skip.epoch == u64::from(transfer.ends.epoch)
+                && transfer.header.time < skip.until_time =>
+        {
+            skip.until_offset.saturating_sub(transfer.offset)
+        }
+        _ => 0,
+    }
+}
+
+/// Takes the next piece of the source, and sends the record once it is full or the last.
+extern "C" fn step(_: u64, copier: &mut &mut Copier) -> i64 {
+    const STOP: i64 = 1;
+    let source = &mut copier.source;
+    if source.length == 0 {
+        if source.segments == 0 {
+            return STOP;
+        }
+        // SAFETY: the helper handles faults, and a `struct iovec` is two words.
+        let Ok(segment) = (unsafe { bpf_probe_read_user(source.vector as *const [u64; 2]) }) else { return STOP };
+        *source =
+            Source { address: segment[0], length: segment[1], vector: source.vector + 16, segments: source.segments - 1 };
+    }
+    if copier.to_skip != 0 {
+        let skipped = copier.to_skip.min(source.length);
+        copier.to_skip -= skipped;
+        source.address += skipped;
+        source.length -= skipped;
+        return 0;
+    }
+
+    let gathered = opaque(copier.gathered);
+    if gathered >= CHUNK as u64 {
+        return STOP;
+    }
+    let piece = opaque(source.length.min(copier.to_copy).min(CHUNK as u64 - gathered));
+    if piece > CHUNK as u64 {
+        return STOP;
+    }
+    // SAFETY: position and length are each at most half the buffer, and the helper handles faults.
+    let fault = unsafe {
+        let into = copier.record.bytes.as_mut_ptr().add(gathered as usize);
+        generated::bpf_probe_read_user(into.cast(), piece as u32, source.address as _)
+    };
+    if fault != 0 {
+        return STOP;
+    }
+    source.address += piece;
+    source.length -= piece;
+    copier.to_copy -= piece;
+    let gathered = gathered + piece;
+    copier.gathered = gathered;
+    if gathered < CHUNK as u64 && copier.to_copy != 0 {
+        return 0;
+    }
+
+    if !ring::send_payload(&copier.record, size_of::<Transfer>() as u64 + gathered) {
+        return STOP;
+    }
+    copier.record.transfer.offset += gathered;
+    copier.gathered = 0;
+    i64::from(copier.to_copy == 0)
+}

@@ -1,0 +1,52 @@
+//! The probes. Each hook leaves at once unless the current process is a target.
+#![no_std]
+#![no_main]
+#![feature(asm_experimental_arch)]
+#![expect(unsafe_code, reason = "probes read kernel and user memory; the verifier checks each access")]
+
+#[macro_use]
+mod kernel;
+mod copy;
+mod process;
+mod ring;
+mod stream;
+mod syscall;
+mod targets;
+
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use kernel::{Registers, Task};
+
+#[btf_tracepoint(function = "sys_exit")]
+fn sys_exit(context: BtfTracePointContext) -> i32 {
+    syscall::returned(&context, Registers(context.arg(0)), context.arg(1));
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_fork")]
+fn sched_process_fork(context: BtfTracePointContext) -> i32 {
+    process::forked(&context, Task(context.arg(1)));
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+fn sched_process_exec(context: BtfTracePointContext) -> i32 {
+    process::executed(&context);
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exit")]
+fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
+    process::exited();
+    0
+}
+
+/// The kernel offers its tracing helpers only to GPL-compatible programs.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses an endless loop, so probes that could panic do not load.
+    loop {}
+}

@@ -1,0 +1,81 @@
+//! The way out of the kernel: the ring, and counters for what did not fit.
+
+use core::ptr;
+
+use aya_ebpf::{
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
+    helpers::generated::bpf_ringbuf_output,
+    macros::map,
+    maps::{Array, RingBuf},
+    programs::BtfTracePointContext,
+};
+use aya_log_ebpf::warn;
+use correlator_ebpf::{Header, counter};
+
+use crate::kernel::{fetch_add, now};
+
+/// Sized by the loader.
+#[map]
+static RING: RingBuf = RingBuf::with_byte_size(0, 0);
+
+#[map]
+static COUNTERS: Array<u64> = Array::with_max_entries(counter::COUNT, 0);
+
+#[inline(always)]
+pub fn header(kind: u16, pid: u32) -> Header {
+    Header { kind, flow: 0, pid, time: now() }
+}
+
+/// Returns the count before this one.
+#[inline(always)]
+pub fn count(counter: u32) -> u64 {
+    COUNTERS.get_ptr_mut(counter).map_or(0, |value| fetch_add(value, 1))
+}
+
+#[inline(always)]
+pub fn map_is_full(context: &BtfTracePointContext, map: &str) {
+    if count(counter::MAP_FULL) == 0 {
+        warn!(context, "the kernel map {} is full", map);
+    }
+}
+
+/// Sends a record about a process or a descriptor.
+#[inline(always)]
+pub fn send<T>(record: &T) -> bool {
+    send_prefix(record, size_of::<T>() as u64)
+}
+
+#[inline(always)]
+pub fn send_prefix<T>(record: &T, length: u64) -> bool {
+    let sent = output(record, length, fill_level());
+    if !sent {
+        count(counter::LOST_RECORDS);
+    }
+    sent
+}
+
+/// Sends a record of stream bytes, unless the ring is nearly full.
+#[inline(always)]
+pub fn send_payload<T>(record: &T, length: u64) -> bool {
+    let level = fill_level();
+    level < u64::from(setting!(payload_limit)) && output(record, length, level)
+}
+
+#[inline(always)]
+fn fill_level() -> u64 {
+    RING.query(BPF_RB_AVAIL_DATA.into())
+}
+
+/// A wake-up costs the agent more than the copy, so the reader comes by its own timer, and is
+/// woken only as the ring fills.
+#[inline(always)]
+fn output<T>(record: &T, length: u64, level: u64) -> bool {
+    // The ring's own header, and its padding.
+    const OVERHEAD: u64 = 16;
+    let shift = setting!(wake_shift);
+    let crossed = level >> shift != (level + length + OVERHEAD) >> shift;
+    let flags = if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let (ring, data) = (ptr::from_ref(&RING).cast_mut().cast(), ptr::from_ref(record).cast_mut().cast());
+    // SAFETY: the verifier proves that `length` stays inside the record.
+    unsafe { bpf_ringbuf_output(ring, data, length, flags.into()) == 0 }
+}

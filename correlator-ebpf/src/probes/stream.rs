@@ -1,0 +1,95 @@
+//! From a descriptor to its stream. A stream is the kernel's object, whatever number names it.
+
+use aya_ebpf::{bindings::BPF_NOEXIST, macros::map, maps::LruHashMap};
+use bytemuck::Zeroable;
+use correlator_ebpf::{Ends, MAX_STREAMS, medium};
+
+use crate::kernel::{Task, now, read};
+
+const S_IFMT: u16 = 0o170000;
+const S_IFIFO: u16 = 0o010000;
+const S_IFSOCK: u16 = 0o140000;
+const SOCK_STREAM: u16 = 1;
+const AF_UNIX: u16 = 1;
+const AF_INET: u16 = 2;
+const AF_INET6: u16 = 10;
+
+#[repr(C)]
+#[derive(Clone, Copy, Zeroable)]
+pub struct Counts {
+    pub offset: u64,
+    pub missed: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Zeroable)]
+pub struct Stream {
+    /// Indexed by flow.
+    pub counts: [Counts; 2],
+    pub ends: Ends,
+}
+
+/// An eviction loses no byte: the next transfer makes a new entry, with a new epoch.
+#[map]
+static STREAMS: LruHashMap<u64, Stream> = LruHashMap::with_max_entries(MAX_STREAMS, 0);
+
+/// The id and entry of a pipe or a stream socket. Files and terminals give nothing.
+#[inline(always)]
+pub fn behind(descriptor: u32) -> Option<(u64, *mut Stream)> {
+    let file = Task::current().file(descriptor);
+    if file == 0 {
+        return None;
+    }
+    let inode: u64 = read(file + at!(file_inode));
+    let format = read::<u16>(inode + at!(inode_mode)) & S_IFMT;
+    if format != S_IFIFO && format != S_IFSOCK {
+        return None;
+    }
+    let id = (read::<u64>(inode + at!(inode_superblock)) << 32) ^ read::<u64>(inode + at!(inode_number));
+    if let Some(stream) = STREAMS.get_ptr_mut(id) {
+        return Some((id, stream));
+    }
+    let mut stream = Stream::zeroed();
+    stream.ends.epoch = now() as u32;
+    if format == S_IFIFO {
+        stream.ends.medium = medium::PIPE;
+    } else {
+        describe_socket(read(file + at!(file_private)), &mut stream.ends)?;
+    }
+    // If another thread was first, its entry stands.
+    let _ = STREAMS.insert(id, stream, BPF_NOEXIST.into());
+    Some((id, STREAMS.get_ptr_mut(id)?))
+}
+
+#[inline(always)]
+fn describe_socket(socket: u64, ends: &mut Ends) -> Option<()> {
+    if read::<u16>(socket + at!(socket_type)) != SOCK_STREAM {
+        return None;
+    }
+    let sock: u64 = read(socket + at!(socket_sock));
+    match read(sock + at!(sock_family)) {
+        AF_UNIX => {
+            // The peer has no inode before `accept` or after `close`, but its address holds throughout.
+            let peer: u64 = read(sock + at!(unix_peer));
+            ends.medium = medium::UNIX;
+            ends.local = [sock, read(sock + at!(unix_name))];
+            ends.peer = [peer, read(peer + at!(unix_name))];
+            return Some(());
+        }
+        AF_INET => {
+            ends.medium = medium::TCP4;
+            ends.local[0] = read::<u32>(sock + at!(sock_local4)).into();
+            ends.peer[0] = read::<u32>(sock + at!(sock_peer4)).into();
+        }
+        AF_INET6 => {
+            ends.medium = medium::TCP6;
+            ends.local = read(sock + at!(sock_local6));
+            ends.peer = read(sock + at!(sock_peer6));
+        }
+        _ => return None,
+    }
+    ends.local_port = read(sock + at!(sock_local_port));
+    ends.peer_port = read(sock + at!(sock_peer_port));
+    ends.network_namespace = read(read::<u64>(sock + at!(sock_net)) + at!(net_inode));
+    Some(())
+}

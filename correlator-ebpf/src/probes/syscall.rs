@@ -1,0 +1,140 @@
+//! What each system call means for a stream. All are seen as they return, when the result says how
+//! many bytes really moved.
+
+use aya_ebpf::{helpers::bpf_probe_read_user, programs::BtfTracePointContext};
+use correlator_ebpf::{Descriptors, Header, READ, WRITE, counter, kind, role};
+
+use crate::{
+    copy::{self, Source},
+    kernel::{Registers, current_pid},
+    process, ring, targets,
+};
+
+const MSG_OOB: u64 = 0x1;
+const MSG_PEEK: u64 = 0x2;
+const MSG_TRUNC: u64 = 0x20;
+const MSG_ERRQUEUE: u64 = 0x2000;
+const SHUT_RD: u32 = 0;
+const CLOSE_RANGE_CLOEXEC: u64 = 0x4;
+const EPIPE: i64 = 32;
+const ECONNRESET: i64 = 104;
+
+macro_rules! syscalls {
+    ($($name:ident = $x86_64:literal $(, $aarch64:literal)?;)*) => {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Syscall { $($name,)* }
+
+        impl Syscall {
+            #[inline(always)]
+            fn numbered(number: u32) -> Option<Self> {
+                if cfg!(bpf_target_arch = "x86_64") {
+                    match number { $($x86_64 => Some(Self::$name),)* _ => None }
+                } else {
+                    match number { $($($aarch64 => Some(Self::$name),)?)* _ => None }
+                }
+            }
+        }
+    };
+}
+
+syscalls! {
+    Read = 0, 63;
+    Write = 1, 64;
+    Close = 3, 57;
+    Readv = 19, 65;
+    Writev = 20, 66;
+    Dup2 = 33;
+    Sendfile = 40, 71;
+    Sendto = 44, 206;
+    Recvfrom = 45, 207;
+    Sendmsg = 46, 211;
+    Recvmsg = 47, 212;
+    Shutdown = 48, 210;
+    Splice = 275, 76;
+    Dup3 = 292, 24;
+    Preadv2 = 327, 286;
+    Pwritev2 = 328, 287;
+    CloseRange = 436, 436;
+}
+
+#[inline(always)]
+pub fn returned(context: &BtfTracePointContext, registers: Registers, result: i64) {
+    let Some(syscall) = Syscall::numbered(registers.number()) else { return };
+    if result < 0 && result != -EPIPE && result != -ECONNRESET {
+        return;
+    }
+    let pid = current_pid();
+    let role = targets::role_of(pid);
+    if !targets::is_observed(role) {
+        return;
+    }
+    if registers.is_32_bit() {
+        ring::count(counter::COMPAT_CALLS);
+        return;
+    }
+    if role & role::DESCRIBED == 0 {
+        process::describe(context, kind::FOUND, pid, role);
+    }
+    report(context, pid, syscall, registers.arguments(), result);
+}
+
+#[inline(always)]
+fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments: [u64; 4], result: i64) {
+    use Syscall::*;
+    let [descriptor, second, third, fourth] = arguments;
+    let moved = result.max(0) as u64;
+    let transfer = |flow, descriptor: u64, source: &Source| {
+        copy::transfer(context, &Header { kind: kind::DATA, flow, pid, time: 0 }, descriptor as u32, moved, source);
+    };
+    let descriptors = |kind, first: u64, last: u64| {
+        ring::send(&Descriptors { header: ring::header(kind, pid), first: first as u32, last: last as u32 });
+    };
+
+    let (flow, flags) = match syscall {
+        Close => return descriptors(kind::CLOSE, descriptor, descriptor),
+        CloseRange if third & CLOSE_RANGE_CLOEXEC != 0 => return,
+        CloseRange => return descriptors(kind::CLOSE, descriptor, second),
+        Dup2 | Dup3 => return descriptors(kind::REPLACE, second, second),
+        // After `SHUT_RD`, bytes already queued can still be read.
+        Shutdown if second as u32 == SHUT_RD => return,
+        Shutdown => return transfer(WRITE, descriptor, &Source::default()),
+        Sendfile | Splice if moved == 0 => return,
+        Sendfile => return transfer(WRITE, descriptor, &Source::default()),
+        Splice => {
+            transfer(READ, descriptor, &Source::default());
+            return transfer(WRITE, third, &Source::default());
+        }
+        Read | Readv | Preadv2 => (READ, 0),
+        Recvfrom => (READ, fourth),
+        Recvmsg => (READ, third),
+        Write | Writev | Pwritev2 | Sendto | Sendmsg => (WRITE, 0),
+    };
+    if flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE) != 0 {
+        return;
+    }
+    let source = match syscall {
+        // TCP throws these bytes away without filling the buffer.
+        _ if flags & MSG_TRUNC != 0 && moved != 0 => Source::default(),
+        Readv | Writev | Preadv2 | Pwritev2 => Source { vector: second, segments: third, ..Source::default() },
+        Sendmsg | Recvmsg => {
+            let [vector, segments] = user_words(second + 16);
+            Source { vector, segments, ..Source::default() }
+        }
+        _ => Source { address: second, length: third, ..Source::default() },
+    };
+    if result != 0 || (flow == READ && has_room(&source)) {
+        transfer(flow, descriptor, &source);
+    }
+}
+
+/// Only a read that had room for a byte proves, by returning none, that the stream has ended.
+#[inline(always)]
+fn has_room(source: &Source) -> bool {
+    source.length != 0 || (source.segments != 0 && user_words(source.vector)[1] != 0)
+}
+
+#[inline(always)]
+fn user_words(address: u64) -> [u64; 2] {
+    // SAFETY: the helper handles faults.
+    unsafe { bpf_probe_read_user(address as *const [u64; 2]) }.unwrap_or_default()
+}

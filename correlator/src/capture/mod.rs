@@ -1,0 +1,144 @@
+//! Loads the probes, tells them whom to observe, and turns their records into [`Event`]s.
+
+mod btf;
+mod clock;
+mod load;
+mod records;
+mod targets;
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::Result;
+use bytemuck::{must_cast, must_cast_ref};
+use correlator_ebpf::{self as abi, counter};
+pub use load::RingSize;
+use load::{Probes, Words};
+use records::Translator;
+pub use targets::{Cgroup, Targets};
+
+use crate::{
+    event::{Event, Skip},
+    record::GapReason,
+    time::Time,
+};
+
+/// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
+const MAX_BATCH: usize = 16_384;
+
+/// Takes events, and may answer with bytes that need no copying.
+pub trait Consumer {
+    fn event(&mut self, event: Event);
+    fn next_skip(&mut self) -> Option<Skip>;
+}
+
+/// Dropping it detaches the probes.
+pub struct Capture {
+    probes: Probes,
+    translator: Translator,
+    counters: [u64; counter::COUNT as usize],
+    /// Losses taken from the kernel, to be told once every record before them has been.
+    losses: Vec<abi::Transfer>,
+    recursion_misses: u64,
+    misses_checked: Time,
+}
+
+pub struct Drained {
+    pub records: usize,
+    /// Every event before this time has been delivered. Absent if records are still waiting.
+    pub complete_until: Option<Time>,
+}
+
+impl Capture {
+    /// Returns once the probes are live. Processes that run already are described to `consumer`.
+    pub fn start(targets: &Targets, ring_size: RingSize, consumer: &mut impl Consumer) -> Result<Self> {
+        let mut probes = Probes::load(targets, ring_size)?;
+        let translator = Translator::new(clock::Clock::new());
+        let time = translator.clock.now();
+        targets.enrol(&mut probes.processes, |pid, program| {
+            consumer.event(Event::Running { time, pid, program, found: true });
+        })?;
+        let counters = Default::default();
+        Ok(Self { probes, translator, counters, losses: Vec::new(), recursion_misses: 0, misses_checked: time })
+    }
+
+    pub fn now(&self) -> Time {
+        self.translator.clock.now()
+    }
+
+    /// Whether a process of a `--pid` tree, or of the command's, still runs.
+    pub fn has_trees(&self) -> bool {
+        targets::any_tree_alive(&self.probes.processes)
+    }
+
+    /// Stops new records. Those in the ring can still be drained.
+    pub fn detach(&mut self) {
+        self.probes.detach();
+        self.misses_checked = Time::default();
+    }
+
+    pub fn drain(&mut self, consumer: &mut impl Consumer) -> Result<Drained> {
+        let began = self.now();
+        self.probes.log.flush();
+        self.check_counters(began, consumer)?;
+        for records in 0..MAX_BATCH {
+            let Some(record) = self.probes.ring.next() else {
+                for loss in self.losses.drain(..) {
+                    consumer.event(Event::Dropped(&self.translator.position(&loss)));
+                }
+                return Ok(Drained { records, complete_until: Some(began) });
+            };
+            self.translator.translate(&record, consumer);
+            drop(record);
+            while let Some(skip) = consumer.next_skip() {
+                self.skip(skip)?;
+            }
+        }
+        Ok(Drained { records: MAX_BATCH, complete_until: None })
+    }
+
+    fn skip(&mut self, skip: Skip) -> Result<()> {
+        let slot = abi::Half { stream: skip.stream.0, flow: skip.flow as u64 }.skip_slot();
+        let entry = abi::Skip {
+            stream: skip.stream.0,
+            epoch: skip.epoch.into(),
+            until_offset: skip.until_offset,
+            until_time: self.translator.clock.to_kernel(skip.until_time),
+        };
+        Ok(self.probes.skips.set(slot, must_cast_ref::<_, Words<4>>(&entry), 0)?)
+    }
+
+    fn check_counters(&mut self, time: Time, consumer: &mut impl Consumer) -> Result<()> {
+        if self.losses.is_empty() && self.counter_moved(counter::DROPS)? {
+            self.losses.extend(self.probes.take_losses()?.into_iter().map(must_cast::<_, abi::Transfer>));
+        }
+        for (counter, reason) in [
+            (counter::LOST_RECORDS, GapReason::ProcessEventsLost),
+            (counter::MAP_FULL, GapReason::KernelMapFull),
+            (counter::COMPAT_CALLS, GapReason::Program32Bit),
+        ] {
+            if self.counter_moved(counter)? {
+                consumer.event(Event::Blind { time, reason });
+            }
+        }
+        if time.since(self.misses_checked).as_secs() >= 1 {
+            self.misses_checked = time;
+            let misses = self.probes.recursion_misses()?;
+            if std::mem::replace(&mut self.recursion_misses, misses) != misses {
+                consumer.event(Event::Blind { time, reason: GapReason::ProbeSkipped });
+            }
+        }
+        Ok(())
+    }
+
+    fn counter_moved(&mut self, counter: u32) -> Result<bool> {
+        let value = self.probes.counters.get(&counter, 0)?;
+        Ok(std::mem::replace(&mut self.counters[counter as usize], value) != value)
+    }
+}
+
+/// Readable each time the ring has filled by another step.
+impl AsFd for Capture {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.probes.ring.as_fd()
+    }
+}

@@ -1,0 +1,107 @@
+//! From the probes' records to events.
+
+use std::net::{IpAddr, SocketAddr};
+
+use bytemuck::{Pod, must_cast};
+use correlator_ebpf::{self as abi, Descriptors, Header, Process, Transfer, kind, medium};
+
+use super::{Consumer, clock::Clock};
+use crate::{
+    event::{Address, Ends, Event, Flow, Pid, Position, Program, StreamId},
+    table::Table,
+};
+
+/// Descriptions in progress are one for each CPU, and those whose last record was lost.
+const MAX_DESCRIPTIONS: usize = 1024;
+
+pub struct Translator {
+    pub clock: Clock,
+    descriptions: Table<Pid, Program>,
+}
+
+impl Translator {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, descriptions: Table::new("descriptions", MAX_DESCRIPTIONS) }
+    }
+
+    pub fn translate(&mut self, record: &[u8], consumer: &mut impl Consumer) -> Option<()> {
+        let (header, text) = split::<Header>(record)?;
+        let (time, pid) = (self.clock.to_event(header.time), header.pid);
+        match header.kind {
+            kind::DATA => {
+                let (transfer, bytes) = split(record)?;
+                consumer.event(Event::Data(&self.position(&transfer), bytes));
+            }
+            kind::END => consumer.event(Event::End(&self.position(&split(record)?.0))),
+            kind::CLOSE | kind::REPLACE => {
+                let (Descriptors { first, last, .. }, _) = split(record)?;
+                let replaced = header.kind == kind::REPLACE;
+                consumer.event(Event::Closed { time, pid, descriptors: first..=last, replaced });
+            }
+            kind::FORK => consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent }),
+            kind::ARGUMENTS => self.descriptions.insert(pid, Program { arguments: text.into(), ..Program::default() }),
+            kind::VARIABLE => note_variable(self.descriptions.get_mut(&pid)?, text),
+            kind::EXEC | kind::FOUND => {
+                let (process, _) = split::<Process>(record)?;
+                let name = process.name.split(|&byte| byte == 0).next()?;
+                let program = Program {
+                    name: String::from_utf8_lossy(name).into(),
+                    parent: process.parent,
+                    cgroup: process.cgroup,
+                    complete: process.complete != 0,
+                    ..self.descriptions.remove(&pid)?
+                };
+                consumer.event(Event::Running { time, pid, program: &program, found: header.kind == kind::FOUND });
+            }
+            kind::EXIT => consumer.event(Event::Exited { time, pid }),
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn position(&self, transfer: &Transfer) -> Position {
+        Position {
+            time: self.clock.to_event(transfer.header.time),
+            pid: transfer.header.pid,
+            thread: transfer.thread,
+            descriptor: transfer.descriptor,
+            stream: StreamId(transfer.stream),
+            ends: ends(&transfer.ends),
+            flow: if transfer.header.flow == abi::READ { Flow::Read } else { Flow::Write },
+            epoch: transfer.ends.epoch,
+            offset: transfer.offset,
+            missed: transfer.missed,
+        }
+    }
+}
+
+/// Keeps the first of each trace variable, as `getenv` does.
+pub fn note_variable(program: &mut Program, variable: &[u8]) {
+    for (name, slot) in [("TRACEPARENT=", &mut program.traceparent), ("TRACESTATE=", &mut program.tracestate)] {
+        if let Some(value) = variable.strip_prefix(name.as_bytes()) {
+            slot.get_or_insert_with(|| value.into());
+        }
+    }
+}
+
+fn split<T: Pod>(record: &[u8]) -> Option<(T, &[u8])> {
+    let (fixed, rest) = record.split_at_checked(size_of::<T>())?;
+    Some((bytemuck::pod_read_unaligned(fixed), rest))
+}
+
+fn ends(ends: &abi::Ends) -> Ends {
+    if ends.medium == medium::PIPE {
+        return Ends::Pipe;
+    }
+    let address = |words: [u64; 2], port: u16| {
+        let ip = match ends.medium {
+            medium::UNIX => return Address::Unix { socket: words[0], name: words[1] },
+            medium::TCP4 => IpAddr::from((words[0] as u32).to_ne_bytes()),
+            // A dual-stack server sees its IPv4 clients at mapped addresses.
+            _ => IpAddr::from(must_cast::<_, [u8; 16]>(words)).to_canonical(),
+        };
+        let namespace = if ip.is_loopback() { ends.network_namespace } else { 0 };
+        Address::Tcp { address: SocketAddr::new(ip, u16::from_be(port)), namespace }
+    };
+    Ends::Socket { local: address(ends.local, ends.local_port), peer: address(ends.peer, ends.peer_port) }
+}

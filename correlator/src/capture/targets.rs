@@ -1,0 +1,110 @@
+//! Whom to observe. `/proc` is read once, for processes that ran before the probes did.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    os::fd::{AsFd, BorrowedFd},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use correlator_ebpf::{CHUNK, MAX_CGROUPS, role};
+use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
+use procfs::process::{Process, all_processes};
+
+use super::{load::Processes, records::note_variable};
+use crate::event::{Pid, Program};
+
+/// An open directory of the cgroup v2 hierarchy.
+pub struct Cgroup(File);
+
+impl Cgroup {
+    pub fn open(path: &Path) -> Result<Self> {
+        const REMEDY: &str = "give a directory under the mount that `findmnt -t cgroup2` shows";
+        let shown = path.display();
+        let directory = File::open(path).map_err(|cause| anyhow::anyhow!("cannot open {shown}: {cause}; {REMEDY}"))?;
+        let kind = fstatfs(&directory)?.filesystem_type();
+        ensure!(kind != CGROUP_SUPER_MAGIC, "{shown} is a cgroup v1 path, and only v2 can be watched; {REMEDY}");
+        ensure!(kind == CGROUP2_SUPER_MAGIC && path.is_dir(), "{shown} is not a cgroup v2 directory; {REMEDY}");
+        Ok(Self(directory))
+    }
+}
+
+impl AsFd for Cgroup {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub struct Targets {
+    pub(super) own_children: bool,
+    pub(super) cgroups: Vec<Cgroup>,
+    pids: BTreeSet<Pid>,
+}
+
+impl Targets {
+    /// Whatever correlator itself starts.
+    pub fn own_children() -> Self {
+        Self { own_children: true, cgroups: Vec::new(), pids: BTreeSet::new() }
+    }
+
+    pub fn running(pids: &[Pid], cgroups: Vec<Cgroup>) -> Result<Self> {
+        ensure!(cgroups.len() <= MAX_CGROUPS as usize, "more than {MAX_CGROUPS} cgroups; watch their parent");
+        let leader = |&pid: &Pid| {
+            let status = Process::new(pid as i32).and_then(|process| process.status()).ok();
+            let status = status.filter(|_| is_alive(pid));
+            let status = status.with_context(|| format!("no process has pid {pid}; look it up with `pgrep`"))?;
+            Ok(status.tgid as Pid)
+        };
+        Ok(Self { own_children: false, cgroups, pids: pids.iter().map(leader).collect::<Result<_>>()? })
+    }
+
+    /// Enters the `--pid` trees into the kernel's map. A process is entered before its children are
+    /// looked for, so each fork is followed by the probes or found by the next round.
+    pub(super) fn enrol(&self, processes: &mut Processes, mut found: impl FnMut(Pid, &Program)) -> Result<()> {
+        let mut known = BTreeSet::from([std::process::id()]);
+        let mut round = self.pids.clone();
+        while !round.is_empty() {
+            for &pid in round.difference(&known) {
+                // A description made here spares the probes a read of memory that may be swapped out.
+                let program = describe(pid);
+                let role = if program.is_some() { role::TREE | role::DESCRIBED } else { role::TREE };
+                if processes.get(&pid, 0).is_ok_and(|role| role & role::TREE != 0) {
+                    continue;
+                }
+                processes.insert(pid, role, 0).context("too many processes to follow; use --cgroup")?;
+                if let Some(program) = program {
+                    found(pid, &program);
+                }
+            }
+            known.extend(&round);
+            let stats = all_processes()?.filter_map(|process| process.ok()?.stat().ok());
+            let children = stats.filter(|stat| round.contains(&(stat.ppid as Pid))).map(|stat| stat.pid as Pid);
+            round = children.filter(|pid| !known.contains(pid)).collect();
+        }
+        Ok(())
+    }
+}
+
+/// An entry can outlast its process, if that exited while being entered.
+pub fn any_tree_alive(processes: &Processes) -> bool {
+    processes.iter().flatten().any(|(pid, role)| role & role::TREE != 0 && is_alive(pid))
+}
+
+fn is_alive(pid: Pid) -> bool {
+    let stat = Process::new(pid as i32).and_then(|process| process.stat());
+    // A leader that has exited is a zombie while its other threads run on.
+    stat.is_ok_and(|stat| stat.state != 'Z' || stat.num_threads > 1)
+}
+
+fn describe(pid: Pid) -> Option<Program> {
+    let stat = Process::new(pid as i32).ok()?.stat().ok()?;
+    let mut arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    arguments.truncate(CHUNK);
+    let mut program =
+        Program { name: stat.comm, parent: stat.ppid as Pid, arguments, complete: true, ..Program::default() };
+    for variable in fs::read(format!("/proc/{pid}/environ")).ok()?.split(|&byte| byte == 0) {
+        note_variable(&mut program, variable);
+    }
+    Some(program)
+}

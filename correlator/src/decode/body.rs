@@ -1,0 +1,126 @@
+//! An HTTP body: inflated, then read as one JSON text or as events.
+
+use std::io::{self, Write};
+
+use flate2::write::{MultiGzDecoder, ZlibDecoder};
+
+use super::{
+    buffer::{Budget, Buffer, MAX_MESSAGE},
+    framer::{header, mentions, trim},
+    sse::{Event, Events},
+};
+use crate::record::GapReason;
+
+/// Deflate expands about a thousand times at most, so this much input gives no more than 1 MiB.
+const INFLATE_STEP: usize = 1024;
+/// Beyond one message of the largest size, a body may inflate this many times.
+const MAX_RATIO: u64 = 200;
+
+enum Content {
+    Json(Buffer),
+    Events(Box<Events>),
+    Ignored,
+}
+
+enum Codec {
+    Gzip(MultiGzDecoder<Vec<u8>>),
+    Zlib(ZlibDecoder<Vec<u8>>),
+}
+
+struct Inflater {
+    codec: Codec,
+    allowance: u64,
+}
+
+pub struct Body {
+    content: Content,
+    inflater: Option<Box<Inflater>>,
+}
+
+impl Body {
+    pub const IGNORED: Self = Self { content: Content::Ignored, inflater: None };
+
+    /// Fails if the body may hold messages and is compressed in a way that we cannot undo.
+    pub fn new(headers: &[httparse::Header], budget: &Budget) -> Result<Self, GapReason> {
+        let (kind, encoding) = (header(headers, "content-type"), header(headers, "content-encoding"));
+        let is_events = mentions(kind, "text/event-stream");
+        let codec = match encoding.map(<[u8]>::to_ascii_lowercase).as_deref() {
+            None | Some(b"identity" | b"") => None,
+            Some(b"gzip" | b"x-gzip") => Some(Codec::Gzip(MultiGzDecoder::new(Vec::new()))),
+            Some(b"deflate") => Some(Codec::Zlib(ZlibDecoder::new(Vec::new()))),
+            _ if is_events || mentions(kind, "json") => return Err(GapReason::ContentEncoding),
+            _ => return Ok(Self::IGNORED),
+        };
+        // Hand-written clients send JSON under any content type, so its first byte decides.
+        let content =
+            if is_events { Content::Events(Events::new(budget).into()) } else { Content::Json(Buffer::new(budget)) };
+        let inflater = codec.map(|codec| Inflater { codec, allowance: 2 * MAX_MESSAGE as u64 }.into());
+        Ok(Self { content, inflater })
+    }
+
+    pub fn is_ignored(&self) -> bool {
+        matches!(self.content, Content::Ignored)
+    }
+
+    pub fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
+        let Some(inflater) = &mut self.inflater else { return self.content.push(bytes, emit) };
+        for step in bytes.chunks(INFLATE_STEP) {
+            match inflater.inflate(step) {
+                Ok(inflated) => self.content.push(&inflated, emit),
+                Err(reason) => {
+                    emit(Event::Lost(reason, bytes.len() as u64));
+                    self.content = Content::Ignored;
+                }
+            }
+            if matches!(self.content, Content::Ignored) {
+                return *self = Self::IGNORED;
+            }
+        }
+    }
+
+    pub fn gap(&mut self) {
+        match &mut self.content {
+            Content::Events(events) if self.inflater.is_none() => events.gap(),
+            _ => *self = Self::IGNORED,
+        }
+    }
+
+    /// The JSON text, once all of the body has come.
+    pub fn json(&self) -> Option<&[u8]> {
+        if let Content::Json(text) = &self.content { Some(trim(text)) } else { None }
+    }
+}
+
+impl Content {
+    fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
+        match self {
+            Self::Events(events) => events.push(bytes, emit),
+            Self::Json(text) => {
+                if let Err(reason) = text.push(bytes) {
+                    emit(Event::Lost(reason, (text.len() + bytes.len()) as u64));
+                    *self = Self::Ignored;
+                } else if text.len() > 3 && !matches!(trim(&text[..text.len().min(64)]), [] | [b'{' | b'[', ..]) {
+                    *self = Self::Ignored;
+                }
+            }
+            Self::Ignored => {}
+        }
+    }
+}
+
+impl Inflater {
+    fn inflate(&mut self, input: &[u8]) -> Result<Vec<u8>, GapReason> {
+        fn feed(decoder: &mut impl Write, input: &[u8]) -> io::Result<()> {
+            decoder.write_all(input)?;
+            decoder.flush()
+        }
+        let inflated = match &mut self.codec {
+            Codec::Gzip(decoder) => feed(decoder, input).map(|()| std::mem::take(decoder.get_mut())),
+            Codec::Zlib(decoder) => feed(decoder, input).map(|()| std::mem::take(decoder.get_mut())),
+        };
+        let inflated = inflated.map_err(|_| GapReason::Malformed)?;
+        let allowance = self.allowance + input.len() as u64 * MAX_RATIO;
+        self.allowance = allowance.checked_sub(inflated.len() as u64).ok_or(GapReason::MessageTooLarge)?;
+        Ok(inflated)
+    }
+}

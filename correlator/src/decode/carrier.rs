@@ -1,0 +1,83 @@
+//! What a request says of its context, in `_meta`, in A2A `metadata` or in HTTP headers.
+
+use std::rc::Rc;
+
+use super::{json::Value, task};
+use crate::{
+    context::Context,
+    observation::{Request, TaskState},
+};
+
+#[derive(Clone, Default)]
+pub struct Carried {
+    pub context: Option<Rc<Context>>,
+    has_resume_nonce: bool,
+    task_status: Option<TaskState>,
+    /// It holds something that only MCP sends.
+    pub is_mcp: bool,
+    pub is_stateless: bool,
+}
+
+impl Carried {
+    pub fn from_object(object: Value) -> Self {
+        let mut carried = Self::default();
+        let (mut traceparent, mut tracestate) = (None, None);
+        object.cursor().object(|cursor, key| {
+            let mut value = None;
+            cursor.keep(&mut value)?;
+            let text = || value.map(|value| value.bytes().unwrap_or(value.0.into()));
+            match key {
+                b"traceparent" => traceparent = text(),
+                b"tracestate" => tracestate = text(),
+                b"baggage" => carried.read_baggage(&text().unwrap_or_default()),
+                b"resume_nonce" | b"task_status" => carried.read_convention(key, &text().unwrap_or_default()),
+                b"io.modelcontextprotocol/protocolVersion" => (carried.is_mcp, carried.is_stateless) = (true, true),
+                _ => {}
+            }
+            Some(())
+        });
+        carried.context = traceparent.map(|parent| Context::parse(&parent, tracestate.as_deref()));
+        carried
+    }
+
+    pub fn from_headers(headers: &[httparse::Header]) -> Self {
+        let values = |name| {
+            headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+        };
+        let joined = |name| values(name).collect::<Vec<_>>().join(&b',');
+        let mut carried = Self::default();
+        values("baggage").for_each(|baggage| carried.read_baggage(baggage));
+        carried.is_mcp = values("mcp-protocol-version").chain(values("mcp-session-id")).next().is_some();
+        let mut parents = values("traceparent");
+        carried.context = parents.next().map(|first| match parents.next() {
+            None => Context::parse(first, Some(&joined("tracestate"))),
+            Some(_) => Context::repeated(&joined("traceparent"), Some(&joined("tracestate"))),
+        });
+        carried
+    }
+
+    /// Adds all but the context, whose place depends on the carrier.
+    pub fn annotate(&self, request: &mut Request) {
+        request.has_resume_nonce |= self.has_resume_nonce;
+        request.task_status = request.task_status.or(self.task_status);
+        request.is_stateless |= self.is_stateless;
+    }
+
+    fn read_baggage(&mut self, baggage: &[u8]) {
+        for member in baggage.split(|&byte| byte == b',') {
+            let mut parts = member.split(|byte| b"=;".contains(byte)).map(<[u8]>::trim_ascii);
+            if let (Some(key), Some(value)) = (parts.next(), parts.next()) {
+                self.read_convention(key, value);
+            }
+        }
+    }
+
+    fn read_convention(&mut self, key: &[u8], value: &[u8]) {
+        match key {
+            _ if value.is_empty() => {}
+            b"resume_nonce" => self.has_resume_nonce = true,
+            b"task_status" => self.task_status = Some(task::state(value)),
+            _ => {}
+        }
+    }
+}

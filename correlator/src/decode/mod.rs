@@ -1,0 +1,225 @@
+//! From bytes to [`Observation`]s: order, framing, then protocol. No payload goes further than here.
+
+mod a2a;
+mod body;
+mod buffer;
+mod carrier;
+mod connections;
+mod conversation;
+mod descriptors;
+mod digest;
+mod exchange;
+mod framer;
+mod head;
+mod interpret;
+mod json;
+mod jsonrpc;
+mod mcp;
+mod memory;
+mod reader;
+mod sequence;
+mod sse;
+mod stream;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::VecDeque, time::Duration};
+
+use connections::Connections;
+use descriptors::Descriptors;
+use stream::Stream;
+
+use crate::{
+    context::Context,
+    event::{self, Event, Pid, Position, Skip, StreamId},
+    observation::{Observation, ProcessChange, Program},
+    record::{Gap, GapReason},
+    table::{Evictions, Table},
+    time::Time,
+};
+
+const MAX_STREAMS: usize = 32_768;
+/// How long a stream outlives its last known descriptor, in case a duplicate carries on.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// What all streams share.
+struct Shared {
+    budget: buffer::Budget,
+    interpreter: interpret::Interpreter,
+    servers: head::Servers,
+    connections: Connections,
+    exchanges: u64,
+    observations: Vec<Observation>,
+    skips: Vec<Skip>,
+}
+
+impl Shared {
+    fn gap(&mut self, reason: GapReason, at: &Position, bytes: Option<u64>) {
+        self.observations.push(Observation::Gap(Gap { reason, time: at.time, pid: Some(at.pid), bytes }));
+    }
+
+    fn unseen(&mut self, at: &Position) {
+        self.observations.push(Observation::Process(at.time, at.pid, ProcessChange::Unseen));
+    }
+}
+
+pub struct Decoder {
+    streams: Table<StreamId, Box<Stream>>,
+    descriptors: Descriptors,
+    /// Streams with pieces that came early.
+    waiting: ahash::HashSet<StreamId>,
+    unused: VecDeque<(Time, StreamId)>,
+    shared: Shared,
+    has_met_32_bit: bool,
+}
+
+impl Decoder {
+    pub fn new() -> Self {
+        Self {
+            streams: Table::new("streams", MAX_STREAMS),
+            descriptors: Descriptors::default(),
+            waiting: Default::default(),
+            unused: VecDeque::new(),
+            shared: Shared {
+                budget: Default::default(),
+                interpreter: interpret::Interpreter::new(),
+                servers: head::Servers::new(),
+                connections: Connections::new(),
+                exchanges: 0,
+                observations: Vec::new(),
+                skips: Vec::new(),
+            },
+            has_met_32_bit: false,
+        }
+    }
+
+    pub fn event(&mut self, event: Event) {
+        match event {
+            Event::Data(at, bytes) => self.transfer(at, bytes, false),
+            Event::Dropped(at) => self.transfer(at, &[], false),
+            Event::End(at) => self.transfer(at, &[], true),
+            Event::Closed { time, pid, descriptors, replaced } => self.close(time, pid, descriptors, !replaced),
+            Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
+            Event::Running { time, pid, program, found } => {
+                let change = if found { ProcessChange::Found } else { ProcessChange::Executed };
+                self.process(time, pid, change(self.program(program)));
+            }
+            Event::Exited { time, pid } => {
+                self.close(time, pid, 0..=u32::MAX, true);
+                self.process(time, pid, ProcessChange::Exited);
+            }
+            Event::Blind { time, reason } => self.blind(time, reason),
+        }
+    }
+
+    /// Every event before `now` has been given.
+    pub fn advance(&mut self, now: Time) {
+        let Self { streams, shared, waiting, .. } = self;
+        waiting.retain(|id| streams.get_mut(id).is_some_and(|stream| stream.release(now, shared)));
+        while let Some((_, id)) = self.unused.pop_front_if(|(since, _)| *since + LINGER <= now) {
+            if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty()) {
+                self.retire(id, now);
+            }
+        }
+    }
+
+    /// Reports what was lost from streams that were never recognised.
+    pub fn finish(&mut self) {
+        self.advance(Time::END);
+        self.streams.values_mut().for_each(|stream| stream.settle_doubt(&mut self.shared));
+    }
+
+    pub fn observations(&mut self) -> impl Iterator<Item = Observation> {
+        self.shared.observations.drain(..)
+    }
+
+    pub fn next_skip(&mut self) -> Option<Skip> {
+        self.shared.skips.pop()
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.streams.report(evictions);
+        self.shared.servers.report(evictions);
+    }
+
+    fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {
+        if self.streams.get(&at.stream).is_none()
+            && let Some((id, stream)) = self.streams.make_room()
+        {
+            self.dispose(id, stream, at.time);
+        }
+        let shared = &mut self.shared;
+        let stream = self.streams.touch_or_insert_with(at.stream, || Stream::new(at, shared).into());
+        let displaced = if bytes.is_empty() { None } else { self.descriptors.note(at, &mut stream.users) };
+        stream.transfer(at, bytes, shared);
+        if is_end {
+            stream.end(at, shared);
+        }
+        if stream.is_waiting() {
+            self.waiting.insert(at.stream);
+        }
+        if stream.users.is_empty() {
+            self.unused.push_back((at.time, at.stream));
+        }
+        // The number was closed unseen, as `exec` does, and now names this stream.
+        if let Some(old) = displaced {
+            self.release(old, at.time, at.pid, at.descriptor, true);
+        }
+    }
+
+    fn close(&mut self, time: Time, pid: Pid, range: std::ops::RangeInclusive<u32>, hangs_up: bool) {
+        while let Some((descriptor, id)) = self.descriptors.take(pid, &range) {
+            self.release(id, time, pid, descriptor, hangs_up);
+        }
+    }
+
+    fn release(&mut self, id: StreamId, time: Time, pid: Pid, descriptor: u32, hangs_up: bool) {
+        let Some(stream) = self.streams.get_mut(&id) else { return };
+        let user = stream.users.remove(pid, descriptor);
+        // A server that points its standard streams elsewhere has kept copies of them.
+        if hangs_up && let Some(user) = user {
+            stream.left_by(user, time, &mut self.shared);
+            if stream.users.is_empty() {
+                self.unused.push_back((time, id));
+            }
+        }
+    }
+
+    fn retire(&mut self, id: StreamId, time: Time) {
+        if let Some(stream) = self.streams.remove(&id) {
+            self.dispose(id, stream, time);
+        }
+    }
+
+    fn dispose(&mut self, id: StreamId, mut stream: Box<Stream>, time: Time) {
+        self.descriptors.forget(id, &stream.users);
+        stream.dispose(time, &mut self.shared);
+    }
+
+    fn process(&mut self, time: Time, pid: Pid, change: ProcessChange) {
+        self.shared.observations.push(Observation::Process(time, pid, change));
+    }
+
+    fn program(&self, program: &event::Program) -> Program {
+        // An empty variable is an unset one.
+        let traceparent = program.traceparent.as_deref().filter(|value| !value.is_empty());
+        Program {
+            name: program.name.as_str().into(),
+            parent: program.parent,
+            cgroup: program.cgroup,
+            command: self.shared.interpreter.digester.of((&program.name, &program.arguments)),
+            context: traceparent.map(|parent| Context::parse(parent, program.tracestate.as_deref())),
+            is_complete: program.complete,
+        }
+    }
+
+    fn blind(&mut self, time: Time, reason: GapReason) {
+        if reason != GapReason::Program32Bit {
+            self.shared.observations.push(Observation::Blind(time));
+        } else if std::mem::replace(&mut self.has_met_32_bit, true) {
+            return;
+        }
+        self.shared.observations.push(Observation::Gap(Gap { reason, time, pid: None, bytes: None }));
+    }
+}

@@ -1,0 +1,88 @@
+//! What capture hands to decoding: bytes at an offset of a stream, and the life of processes.
+
+use std::{net::SocketAddr, ops::RangeInclusive};
+
+use crate::{record::GapReason, time::Time};
+
+/// As correlator's own PID namespace numbers it.
+pub type Pid = u32;
+
+/// The kernel's object: a pipe, or one end of a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Flow {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Address {
+    /// Kernel addresses, good only for comparing: of the socket, and of the name that it is bound to.
+    Unix { socket: u64, name: u64 },
+    /// The network namespace is zero unless the address is a loopback one, which each has for itself.
+    Tcp { address: SocketAddr, namespace: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ends {
+    Pipe,
+    Socket { local: Address, peer: Address },
+}
+
+/// A place in one flow of a stream, and who was there.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub time: Time,
+    pub pid: Pid,
+    pub thread: u32,
+    pub descriptor: u32,
+    pub stream: StreamId,
+    pub ends: Ends,
+    pub flow: Flow,
+    /// Offsets compare only within an epoch.
+    pub epoch: u32,
+    pub offset: u64,
+    /// How many of the bytes before `offset` will never be delivered.
+    pub missed: u64,
+}
+
+/// What a process runs, and the context that it was given.
+#[derive(Clone, Default)]
+pub struct Program {
+    pub name: String,
+    pub parent: Pid,
+    pub cgroup: u64,
+    pub arguments: Vec<u8>,
+    pub traceparent: Option<Vec<u8>>,
+    pub tracestate: Option<Vec<u8>>,
+    /// If false, a missing variable proves nothing.
+    pub complete: bool,
+}
+
+pub enum Event<'a> {
+    Data(&'a Position, &'a [u8]),
+    /// The flow came this far, and its last bytes were dropped.
+    Dropped(&'a Position),
+    /// Nothing more will flow this way.
+    End(&'a Position),
+    /// Descriptors were closed or, with `replaced`, made to name something else.
+    Closed { time: Time, pid: Pid, descriptors: RangeInclusive<u32>, replaced: bool },
+    Forked { time: Time, pid: Pid, parent: Pid },
+    /// A new program or, with `found`, one that ran before it was observed.
+    Running { time: Time, pid: Pid, program: &'a Program, found: bool },
+    Exited { time: Time, pid: Pid },
+    /// Something was missed, and the kernel cannot say whose it was.
+    Blind { time: Time, reason: GapReason },
+}
+
+/// Asks capture not to copy a flow's bytes below an offset, until a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Skip {
+    pub stream: StreamId,
+    pub flow: Flow,
+    pub epoch: u32,
+    pub until_offset: u64,
+    pub until_time: Time,
+}

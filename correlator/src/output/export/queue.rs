@@ -1,0 +1,89 @@
+//! A bounded queue that never blocks its producer and hands out batches.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+pub(super) const BATCH_RECORDS: usize = 512;
+/// Measured as protobuf. gRPC servers commonly refuse a message above 4 MiB.
+pub(super) const BATCH_BYTES: usize = 3 << 20;
+const BATCH_DELAY: Duration = Duration::from_millis(200);
+
+/// Drops are the difference of two counts, so no way of losing a record can go uncounted.
+#[derive(Default)]
+pub(super) struct Tally {
+    offered: AtomicU64,
+    sent: AtomicU64,
+}
+
+impl Tally {
+    pub fn sent_and_dropped(&self) -> (u64, u64) {
+        let sent = self.sent.load(Relaxed);
+        (sent, self.offered.load(Relaxed) - sent)
+    }
+}
+
+pub(super) fn bounded<T>(capacity: usize) -> (Queue<T>, Batches<T>) {
+    let (sender, receiver) = mpsc::channel(capacity);
+    let tally = Arc::<Tally>::default();
+    (Queue { sender, tally: Arc::clone(&tally) }, Batches { receiver, left_over: None, tally })
+}
+
+pub(super) struct Queue<T> {
+    sender: mpsc::Sender<T>,
+    tally: Arc<Tally>,
+}
+
+impl<T> Queue<T> {
+    pub fn push(&self, record: T) {
+        self.tally.offered.fetch_add(1, Relaxed);
+        // A record that does not fit is offered and never sent, which counts it as dropped.
+        let _ = self.sender.try_send(record);
+    }
+
+    /// What is queued still comes out, without the delay.
+    pub fn close(self) -> Arc<Tally> {
+        self.tally
+    }
+}
+
+pub(super) struct Batches<T> {
+    receiver: mpsc::Receiver<T>,
+    /// The record that would have made the previous batch too large.
+    left_over: Option<T>,
+    tally: Arc<Tally>,
+}
+
+impl<T: prost::Message> Batches<T> {
+    /// `None` once the queue is closed and empty. No timer runs until there is a record.
+    ///
+    /// A record above the size limit travels alone, so the collector can refuse it without harm to others.
+    pub async fn next(&mut self) -> Option<Vec<T>> {
+        let first = match self.left_over.take() {
+            Some(record) => record,
+            None => self.receiver.recv().await?,
+        };
+        let due = Instant::now() + BATCH_DELAY;
+        let mut bytes = first.encoded_len();
+        let mut batch = vec![first];
+        while batch.len() < BATCH_RECORDS
+            && let Ok(Some(record)) = timeout_at(due, self.receiver.recv()).await
+        {
+            bytes += record.encoded_len();
+            if bytes > BATCH_BYTES {
+                self.left_over = Some(record);
+                break;
+            }
+            batch.push(record);
+        }
+        Some(batch)
+    }
+
+    pub fn count_sent(&self, records: u64) {
+        self.tally.sent.fetch_add(records, Relaxed);
+    }
+}

@@ -1,0 +1,136 @@
+//! What a collector answered. None of it is trusted: sizes are capped and text is made printable.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use flate2::read::GzDecoder;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use prost::Message;
+use serde_json::Value;
+
+use super::retry::Retry;
+
+pub(super) const LARGEST_REPLY: usize = 4 << 20;
+const LONGEST_TEXT: usize = 200;
+
+pub(super) type Outcome = Result<Receipt, Failure>;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Failure {
+    pub reason: String,
+    pub retry: Retry,
+}
+
+impl Failure {
+    /// `detail` is text from outside, and may be empty.
+    pub fn new(what: &str, detail: &str, retry: Retry) -> Self {
+        let detail = printable(detail);
+        Self { reason: if detail.is_empty() { what.into() } else { format!("{what}: {detail}") }, retry }
+    }
+
+    pub fn too_large() -> Self {
+        Self::new("the reply is larger than 4 MiB", "", Retry::Never)
+    }
+
+    pub fn http(status: StatusCode, headers: &HeaderMap, detail: &str) -> Self {
+        let what = format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+        Self::new(what.trim_end(), detail, Retry::for_http(status, headers, Timestamp::now()))
+    }
+}
+
+/// The collector took the request, though perhaps not all of it: the `partial_success` of either signal.
+#[derive(PartialEq, Eq, Message)]
+pub(super) struct Receipt {
+    #[prost(int64, tag = "1")]
+    pub rejected: i64,
+    #[prost(string, tag = "2")]
+    pub remark: String,
+}
+
+#[derive(Message)]
+struct ExportResponse {
+    #[prost(message, tag = "1")]
+    partial_success: Option<Receipt>,
+}
+
+impl Receipt {
+    pub fn from_protobuf(body: &[u8]) -> Self {
+        let Ok(response) = ExportResponse::decode(body) else { return Self::unreadable() };
+        let Self { rejected, remark } = response.partial_success.unwrap_or_default();
+        Self { rejected, remark: printable(&remark) }
+    }
+
+    /// By hand, because the generated types refuse a count written as a string, which is the usual form.
+    fn from_json(body: &[u8]) -> Self {
+        let Ok(response) = serde_json::from_slice::<Value>(body) else { return Self::unreadable() };
+        let partial = &response["partialSuccess"];
+        let count = |key: &str| partial[key].as_i64().or_else(|| partial[key].as_str()?.parse().ok());
+        Self {
+            rejected: count("rejectedSpans").or_else(|| count("rejectedLogRecords")).unwrap_or(0),
+            remark: printable(partial["errorMessage"].as_str().unwrap_or_default()),
+        }
+    }
+
+    /// The status said success, so the records count as sent; but web servers say that to anything.
+    pub fn unreadable() -> Self {
+        Self { rejected: 0, remark: "the reply is not OTLP; check that the endpoint is a collector".into() }
+    }
+}
+
+/// `google.rpc.Status`: the body of an HTTP error, and the details of a gRPC one.
+#[derive(Message)]
+pub(super) struct Status {
+    #[prost(string, tag = "2")]
+    pub message: String,
+    #[prost(message, repeated, tag = "3")]
+    pub details: Vec<Any>,
+}
+
+#[derive(Message)]
+pub(super) struct Any {
+    #[prost(string, tag = "1")]
+    pub type_url: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub value: Vec<u8>,
+}
+
+pub(super) fn from_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome {
+    let body = decompress(body, headers.get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip"))?;
+    let is_json = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json"));
+    if status.is_success() {
+        let read = if is_json && !body.is_empty() { Receipt::from_json } else { Receipt::from_protobuf };
+        return Ok(read(&body));
+    }
+    // Only a `Status` is quoted: the error page of a proxy may repeat the URL and the headers.
+    let message = if is_json {
+        serde_json::from_slice::<Value>(&body).ok().and_then(|it| Some(it["message"].as_str()?.to_owned()))
+    } else {
+        Status::decode(&*body).ok().map(|status| status.message)
+    };
+    Err(Failure::http(status, headers, &message.unwrap_or_default()))
+}
+
+/// Damaged data is given back as it came, and then fails to decode like any other garbage.
+pub(super) fn decompress(body: &[u8], is_gzip: bool) -> Result<Cow<'_, [u8]>, Failure> {
+    let mut plain = Vec::new();
+    if !is_gzip || GzDecoder::new(body).take(LARGEST_REPLY as u64 + 1).read_to_end(&mut plain).is_err() {
+        return Ok(body.into());
+    }
+    if plain.len() > LARGEST_REPLY { Err(Failure::too_large()) } else { Ok(plain.into()) }
+}
+
+/// One short line of ASCII, which can neither drive a terminal nor reorder the text around it.
+fn printable(text: &str) -> String {
+    let mut characters = text.trim().chars().map(|character| match character {
+        _ if character.is_ascii_graphic() => character,
+        _ if character.is_whitespace() => ' ',
+        _ => '?',
+    });
+    let mut line: String = characters.by_ref().take(LONGEST_TEXT).collect();
+    if characters.next().is_some() {
+        line.push_str("...");
+    }
+    line
+}

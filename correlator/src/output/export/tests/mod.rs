@@ -1,0 +1,26 @@
+mod collector;
+mod config;
+mod delivery;
+mod queue;
+mod replies;
+
+use super::Config;
+
+/// Resolves with no flags. A name that does not start with `OTEL_` is short for `OTEL_EXPORTER_OTLP_…`.
+fn resolve(variables: &[(&str, &str)]) -> anyhow::Result<Option<Config>> {
+    Config::resolve(None, None, environment(variables))
+}
+
+fn environment(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+    move |wanted| {
+        let wanted = wanted.strip_prefix("OTEL_EXPORTER_OTLP_").unwrap_or(wanted);
+        variables.iter().rfind(|(name, _)| *name == wanted).map(|(_, value)| (*value).to_owned())
+    }
+}
+
+fn gzip(plain: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    let mut encoder = flate2::read::GzEncoder::new(plain, flate2::Compression::fast());
+    std::io::copy(&mut encoder, &mut packed).unwrap();
+    packed
+}

@@ -1,0 +1,32 @@
+use super::super::queue::{self, BATCH_BYTES, BATCH_RECORDS};
+
+/// Offers records of these sizes, and gives the length of each batch and the number dropped.
+async fn batch(capacity: usize, sizes: &[usize]) -> (Vec<usize>, u64) {
+    let (queue, mut batches) = queue::bounded(capacity);
+    for &size in sizes {
+        queue.push(vec![0u8; size]);
+    }
+    let tally = queue.close();
+    let mut lengths = Vec::new();
+    while let Some(batch) = batches.next().await {
+        batches.count_sent(batch.len() as u64);
+        lengths.push(batch.len());
+    }
+    (lengths, tally.sent_and_dropped().1)
+}
+
+#[tokio::test]
+async fn overflow_is_dropped_and_counted() {
+    assert_eq!(batch(3, &[1; 10]).await, (vec![3], 7));
+}
+
+#[tokio::test]
+async fn a_batch_ends_at_the_record_limit() {
+    assert_eq!(batch(1000, &[1; BATCH_RECORDS + 1]).await, (vec![BATCH_RECORDS, 1], 0));
+}
+
+#[tokio::test]
+async fn a_batch_ends_at_the_size_limit_and_a_larger_record_travels_alone() {
+    let part = BATCH_BYTES * 2 / 5;
+    assert_eq!(batch(10, &[part, part, part, BATCH_BYTES + 1, 1, 1]).await, (vec![2, 1, 1, 2], 0));
+}

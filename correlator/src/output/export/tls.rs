@@ -1,0 +1,97 @@
+//! The roots that an `https://` endpoint is checked against, and the certificate shown to it.
+
+use reqwest::{Certificate, ClientBuilder, Identity};
+use rustls::RootCertStore;
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use super::signal::Signal;
+use super::variables::{Setting, Variables};
+
+pub(super) struct Tls {
+    /// Replace the system's roots.
+    roots: Option<Vec<Certificate>>,
+    identity: Option<Identity>,
+}
+
+impl Tls {
+    /// Checks the files here, because the HTTP client's errors do not say which one is at fault.
+    pub fn load<S: Signal>(variables: &Variables) -> anyhow::Result<Self> {
+        let option = |name| variables.option::<S>(name);
+        let identity = match (option("CLIENT_CERTIFICATE"), option("CLIENT_KEY")) {
+            (Some(certificate), Some(key)) => Some(identity(&certificate, &key)?),
+            (Some(certificate), None) => {
+                return Err(certificate.error("it has no key", "set OTEL_EXPORTER_OTLP_CLIENT_KEY too"));
+            }
+            (None, Some(key)) => {
+                return Err(
+                    key.error("it has no certificate", "set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE too")
+                );
+            }
+            (None, None) => None,
+        };
+        Ok(Self { roots: option("CERTIFICATE").as_ref().map(roots).transpose()?, identity })
+    }
+}
+
+pub(super) fn configure(mut client: ClientBuilder, tls: Option<Tls>) -> ClientBuilder {
+    // The only error is that a provider is installed already.
+    let _ = provider().install_default();
+    // Left to itself the client loads the system's roots even for plain HTTP, and fails without any.
+    let Some(tls) = tls else { return client.tls_certs_only([]) };
+    if let Some(roots) = tls.roots {
+        client = client.tls_certs_only(roots);
+    }
+    if let Some(identity) = tls.identity {
+        client = client.identity(identity);
+    }
+    client
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
+fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
+fn roots(file: &Setting) -> anyhow::Result<Vec<Certificate>> {
+    let convert = |der: CertificateDer| Certificate::from_der(&der).map_err(|_| no_certificates(file));
+    certificates(file, &read(file)?)?.into_iter().map(convert).collect()
+}
+
+fn identity(certificate: &Setting, key: &Setting) -> anyhow::Result<Identity> {
+    let (certificate_pem, key_pem) = (read(certificate)?, read(key)?);
+    let chain = certificates(certificate, &certificate_pem)?;
+    let unusable = || key.error("the file holds no usable private key", "name an unencrypted PEM key");
+    let key_der = PrivateKeyDer::from_pem_slice(&key_pem).map_err(|_| unusable())?;
+    CertifiedKey::from_der(chain, key_der, &provider()).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => key.error(
+            format_args!("the key does not match {}", certificate.name),
+            "name that certificate's key",
+        ),
+        rustls::Error::InvalidCertificate(_) => no_certificates(certificate),
+        _ => unusable(),
+    })?;
+    Identity::from_pem(&[certificate_pem, key_pem].join(&b'\n')).map_err(|_| unusable())
+}
+
+fn certificates(file: &Setting, pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let parses = |der: &CertificateDer| RootCertStore::empty().add(der.clone()).is_ok();
+    CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|found| !found.is_empty() && found.iter().all(parses))
+        .ok_or_else(|| no_certificates(file))
+}
+
+fn no_certificates(file: &Setting) -> anyhow::Error {
+    file.error("the file holds no usable certificate", "name a PEM file of X.509 version 3 certificates")
+}
+
+/// The error leaves the path out: it is a common mistake to put the key itself in the variable.
+fn read(file: &Setting) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(&file.value).map_err(|error| {
+        file.error(format_args!("cannot read the file ({})", error.kind()), "give the path of a PEM file")
+    })
+}

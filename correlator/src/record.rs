@@ -1,0 +1,291 @@
+//! What the engine hands to the outputs. The serialised names are the contract with users.
+
+use std::{fmt, rc::Rc, time::Duration};
+
+use compact_str::CompactString;
+use serde::{Serialize, Serializer};
+
+use crate::{
+    context::{Context, Parent},
+    event::Pid,
+    observation::{Protocol, Request},
+    rules::Rule,
+    table::Evictions,
+    time::Time,
+};
+
+pub enum Record {
+    Call(Call),
+    Finding(Finding),
+    Gap(Gap),
+}
+
+macro_rules! key {
+    ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(pub u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                write!(f, concat!($prefix, "-{}"), self.0)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    };
+}
+
+key!(
+    /// Rises in the order in which calls are first seen.
+    CallId,
+    "call"
+);
+key!(
+    /// Ours, and unrelated to the secret that the server issued.
+    SessionId,
+    "session"
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    ToServer,
+    ToClient,
+}
+
+impl Direction {
+    pub fn reverse(self) -> Self {
+        if self == Self::ToServer { Self::ToClient } else { Self::ToServer }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transport {
+    Stdio,
+    Http,
+    Sse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    Error,
+    Cancelled,
+    Unanswered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// Later evidence has shown the traffic to be correct, or another finding has taken over.
+    #[value(skip)]
+    Withdrawn,
+    Notice,
+    Suspected,
+    Confirmed,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Withdrawn => "withdrawn",
+            Self::Notice => "notice",
+            Self::Suspected => "suspected",
+            Self::Confirmed => "confirmed",
+        }
+    }
+}
+
+/// A request that has ended, however many ends saw it.
+pub struct Call {
+    pub key: CallId,
+    pub request: Rc<Request>,
+    pub protocol: Protocol,
+    pub direction: Direction,
+    pub transport: Transport,
+    pub session: Option<SessionId>,
+    pub task_id: Option<CompactString>,
+    pub client_pid: Option<Pid>,
+    pub server_pid: Option<Pid>,
+    pub server_address: Option<std::net::SocketAddr>,
+    pub start: Time,
+    pub duration: Duration,
+    pub outcome: Outcome,
+    pub suspicion: Option<Box<Suspicion>>,
+}
+
+impl Call {
+    pub fn sender(&self) -> Option<Pid> {
+        if self.direction == Direction::ToServer { self.client_pid } else { self.server_pid }
+    }
+}
+
+/// What the rules hold against one call. The first rule speaks for all.
+#[derive(Clone)]
+pub struct Suspicion {
+    pub rules: Vec<Rule>,
+    pub level: Level,
+    /// The carrier at fault.
+    pub context: Option<Rc<Context>>,
+    pub intended: Option<Parent>,
+    /// The session or task that owns that context.
+    pub lifecycle: Option<String>,
+    pub is_quarantined: bool,
+}
+
+#[derive(Clone)]
+pub struct Finding {
+    pub key: String,
+    pub rule: Rule,
+    pub level: Level,
+    pub count: u64,
+    pub message: String,
+    pub time: Time,
+    pub context: Option<Rc<Context>>,
+    pub intended: Option<Parent>,
+    pub pid: Option<Pid>,
+    pub program: Option<CompactString>,
+    pub lifecycle: Option<String>,
+    pub calls: Vec<CallId>,
+    pub evidence: Vec<Evidence>,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revision {
+    First,
+    LevelChanged,
+    /// With the final count.
+    Last,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Evidence {
+    pub label: &'static str,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Gap {
+    pub reason: GapReason,
+    pub time: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<Pid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapReason {
+    Dropped,
+    Skipped,
+    MessageTooLarge,
+    BufferBudget,
+    Malformed,
+    Tls,
+    Http2,
+    Websocket,
+    ContentEncoding,
+    DroppedUnrecognised,
+    #[serde(rename = "program_32_bit")]
+    Program32Bit,
+    ProcessEventsLost,
+    KernelMapFull,
+    ProbeSkipped,
+}
+
+impl GapReason {
+    /// Whether it stands for a whole stream that could not be read, and not for a hole in one that could.
+    pub fn is_unreadable_stream(self) -> bool {
+        use GapReason::*;
+        matches!(self, Tls | Http2 | Websocket | ContentEncoding | DroppedUnrecognised | Program32Bit)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Dropped => "bytes dropped by a full ring (raise --ring-size), or moved by splice or sendfile",
+            Self::Skipped => "bytes skipped while their stream looked like something else",
+            Self::MessageTooLarge => "messages above the size limit",
+            Self::BufferBudget => "messages that found the reassembly budget spent",
+            Self::Malformed => "HTTP framing or compression that could not be followed",
+            Self::Tls => "encrypted connections",
+            Self::Http2 => "HTTP/2 connections",
+            Self::Websocket => "connections upgraded to another protocol",
+            Self::ContentEncoding => "bodies compressed with neither gzip nor deflate",
+            Self::DroppedUnrecognised => "streams that lost bytes before they were recognised",
+            Self::Program32Bit => "32-bit programs",
+            Self::ProcessEventsLost => "process events dropped by a full ring (raise --ring-size)",
+            Self::KernelMapFull => "entries refused by a full kernel map",
+            Self::ProbeSkipped => "system calls for which the kernel skipped the probe",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct LevelCounts {
+    pub confirmed: u64,
+    pub suspected: u64,
+    pub notice: u64,
+}
+
+impl LevelCounts {
+    pub fn add(&mut self, level: Level) {
+        match level {
+            Level::Confirmed => self.confirmed += 1,
+            Level::Suspected => self.suspected += 1,
+            Level::Notice => self.notice += 1,
+            Level::Withdrawn => {}
+        }
+    }
+
+    pub fn reach(self, level: Level) -> bool {
+        self.confirmed > 0
+            || (level <= Level::Suspected && self.suspected > 0)
+            || (level <= Level::Notice && self.notice > 0)
+    }
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Summary {
+    pub calls: u64,
+    pub calls_with_context: u64,
+    pub findings: LevelCounts,
+    pub lost_bytes: u64,
+    pub unreadable_streams: u64,
+    /// Times that the kernel reported a loss which it could not measure in bytes.
+    pub lost_events: u64,
+    /// How many gaps there were of each reason.
+    pub gaps: std::collections::BTreeMap<GapReason, u64>,
+    pub evictions: Evictions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command_exit: Option<u8>,
+}
+
+impl Summary {
+    pub fn count(&mut self, record: &Record) {
+        match record {
+            Record::Call(call) => {
+                self.calls += 1;
+                self.calls_with_context += u64::from(call.request.carriers().next().is_some());
+            }
+            Record::Finding(finding) if finding.revision == Revision::Last => self.findings.add(finding.level),
+            Record::Finding(_) => {}
+            Record::Gap(gap) => {
+                *self.gaps.entry(gap.reason).or_default() += 1;
+                match gap.bytes {
+                    _ if gap.reason.is_unreadable_stream() => self.unreadable_streams += 1,
+                    Some(bytes) => self.lost_bytes += bytes,
+                    None => self.lost_events += 1,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,28 @@
+use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, shown};
+use crate::{model::Call, record::Level};
+
+pub const TEXT: Text = Text {
+    summary: "the header and `_meta` name different traces",
+    help: "send the same trace in both carriers, or only one of them",
+    finds: "Notice, once for each session: an operation's `traceparent` header and its `_meta` are in different \
+        traces. It is withdrawn if that proves to be a stale context, which has a rule of its own.",
+    matters: "HTTP middleware follows the header and the MCP server follows `_meta`, so one call is split over two \
+        traces.",
+    fix: "Send the HTTP request in the context of the call. If the client cannot, leave its HTTP layer \
+        uninstrumented and rely on `_meta`.",
+    legitimate: "OpenTelemetry's conventions for MCP treat the two contexts as independent. Different parent ids in \
+        one trace are normal, and not reported.",
+};
+
+pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
+    let (meta, header) = (call.request.meta.as_ref()?, call.request.header.as_ref()?);
+    if meta.trace()? == header.trace()? {
+        return None;
+    }
+    let session = case.world.session(call)?.id;
+    case.charge(Charge::new(Rule::CarrierConflict, Level::Notice, Subject::Session(session)).call(call), || {
+        Account::new("the header and `_meta` of a call name different traces")
+            .carried("_meta", shown(call), Some(meta))
+            .with("header", &header.traceparent)
+    })
+}

@@ -1,0 +1,163 @@
+//! One file a rule. Each asks the model about a change, and keeps nothing but its own evidence.
+
+mod bleed;
+mod carrier_conflict;
+mod catalogue;
+mod context_dropped;
+mod context_mutated;
+mod findings;
+mod ghost_call;
+mod hop;
+mod invalid_context;
+mod no_context;
+mod process_scoped_context;
+mod reordered_fanout;
+mod request_id_reused;
+mod resume_without_child_id;
+mod session_scoped_context;
+mod tainted_read;
+mod task_scoped_context;
+mod task_status_missing;
+#[cfg(test)]
+mod tests;
+mod tracestate_dropped;
+mod tracestate_lost_on_respawn;
+mod wording;
+mod work_after_cancel;
+mod write_after_cancel;
+
+pub use catalogue::{Rule, Text};
+use findings::{Charge, Findings, Subject};
+use wording::{Account, shown};
+
+use crate::{
+    model::{Call, Change, Judge, World},
+    observation::Protocol,
+    record::{self, Level, Record},
+    table::Evictions,
+};
+
+/// How many subjects a rule keeps evidence about.
+const MAX_EVIDENCE: usize = 16_384;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Confirm the breaches of house rules that the standards allow.
+    pub strict: bool,
+}
+
+/// What a rule works with.
+struct Case<'a> {
+    world: &'a World,
+    findings: &'a mut Findings,
+    strict: bool,
+}
+
+impl Case<'_> {
+    /// The level of something that is legal, and against the house rules.
+    fn suspected_unless_strict(&self) -> Level {
+        if self.strict { Level::Confirmed } else { Level::Suspected }
+    }
+}
+
+pub struct Rules {
+    options: Options,
+    findings: Findings,
+    taints: tainted_read::Taints,
+    turns: task_scoped_context::Turns,
+    bleed: bleed::Bleed,
+    parents: session_scoped_context::Parents,
+    respawns: tracestate_lost_on_respawn::Respawns,
+    traced_pairs: no_context::TracedPairs,
+    arrivals: reordered_fanout::Arrivals,
+}
+
+impl Rules {
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            findings: Findings::new(),
+            taints: tainted_read::Taints::new(),
+            turns: task_scoped_context::Turns::new(),
+            bleed: bleed::Bleed::new(),
+            parents: session_scoped_context::Parents::new(),
+            respawns: tracestate_lost_on_respawn::Respawns::new(),
+            traced_pairs: no_context::TracedPairs::new(),
+            arrivals: reordered_fanout::Arrivals::new(),
+        }
+    }
+
+    pub fn records(&mut self) -> &mut Vec<Record> {
+        &mut self.findings.records
+    }
+
+    pub fn finish(&mut self) {
+        self.findings.finish();
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.findings.report(evictions);
+        self.taints.report(evictions);
+    }
+
+    fn sent(&mut self, world: &World, call: &Call) {
+        let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
+        // These have causes of their own, whatever else is wrong with the call.
+        invalid_context::sent(case, call);
+        request_id_reused::sent(case, call);
+
+        let is_claimed = call.is_operation() && {
+            self.bleed.note_idleness(case, call);
+            write_after_cancel::sent(case, call, &mut self.taints)
+                .or_else(|| work_after_cancel::sent(case, call))
+                .or_else(|| ghost_call::sent(case, call))
+                .or_else(|| self.turns.sent(case, call))
+                .or_else(|| resume_without_child_id::sent(case, call))
+                .or_else(|| self.bleed.sent(case, call))
+                .or_else(|| self.parents.sent(case, call))
+                .is_some()
+        };
+        let is_claimed = is_claimed
+            || call.carries_work()
+                && (self.respawns.sent(case, call))
+                    .or_else(|| tracestate_dropped::sent(case, call))
+                    .or_else(|| context_mutated::sent(case, call))
+                    .or_else(|| context_dropped::sent(case, call))
+                    .is_some();
+        if call.is_operation() {
+            task_status_missing::sent(case, call);
+            self.traced_pairs.sent(case, call, is_claimed);
+            if !is_claimed {
+                carrier_conflict::sent(case, call);
+            }
+        }
+    }
+}
+
+/// A rule has made a finding of a call, so later rules leave it alone.
+struct Claimed;
+
+impl Judge for Rules {
+    fn judge(&mut self, world: &World, change: Change) {
+        let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
+        match change {
+            Change::Sent(call) => self.sent(world, call),
+            Change::Received(call) => drop(self.arrivals.received(case, call)),
+            Change::Answered(call, reply) => drop(self.taints.answered(case, call, reply)),
+            Change::Served(process, work) => {
+                self.turns.served(case, process, work);
+                self.bleed.served(case, process, work);
+            }
+            Change::Started(process) => drop(self.respawns.started(case, process)),
+            Change::Reported(task, report, call) => work_after_cancel::reported(case, task, report, call),
+        }
+    }
+
+    fn call_ended(&mut self, call: record::Call) {
+        let suspicion = self.findings.take_suspicion(call.key);
+        self.taints.forget_write(call.key);
+        if call.protocol != Protocol::Http {
+            self.findings.records.push(Record::Call(record::Call { suspicion, ..call }));
+        }
+    }
+}

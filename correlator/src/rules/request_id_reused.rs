@@ -1,0 +1,26 @@
+use super::{Account, Case, Charge, Rule, Subject, Text, shown};
+use crate::{model::Call, record::Level};
+
+pub const TEXT: Text = Text {
+    summary: "two open requests share one JSON-RPC id",
+    help: "give each request of a session an id of its own; a gateway must map its clients' ids to new ones",
+    finds: "Confirmed: two requests open at once with one id, in one session and direction.",
+    matters: "A reply is matched by id alone, so one caller can get the other's result, and the other none.",
+    fix: "Draw ids from one counter for each session. A gateway that sends several clients' calls over one \
+        upstream session must give them new ids, and map the replies back.",
+    legitimate: "Never. An id may repeat in another session, in the other direction, where there is no session, on \
+        each event of an A2A stream, and after a reply, a cancellation or a broken connection. None of these is \
+        reported.",
+};
+
+pub fn sent(case: &mut Case, call: &Call) -> Option<()> {
+    let earlier = case.world.call(call.duplicates?)?;
+    let (session, id) = (case.world.session(call)?.id, call.request.id.as_ref()?);
+    let charge = Charge::new(Rule::RequestIdReused, Level::Confirmed, Subject::Session(session));
+    case.charge(charge.call(call).lifecycle(&session), || {
+        Account::new(format_args!("request id {id} is used again while its first use is unanswered"))
+            .with("open", shown(earlier))
+            .with("seen", shown(call))
+    });
+    Some(())
+}

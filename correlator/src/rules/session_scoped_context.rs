@@ -1,0 +1,54 @@
+//! The evidence is weighed in [`super::bleed`]; this file adds the house rule on shared parents.
+
+use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text};
+use crate::{
+    context::Parent,
+    model::Call,
+    record::{CallId, Direction, Level, SessionId},
+    table::Table,
+};
+
+pub const TEXT: Text = Text {
+    summary: "calls keep the context in which their session was opened",
+    help: "inject the current context into each call; Python's mcp 1.x cannot over HTTP, and 2.x does",
+    finds: "Suspected: an operation repeats the trace id and parent id of its session's `initialize` or \
+        `server/discover`. Or it keeps that trace id and is stale: its process is serving something, but nothing \
+        in that trace. Where no traced opener was seen, the first traced operation stands in, for staleness \
+        only.\n\nConfirmed: operations keep the opener's trace id, even with a fresh parent id each time, and \
+        there is a second witness. Either their other carrier (`_meta` or the header) shows two or more other \
+        traces. Or they are stale in two consecutive requests, each served alone in a trace of its own, while the \
+        process sends that server nothing in those traces and nothing on the session when idle. An operation \
+        while idle, or an attach after the process started, keeps the second kind suspected.\n\nUnder `--strict`, \
+        repeating the opener's context is confirmed, and so are two operations with one parent id.",
+    matters: "Every job's calls pile up in the start-up trace, and the jobs' own traces show no calls. Both are well \
+        formed, so no backend complains. The start-up trace's sampling decision also applies to all of them.",
+    fix: "Inject the context at each call, not once into the session's headers. Python's `mcp` 1.x sends every POST \
+        from a task that holds the context in which the session was opened, so an instrumented `httpx` reports \
+        that one; upgrade to 2.x, or put the context in `_meta` and leave that client's `httpx` uninstrumented.",
+    legitimate: "One span that encloses the opener and the calls, and background work after its request was \
+        answered, stay suspected. A background job that happens to be silent in every idle gap would be confirmed \
+        wrongly. One long job with fresh parent ids, calls that share their own job's span, a session for each \
+        task, and a gateway that passes contexts on are not reported.",
+};
+
+/// Under `--strict`, the first operation of each session with each parent.
+pub struct Parents(Table<(SessionId, Direction, Parent), CallId>);
+
+impl Parents {
+    pub fn new() -> Self {
+        Self(Table::new("parents", MAX_EVIDENCE))
+    }
+
+    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
+        let (parent, _) = call.request.carriers().next().filter(|_| case.strict)?;
+        let session = case.world.session(call)?.id;
+        let first = *self.0.touch_or_insert_with((session, call.direction, parent), || call.id);
+        if first == call.id {
+            return None;
+        }
+        let charge = Charge::new(Rule::SessionScopedContext, Level::Confirmed, Subject::Session(session));
+        case.charge(charge.call(call).lifecycle(&session), || {
+            Account::new("two operations on one session share a parent id").with("first", first).seen(call)
+        })
+    }
+}

@@ -1,0 +1,111 @@
+use std::rc::Rc;
+
+use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown, wording::state};
+use crate::{
+    context::{Context, TraceId},
+    model::{Call, Predecessor, Process, ProcessId},
+    record::Level,
+    table::Table,
+};
+
+pub const TEXT: Text = Text {
+    summary: "a restarted process keeps the trace and loses its `tracestate`",
+    help: "save and restore TRACESTATE wherever TRACEPARENT is saved and restored",
+    finds: "A successor is a process that starts after another has exited, with the same program and arguments, \
+        under the same parent or cgroup.\n\nConfirmed: its environment has the predecessor's trace without the \
+        predecessor's `TRACESTATE`. Or its operations in that trace lack the `tracestate` that the predecessor's \
+        carried, and no request reached it in that trace without one.\n\nSuspected: only some members are gone. \
+        Under `--strict`, any difference is confirmed.",
+    matters: "`tracestate` holds sampling thresholds and vendors' routing. The trace stays connected, while its \
+        second half is sampled, counted or routed differently from its first.",
+    fix: "Treat the two values as one context: pass both in the environment, and store both in a checkpoint. The \
+        MCP SDKs' stdio clients pass neither to a server unless they are listed in `env`.",
+    legitimate: "A supervisor may remove single members on purpose. A successor in a new trace, a sibling started \
+        while the first still runs, a predecessor that had no `tracestate`, and a recycled pool worker are not \
+        reported.",
+};
+
+/// The successors at fault in each trace. Their descendants share their finding, since a wrapper and
+/// the program under it lose the state once.
+pub struct Respawns(Table<(ProcessId, TraceId), Subject>);
+
+impl Respawns {
+    pub fn new() -> Self {
+        Self(Table::new("respawns", MAX_EVIDENCE))
+    }
+
+    pub fn started(&mut self, case: &mut Case, successor: &Process) -> Option<Claimed> {
+        let given = successor.environment().filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
+        let (predecessor, before) = latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
+        let level = loss(before, given, case.strict)?;
+        let charge = Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
+        case.charge(charge.process(Some(successor)).context(given), || {
+            account(successor, predecessor, before, given, "in its environment", level)
+        })
+    }
+
+    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
+        let (successor, (parent, context)) = (case.world.sender(call)?, call.request.carriers().next()?);
+        if successor.predecessors.is_empty() && self.0.is_empty() {
+            return None;
+        }
+        let found = latest(successor, context, |predecessor| &predecessor.sent).or_else(|| {
+            // What a successor was not given, it cannot send.
+            self.0.get(&(successor.id, parent.trace))?;
+            latest(successor, context, |predecessor| predecessor.environment.as_slice())
+        });
+        let (predecessor, before) = found?;
+        let level = loss(before, context, case.strict)?;
+        // If the trace came to it in a request, the loss is that caller's, or a matter for the hop's rules.
+        let used = case.world.trace_use(successor.id, parent.trace);
+        let came_so = used.is_some_and(|used| used.received_without_state || (used.received > 0 && context.has_state()));
+        if came_so || successor.had_recent_gap(case.world.now) {
+            return None;
+        }
+        let charge = Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, parent.trace)?);
+        case.charge(charge.call(call), || account(successor, predecessor, before, context, shown(call), level))
+    }
+
+    fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
+        let inherited = successor.lineage().find_map(|process| self.0.get(&(process, trace)).copied());
+        let subject = inherited.unwrap_or(Subject::Program(successor.program.as_ref()?.command));
+        self.0.insert((successor.id, trace), subject);
+        Some(subject)
+    }
+}
+
+/// The latest predecessor with a context in the same trace.
+fn latest<'a>(
+    successor: &'a Process,
+    now: &Context,
+    contexts: impl Fn(&'a Predecessor) -> &'a [Rc<Context>],
+) -> Option<(&'a Predecessor, &'a Context)> {
+    successor.predecessors.iter().rev().find_map(|predecessor| {
+        Some((&**predecessor, &**contexts(predecessor).iter().find(|before| before.trace() == now.trace())?))
+    })
+}
+
+fn loss(before: &Context, after: &Context, strict: bool) -> Option<Level> {
+    if !before.has_state() || after.flaw.is_some() {
+        None
+    } else if after.lacks_state() || (strict && !before.has_same_state(after)) {
+        Some(Level::Confirmed)
+    } else {
+        before.members().any(|(key, _)| after.members().all(|(kept, _)| kept != key)).then_some(Level::Suspected)
+    }
+}
+
+fn account(
+    successor: &Process,
+    predecessor: &Predecessor,
+    before: &Context,
+    after: &Context,
+    place: impl std::fmt::Display,
+    level: Level,
+) -> Account {
+    let lost = if after.has_state() { "part of its tracestate" } else { "its tracestate" };
+    Account::new(format_args!("a restarted process continues a trace without {lost}"))
+        .with("before", format_args!("{}  {}, in pid {}, which exited", before.traceparent, state(before), predecessor.pid))
+        .with("after", format_args!("{}  {}, in {successor}: {place}", after.traceparent, state(after)))
+        .doubt(level == Level::Suspected, "those members were removed on purpose")
+}
