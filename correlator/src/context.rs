@@ -148,6 +148,12 @@ fn check_tracestate(state: &str) -> Result<(), &'static str> {
     Ok(())
 }
 
+impl serde::Serialize for TraceId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 impl fmt::Display for TraceId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))

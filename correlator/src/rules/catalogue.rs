@@ -55,6 +55,12 @@ rules! {
     ReorderedFanout "reordered_fanout" reordered_fanout::TEXT,
 }
 
+impl Rule {
+    pub fn is_notice(self) -> bool {
+        matches!(self, Self::NoContext | Self::CarrierConflict | Self::ReorderedFanout)
+    }
+}
+
 impl Text {
     pub fn sections(&self) -> [(&'static str, &'static str); 4] {
         [

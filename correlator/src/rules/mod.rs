@@ -28,6 +28,7 @@ mod write_after_cancel;
 
 pub use catalogue::{Rule, Text};
 use findings::{Charge, Findings, Subject};
+pub use wording::DOUBT;
 use wording::{Account, shown};
 
 use crate::{

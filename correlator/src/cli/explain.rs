@@ -1,0 +1,105 @@
+//! `correlator explain`: the text that stands beside each rule.
+
+use std::{fmt::Write as _, io::Write};
+
+use anyhow::anyhow;
+
+use super::Failure;
+use crate::{
+    output::terminal::{BOLD, WIDTH},
+    rules::Rule,
+};
+
+#[derive(clap::Args)]
+pub struct Explain {
+    /// A rule's name, as in a finding
+    rule: Option<String>,
+    /// Print every rule as Markdown, which is `docs/rules.md`
+    #[arg(long, hide = true, conflicts_with = "rule")]
+    markdown: bool,
+}
+
+impl Explain {
+    pub fn execute(self) -> Result<u8, Failure> {
+        let text = match self.rule {
+            Some(name) => explanation(find(&name).map_err(Failure::usage)?),
+            None if self.markdown => markdown(),
+            None => list(),
+        }?;
+        match anstream::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(0),
+        }
+    }
+}
+
+fn find(name: &str) -> anyhow::Result<Rule> {
+    let wanted = name.to_lowercase().replace(['-', ' '], "_");
+    let likeness = |rule: &Rule| match strsim::normalized_damerau_levenshtein(rule.name(), &wanted) {
+        likeness if rule.name().contains(&wanted) => likeness + 1.0,
+        likeness => likeness,
+    };
+    let best = Rule::ALL.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match best.filter(|rule| likeness(rule) >= 0.5) {
+        Some(rule) if rule.name() == wanted => Ok(rule),
+        Some(rule) => Err(anyhow!("no rule is named `{name}`; did you mean `{}`?", rule.name())),
+        None => Err(anyhow!("no rule is named `{name}`; `correlator explain` lists them")),
+    }
+}
+
+type Text = Result<String, std::fmt::Error>;
+
+fn list() -> Text {
+    let width = Rule::ALL.iter().map(|rule| rule.name().len()).max().unwrap_or_default();
+    let mut out = String::new();
+    for rule in Rule::ALL {
+        writeln!(out, "{BOLD}{:width$}{BOLD:#}  {}", rule.name(), rule.text().summary)?;
+    }
+    writeln!(out, "\n`correlator explain RULE` says more.")?;
+    Ok(out)
+}
+
+fn explanation(rule: Rule) -> Text {
+    let mut out = format!("{BOLD}{}{BOLD:#}: {}\n", rule.name(), rule.text().summary);
+    for (heading, body) in rule.text().sections() {
+        let body = textwrap::indent(&textwrap::fill(body, WIDTH - 2), "  ");
+        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n{body}")?;
+    }
+    Ok(out)
+}
+
+fn markdown() -> Text {
+    let mut out = String::from(include_str!("explain_preface.md"));
+    writeln!(out, "\n| Rule | Finds that |\n|---|---|")?;
+    for rule in Rule::ALL {
+        writeln!(out, "| [`{0}`](#{0}) | {1} |", rule.name(), rule.text().summary)?;
+    }
+    for rule in Rule::ALL {
+        writeln!(out, "\n## {}", rule.name())?;
+        for (heading, body) in rule.text().sections() {
+            let options = textwrap::Options::new(110).word_splitter(textwrap::WordSplitter::NoHyphenation);
+            writeln!(out, "\n{}", textwrap::fill(&format!("**{heading}.** {body}"), options))?;
+        }
+    }
+    Ok(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rules_page_is_current() {
+        let is_current = markdown().unwrap() == include_str!("../../../docs/rules.md");
+        assert!(is_current, "run `cargo run -q -- explain --markdown > docs/rules.md`");
+    }
+
+    #[test]
+    fn names_are_found_or_suggested() {
+        let answer = |name| find(name).map_or_else(|error| error.to_string(), |rule| rule.name().into());
+        assert_eq!(answer("Ghost-Call"), "ghost_call");
+        assert_eq!(answer("gost_call"), "no rule is named `gost_call`; did you mean `ghost_call`?");
+        assert_eq!(answer("respawn"), "no rule is named `respawn`; did you mean `tracestate_lost_on_respawn`?");
+        assert_eq!(answer("xyz"), "no rule is named `xyz`; `correlator explain` lists them");
+    }
+}

@@ -1,0 +1,53 @@
+//! The user who called `sudo`.
+
+use std::{ffi::CString, process::Command};
+
+use anyhow::{Context, Result};
+use nix::unistd::{Gid, Uid, User, getgrouplist, setgroups, setresgid, setresuid};
+
+pub struct Invoker {
+    pub uid: Uid,
+    pub gid: Gid,
+    groups: Vec<Gid>,
+    /// Absent if the user database has no entry.
+    user: Option<User>,
+}
+
+impl Invoker {
+    pub fn of_sudo() -> Result<Option<Self>> {
+        let id = |name| {
+            let id = std::env::var_os(name).map(|value| value.to_string_lossy().parse()).transpose();
+            id.with_context(|| format!("{name} is not a number, so whom to act for is unknown; unset it"))
+        };
+        let Some(uid) = id("SUDO_UID")?.map(Uid::from_raw).filter(|uid| !uid.is_root() && Uid::effective().is_root())
+        else {
+            return Ok(None);
+        };
+        let user = User::from_uid(uid).ok().flatten();
+        let gid = id("SUDO_GID")?.map(Gid::from_raw).or(user.as_ref().map(|user| user.gid));
+        let gid = gid.context("SUDO_UID is set without SUDO_GID; set both or neither")?;
+        let groups = match &user {
+            Some(user) => getgrouplist(&CString::new(&*user.name)?, gid)?,
+            None => vec![gid],
+        };
+        Ok(Some(Self { uid, gid, groups, user }))
+    }
+
+    /// `sudo` has pointed these variables at root.
+    pub fn restore_environment(&self, command: &mut Command) {
+        if let Some(user) = &self.user {
+            command.env("USER", &user.name).env("LOGNAME", &user.name);
+            let roots_home = User::from_uid(Uid::from_raw(0)).ok().flatten().map(|root| root.dir);
+            if std::env::var_os("HOME").is_none_or(|home| Some(home.into()) == roots_home) {
+                command.env("HOME", &user.dir);
+            }
+        }
+    }
+
+    /// Makes system calls only, so it may run between `fork` and `exec`.
+    pub fn assume(&self) -> nix::Result<()> {
+        setgroups(&self.groups)?;
+        setresgid(self.gid, self.gid, self.gid)?;
+        setresuid(self.uid, self.uid, self.uid)
+    }
+}

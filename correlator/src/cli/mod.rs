@@ -1,0 +1,66 @@
+//! The command line: one file for each command.
+
+mod explain;
+mod invoker;
+mod observer;
+mod reporting;
+mod run;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::output::terminal;
+
+/// The exit codes that are correlator's own.
+mod exit {
+    pub const USAGE: u8 = 2;
+    pub const FINDINGS: u8 = 3;
+    pub const PROVES_NOTHING: u8 = 4;
+    pub const FAILED: u8 = 125;
+    pub const CANNOT_RUN: u8 = 126;
+    pub const NOT_FOUND: u8 = 127;
+}
+
+/// Finds stale trace context in the MCP and A2A traffic of AI agents, with eBPF
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+enum Command {
+    /// Start a command, and observe it and its descendants
+    Run(run::Run),
+    /// Observe what runs already, and all that it starts
+    Watch(watch::Watch),
+    /// List the rules, or explain one
+    Explain(explain::Explain),
+}
+
+struct Failure {
+    code: u8,
+    error: anyhow::Error,
+}
+
+impl Failure {
+    fn usage(error: anyhow::Error) -> Self {
+        Self { code: exit::USAGE, error }
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { code: exit::FAILED, error: error.into() }
+    }
+}
+
+pub fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("CORRELATOR_LOG", "off")).init();
+    let result = match Command::parse() {
+        Command::Run(run) => run.execute(),
+        Command::Watch(watch) => watch.execute(),
+        Command::Explain(explain) => explain.execute(),
+    };
+    ExitCode::from(result.unwrap_or_else(|failure| {
+        terminal::report_error(&failure.error);
+        failure.code
+    }))
+}

@@ -1,0 +1,104 @@
+//! The loop that `run` and `watch` share: from the ring, through the engine, to the outputs.
+
+use anyhow::Result;
+use nix::sys::{
+    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+    signal::SigSet,
+    signalfd::{SfdFlags, SignalFd, siginfo},
+};
+
+use super::{Failure, reporting::Reporting};
+use crate::{
+    capture::{Capture, Consumer, RingSize, Targets},
+    engine::Engine,
+    event::{Event, Skip},
+    output::{Outputs, terminal::Notices},
+};
+
+/// The probes wake the reader only as the ring fills, so these bound how long an event waits.
+const BUSY_PAUSE_MS: u16 = 25;
+const IDLE_PAUSE_MS: u16 = 100;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Size of the kernel's buffer; a larger one rides out longer bursts
+    #[arg(long, value_name = "SIZE", default_value = "64MiB")]
+    ring_size: RingSize,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+pub struct Observer<'a> {
+    pub capture: Capture,
+    pub outputs: Outputs,
+    engine: Engine,
+    reporting: &'a Reporting,
+    signals: SignalFd,
+    epoll: Epoll,
+    pause_ms: u16,
+}
+
+impl<'a> Observer<'a> {
+    /// Blocks `signals`, which [`Self::step`] then returns.
+    pub fn start(options: &'a Options, targets: &Targets, signals: SigSet, notices: Notices) -> Result<Self, Failure> {
+        let reporting = &options.reporting;
+        let export = reporting.export()?;
+        // Before any thread starts, since each inherits the mask.
+        signals.thread_block()?;
+        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let mut engine = Engine::new(reporting.rules());
+        let capture = Capture::start(targets, options.ring_size, &mut engine)?;
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+        // By level, one record in the ring would end every pause, and nothing would be batched.
+        epoll.add(&capture, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
+        let outputs = reporting.open(export, notices)?;
+        Ok(Self { capture, outputs, engine, reporting, signals, epoll, pause_ms: 0 })
+    }
+
+    /// Waits a little, and works off what has come.
+    pub fn step(&mut self) -> Result<Option<siginfo>> {
+        match self.epoll.wait(&mut [EpollEvent::empty(); 2], self.pause_ms) {
+            Ok(_) | Err(nix::Error::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        self.drain()?;
+        Ok(self.signals.read_signal()?)
+    }
+
+    /// Gives the exit code.
+    pub fn finish(mut self, command_exit: Option<u8>) -> Result<u8> {
+        self.capture.detach();
+        while !self.drain()? {}
+        self.engine.finish(self.capture.now());
+        self.engine.records().for_each(|record| self.outputs.record(&record));
+        let summary = crate::record::Summary { command_exit, ..self.engine.summary() };
+        Ok(self.reporting.conclude(self.outputs, &summary))
+    }
+
+    /// Returns whether the ring was emptied.
+    fn drain(&mut self) -> Result<bool> {
+        let drained = self.capture.drain(&mut self.engine)?;
+        if let Some(time) = drained.complete_until {
+            self.engine.advance(time);
+        }
+        self.engine.records().for_each(|record| self.outputs.record(&record));
+        self.outputs.flush();
+        self.pause_ms = match drained.complete_until {
+            None => 0,
+            Some(_) if drained.records == 0 && self.engine.is_settled() => IDLE_PAUSE_MS,
+            Some(_) => BUSY_PAUSE_MS,
+        };
+        Ok(drained.complete_until.is_some())
+    }
+}
+
+impl Consumer for Engine {
+    fn event(&mut self, event: Event) {
+        Engine::event(self, event);
+    }
+
+    fn next_skip(&mut self) -> Option<Skip> {
+        Engine::next_skip(self)
+    }
+}

@@ -1,0 +1,41 @@
+//! `correlator watch`: observes process trees and cgroups that run already.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use nix::sys::signal::Signal::{SIGINT, SIGTERM};
+
+use super::{
+    Failure,
+    observer::{self, Observer},
+};
+use crate::{
+    capture::{Cgroup, Targets},
+    event::Pid,
+    output::terminal::Notices,
+};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("targets").required(true).multiple(true))]
+pub struct Watch {
+    /// A process, with its present and future descendants; repeatable
+    #[arg(long, group = "targets", value_parser = clap::value_parser!(Pid).range(1..=i64::from(i32::MAX)))]
+    pid: Vec<Pid>,
+    /// A cgroup v2 directory, with its sub-groups; repeatable
+    #[arg(long, group = "targets", value_name = "PATH")]
+    cgroup: Vec<PathBuf>,
+    #[command(flatten)]
+    options: observer::Options,
+}
+
+impl Watch {
+    pub fn execute(self) -> Result<u8, Failure> {
+        let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
+        let targets = Targets::running(&self.pid, cgroups)?;
+        let signals = [SIGINT, SIGTERM].into_iter().collect();
+        let mut observer = Observer::start(&self.options, &targets, signals, Notices::AtOnce)?;
+        observer.outputs.say("watching; Ctrl-C ends with a summary");
+        while observer.step()?.is_none() && (!self.cgroup.is_empty() || observer.capture.has_trees()) {}
+        Ok(observer.finish(None)?)
+    }
+}

@@ -1,0 +1,191 @@
+//! Findings as log records and calls as spans, placed in the trace where the user is already looking.
+
+use anyhow::Result;
+use opentelemetry_proto::tonic::{
+    common::v1::{AnyValue, KeyValue, any_value::Value},
+    logs::v1::{LogRecord, SeverityNumber},
+    trace::v1::{
+        Span, Status,
+        span::{Link, SpanKind},
+        status::StatusCode,
+    },
+};
+
+use super::{
+    export::{Config, Exporter},
+    terminal,
+};
+use crate::{
+    context::Context,
+    observation::Protocol,
+    record::{Call, Finding, Level, Outcome, Record, Suspicion, Transport},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Spans {
+    /// Calls that a finding concerns
+    Suspect,
+    /// Every call
+    All,
+}
+
+pub struct Otlp {
+    exporter: Exporter,
+    spans: Spans,
+    /// Derives a finding's own trace id from its key, so that its revisions share one.
+    trace_seed: ahash::RandomState,
+}
+
+impl Otlp {
+    pub fn start(config: Config, spans: Spans, host: &str) -> Result<Self> {
+        let resource = Attributes::default().text("host.name", host).text("service.version", env!("CARGO_PKG_VERSION"));
+        let exporter = Exporter::start(config, resource.0, terminal::warn_directly)?;
+        Ok(Self { exporter, spans, trace_seed: ahash::RandomState::new() })
+    }
+
+    pub fn record(&self, record: &Record) {
+        match record {
+            Record::Finding(finding) => {
+                let mut own_ids = fastrand::Rng::with_seed(self.trace_seed.hash_one(&finding.key));
+                self.exporter.log(log_record(finding, &mut own_ids));
+            }
+            Record::Call(call) if self.spans == Spans::All || call.suspicion.is_some() => {
+                span(call).into_iter().for_each(|span| self.exporter.span(span));
+            }
+            Record::Call(_) | Record::Gap(_) => {}
+        }
+    }
+
+    /// Returns what was lost, if anything.
+    pub fn finish(self) -> Option<String> {
+        let delivery = self.exporter.finish();
+        let (logs, spans, cause) = (delivery.logs_dropped, delivery.spans_dropped, delivery.last_error?);
+        Some(format!("{logs} log records and {spans} spans were not exported: {cause}"))
+    }
+}
+
+fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
+    let (severity, severity_text) = match finding.level {
+        Level::Confirmed => (SeverityNumber::Error, "ERROR"),
+        Level::Suspected => (SeverityNumber::Warn, "WARN"),
+        Level::Notice | Level::Withdrawn => (SeverityNumber::Info, "INFO"),
+    };
+    let context = finding.context.as_deref();
+    let parent = context.and_then(|context| context.parent);
+    let evidence: Vec<_> = finding.evidence.iter().map(|it| format!("{}: {}", it.label, it.text)).collect();
+    let attributes = Attributes::default()
+        .text("correlation.reason", finding.rule.name())
+        .text("correlation.level", finding.level.name())
+        .text("correlation.key", &finding.key)
+        .number("correlation.count", Some(finding.count as i64))
+        .text("correlation.evidence", evidence.join("\n"))
+        .text("correlation.fix", finding.rule.text().help)
+        .some("correlation.received_traceparent", context.map(|context| &context.traceparent))
+        .some("correlation.call_id", finding.calls.first())
+        .some("correlation.lifecycle", finding.lifecycle.as_ref())
+        .number("process.pid", finding.pid)
+        .some("process.executable.name", finding.program.as_ref());
+    LogRecord {
+        time_unix_nano: finding.time.0,
+        observed_time_unix_nano: jiff::Timestamp::now().as_nanosecond() as u64,
+        severity_number: severity.into(),
+        severity_text: severity_text.into(),
+        event_name: "correlation.finding".into(),
+        body: Some(AnyValue { value: Some(Value::StringValue(finding.message.clone())) }),
+        attributes: attributes.0,
+        trace_id: parent.map_or_else(|| own_ids.u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
+        span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
+        flags: context.is_some_and(Context::is_sampled).into(),
+        ..Default::default()
+    }
+}
+
+/// An unsampled call has none: the rest of its trace is not stored.
+fn span(call: &Call) -> Option<Span> {
+    let (request, suspicion) = (&call.request, call.suspicion.as_deref());
+    let context = suspicion.and_then(|suspicion| suspicion.context.as_ref()).or(request.context());
+    let parent = context.and_then(|context| context.parent);
+    if parent.is_some() && !context?.is_sampled() {
+        return None;
+    }
+    let intended = suspicion.and_then(|suspicion| suspicion.intended).map(|intended| Link {
+        trace_id: intended.trace.0.into(),
+        span_id: intended.span.0.into(),
+        ..Default::default()
+    });
+    let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
+    let attributes = attributes.some("correlation.received_traceparent", context.map(|it| &it.traceparent));
+    Some(Span {
+        trace_id: parent.map_or_else(|| fastrand::u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
+        span_id: fastrand::u64(1..).to_be_bytes().into(),
+        parent_span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
+        name: request.tool.as_ref().map_or(request.method.to_string(), |tool| format!("{} {tool}", request.method)),
+        // Client and server spans feed service graphs and request rates, which must not count a call twice.
+        kind: SpanKind::Internal.into(),
+        start_time_unix_nano: call.start.0,
+        end_time_unix_nano: (call.start + call.duration).0,
+        attributes: attributes.0,
+        links: intended.into_iter().collect(),
+        status: (call.outcome == Outcome::Error).then(|| Status { code: StatusCode::Error.into(), ..Default::default() }),
+        flags: 1,
+        ..Default::default()
+    })
+}
+
+fn call_attributes(call: &Call) -> Attributes {
+    let request = &call.request;
+    let (method, task) = match call.protocol {
+        Protocol::A2a => ("a2a.method.name", "a2a.task.id"),
+        _ => ("mcp.method.name", "mcp.task.id"),
+    };
+    let transport = if call.transport == Transport::Stdio { "pipe" } else { "tcp" };
+    Attributes::default()
+        .text(method, &request.method)
+        .some(task, call.task_id.as_ref())
+        .some("a2a.message.id", request.message_id.as_ref())
+        .some("jsonrpc.request.id", request.id.as_ref())
+        .some("gen_ai.tool.name", request.tool.as_ref())
+        .some("gen_ai.operation.name", request.tool.as_ref().map(|_| "execute_tool"))
+        .text("network.transport", transport)
+        .some("server.address", call.server_address.map(|address| address.ip()))
+        .number("server.port", call.server_address.map(|address| address.port()))
+        .number("process.pid", call.sender())
+        .text("correlation.call_id", call.key)
+        .number("correlation.sequence", Some(call.key.0 as i64))
+}
+
+#[derive(Default)]
+struct Attributes(Vec<KeyValue>);
+
+impl Attributes {
+    fn suspicion(self, suspicion: &Suspicion) -> Self {
+        self.flag("correlation.suspect", true)
+            .some("correlation.reason", suspicion.rules.first().map(|rule| rule.name()))
+            .text("correlation.level", suspicion.level.name())
+            .some("correlation.lifecycle", suspicion.lifecycle.as_ref())
+            .flag("correlation.quarantined", suspicion.is_quarantined)
+    }
+
+    fn text(self, key: &str, value: impl ToString) -> Self {
+        self.some(key, Some(value))
+    }
+
+    fn some(self, key: &str, value: Option<impl ToString>) -> Self {
+        self.with(key, value.map(|value| Value::StringValue(value.to_string())))
+    }
+
+    fn number(self, key: &str, value: Option<impl Into<i64>>) -> Self {
+        self.with(key, value.map(|value| Value::IntValue(value.into())))
+    }
+
+    /// True, or absent.
+    fn flag(self, key: &str, is_set: bool) -> Self {
+        self.with(key, is_set.then_some(Value::BoolValue(true)))
+    }
+
+    fn with(mut self, key: &str, value: Option<Value>) -> Self {
+        let value = value.map(|value| AnyValue { value: Some(value) });
+        self.0.extend(value.map(|value| KeyValue { key: key.into(), value: Some(value), ..Default::default() }));
+        self
+    }
+}

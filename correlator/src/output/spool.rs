@@ -1,0 +1,169 @@
+//! Writes records from a thread of its own, so that a slow disk or a full pipe delays nothing else.
+
+use std::{
+    io::{self, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        mpsc,
+    },
+    thread,
+    time::Duration,
+};
+
+/// Bulk records are dropped above half of this, which keeps the rest for findings.
+const MAX_QUEUED_BYTES: usize = 16 << 20;
+const BATCH_BYTES: usize = 64 << 10;
+/// How long `finish` waits for a sink that takes nothing.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub enum Priority {
+    Bulk,
+    Finding,
+    /// The last words, which are few and never dropped.
+    Closing,
+}
+
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    records: u64,
+}
+
+#[derive(Default)]
+struct Progress {
+    queued_bytes: AtomicUsize,
+    written_records: AtomicU64,
+}
+
+pub struct Spool {
+    batch: Batch,
+    batches: mpsc::Sender<Batch>,
+    /// Gives the first error, and disconnects when the thread ends.
+    errors: mpsc::Receiver<io::Error>,
+    progress: Arc<Progress>,
+    offered_records: u64,
+    error: Option<io::Error>,
+}
+
+pub struct Loss {
+    pub records: u64,
+    pub cause: String,
+}
+
+impl Spool {
+    pub fn start(name: &str, sink: impl Write + Send + 'static) -> io::Result<Self> {
+        let (batches, queue) = mpsc::channel();
+        let (report, errors) = mpsc::channel();
+        let progress = Arc::<Progress>::default();
+        let shared = Arc::clone(&progress);
+        thread::Builder::new().name(name.into()).spawn(move || write_batches(sink, queue, &shared, report))?;
+        Ok(Self { batch: Batch::default(), batches, errors, progress, offered_records: 0, error: None })
+    }
+
+    /// `render` appends one record, which ends in a line break.
+    pub fn push(&mut self, priority: Priority, render: impl FnOnce(&mut Vec<u8>)) {
+        self.offered_records += 1;
+        let room = match priority {
+            Priority::Bulk => MAX_QUEUED_BYTES / 2,
+            Priority::Finding => MAX_QUEUED_BYTES,
+            Priority::Closing => usize::MAX,
+        };
+        if self.progress.queued_bytes.load(Relaxed) < room {
+            render(&mut self.batch.bytes);
+            self.batch.records += 1;
+            if self.batch.bytes.len() >= BATCH_BYTES {
+                self.flush();
+            }
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if self.batch.records > 0 {
+            self.progress.queued_bytes.fetch_add(self.batch.bytes.len(), Relaxed);
+            // Were the thread gone, the records would count as lost.
+            let _ = self.batches.send(std::mem::take(&mut self.batch));
+        }
+    }
+
+    /// The sink's first error, once.
+    pub fn new_error(&mut self) -> Option<&io::Error> {
+        Some(self.error.insert(self.errors.try_recv().ok()?))
+    }
+
+    /// Waits for as long as the sink makes progress.
+    pub fn finish(mut self) -> Option<Loss> {
+        self.flush();
+        drop(self.batches);
+        loop {
+            let before = self.progress.queued_bytes.load(Relaxed);
+            match self.errors.recv_timeout(PATIENCE) {
+                Ok(error) => self.error = Some(error),
+                Err(mpsc::RecvTimeoutError::Timeout) if self.progress.queued_bytes.load(Relaxed) < before => {}
+                Err(_) => break,
+            }
+        }
+        let records = self.offered_records - self.progress.written_records.load(Relaxed);
+        let cause = self.error.map_or("they came faster than they were taken".into(), |error| error.to_string());
+        (records > 0).then_some(Loss { records, cause })
+    }
+}
+
+/// Goes on after an error, since a disk can be cleared.
+fn write_batches(
+    mut sink: impl Write,
+    queue: mpsc::Receiver<Batch>,
+    progress: &Progress,
+    report: mpsc::Sender<io::Error>,
+) {
+    let (mut has_failed, mut is_torn) = (false, false);
+    for Batch { bytes, records } in queue {
+        // A line that a failed write cut short must not swallow the next one.
+        let separator: &[u8] = if is_torn { b"\n" } else { b"" };
+        let result = sink.write_all(separator).and_then(|()| sink.write_all(&bytes)).and_then(|()| sink.flush());
+        is_torn = result.is_err();
+        match result {
+            Ok(()) => drop(progress.written_records.fetch_add(records, Relaxed)),
+            Err(error) if !std::mem::replace(&mut has_failed, true) => drop(report.send(error)),
+            Err(_) => {}
+        }
+        progress.queued_bytes.fetch_sub(bytes.len(), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_stalled_sink_loses_bulk_records_and_keeps_findings() {
+        let (mut reader, writer) = io::pipe().unwrap();
+        let mut spool = Spool::start("test", writer).unwrap();
+        for _ in 0..20 {
+            spool.push(Priority::Bulk, |out| out.extend([b'c'; 1 << 20]));
+        }
+        spool.push(Priority::Finding, |out| out.extend(b"finding\n"));
+        let reading = thread::spawn(move || {
+            let mut text = String::new();
+            reader.read_to_string(&mut text).map(|_| text)
+        });
+        assert_eq!(spool.finish().unwrap().records, 12);
+        let text = reading.join().unwrap().unwrap();
+        assert_eq!((text.trim_start_matches('c'), text.len()), ("finding\n", (8 << 20) + 8));
+    }
+
+    #[test]
+    fn a_closed_pipe_is_named_and_its_records_counted() {
+        let (_, writer) = io::pipe().unwrap();
+        let mut spool = Spool::start("test", writer).unwrap();
+        for _ in 0..3 {
+            spool.push(Priority::Bulk, |out| out.push(b'\n'));
+            spool.flush();
+        }
+        let loss = spool.finish().unwrap();
+        assert_eq!((loss.records, loss.cause.as_str()), (3, "Broken pipe (os error 32)"));
+    }
+}

@@ -1,0 +1,39 @@
+//! A finding, laid out as a compiler would: headline, place, evidence, help.
+
+use std::fmt::{self, Display};
+
+use super::style::{self, BOLD, GUTTER, WIDTH, culprit, printable};
+use crate::{
+    record::{Finding, Level},
+    rules::DOUBT,
+};
+
+pub fn diagnostic(finding: &Finding) -> impl Display {
+    fmt::from_fn(|f| {
+        let (colour, level, rule) = (style::of_level(finding.level), finding.level.name(), finding.rule.name());
+        let is_withdrawn = finding.level == Level::Withdrawn;
+        let message = if is_withdrawn { "later evidence explains it otherwise" } else { &finding.message };
+        writeln!(f, "{colour}{level}[{rule}]{colour:#}{BOLD}: {}{BOLD:#}", printable(message))?;
+        writeln!(f, " {GUTTER}-->{GUTTER:#} {}", culprit(finding))?;
+        if is_withdrawn {
+            return Ok(());
+        }
+
+        let (doubts, facts): (Vec<_>, Vec<_>) = finding.evidence.iter().partition(|it| it.label == DOUBT);
+        let width = facts.iter().map(|fact| fact.label.len()).max().unwrap_or_default();
+        for fact in facts {
+            writeln!(f, "  {GUTTER}| {:>width$}{GUTTER:#}  {}", fact.label, printable(&fact.text))?;
+        }
+        for doubt in doubts {
+            footnote(f, DOUBT, &printable(&doubt.text).to_string())?;
+        }
+        footnote(f, "help", finding.rule.text().help)?;
+        footnote(f, "more", &format!("correlator explain {rule}"))
+    })
+}
+
+fn footnote(f: &mut fmt::Formatter, label: &str, text: &str) -> fmt::Result {
+    let indent = " ".repeat("  = : ".len() + label.len());
+    let text = textwrap::wrap(text, WIDTH - indent.len()).join(&format!("\n{indent}"));
+    writeln!(f, "  {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}")
+}

@@ -1,0 +1,78 @@
+//! The last words: what was found, and how much of the traffic that rests on.
+
+use std::fmt::{self, Display};
+
+use super::style::{self, BOLD, WARNING, counted, culprit};
+use crate::record::{Finding, Level, LevelCounts, Record, Revision, Summary};
+
+/// The gravest findings are listed, and the others counted.
+const MAX_LISTED: usize = 20;
+
+#[derive(Default)]
+pub struct Tally {
+    listed: Vec<Finding>,
+}
+
+impl Tally {
+    pub fn record(&mut self, record: &Record) {
+        if let Record::Finding(finding) = record
+            && finding.revision == Revision::Last
+            && finding.level != Level::Withdrawn
+        {
+            self.listed.insert(self.listed.partition_point(|it| it.level >= finding.level), finding.clone());
+            self.listed.truncate(MAX_LISTED);
+        }
+    }
+
+    pub fn summary(&self, summary: &Summary) -> impl Display {
+        fmt::from_fn(|f| {
+            self.findings(f, summary.findings)?;
+            coverage(f, summary)
+        })
+    }
+
+    fn findings(&self, f: &mut fmt::Formatter, counts: LevelCounts) -> fmt::Result {
+        let LevelCounts { confirmed, suspected, notice } = counts;
+        let total = confirmed + suspected + notice;
+        if total == 0 {
+            return writeln!(f, "{BOLD}correlator:{BOLD:#} no findings");
+        }
+        let notices = counted(notice, "notice");
+        writeln!(f, "{BOLD}correlator:{BOLD:#} {confirmed} confirmed, {suspected} suspected, {notices}")?;
+        let width = self.listed.iter().map(|finding| finding.rule.name().len()).max().unwrap_or_default();
+        for finding in &self.listed {
+            let (colour, level, rule) = (style::of_level(finding.level), finding.level.name(), finding.rule.name());
+            let calls = if finding.count == 0 { String::new() } else { counted(finding.count, "call") + " from " };
+            writeln!(f, "  {colour}{level:9}{colour:#}  {rule:width$}  {calls}{}", culprit(finding))?;
+        }
+        match total - self.listed.len() as u64 {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more"),
+        }
+    }
+}
+
+fn coverage(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
+    writeln!(
+        f,
+        "{BOLD}correlator:{BOLD:#} {} seen, {} with context; {} lost, {} unreadable",
+        counted(summary.calls, "call"),
+        summary.calls_with_context,
+        counted(summary.lost_bytes, "byte"),
+        counted(summary.unreadable_streams, "stream"),
+    )?;
+    for (reason, count) in &summary.gaps {
+        writeln!(f, "  {WARNING}not read{WARNING:#}   {}: {}", reason.describe(), counted(*count, "time"))?;
+    }
+    for (table, count) in &summary.evictions {
+        writeln!(f, "  {WARNING}forgotten{WARNING:#}  {table}: the oldest {count}, to stay within the limit")?;
+    }
+    if summary.calls == 0 {
+        writeln!(
+            f,
+            "  No MCP or A2A call was seen, so this proves nothing. The agent may have made none, or may run\n  \
+             outside the target: a container is no descendant of `docker run`, and needs `watch --cgroup`."
+        )?;
+    }
+    Ok(())
+}
