@@ -141,7 +141,9 @@ fn check_tracestate(state: &str) -> Result<(), &'static str> {
         {
             return Err("a key is empty, too long or has a forbidden character");
         }
-        if !(1..=256).contains(&value.len()) || !value.iter().all(|byte| matches!(byte, b' '..=b'<' | b'>'..=b'~')) {
+        if !(1..=256).contains(&value.len())
+            || !value.iter().all(|byte| matches!(byte, b' '..=b'<' | b'>'..=b'~'))
+        {
             return Err("a value is empty, too long or has a forbidden character");
         }
     }
@@ -195,7 +197,9 @@ mod tests {
 
     #[test]
     fn refuses_every_illegal_traceparent() {
-        for form in ["", "ff-#-01", "00-#-01-", "cc-#-01.x", "00-#-1", "00-#-001", "0-#-01", "00_#-01", "00-#-0A"] {
+        for form in
+            ["", "ff-#-01", "00-#-01-", "cc-#-01.x", "00-#-1", "00-#-001", "0-#-01", "00_#-01", "00-#-0A"]
+        {
             assert!(!is_valid(&form.replace('#', IDS)), "{form}");
         }
         assert!(!is_valid(&format!("00-{}-01", IDS.to_uppercase())));

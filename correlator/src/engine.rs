@@ -19,7 +19,12 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(options: Options) -> Self {
-        Self { decoder: Decoder::new(), model: Model::new(), rules: Rules::new(options), summary: Summary::default() }
+        Self {
+            decoder: Decoder::new(),
+            model: Model::new(),
+            rules: Rules::new(options),
+            summary: Summary::default(),
+        }
     }
 
     pub fn event(&mut self, event: Event) {
@@ -67,7 +72,9 @@ impl Engine {
     fn pass_on(&mut self) {
         for observation in self.decoder.observations() {
             match observation {
-                Observation::Message(sighting, route, message) => self.model.message(sighting, &route, message),
+                Observation::Message(sighting, route, message) => {
+                    self.model.message(sighting, &route, message)
+                }
                 Observation::Process(time, pid, change) => self.model.process(time, pid, change),
                 Observation::Blind(time) => self.model.blind(time),
                 Observation::Gap(gap) => self.rules.records().push(Record::Gap(gap)),

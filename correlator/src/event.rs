@@ -68,13 +68,33 @@ pub enum Event<'a> {
     /// Nothing more will flow this way.
     End(&'a Position),
     /// Descriptors were closed or, with `replaced`, made to name something else.
-    Closed { time: Time, pid: Pid, descriptors: RangeInclusive<u32>, replaced: bool },
-    Forked { time: Time, pid: Pid, parent: Pid },
+    Closed {
+        time: Time,
+        pid: Pid,
+        descriptors: RangeInclusive<u32>,
+        replaced: bool,
+    },
+    Forked {
+        time: Time,
+        pid: Pid,
+        parent: Pid,
+    },
     /// A new program or, with `found`, one that ran before it was observed.
-    Running { time: Time, pid: Pid, program: &'a Program, found: bool },
-    Exited { time: Time, pid: Pid },
+    Running {
+        time: Time,
+        pid: Pid,
+        program: &'a Program,
+        found: bool,
+    },
+    Exited {
+        time: Time,
+        pid: Pid,
+    },
     /// Something was missed, and the kernel cannot say whose it was.
-    Blind { time: Time, reason: GapReason },
+    Blind {
+        time: Time,
+        reason: GapReason,
+    },
 }
 
 /// Asks capture not to copy a flow's bytes below an offset, until a time.

@@ -196,7 +196,9 @@ impl Request {
         }
         // A gateway offers its servers' tools under prefixed names.
         let same_tool = self.tool.as_ref().zip(inbound.tool.as_ref()).is_some_and(|(sent, received)| {
-            received.strip_suffix(sent.as_str()).is_some_and(|prefix| !prefix.ends_with(char::is_alphanumeric))
+            received
+                .strip_suffix(sent.as_str())
+                .is_some_and(|prefix| !prefix.ends_with(char::is_alphanumeric))
         });
         same_tool && self.method == inbound.method && self.content == inbound.content
     }
@@ -298,11 +300,18 @@ pub enum Message {
     /// A notification of a task's state.
     Task(Protocol, TaskReport),
     /// The head of an HTTP response. Its route has the session that it assigns.
-    Response { status: u16, is_stream: bool, session: SessionNews },
+    Response {
+        status: u16,
+        is_stream: bool,
+        session: SessionNews,
+    },
     /// The client stopped listening; the server may still answer.
     Deserted,
     /// The last of an HTTP response, whether or not all of it came.
-    ExchangeEnd { is_whole: bool, ends_session: bool },
+    ExchangeEnd {
+        is_whole: bool,
+        ends_session: bool,
+    },
     /// This end is done with the channel. Only a hint, since a duplicate descriptor may live on.
     Hangup,
 }
@@ -332,7 +341,9 @@ pub struct Program {
 
 #[derive(Clone, Debug)]
 pub enum ProcessChange {
-    Forked { parent: Pid },
+    Forked {
+        parent: Pid,
+    },
     Executed(Program),
     /// It ran before it was observed.
     Found(Program),

@@ -211,7 +211,9 @@ impl GapReason {
 
     pub fn describe(self) -> &'static str {
         match self {
-            Self::Dropped => "bytes dropped by a full ring (raise --ring-size), or moved by splice or sendfile",
+            Self::Dropped => {
+                "bytes dropped by a full ring (raise --ring-size), or moved by splice or sendfile"
+            }
             Self::Skipped => "bytes skipped while their stream looked like something else",
             Self::MessageTooLarge => "messages above the size limit",
             Self::BufferBudget => "messages that found the reassembly budget spent",
@@ -276,7 +278,9 @@ impl Summary {
                 self.calls += 1;
                 self.calls_with_context += u64::from(call.request.carriers().next().is_some());
             }
-            Record::Finding(finding) if finding.revision == Revision::Last => self.findings.add(finding.level),
+            Record::Finding(finding) if finding.revision == Revision::Last => {
+                self.findings.add(finding.level)
+            }
             Record::Finding(_) => {}
             Record::Gap(gap) => {
                 *self.gaps.entry(gap.reason).or_default() += 1;

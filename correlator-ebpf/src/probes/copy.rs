@@ -58,22 +58,29 @@ static LOSSES: HashMap<Half, Transfer> = HashMap::with_max_entries(MAX_LOSSES, 0
 
 /// Reports `length` bytes that moved through a descriptor, or with zero, the end of that flow.
 #[inline(never)]
-pub fn transfer(context: &BtfTracePointContext, header: &Header, descriptor: u32, length: u64, source: &Source) {
+pub fn transfer(
+    context: &BtfTracePointContext,
+    header: &Header,
+    descriptor: u32,
+    length: u64,
+    source: &Source,
+) {
     let Some((id, stream)) = stream::behind(descriptor) else { return };
     let Some(copier) = COPIERS.get_ptr_mut(0) else { return };
     // SAFETY: only `sys_exit` uses the copier, and the kernel never re-enters a probe on one CPU.
     // Other CPUs share the stream's entry, and change its counts only atomically.
-    let (mut copier, ends, counts) = unsafe {
-        (&mut *copier, (*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)])
-    };
+    let (mut copier, ends, counts) =
+        unsafe { (&mut *copier, (*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)]) };
     // SAFETY: as above.
-    let Counts { offset, missed } = unsafe { Counts { offset: fetch_add(&raw mut (*counts).offset, length), ..*counts } };
+    let Counts { offset, missed } =
+        unsafe { Counts { offset: fetch_add(&raw mut (*counts).offset, length), ..*counts } };
     // SAFETY: as above.
     let miss = |bytes: u64| unsafe { fetch_add(&raw mut (*counts).missed, bytes) + bytes };
 
     let transfer = &mut copier.record.transfer;
     let header = Header { time: now(), ..*header };
-    *transfer = Transfer { header, thread: Task::current().thread(), descriptor, stream: id, offset, missed, ends };
+    *transfer =
+        Transfer { header, thread: Task::current().thread(), descriptor, stream: id, offset, missed, ends };
     if length == 0 {
         transfer.header.kind = kind::END;
         ring::send(transfer);
@@ -89,7 +96,8 @@ pub fn transfer(context: &BtfTracePointContext, header: &Header, descriptor: u32
             return;
         }
     }
-    (copier.source, copier.to_skip, copier.to_copy, copier.gathered) = (*source, unwanted, length - unwanted, 0);
+    (copier.source, copier.to_skip, copier.to_copy, copier.gathered) =
+        (*source, unwanted, length - unwanted, 0);
     if step(0, &mut copier) == 0 {
         repeat(MAX_STEPS, step, &mut copier);
     }
@@ -129,9 +137,15 @@ extern "C" fn step(_: u64, copier: &mut &mut Copier) -> i64 {
             return STOP;
         }
         // SAFETY: the helper handles faults, and a `struct iovec` is two words.
-        let Ok(segment) = (unsafe { bpf_probe_read_user(source.vector as *const [u64; 2]) }) else { return STOP };
-        *source =
-            Source { address: segment[0], length: segment[1], vector: source.vector + 16, segments: source.segments - 1 };
+        let Ok(segment) = (unsafe { bpf_probe_read_user(source.vector as *const [u64; 2]) }) else {
+            return STOP;
+        };
+        *source = Source {
+            address: segment[0],
+            length: segment[1],
+            vector: source.vector + 16,
+            segments: source.segments - 1,
+        };
     }
     if copier.to_skip != 0 {
         let skipped = copier.to_skip.min(source.length);

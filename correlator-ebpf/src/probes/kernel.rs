@@ -146,7 +146,8 @@ impl Task {
             return global;
         }
         let leader: u64 = read(self.0 as u64 + at!(task_leader));
-        let mut search = Numbering { pid: read(leader + at!(task_pid)), found: u64::from(global | FOREIGN_PID) };
+        let mut search =
+            Numbering { pid: read(leader + at!(task_pid)), found: u64::from(global | FOREIGN_PID) };
         // The kernel's own helper fails for a process in a namespace nested below ours.
         repeat(read::<u32>(search.pid + at!(pid_level)) + 1, number_at_level, &mut search);
         search.found as u32
@@ -179,7 +180,11 @@ impl Task {
 
 #[inline(always)]
 pub fn current_pid() -> u32 {
-    if setting!(pid_namespace) == 0 { (bpf_get_current_pid_tgid() >> 32) as u32 } else { Task::current().pid() }
+    if setting!(pid_namespace) == 0 {
+        (bpf_get_current_pid_tgid() >> 32) as u32
+    } else {
+        Task::current().pid()
+    }
 }
 
 struct Numbering {

@@ -91,7 +91,8 @@ pub fn describe(context: &BtfTracePointContext, kind: u16, pid: u32, role: u32) 
     let length = opaque(end.wrapping_sub(start)).min(CHUNK as u64);
     scan.text.header = ring::header(kind::ARGUMENTS, pid);
     // SAFETY: `length` fits the buffer, and the helper handles faults.
-    let unread = unsafe { bpf_probe_read_user(scan.text.bytes.as_mut_ptr().cast(), length as u32, start as _) };
+    let unread =
+        unsafe { bpf_probe_read_user(scan.text.bytes.as_mut_ptr().cast(), length as u32, start as _) };
     let opened = ring::send_prefix(&scan.text, size_of::<Header>() as u64 + length);
     if opened {
         (scan.next, scan.end) = task.environment();

@@ -84,7 +84,13 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
     let [descriptor, second, third, fourth] = arguments;
     let moved = result.max(0) as u64;
     let transfer = |flow, descriptor: u64, source: &Source| {
-        copy::transfer(context, &Header { kind: kind::DATA, flow, pid, time: 0 }, descriptor as u32, moved, source);
+        copy::transfer(
+            context,
+            &Header { kind: kind::DATA, flow, pid, time: 0 },
+            descriptor as u32,
+            moved,
+            source,
+        );
     };
     let descriptors = |kind, first: u64, last: u64| {
         ring::send(&Descriptors { header: ring::header(kind, pid), first: first as u32, last: last as u32 });
@@ -115,7 +121,9 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
     let source = match syscall {
         // TCP throws these bytes away without filling the buffer.
         _ if flags & MSG_TRUNC != 0 && moved != 0 => Source::default(),
-        Readv | Writev | Preadv2 | Pwritev2 => Source { vector: second, segments: third, ..Source::default() },
+        Readv | Writev | Preadv2 | Pwritev2 => {
+            Source { vector: second, segments: third, ..Source::default() }
+        }
         Sendmsg | Recvmsg => {
             let [vector, segments] = user_words(second + 16);
             Source { vector, segments, ..Source::default() }

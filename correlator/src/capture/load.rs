@@ -138,7 +138,8 @@ impl Probes {
     pub fn recursion_misses(&self) -> Result<u64> {
         let mut total = 0;
         for (_, program) in self.object.programs() {
-            let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd()?.as_fd().as_raw_fd()))?;
+            let info =
+                fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd()?.as_fd().as_raw_fd()))?;
             let misses = info.lines().find_map(|line| line.strip_prefix("recursion_misses:"));
             total += misses.map_or(Ok(0), |count| count.trim().parse::<u64>())?;
         }
@@ -158,7 +159,11 @@ fn check_kernel(version: Option<KernelVersion>, has_btf: bool) -> Result<()> {
     if let Some(version) = version.filter(|version| *version < OLDEST_KERNEL) {
         bail!("Linux {version} is too old for the probes; use {OLDEST_KERNEL} or later");
     }
-    ensure!(has_btf, "{} is missing; mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF=y", btf::PATH);
+    ensure!(
+        has_btf,
+        "{} is missing; mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+        btf::PATH
+    );
     Ok(())
 }
 
@@ -180,7 +185,8 @@ mod tests {
 
     #[test]
     fn an_unfit_kernel_gets_its_cause_and_remedy() {
-        let refusal = |minor, btf| check_kernel(Some(KernelVersion::new(5, minor, 0)), btf).unwrap_err().to_string();
+        let refusal =
+            |minor, btf| check_kernel(Some(KernelVersion::new(5, minor, 0)), btf).unwrap_err().to_string();
         assert_eq!(refusal(15, true), "Linux 5.15.0 is too old for the probes; use 5.17.0 or later");
         assert!(refusal(17, false).contains("CONFIG_DEBUG_INFO_BTF"));
         assert!(check_kernel(Some(OLDEST_KERNEL), true).is_ok());

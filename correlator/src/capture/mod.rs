@@ -58,7 +58,14 @@ impl Capture {
             consumer.event(Event::Running { time, pid, program, found: true });
         })?;
         let counters = Default::default();
-        Ok(Self { probes, translator, counters, losses: Vec::new(), recursion_misses: 0, misses_checked: time })
+        Ok(Self {
+            probes,
+            translator,
+            counters,
+            losses: Vec::new(),
+            recursion_misses: 0,
+            misses_checked: time,
+        })
     }
 
     pub fn now(&self) -> Time {

@@ -38,8 +38,12 @@ impl Translator {
                 let replaced = header.kind == kind::REPLACE;
                 consumer.event(Event::Closed { time, pid, descriptors: first..=last, replaced });
             }
-            kind::FORK => consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent }),
-            kind::ARGUMENTS => self.descriptions.insert(pid, Program { arguments: text.into(), ..Program::default() }),
+            kind::FORK => {
+                consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent })
+            }
+            kind::ARGUMENTS => {
+                self.descriptions.insert(pid, Program { arguments: text.into(), ..Program::default() })
+            }
             kind::VARIABLE => note_variable(self.descriptions.get_mut(&pid)?, text),
             kind::EXEC | kind::FOUND => {
                 let (process, _) = split::<Process>(record)?;
@@ -51,7 +55,12 @@ impl Translator {
                     complete: process.complete != 0,
                     ..self.descriptions.remove(&pid)?
                 };
-                consumer.event(Event::Running { time, pid, program: &program, found: header.kind == kind::FOUND });
+                consumer.event(Event::Running {
+                    time,
+                    pid,
+                    program: &program,
+                    found: header.kind == kind::FOUND,
+                });
             }
             kind::EXIT => consumer.event(Event::Exited { time, pid }),
             _ => {}
@@ -77,7 +86,8 @@ impl Translator {
 
 /// Keeps the first of each trace variable, as `getenv` does.
 pub fn note_variable(program: &mut Program, variable: &[u8]) {
-    for (name, slot) in [("TRACEPARENT=", &mut program.traceparent), ("TRACESTATE=", &mut program.tracestate)] {
+    for (name, slot) in [("TRACEPARENT=", &mut program.traceparent), ("TRACESTATE=", &mut program.tracestate)]
+    {
         if let Some(value) = variable.strip_prefix(name.as_bytes()) {
             slot.get_or_insert_with(|| value.into());
         }

@@ -22,10 +22,17 @@ impl Cgroup {
     pub fn open(path: &Path) -> Result<Self> {
         const REMEDY: &str = "give a directory under the mount that `findmnt -t cgroup2` shows";
         let shown = path.display();
-        let directory = File::open(path).map_err(|cause| anyhow::anyhow!("cannot open {shown}: {cause}; {REMEDY}"))?;
+        let directory =
+            File::open(path).map_err(|cause| anyhow::anyhow!("cannot open {shown}: {cause}; {REMEDY}"))?;
         let kind = fstatfs(&directory)?.filesystem_type();
-        ensure!(kind != CGROUP_SUPER_MAGIC, "{shown} is a cgroup v1 path, and only v2 can be watched; {REMEDY}");
-        ensure!(kind == CGROUP2_SUPER_MAGIC && path.is_dir(), "{shown} is not a cgroup v2 directory; {REMEDY}");
+        ensure!(
+            kind != CGROUP_SUPER_MAGIC,
+            "{shown} is a cgroup v1 path, and only v2 can be watched; {REMEDY}"
+        );
+        ensure!(
+            kind == CGROUP2_SUPER_MAGIC && path.is_dir(),
+            "{shown} is not a cgroup v2 directory; {REMEDY}"
+        );
         Ok(Self(directory))
     }
 }
@@ -53,7 +60,8 @@ impl Targets {
         let leader = |&pid: &Pid| {
             let status = Process::new(pid as i32).and_then(|process| process.status()).ok();
             let status = status.filter(|_| is_alive(pid));
-            let status = status.with_context(|| format!("no process has pid {pid}; look it up with `pgrep`"))?;
+            let status =
+                status.with_context(|| format!("no process has pid {pid}; look it up with `pgrep`"))?;
             Ok(status.tgid as Pid)
         };
         Ok(Self { own_children: false, cgroups, pids: pids.iter().map(leader).collect::<Result<_>>()? })
@@ -61,7 +69,11 @@ impl Targets {
 
     /// Enters the `--pid` trees into the kernel's map. A process is entered before its children are
     /// looked for, so each fork is followed by the probes or found by the next round.
-    pub(super) fn enrol(&self, processes: &mut Processes, mut found: impl FnMut(Pid, &Program)) -> Result<()> {
+    pub(super) fn enrol(
+        &self,
+        processes: &mut Processes,
+        mut found: impl FnMut(Pid, &Program),
+    ) -> Result<()> {
         let mut known = BTreeSet::from([std::process::id()]);
         let mut round = self.pids.clone();
         while !round.is_empty() {
@@ -79,7 +91,8 @@ impl Targets {
             }
             known.extend(&round);
             let stats = all_processes()?.filter_map(|process| process.ok()?.stat().ok());
-            let children = stats.filter(|stat| round.contains(&(stat.ppid as Pid))).map(|stat| stat.pid as Pid);
+            let children =
+                stats.filter(|stat| round.contains(&(stat.ppid as Pid))).map(|stat| stat.pid as Pid);
             round = children.filter(|pid| !known.contains(pid)).collect();
         }
         Ok(())
@@ -101,8 +114,13 @@ fn describe(pid: Pid) -> Option<Program> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let mut arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     arguments.truncate(CHUNK);
-    let mut program =
-        Program { name: stat.comm, parent: stat.ppid as Pid, arguments, complete: true, ..Program::default() };
+    let mut program = Program {
+        name: stat.comm,
+        parent: stat.ppid as Pid,
+        arguments,
+        complete: true,
+        ..Program::default()
+    };
     for variable in fs::read(format!("/proc/{pid}/environ")).ok()?.split(|&byte| byte == 0) {
         note_variable(&mut program, variable);
     }

@@ -99,7 +99,10 @@ mod tests {
         let answer = |name| find(name).map_or_else(|error| error.to_string(), |rule| rule.name().into());
         assert_eq!(answer("Ghost-Call"), "ghost_call");
         assert_eq!(answer("gost_call"), "no rule is named `gost_call`; did you mean `ghost_call`?");
-        assert_eq!(answer("respawn"), "no rule is named `respawn`; did you mean `tracestate_lost_on_respawn`?");
+        assert_eq!(
+            answer("respawn"),
+            "no rule is named `respawn`; did you mean `tracestate_lost_on_respawn`?"
+        );
         assert_eq!(answer("xyz"), "no rule is named `xyz`; `correlator explain` lists them");
     }
 }

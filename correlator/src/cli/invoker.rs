@@ -19,7 +19,8 @@ impl Invoker {
             let id = std::env::var_os(name).map(|value| value.to_string_lossy().parse()).transpose();
             id.with_context(|| format!("{name} is not a number, so whom to act for is unknown; unset it"))
         };
-        let Some(uid) = id("SUDO_UID")?.map(Uid::from_raw).filter(|uid| !uid.is_root() && Uid::effective().is_root())
+        let Some(uid) =
+            id("SUDO_UID")?.map(Uid::from_raw).filter(|uid| !uid.is_root() && Uid::effective().is_root())
         else {
             return Ok(None);
         };

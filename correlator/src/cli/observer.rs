@@ -40,7 +40,12 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     /// Blocks `signals`, which [`Self::step`] then returns.
-    pub fn start(options: &'a Options, targets: &Targets, signals: SigSet, notices: Notices) -> Result<Self, Failure> {
+    pub fn start(
+        options: &'a Options,
+        targets: &Targets,
+        signals: SigSet,
+        notices: Notices,
+    ) -> Result<Self, Failure> {
         let reporting = &options.reporting;
         let export = reporting.export()?;
         // Before any thread starts, since each inherits the mask.

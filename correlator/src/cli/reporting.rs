@@ -53,7 +53,8 @@ impl Reporting {
 
     pub fn export(&self) -> Result<Option<export::Config>, Failure> {
         let variable = |name: &str| std::env::var(name).ok();
-        export::Config::resolve(self.otlp_endpoint.as_deref(), self.otlp_protocol, variable).map_err(Failure::usage)
+        export::Config::resolve(self.otlp_endpoint.as_deref(), self.otlp_protocol, variable)
+            .map_err(Failure::usage)
     }
 
     /// Call it once nothing else can fail, since it replaces the files of an earlier run.
@@ -63,7 +64,9 @@ impl Reporting {
             outputs.add_otlp(config, self.otlp_spans)?;
         }
         match &self.json {
-            Some(_) if self.uses_standard_output() => outputs.add_json("standard output".into(), io::stdout())?,
+            Some(_) if self.uses_standard_output() => {
+                outputs.add_json("standard output".into(), io::stdout())?
+            }
             Some(path) => outputs.add_json(path.display().to_string(), create_private(path)?)?,
             None => {}
         }
@@ -90,8 +93,10 @@ impl Reporting {
 /// A new file belongs to whoever called `sudo`; one that exists keeps its owner and mode.
 fn create_private(path: &Path) -> Result<File> {
     let is_new = path.symlink_metadata().is_err();
-    let file = File::options().write(true).create(true).create_new(is_new).truncate(true).mode(0o600).open(path);
-    let file = file.map_err(|cause| anyhow!("cannot write {}: {cause}; choose another path", path.display()))?;
+    let file =
+        File::options().write(true).create(true).create_new(is_new).truncate(true).mode(0o600).open(path);
+    let file =
+        file.map_err(|cause| anyhow!("cannot write {}: {cause}; choose another path", path.display()))?;
     if let Some(invoker) = Invoker::of_sudo()?.filter(|_| is_new) {
         // Some file systems have no owners to change.
         let _ = fchown(&file, Some(invoker.uid.as_raw()), Some(invoker.gid.as_raw()));

@@ -47,7 +47,8 @@ impl Run {
         }
         let command = self.prepare()?;
         let signals = PASSED_ON.into_iter().chain([SIGCHLD]).collect();
-        let mut observer = Observer::start(&self.options, &Targets::own_children(), signals, Notices::AtTheEnd)?;
+        let mut observer =
+            Observer::start(&self.options, &Targets::own_children(), signals, Notices::AtTheEnd)?;
         let mut child = spawn(command)?;
         release_standard_streams()?;
         match follow(&mut observer, &mut child) {
@@ -74,7 +75,13 @@ impl Run {
         // SAFETY: the closure makes system calls only, with no allocation or lock.
         unsafe {
             command.pre_exec(move || {
-                nix::Error::result(libc::prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0))?;
+                nix::Error::result(libc::prctl(
+                    libc::PR_CAP_AMBIENT,
+                    libc::PR_CAP_AMBIENT_CLEAR_ALL,
+                    0,
+                    0,
+                    0,
+                ))?;
                 invoker.as_ref().map_or(Ok(()), Invoker::assume)?;
                 Ok(mask.thread_set_mask()?)
             });

@@ -26,7 +26,8 @@ pub fn method(name: &str) -> Option<Request> {
 pub fn read_params(request: &mut Request, params: &Params) {
     let named = params.task.task_id.or(params.task.id);
     let keys = ["messageId", "message_id", "taskId", "task_id", "metadata"];
-    let [id, snake_id, task, snake_task, metadata] = params.task.message.map_or([None; 5], |it| it.fields(keys));
+    let [id, snake_id, task, snake_task, metadata] =
+        params.task.message.map_or([None; 5], |it| it.fields(keys));
     request.message_id = id.or(snake_id).and_then(json::Value::name);
     let task_id = task.or(snake_task).or(named).and_then(json::Value::name).filter(|id| !id.is_empty());
     request.task_id = request.task_id.take().or(task_id);
@@ -55,7 +56,9 @@ pub fn rest(verb: &str, path: &str) -> Option<Rest> {
         ("GET", [CONFIGS, id, "tasks", _]) => ("ListTaskPushNotificationConfigs", Some(id), false),
         ("GET", [_, CONFIGS, id, "tasks"]) => ("GetTaskPushNotificationConfig", Some(id), false),
         ("DELETE", [_, CONFIGS, id, "tasks"]) => ("DeleteTaskPushNotificationConfig", Some(id), false),
-        ("POST", [end, "tasks", ..]) if let Some(id) = end.strip_suffix(":cancel") => ("CancelTask", Some(id), false),
+        ("POST", [end, "tasks", ..]) if let Some(id) = end.strip_suffix(":cancel") => {
+            ("CancelTask", Some(id), false)
+        }
         ("POST" | "GET", [end, "tasks", ..]) if let Some(id) = end.strip_suffix(":subscribe") => {
             ("SubscribeToTask", Some(id), false)
         }

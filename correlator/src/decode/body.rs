@@ -52,8 +52,11 @@ impl Body {
             _ => return Ok(Self::IGNORED),
         };
         // Hand-written clients send JSON under any content type, so its first byte decides.
-        let content =
-            if is_events { Content::Events(Events::new(budget).into()) } else { Content::Json(Buffer::new(budget)) };
+        let content = if is_events {
+            Content::Events(Events::new(budget).into())
+        } else {
+            Content::Json(Buffer::new(budget))
+        };
         let inflater = codec.map(|codec| Inflater { codec, allowance: 2 * MAX_MESSAGE as u64 }.into());
         Ok(Self { content, inflater })
     }
@@ -99,7 +102,9 @@ impl Content {
                 if let Err(reason) = text.push(bytes) {
                     emit(Event::Lost(reason, (text.len() + bytes.len()) as u64));
                     *self = Self::Ignored;
-                } else if text.len() > 3 && !matches!(trim(&text[..text.len().min(64)]), [] | [b'{' | b'[', ..]) {
+                } else if text.len() > 3
+                    && !matches!(trim(&text[..text.len().min(64)]), [] | [b'{' | b'[', ..])
+                {
                     *self = Self::Ignored;
                 }
             }

@@ -31,7 +31,9 @@ impl Carried {
                 b"tracestate" => tracestate = text(),
                 b"baggage" => carried.read_baggage(&text().unwrap_or_default()),
                 b"resume_nonce" | b"task_status" => carried.read_convention(key, &text().unwrap_or_default()),
-                b"io.modelcontextprotocol/protocolVersion" => (carried.is_mcp, carried.is_stateless) = (true, true),
+                b"io.modelcontextprotocol/protocolVersion" => {
+                    (carried.is_mcp, carried.is_stateless) = (true, true)
+                }
                 _ => {}
             }
             Some(())
@@ -42,7 +44,10 @@ impl Carried {
 
     pub fn from_headers(headers: &[httparse::Header]) -> Self {
         let values = |name| {
-            headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+            headers
+                .iter()
+                .filter(move |header| header.name.eq_ignore_ascii_case(name))
+                .map(|header| header.value)
         };
         let joined = |name| values(name).collect::<Vec<_>>().join(&b',');
         let mut carried = Self::default();

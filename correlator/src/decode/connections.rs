@@ -30,12 +30,21 @@ impl Connections {
     pub fn join(&mut self, at: &Position) -> [Channel; 2] {
         let Some((key, side)) = key(at.ends) else { return [Channel::Pipe(at.stream); 2] };
         // Addresses are reused: another socket on the same side means another connection.
-        if self.open.get(&key).is_some_and(|known| known.sockets[side].is_some_and(|socket| socket != at.stream)) {
+        if self
+            .open
+            .get(&key)
+            .is_some_and(|known| known.sockets[side].is_some_and(|socket| socket != at.stream))
+        {
             self.open.remove(&key);
         }
         let connection = self.open.touch_or_insert_with(key, || {
             self.serial += 1;
-            Connection { serial: self.serial, sockets: [None; 2], is_log: false, is_reported_unreadable: false }
+            Connection {
+                serial: self.serial,
+                sockets: [None; 2],
+                is_log: false,
+                is_reported_unreadable: false,
+            }
         });
         connection.sockets[side] = Some(at.stream);
         [Flow::Read, Flow::Write].map(|flow| Channel::Socket {

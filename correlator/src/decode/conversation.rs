@@ -102,7 +102,11 @@ impl Conversation {
 
     pub fn ignores_body(&self, flow: Flow) -> bool {
         let is_request = self.requests == Some(flow);
-        let exchange = if is_request { self.exchanges.back() } else { self.exchanges.iter().find(|it| !it.is_answered()) };
+        let exchange = if is_request {
+            self.exchanges.back()
+        } else {
+            self.exchanges.iter().find(|it| !it.is_answered())
+        };
         exchange.is_some_and(|exchange| exchange.ignores_body(is_request))
     }
 
@@ -122,6 +126,10 @@ impl Conversation {
 
     /// The exchange whose body is on this flow, and whether that is its request's.
     fn in_hand(&mut self, flow: Flow) -> Option<(&mut OpenExchange, bool)> {
-        if self.requests == Some(flow) { Some((self.exchanges.back_mut()?, true)) } else { Some((self.responding()?, false)) }
+        if self.requests == Some(flow) {
+            Some((self.exchanges.back_mut()?, true))
+        } else {
+            Some((self.responding()?, false))
+        }
     }
 }

@@ -57,7 +57,8 @@ mod tests {
         let digester = Digester::default();
         let of = |text: &str| digester.value(Value(text.as_bytes()));
         assert_eq!(of(r#"{"a":[1,"é"],"b":true}"#), of(r#"{ "b": true, "a": [1.0, "\u00e9"] }"#));
-        let different = [r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#, r#"{"b":[1,2]}"#, r#"{"a":["1",2]}"#, "{}"].map(of);
+        let different =
+            [r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#, r#"{"b":[1,2]}"#, r#"{"a":["1",2]}"#, "{}"].map(of);
         assert_eq!(std::collections::BTreeSet::from(different).len(), 5);
     }
 }

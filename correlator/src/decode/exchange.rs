@@ -53,7 +53,8 @@ impl OpenExchange {
     /// A response whose request was lost, came before the attach, or is yet to be seen.
     pub fn orphan(sink: &mut Sink) -> Self {
         sink.shared.exchanges += 1;
-        let server = head::server(sink.at, sink.at.flow == Flow::Write, None, "", &sink.shared.interpreter.digester);
+        let server =
+            head::server(sink.at, sink.at.flow == Flow::Write, None, "", &sink.shared.interpreter.digester);
         let (id, direction) = (ExchangeId(sink.shared.exchanges), Direction::ToClient);
         Self {
             route: Exchange { id, direction, server, session: None, is_legacy_sse: false },
@@ -103,7 +104,8 @@ impl OpenExchange {
     /// Returns whether a body can follow.
     pub fn response(&mut self, raw: &httparse::Response, sink: &mut Sink) -> bool {
         let (status, verb) = (raw.code.unwrap_or_default(), self.head.as_ref().map(|head| head.verb));
-        let assigned = header(raw.headers, "mcp-session-id").map(|id| sink.shared.interpreter.digester.of(id));
+        let assigned =
+            header(raw.headers, "mcp-session-id").map(|id| sink.shared.interpreter.digester.of(id));
         let had_session = self.head.as_ref().is_some_and(|head| head.session.is_some());
         let session = match (status, verb) {
             (200..300, Some(Verb::Delete)) if had_session => SessionNews::Deleted,
@@ -125,7 +127,10 @@ impl OpenExchange {
             self.response_body = new_body(raw.headers, sink);
         }
         self.respond(Message::Response { status, is_stream, session }, sink);
-        !matches!((status, verb), (101 | 204 | 304, _) | (_, Some(Verb::Head)) | (200..300, Some(Verb::Connect)))
+        !matches!(
+            (status, verb),
+            (101 | 204 | 304, _) | (_, Some(Verb::Head)) | (200..300, Some(Verb::Connect))
+        )
     }
 
     pub fn body(&mut self, is_request: bool, bytes: &[u8], sink: &mut Sink) {
@@ -173,7 +178,10 @@ impl OpenExchange {
             self.read_response(text, sink);
         }
         let is_get = self.head.as_ref().is_some_and(|head| head.verb == Verb::Get);
-        self.respond(Message::ExchangeEnd { is_whole, ends_session: is_get && self.route.is_legacy_sse }, sink);
+        self.respond(
+            Message::ExchangeEnd { is_whole, ends_session: is_get && self.route.is_legacy_sse },
+            sink,
+        );
     }
 
     pub fn deserted(&mut self, sink: &mut Sink) {
@@ -220,7 +228,11 @@ impl OpenExchange {
             shared.servers.note_a2a(&self.route.server);
         }
         for (sighting, message) in self.early.drain(..) {
-            shared.observations.push(Observation::Message(sighting, Route::Http(self.route.clone()), message));
+            shared.observations.push(Observation::Message(
+                sighting,
+                Route::Http(self.route.clone()),
+                message,
+            ));
         }
     }
 
@@ -235,7 +247,8 @@ impl OpenExchange {
     }
 
     fn open_legacy_session(&mut self, url: &[u8], sink: &mut Sink) {
-        let session = sink.shared.servers.announce(&self.route.server, url, &sink.shared.interpreter.digester);
+        let session =
+            sink.shared.servers.announce(&self.route.server, url, &sink.shared.interpreter.digester);
         (self.route.session, self.route.is_legacy_sse) = (Some(session), true);
     }
 

@@ -48,7 +48,13 @@ pub struct Framer {
 
 impl Framer {
     pub fn new(budget: &Budget, can_be_http: bool) -> Self {
-        Self { state: State::Line, buffer: Buffer::new(budget), can_be_http, foreign: 0, has_seen_line_end: false }
+        Self {
+            state: State::Line,
+            buffer: Buffer::new(budget),
+            can_be_http,
+            foreign: 0,
+            has_seen_line_end: false,
+        }
     }
 
     pub fn is_between_messages(&self) -> bool {
@@ -147,9 +153,13 @@ impl Framer {
         }
         match self.state {
             State::Line | State::Tail => self.buffered_loose_line(piece.len(), is_complete, frames),
-            _ if self.buffer.len() > MAX_HEAD => self.fail(GapReason::MessageTooLarge, self.buffer.len(), frames),
+            _ if self.buffer.len() > MAX_HEAD => {
+                self.fail(GapReason::MessageTooLarge, self.buffer.len(), frames)
+            }
             _ if !is_complete => {}
-            State::Head if self.buffer.ends_with(b"\n\r\n") || self.buffer.ends_with(b"\n\n") => self.head(frames),
+            State::Head if self.buffer.ends_with(b"\n\r\n") || self.buffer.ends_with(b"\n\n") => {
+                self.head(frames)
+            }
             State::Head => {}
             _ => self.chunk_line(frames),
         }
@@ -205,14 +215,16 @@ impl Framer {
         let floor = line.len().saturating_sub(TAIL);
         let version = floor + memchr::memmem::rfind(&line[floor..], b"HTTP/1.")?;
         match &line[version + 7..] {
-            [b'0' | b'1', b' ', b'1'..=b'5', b'0'..=b'9', b'0'..=b'9', reason @ ..] => {
-                reason.iter().all(|byte| byte.is_ascii_alphanumeric() || b" -'".contains(byte)).then_some(version)
-            }
+            [b'0' | b'1', b' ', b'1'..=b'5', b'0'..=b'9', b'0'..=b'9', reason @ ..] => reason
+                .iter()
+                .all(|byte| byte.is_ascii_alphanumeric() || b" -'".contains(byte))
+                .then_some(version),
             [b'0' | b'1'] => {
                 let before_version = line[..version].strip_suffix(b" ")?;
                 let before_target = &before_version[..memchr::memrchr(b' ', before_version)?];
                 let method = METHODS.into_iter().find(|method| before_target.ends_with(method.as_bytes()));
-                let is_extension = !before_target.is_empty() && before_target.iter().all(u8::is_ascii_uppercase);
+                let is_extension =
+                    !before_target.is_empty() && before_target.iter().all(u8::is_ascii_uppercase);
                 method.map(|method| before_target.len() - method.len()).or(is_extension.then_some(0))
             }
             _ => None,
@@ -226,13 +238,17 @@ impl Framer {
         let next = if self.buffer.starts_with(b"HTTP/") {
             let mut head = httparse::Response::new(&mut []);
             let parsed = lenient.parse_response_with_uninit_headers(&mut head, &self.buffer, &mut headers);
-            parsed.ok().and_then(|_| body_of(head.headers, State::UntilClose)).map(|body| {
-                if frames.response(&head) { body } else { State::Length(0) }
-            })
+            parsed
+                .ok()
+                .and_then(|_| body_of(head.headers, State::UntilClose))
+                .map(|body| if frames.response(&head) { body } else { State::Length(0) })
         } else {
             let mut head = httparse::Request::new(&mut []);
             let parsed = lenient.parse_request_with_uninit_headers(&mut head, &self.buffer, &mut headers);
-            parsed.ok().and_then(|_| body_of(head.headers, State::Length(0))).inspect(|_| frames.request(&head))
+            parsed
+                .ok()
+                .and_then(|_| body_of(head.headers, State::Length(0)))
+                .inspect(|_| frames.request(&head))
         };
         let Some(next) = next else { return self.fail(GapReason::Malformed, self.buffer.len(), frames) };
         self.buffer.clear();
@@ -256,7 +272,11 @@ impl Framer {
                 State::Line
             }
             (State::ChunkSize, _) if let Some(size) = size() => {
-                if size == 0 { State::Trailers } else { State::Chunk(size) }
+                if size == 0 {
+                    State::Trailers
+                } else {
+                    State::Chunk(size)
+                }
             }
             _ => return self.fail(GapReason::Malformed, self.buffer.len(), frames),
         };
@@ -271,7 +291,9 @@ pub fn header<'a>(headers: &[httparse::Header<'a>], name: &str) -> Option<&'a [u
 
 /// Whether a header's value contains a word, in any case.
 pub fn mentions(value: Option<&[u8]>, word: &str) -> bool {
-    value.is_some_and(|value| value.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes())))
+    value.is_some_and(|value| {
+        value.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+    })
 }
 
 fn body_of(headers: &[httparse::Header], unstated: State) -> Option<State> {

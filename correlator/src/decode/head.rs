@@ -42,7 +42,10 @@ pub enum Verb {
 
 impl Servers {
     pub fn new() -> Self {
-        Self { speak_a2a: Table::new("A2A servers", MAX_SERVERS), announced: Table::new("SSE endpoints", MAX_SERVERS) }
+        Self {
+            speak_a2a: Table::new("A2A servers", MAX_SERVERS),
+            announced: Table::new("SSE endpoints", MAX_SERVERS),
+        }
     }
 
     pub fn read(&mut self, head: &httparse::Request, at: &Position, digester: &Digester) -> Head {
@@ -55,7 +58,8 @@ impl Servers {
         let by_header = header(headers, "mcp-session-id").map(|id| digester.of(id));
         let by_url = (by_header.is_none() && method == "POST" && !wants_events).then(|| {
             let (session, is_conventional) = session_in_url(path, query, digester);
-            (is_conventional || self.announced.touch(&(server.authority, session)).is_some()).then_some(session)
+            (is_conventional || self.announced.touch(&(server.authority, session)).is_some())
+                .then_some(session)
         });
         let verb = match method {
             "GET" => Verb::Get,
@@ -84,7 +88,14 @@ impl Servers {
         request.header = carried.context.clone();
         carried.annotate(&mut request);
         let by_url = by_url.flatten();
-        Head { server, session: by_header.or(by_url), is_legacy_sse: by_url.is_some(), verb, carried, request }
+        Head {
+            server,
+            session: by_header.or(by_url),
+            is_legacy_sse: by_url.is_some(),
+            verb,
+            carried,
+            request,
+        }
     }
 
     pub fn note_a2a(&mut self, server: &Server) {
@@ -138,13 +149,15 @@ fn names_loopback(host: &[u8]) -> bool {
 /// The path and query, also of the whole URL that a proxy is sent.
 fn split_target(target: &str) -> (&str, &str) {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let after_scheme = path.split_once("://").map(|(_, rest)| rest.find('/').map_or("", |slash| &rest[slash..]));
+    let after_scheme =
+        path.split_once("://").map(|(_, rest)| rest.find('/').map_or("", |slash| &rest[slash..]));
     (after_scheme.unwrap_or(path), query)
 }
 
 /// Also says whether it is the parameter that the official SDKs use, which needs no announcement.
 fn session_in_url(path: &str, query: &str, digester: &Digester) -> (Digest, bool) {
-    let is_session = |key: &str| key.eq_ignore_ascii_case("session_id") || key.eq_ignore_ascii_case("sessionid");
+    let is_session =
+        |key: &str| key.eq_ignore_ascii_case("session_id") || key.eq_ignore_ascii_case("sessionid");
     match query.split('&').filter_map(|pair| pair.split_once('=')).find(|(key, _)| is_session(key)) {
         Some((_, id)) => (digester.of(id), true),
         None => (digester.of((path.rsplit('/').next(), query)), false),

@@ -39,14 +39,22 @@ impl Interpreter {
     }
 
     /// Returns whether the text was JSON-RPC. `headers` is what the HTTP request around it carried.
-    pub fn json_rpc(&mut self, text: &[u8], pid: Pid, headers: Option<&Carried>, mut emit: impl FnMut(Message)) -> bool {
+    pub fn json_rpc(
+        &mut self,
+        text: &[u8],
+        pid: Pid,
+        headers: Option<&Carried>,
+        mut emit: impl FnMut(Message),
+    ) -> bool {
         let Self { digester, memory_calls } = self;
         jsonrpc::messages(text, digester, |envelope| {
             let id = envelope.id.and_then(jsonrpc::id);
             let message = match (envelope.method.and_then(Value::name), id) {
                 (Some(method), Some(id)) => {
                     let request = request(&method, id.clone(), envelope, headers, digester);
-                    if let Some(access) = request.memory.as_ref().filter(|it| it.kind == MemoryKind::Read || it.is_echoed) {
+                    if let Some(access) =
+                        request.memory.as_ref().filter(|it| it.kind == MemoryKind::Read || it.is_echoed)
+                    {
                         let calls = memory_calls.touch_or_default((pid, id));
                         calls.open += 1;
                         calls.has_read |= access.kind == MemoryKind::Read;
@@ -73,7 +81,8 @@ impl Interpreter {
     /// A result of A2A's REST binding, which has no envelope.
     pub fn rest_reply(&self, text: &[u8]) -> Reply {
         let task = task::report(&TaskFields::of(Value(text)), &self.digester);
-        let outcome = if task.is_none() && Value(text).field("error").is_some() { Outcome::Error } else { Outcome::Ok };
+        let outcome =
+            if task.is_none() && Value(text).field("error").is_some() { Outcome::Error } else { Outcome::Ok };
         Reply { task, ..Reply::new(None, outcome) }
     }
 
@@ -90,7 +99,13 @@ impl Interpreter {
     }
 }
 
-fn request(method: &str, id: RpcId, envelope: &Envelope, headers: Option<&Carried>, digester: &Digester) -> Request {
+fn request(
+    method: &str,
+    id: RpcId,
+    envelope: &Envelope,
+    headers: Option<&Carried>,
+    digester: &Digester,
+) -> Request {
     let params = &envelope.params;
     // `tasks/get` and `tasks/cancel` are in both protocols; MCP names the task `taskId`, and A2A `id`.
     let is_mcp_task = matches!(method, "tasks/get" | "tasks/cancel") && params.task.id.is_none();
@@ -122,7 +137,12 @@ fn notification(method: &str, envelope: &Envelope, digester: &Digester) -> Optio
     }
 }
 
-fn reply(id: Option<RpcId>, envelope: &Envelope, memory: Option<MemoryCalls>, digester: &Digester) -> Option<Message> {
+fn reply(
+    id: Option<RpcId>,
+    envelope: &Envelope,
+    memory: Option<MemoryCalls>,
+    digester: &Digester,
+) -> Option<Message> {
     if envelope.error.is_some() {
         return Some(Message::Reply(Reply::new(id, Outcome::Error)));
     }
@@ -135,7 +155,8 @@ fn reply(id: Option<RpcId>, envelope: &Envelope, memory: Option<MemoryCalls>, di
         is_from_memory_server: mentions(server_name.as_deref(), "memory"),
         outcome: if result.is_error.is_some_and(Value::is_true) { Outcome::Error } else { Outcome::Ok },
         task: task::report(&result.task, digester),
-        pauses: asks_for_input.then(|| result.request_state.map(|state| digester.value(state)).unwrap_or_default()),
+        pauses: asks_for_input
+            .then(|| result.request_state.map(|state| digester.value(state)).unwrap_or_default()),
         entries: memory.and_then(|calls| memory::result(result, calls.has_read, digester)),
     }))
 }

@@ -84,7 +84,11 @@ impl<'a> Cursor<'a> {
         let length = match self.peek()? {
             b'"' => string_end(self.rest, 0)?,
             b'{' | b'[' => container_end(self.rest)?,
-            _ => self.rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count(),
+            _ => self
+                .rest
+                .iter()
+                .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
+                .count(),
         };
         let (value, rest) = self.rest.split_at(length);
         self.rest = rest;
@@ -197,7 +201,9 @@ mod tests {
     #[test]
     fn a_cut_value_is_no_value() {
         let text = br#"{"a":[1,"x\"",{"b":2}]}"#;
-        assert!((0..text.len()).all(|end| Cursor::new(&text[..end]).object(|cursor, _| cursor.skip()).is_none()));
+        assert!(
+            (0..text.len()).all(|end| Cursor::new(&text[..end]).object(|cursor, _| cursor.skip()).is_none())
+        );
         assert!(Cursor::new(text).object(|cursor, _| cursor.skip()).is_some());
     }
 

@@ -70,7 +70,8 @@ pub fn messages<'a>(text: &'a [u8], digester: &Digester, mut each: impl FnMut(&E
     };
     match cursor.peek() {
         Some(b'{') => {
-            if let Some(envelope) = Envelope::read(&mut cursor, digester).filter(|_| cursor.peek().is_none()) {
+            if let Some(envelope) = Envelope::read(&mut cursor, digester).filter(|_| cursor.peek().is_none())
+            {
                 offer(envelope);
             }
         }

@@ -9,17 +9,25 @@ use crate::{
 /// A method that MCP does not define gives a request of [`Protocol::Unknown`].
 pub fn request(method: &str, params: &Params, digester: &Digester) -> Request {
     // The language server and agent client protocols open with `initialize` too.
-    let is_another_handshake =
-        || params.root_uri.is_some() || params.protocol_version.is_some_and(|version| version.bytes().is_none());
+    let is_another_handshake = || {
+        params.root_uri.is_some() || params.protocol_version.is_some_and(|version| version.bytes().is_none())
+    };
     let known = match method {
         "tools/call" | "resources/read" | "prompts/get" => Some((Role::Operation, Some(ToServer))),
-        "sampling/createMessage" | "elicitation/create" | "roots/list" => Some((Role::Operation, Some(ToClient))),
+        "sampling/createMessage" | "elicitation/create" | "roots/list" => {
+            Some((Role::Operation, Some(ToClient)))
+        }
         "initialize" if is_another_handshake() => None,
         "initialize" | "server/discover" => Some((Role::Opener, Some(ToServer))),
-        "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list" | "completion/complete"
-        | "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" | "subscriptions/listen" => {
-            Some((Role::Other, Some(ToServer)))
-        }
+        "tools/list"
+        | "prompts/list"
+        | "resources/list"
+        | "resources/templates/list"
+        | "completion/complete"
+        | "logging/setLevel"
+        | "resources/subscribe"
+        | "resources/unsubscribe"
+        | "subscriptions/listen" => Some((Role::Other, Some(ToServer))),
         "tasks/get" => Some((Role::Poll, None)),
         "ping" | "tasks/result" | "tasks/list" | "tasks/cancel" | "tasks/update" => Some((Role::Other, None)),
         _ => None,
@@ -42,7 +50,8 @@ pub fn request(method: &str, params: &Params, digester: &Digester) -> Request {
 fn read_operation(request: &mut Request, params: &Params, digester: &Digester) {
     if request.method == "tools/call" {
         request.tool = params.name.and_then(Value::name);
-        request.memory = request.tool.as_ref().and_then(|tool| memory::tool_call(tool, params.arguments, digester));
+        request.memory =
+            request.tool.as_ref().and_then(|tool| memory::tool_call(tool, params.arguments, digester));
     } else if let Some(subject) = params.uri.or(params.name) {
         request.content = digester.of((request.content, digester.value(subject)));
         request.memory = params.uri.and_then(memory::resource_read);

@@ -10,29 +10,81 @@ use super::{
 use crate::observation::{Digest, Entries, Fact, MemoryAccess, MemoryKind};
 
 const WRITES: &[&str] = &[
-    "add_memories", "add_memory", "add_observations", "add_triplet", "archival_memory_insert", "build_communities",
-    "core_memory_append", "core_memory_replace", "create_entities", "create_memory_project", "create_relations",
-    "edit_note", "memory_apply_patch", "memory_ingest", "memory_insert", "memory_replace", "memory_rethink",
-    "memory_store", "memory_update", "move_note", "store_memory", "summarize_saga", "update_memory", "write_note",
+    "add_memories",
+    "add_memory",
+    "add_observations",
+    "add_triplet",
+    "archival_memory_insert",
+    "build_communities",
+    "core_memory_append",
+    "core_memory_replace",
+    "create_entities",
+    "create_memory_project",
+    "create_relations",
+    "edit_note",
+    "memory_apply_patch",
+    "memory_ingest",
+    "memory_insert",
+    "memory_replace",
+    "memory_rethink",
+    "memory_store",
+    "memory_update",
+    "move_note",
+    "store_memory",
+    "summarize_saga",
+    "update_memory",
+    "write_note",
 ];
 const DELETES: &[&str] = &[
-    "clear_graph", "delete_all_memories", "delete_entities", "delete_entity_edge", "delete_episode", "delete_memories", "delete_memory", "delete_note",
-    "delete_observations", "delete_project", "delete_relations", "memory_cleanup", "memory_delete",
+    "clear_graph",
+    "delete_all_memories",
+    "delete_entities",
+    "delete_entity_edge",
+    "delete_episode",
+    "delete_memories",
+    "delete_memory",
+    "delete_note",
+    "delete_observations",
+    "delete_project",
+    "delete_relations",
+    "memory_cleanup",
+    "memory_delete",
 ];
 const READS: &[&str] = &[
-    "archival_memory_search", "build_context", "conversation_search", "get_entity_edge", "get_episode_entities",
-    "get_episodes", "get_memories", "get_memory", "list_entities", "list_memories", "memory_list", "memory_search",
-    "open_nodes", "read_graph", "read_note", "recall_memory", "recent_activity", "retrieve_memory", "search_by_tag",
-    "search_memories", "search_memory", "search_memory_facts", "search_nodes", "search_notes", "view_note",
+    "archival_memory_search",
+    "build_context",
+    "conversation_search",
+    "get_entity_edge",
+    "get_episode_entities",
+    "get_episodes",
+    "get_memories",
+    "get_memory",
+    "list_entities",
+    "list_memories",
+    "memory_list",
+    "memory_search",
+    "open_nodes",
+    "read_graph",
+    "read_note",
+    "recall_memory",
+    "recent_activity",
+    "retrieve_memory",
+    "search_by_tag",
+    "search_memories",
+    "search_memory",
+    "search_memory_facts",
+    "search_nodes",
+    "search_notes",
+    "view_note",
 ];
-const GENERIC_READS: &[&str] = &["cat", "fetch", "find", "grep", "list_directory", "ls", "read_content", "search"];
+const GENERIC_READS: &[&str] =
+    &["cat", "fetch", "find", "grep", "list_directory", "ls", "read_content", "search"];
 /// The reference server ignores what it holds already, and answers with the rest.
 const ECHOED: &[&str] = &["add_observations", "create_entities", "create_relations"];
 
 const NAME_KEYS: &[&str] = &["name", "entityName", "title", "identifier", "names", "entityNames"];
-const CONTENT_KEYS: &[&str] = &[
-    "observations", "addedObservations", "contents", "content", "text", "memory", "episode_body", "fact",
-];
+const CONTENT_KEYS: &[&str] =
+    &["observations", "addedObservations", "contents", "content", "text", "memory", "episode_body", "fact"];
 
 const MAX_DEPTH: u32 = 8;
 /// Of one message. A graph read whole can be large; this bounds what is held of it.
@@ -50,7 +102,12 @@ pub fn tool_call(tool: &str, arguments: Option<Value>, digester: &Digester) -> O
 }
 
 pub fn resource_read(uri: Value) -> Option<Box<MemoryAccess>> {
-    let access = MemoryAccess { kind: MemoryKind::Read, is_generic: false, is_echoed: false, entries: Entries::default() };
+    let access = MemoryAccess {
+        kind: MemoryKind::Read,
+        is_generic: false,
+        is_echoed: false,
+        entries: Entries::default(),
+    };
     uri.bytes()?.starts_with(b"memory://").then(|| access.into())
 }
 
@@ -71,7 +128,8 @@ pub fn result(result: &ResultFields, is_read: bool, digester: &Digester) -> Opti
     let mut read = |text: &[u8]| {
         let text = Value(text.trim_ascii());
         if matches!(text.0.first(), Some(b'{' | b'[')) && walk.value(&mut text.cursor(), 0).is_some() {
-            is_listing |= !text.is_object() || text.fields(["entities", "relations", "results"]).iter().any(Option::is_some);
+            is_listing |= !text.is_object()
+                || text.fields(["entities", "relations", "results"]).iter().any(Option::is_some);
         } else if is_read {
             walk.prose(text.0);
         }
@@ -133,7 +191,9 @@ impl Walk<'_> {
     /// Collects a string, or those of an array, and walks anything else.
     fn strings(&mut self, cursor: &mut Cursor, depth: u32, found: &mut SmallVec<[Digest; 4]>) -> Option<()> {
         match cursor.peek()? {
-            b'"' if found.len() < MAX_FACTS => found.push(self.digester.of(cursor.value()?.bytes()?.trim_ascii())),
+            b'"' if found.len() < MAX_FACTS => {
+                found.push(self.digester.of(cursor.value()?.bytes()?.trim_ascii()))
+            }
             b'[' if depth < MAX_DEPTH => cursor.array(|cursor| self.strings(cursor, depth + 1, found))?,
             _ => self.value(cursor, depth + 1)?,
         }
@@ -142,7 +202,9 @@ impl Walk<'_> {
 
     /// A note comes back as Markdown: whole, or below its front matter.
     fn prose(&mut self, text: &[u8]) {
-        let body = text.strip_prefix(b"---\n").and_then(|rest| Some(&rest[memchr::memmem::find(rest, b"\n---\n")? + 5..]));
+        let body = text
+            .strip_prefix(b"---\n")
+            .and_then(|rest| Some(&rest[memchr::memmem::find(rest, b"\n---\n")? + 5..]));
         self.fact(None, self.digester.of(body.unwrap_or(text).trim_ascii()));
     }
 

@@ -99,7 +99,9 @@ impl Decoder {
             Event::Data(at, bytes) => self.transfer(at, bytes, false),
             Event::Dropped(at) => self.transfer(at, &[], false),
             Event::End(at) => self.transfer(at, &[], true),
-            Event::Closed { time, pid, descriptors, replaced } => self.close(time, pid, descriptors, !replaced),
+            Event::Closed { time, pid, descriptors, replaced } => {
+                self.close(time, pid, descriptors, !replaced)
+            }
             Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
             Event::Running { time, pid, program, found } => {
                 let change = if found { ProcessChange::Found } else { ProcessChange::Executed };

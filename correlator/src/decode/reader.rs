@@ -47,7 +47,14 @@ impl<'a> Reader<'a> {
     pub fn sink(&mut self) -> Sink<'_> {
         let (at, channels) = (self.at, self.content.channels);
         let channel = channels[at.flow as usize];
-        let sighting = Sighting { began: self.began, time: at.time, pid: at.pid, thread: at.thread, flow: at.flow, channel };
+        let sighting = Sighting {
+            began: self.began,
+            time: at.time,
+            pid: at.pid,
+            thread: at.thread,
+            flow: at.flow,
+            channel,
+        };
         Sink { at, sighting, channels, shared: self.shared }
     }
 

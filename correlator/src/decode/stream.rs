@@ -147,7 +147,8 @@ impl Stream {
                 continue;
             }
             let at = Position { time, pid: user.pid, flow, ..last };
-            if let Some(half) = self.halves[flow as usize].as_mut().filter(|half| half.framer.ends_by_close()) {
+            if let Some(half) = self.halves[flow as usize].as_mut().filter(|half| half.framer.ends_by_close())
+            {
                 half.framer.close(&mut Reader::new(&at, half.began, &mut self.content, shared));
             }
             self.hang_up(&at, shared);
@@ -199,7 +200,9 @@ impl Stream {
 impl Content {
     pub fn recognise(&mut self, nature: Nature, at: &Position, shared: &mut Shared) {
         self.nature = nature;
-        for (reason, bytes) in [(GapReason::Dropped, &mut self.dropped), (GapReason::Skipped, &mut self.skipped)] {
+        for (reason, bytes) in
+            [(GapReason::Dropped, &mut self.dropped), (GapReason::Skipped, &mut self.skipped)]
+        {
             if *bytes != 0 {
                 shared.gap(reason, at, Some(std::mem::take(bytes)));
                 shared.unseen(at);
@@ -279,7 +282,8 @@ impl Half {
             }
             // The last byte is wanted, to tell when the body ends.
             Nature::Http
-                if ahead > WORTH_SKIPPING && content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow)) =>
+                if ahead > WORTH_SKIPPING
+                    && content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow)) =>
             {
                 (next.saturating_add(ahead - 1), Time::END)
             }

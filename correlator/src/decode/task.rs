@@ -29,11 +29,17 @@ pub fn report(fields: &TaskFields, digester: &Digester) -> Option<TaskReport> {
 fn bare(fields: &TaskFields, is_artifact: bool, digester: &Digester) -> Option<TaskReport> {
     let id = fields.task_id.or(fields.id)?.name()?;
     if is_artifact {
-        return Some(TaskReport { id, state: TaskState::Unknown, is_snapshot: false, status: Default::default() });
+        return Some(TaskReport {
+            id,
+            state: TaskState::Unknown,
+            is_snapshot: false,
+            status: Default::default(),
+        });
     }
     // A2A has `status.state`, and names a task `id` where an update says `taskId`. MCP has a bare `status`.
     let status = fields.status?;
-    let word: Value = if status.is_object() { status.field("state")? } else { fields.task_id.and(Some(status))? };
+    let word: Value =
+        if status.is_object() { status.field("state")? } else { fields.task_id.and(Some(status))? };
     Some(TaskReport {
         id,
         state: state(&word.bytes().unwrap_or(word.0.into())),

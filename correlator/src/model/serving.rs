@@ -88,7 +88,9 @@ impl Serving {
     }
 
     pub fn within(&self, trace: TraceId) -> impl Iterator<Item = &Work> {
-        self.by_trace.range((trace, CallId(0))..=(trace, CallId(u64::MAX))).filter_map(|(_, call)| self.works.get(call))
+        self.by_trace
+            .range((trace, CallId(0))..=(trace, CallId(u64::MAX)))
+            .filter_map(|(_, call)| self.works.get(call))
     }
 
     /// The contexts with which the works in a trace arrived.
@@ -104,11 +106,18 @@ impl Serving {
 
     pub(super) fn begin_request(&mut self, call: &Call) {
         let is_traced = call.request.traces().next().is_some();
-        let is_minor = call.direction == Direction::ToClient || (call.request.role == Role::Fetch && !is_traced);
+        let is_minor =
+            call.direction == Direction::ToClient || (call.request.role == Role::Fetch && !is_traced);
         self.begin(call.id, &call.request, call.task, is_minor).is_request_open = true;
     }
 
-    pub(super) fn begin(&mut self, call: CallId, request: &Rc<Request>, task: Option<TaskKey>, is_minor: bool) -> &mut Work {
+    pub(super) fn begin(
+        &mut self,
+        call: CallId,
+        request: &Rc<Request>,
+        task: Option<TaskKey>,
+        is_minor: bool,
+    ) -> &mut Work {
         self.works.entry(call).or_insert_with(|| {
             let overlaps_before = self.overlaps;
             if !is_minor {

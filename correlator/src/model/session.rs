@@ -130,7 +130,13 @@ impl Sessions {
             && call.sender.is_some()
             && session.openers.iter().all(|opener| opener.is_stand_in && opener.sender != call.sender);
         if (is_stand_in || call.request.role == Role::Opener) && call.request.carriers().next().is_some() {
-            let opener = Opener { call: call.id, request: call.request.clone(), sender: call.sender, work, is_stand_in };
+            let opener = Opener {
+                call: call.id,
+                request: call.request.clone(),
+                sender: call.sender,
+                work,
+                is_stand_in,
+            };
             push_recent(&mut session.openers, MAX_OPENERS, opener);
         }
     }

@@ -16,7 +16,10 @@ pub enum SessionKey {
     Lines(Channel),
     Http(Digest),
     /// With no session, all that one client sends one server stands in for it.
-    Sessionless { server: Digest, client: Option<ProcessId> },
+    Sessionless {
+        server: Digest,
+        client: Option<ProcessId>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +66,12 @@ pub enum Step {
     Released(CallId),
     SessionAssigned(CallId, SessionKey),
     Reported(Box<Report>),
-    Closed { call: CallId, outcome: Outcome, at: Time, reply: Option<Box<Reply>> },
+    Closed {
+        call: CallId,
+        outcome: Outcome,
+        at: Time,
+        reply: Option<Box<Reply>>,
+    },
     SessionEnded(SessionKey),
     /// The server said that it does not know the session, as seen on this flow.
     SessionRefused(SessionKey, Flow),

@@ -47,7 +47,12 @@ impl Succession {
             return;
         }
         self.order += 1;
-        let exited = Rc::new(Predecessor { pid: process.id.pid, environment, sent: process.stateful.clone(), order: self.order });
+        let exited = Rc::new(Predecessor {
+            pid: process.id.pid,
+            environment,
+            sent: process.stateful.clone(),
+            order: self.order,
+        });
         for key in keys(program) {
             push_recent(self.exits.touch_or_default(key), MAX_EXITS, exited.clone());
         }
@@ -55,7 +60,8 @@ impl Succession {
 
     /// The latest last.
     pub fn predecessors(&self, program: &Program) -> Vec<Rc<Predecessor>> {
-        let mut found: Vec<_> = keys(program).filter_map(|key| self.exits.get(&key)).flatten().cloned().collect();
+        let mut found: Vec<_> =
+            keys(program).filter_map(|key| self.exits.get(&key)).flatten().cloned().collect();
         found.sort_by_key(|predecessor| predecessor.order);
         found.dedup_by_key(|predecessor| predecessor.order);
         found

@@ -108,7 +108,10 @@ impl Tasks {
 
     /// A call that paused for input is repeated with the same arguments and the state that it was given.
     pub fn round_trip_key(&self, call: &Call, state: Digest) -> TaskKey {
-        self.key(call.session, (&call.request.method, &call.request.tool, call.request.content, state, call.sender))
+        self.key(
+            call.session,
+            (&call.request.method, &call.request.tool, call.request.content, state, call.sender),
+        )
     }
 
     /// The task that a request names.
@@ -144,7 +147,9 @@ impl Tasks {
         if let Some(task) = self.live.remove(&key) {
             self.ended.insert(key, task);
         }
-        let Some(task) = self.ended.get(&key).filter(|task| task.state == TaskState::Cancelled) else { return };
+        let Some(task) = self.ended.get(&key).filter(|task| task.state == TaskState::Cancelled) else {
+            return;
+        };
         for trace in task.turns.iter().flat_map(|turn| turn.request.traces()) {
             let keys = self.cancelled.touch_or_default(trace);
             if !keys.contains(&key) {

@@ -14,7 +14,6 @@ use crate::{
     observation::{Digest, Role, TaskState},
     record::{CallId, Outcome},
     table::push_recent,
-    time::Time,
 };
 
 /// A task that nobody asks about ends unseen. After this long in silence it no longer counts as served.
@@ -29,7 +28,8 @@ impl World {
         let Some(task) = call.task.and_then(|key| self.tasks.get_mut(key)) else { return };
         if !task.state.is_terminal() {
             let follows_pause = task.state == TaskState::Interrupted;
-            let turn = Turn { call: call.id, request: call.request.clone(), follows_pause, sent: SmallVec::new() };
+            let turn =
+                Turn { call: call.id, request: call.request.clone(), follows_pause, sent: SmallVec::new() };
             push_recent(&mut task.turns, MAX_TURNS, turn);
             (task.state, task.since) = (TaskState::Active, self.now);
         }
@@ -56,26 +56,46 @@ impl World {
         }
     }
 
-    pub(super) fn task_reported(&mut self, Report { source, report, seen_by, flow }: Report, judge: &mut impl Judge) {
-        let Some((key, call)) = self.reported_task(&source, &report.id, self.process_id(seen_by.pid), flow) else { return };
+    pub(super) fn task_reported(
+        &mut self,
+        Report { source, report, seen_by, flow }: Report,
+        judge: &mut impl Judge,
+    ) {
+        let Some((key, call)) = self.reported_task(&source, &report.id, self.process_id(seen_by.pid), flow)
+        else {
+            return;
+        };
         if self.tasks.get(key).is_none() {
             self.create_task(key, Some(&report.id), judge);
         }
         let is_first_report = call.is_some_and(|call| self.link(key, call));
-        let (Some(task), call) = (self.tasks.get(key), call.and_then(|call| self.calls.get(&call))) else { return };
+        let (Some(task), call) = (self.tasks.get(key), call.and_then(|call| self.calls.get(&call))) else {
+            return;
+        };
         judge.judge(self, Change::Reported(task, &report, call));
 
         let latest_turn = task.turns.last();
-        let resumes = latest_turn.is_some_and(|turn| turn.follows_pause && Some(turn.call) == call.map(|call| call.id));
+        let resumes =
+            latest_turn.is_some_and(|turn| turn.follows_pause && Some(turn.call) == call.map(|call| call.id));
         // A reply to an older request can cross a change, and a resumed stream opens with the task as it was.
         let is_outdated = call.is_some_and(|call| match report.state {
-            TaskState::Active => task.state == TaskState::Interrupted && call.began < task.since && task.told_by != Some(call.id),
+            TaskState::Active => {
+                task.state == TaskState::Interrupted
+                    && call.began < task.since
+                    && task.told_by != Some(call.id)
+            }
             TaskState::Interrupted if call.request.role == Role::Poll => call.began < task.since,
-            TaskState::Interrupted => resumes && is_first_report && report.is_snapshot && call.request.streams,
+            TaskState::Interrupted => {
+                resumes && is_first_report && report.is_snapshot && call.request.streams
+            }
             _ => false,
         });
         let (was, told_by) = (task.state, call.map(|call| call.id));
-        let state = if was.is_terminal() || is_outdated || report.state == TaskState::Unknown { was } else { report.state };
+        let state = if was.is_terminal() || is_outdated || report.state == TaskState::Unknown {
+            was
+        } else {
+            report.state
+        };
         let Some(task) = self.tasks.get_mut(key) else { return };
         if !task.statuses.contains(&report.status) {
             push_recent(&mut task.statuses, MAX_STATUSES, report.status);
@@ -96,9 +116,16 @@ impl World {
 
     /// A result that asks for input interrupts its call, which the client may then repeat.
     pub(super) fn pause(&mut self, call: CallId, state: Digest, judge: &mut impl Judge) {
-        let Some(key) = self.calls.get(&call).map(|call| self.tasks.round_trip_key(call, state)) else { return };
+        let Some(key) = self.calls.get(&call).map(|call| self.tasks.round_trip_key(call, state)) else {
+            return;
+        };
         self.release(call, judge);
-        let sent = self.last_sent.take().filter(|(ended, _)| *ended == call).map(|(_, sent)| sent).unwrap_or_default();
+        let sent = self
+            .last_sent
+            .take()
+            .filter(|(ended, _)| *ended == call)
+            .map(|(_, sent)| sent)
+            .unwrap_or_default();
         self.create_task(key, None, judge);
         self.link(key, call);
         if let Some(task) = self.tasks.get_mut(key) {
@@ -156,7 +183,8 @@ impl World {
             Source::Push => *self.tasks.parties.get(&(seen_by?, flow == Flow::Write, id.clone()))?,
         };
         // If the worker is observed, what its client reads is old news.
-        (flow == Flow::Write || self.tasks.get(key).is_none_or(|task| task.worker.is_none())).then_some((key, None))
+        (flow == Flow::Write || self.tasks.get(key).is_none_or(|task| task.worker.is_none()))
+            .then_some((key, None))
     }
 
     /// A task's first turn learns its id from a reply. Returns whether this is the call's first report.
@@ -170,7 +198,8 @@ impl World {
             && call.is_operation()
             && let Some(task) = self.tasks.get_mut(key)
         {
-            let turn = Turn { call: id, request: call.request.clone(), follows_pause: false, sent: SmallVec::new() };
+            let turn =
+                Turn { call: id, request: call.request.clone(), follows_pause: false, sent: SmallVec::new() };
             push_recent(&mut task.turns, MAX_TURNS, turn);
         }
         self.assign_worker(key, id);
@@ -189,12 +218,19 @@ impl World {
     fn stop_serving(&mut self, key: TaskKey, judge: &mut impl Judge) {
         self.tasks.active.remove(&key);
         for (worker, call) in self.turns_served(self.tasks.get(key)) {
-            self.update_work(worker, call, |work| (work.is_task_active, work.is_request_open) = (false, false), judge);
+            self.update_work(
+                worker,
+                call,
+                |work| (work.is_task_active, work.is_request_open) = (false, false),
+                judge,
+            );
         }
     }
 
     fn turns_served(&self, task: Option<&super::Task>) -> SmallVec<[(ProcessId, CallId); 2]> {
-        let turns = task.into_iter().flat_map(|task| task.turns.iter().filter_map(|turn| Some((task.worker?, turn.call))));
+        let turns = task
+            .into_iter()
+            .flat_map(|task| task.turns.iter().filter_map(|turn| Some((task.worker?, turn.call))));
         turns.collect()
     }
 }

@@ -33,7 +33,8 @@ impl Timeline {
     /// A call's opening, if it is still held.
     pub fn opening(&mut self, call: CallId, time: Time) -> Option<&mut Opening> {
         let first = self.steps.partition_point(|(other, _)| *other < time);
-        self.steps.range_mut(first..).take_while(|(other, _)| *other == time).find_map(|(_, step)| match step {
+        self.steps.range_mut(first..).take_while(|(other, _)| *other == time).find_map(|(_, step)| match step
+        {
             Step::Opened(opening) if opening.call == call => Some(&mut **opening),
             _ => None,
         })

@@ -81,7 +81,8 @@ impl World {
     /// What the sender last sent with a `tracestate` in this trace, on a session that this call's replaces.
     pub fn before_reconnect(&self, call: &Call, trace: TraceId) -> Option<&Stateful> {
         let before = self.trace_use(call.sender?, trace)?.stateful.as_deref()?;
-        let is_same_server = before.server == call.server || (before.transport, call.transport) == (Transport::Stdio, Transport::Stdio);
+        let is_same_server = before.server == call.server
+            || (before.transport, call.transport) == (Transport::Stdio, Transport::Stdio);
         let has_ended = before.session != call.session && self.sessions.get(&before.session)?.ended.is_some();
         (is_same_server && has_ended).then_some(before)
     }
@@ -117,7 +118,9 @@ impl World {
                 self.calls.entry(call).and_modify(|call| self.sessions.assign(call, key));
             }
             Step::Reported(report) => self.task_reported(*report, judge),
-            Step::Closed { call, outcome, at, reply } => self.close(call, outcome, at, reply.as_deref(), judge),
+            Step::Closed { call, outcome, at, reply } => {
+                self.close(call, outcome, at, reply.as_deref(), judge)
+            }
             Step::SessionEnded(key) => self.sessions.end(key, time),
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),
             Step::Process(pid, change) => self.change_process(pid, *change, judge),
@@ -143,13 +146,34 @@ impl World {
     }
 
     fn open(&mut self, opening: Opening, judge: &mut impl Judge) {
-        let Opening { call: id, request, protocol, direction, transport, mut session, server, address, began, sender, duplicates } = opening;
+        let Opening {
+            call: id,
+            request,
+            protocol,
+            direction,
+            transport,
+            mut session,
+            server,
+            address,
+            began,
+            sender,
+            duplicates,
+        } = opening;
         let process = sender.map(|(thread, _)| self.known_process(thread.pid).id);
         if let SessionKey::Sessionless { client, .. } = &mut session {
             *client = process.filter(|_| direction == Direction::ToServer);
         }
         let mut call = Call {
-            id, request, protocol, direction, transport, server, address, began, session, duplicates,
+            id,
+            request,
+            protocol,
+            direction,
+            transport,
+            server,
+            address,
+            began,
+            session,
+            duplicates,
             sender: process,
             receiver: None,
             written: sender,
@@ -160,7 +184,8 @@ impl World {
         if !call.is_plain()
             && self.sessions.enter(session, call.request.role)
             && let SessionKey::Sessionless { client: Some(client), .. } = session
-            && let Some(client) = self.processes.get_mut(&client.pid).filter(|it| it.sessionless.len() < MAX_SESSIONLESS)
+            && let Some(client) =
+                self.processes.get_mut(&client.pid).filter(|it| it.sessionless.len() < MAX_SESSIONLESS)
         {
             client.sessionless.push(session);
         }
@@ -179,7 +204,8 @@ impl World {
 
     fn note_sent(&mut self, call: &Call) {
         let context = call.request.carriers().next().filter(|_| call.carries_work());
-        let follows_reconnect = context.is_some_and(|(parent, _)| self.before_reconnect(call, parent.trace).is_some());
+        let follows_reconnect =
+            context.is_some_and(|(parent, _)| self.before_reconnect(call, parent.trace).is_some());
         let Some(process) = call.sender.and_then(|sender| self.processes.get_mut(&sender.pid)) else {
             return self.sessions.note_request(call, false, None);
         };
@@ -199,7 +225,9 @@ impl World {
             if context.is_some_and(|(primary, _)| primary == parent) {
                 used.note_state(call, carrier, follows_reconnect);
             }
-            if let Some(task) = used.task.filter(|_| call.is_operation()).and_then(|key| self.tasks.get_mut(key)) {
+            if let Some(task) =
+                used.task.filter(|_| call.is_operation()).and_then(|key| self.tasks.get_mut(key))
+            {
                 task.worked_during_pause |= task.state == TaskState::Interrupted;
             }
         }
@@ -228,7 +256,11 @@ impl World {
         (call.receiver, call.read_by) = (Some(receiver), Some(thread));
         let call = &self.calls[&id];
         judge.judge(self, Change::Received(call));
-        if let Some(process) = self.processes.get_mut(&thread.pid).filter(|_| is_served || call.is_plain() && request.id.is_some()) {
+        if let Some(process) = self
+            .processes
+            .get_mut(&thread.pid)
+            .filter(|_| is_served || call.is_plain() && request.id.is_some())
+        {
             process.serving.begin_request(call);
         }
         if let Some(key) = call.task {
@@ -242,19 +274,36 @@ impl World {
         }
     }
 
-    pub(super) fn update_work(&mut self, id: ProcessId, call: CallId, change: impl FnOnce(&mut Work), judge: &mut impl Judge) {
-        let Some(work) = self.processes.get_mut(&id.pid).and_then(|it| it.serving.update(call, change)) else { return };
+    pub(super) fn update_work(
+        &mut self,
+        id: ProcessId,
+        call: CallId,
+        change: impl FnOnce(&mut Work),
+        judge: &mut impl Judge,
+    ) {
+        let Some(work) = self.processes.get_mut(&id.pid).and_then(|it| it.serving.update(call, change))
+        else {
+            return;
+        };
         if let Some(process) = self.process(id) {
             judge.judge(self, Change::Served(process, &work));
         }
-        let turns = work.task.and_then(|key| self.tasks.get_mut(key)).into_iter().flat_map(|task| &mut task.turns);
+        let turns =
+            work.task.and_then(|key| self.tasks.get_mut(key)).into_iter().flat_map(|task| &mut task.turns);
         match turns.rev().find(|turn| turn.call == call) {
             Some(turn) => turn.sent = work.sent,
             None => self.last_sent = Some((call, work.sent)),
         }
     }
 
-    fn close(&mut self, id: CallId, outcome: Outcome, at: Time, reply: Option<&Reply>, judge: &mut impl Judge) {
+    fn close(
+        &mut self,
+        id: CallId,
+        outcome: Outcome,
+        at: Time,
+        reply: Option<&Reply>,
+        judge: &mut impl Judge,
+    ) {
         if let Some((call, reply)) = self.calls.get(&id).zip(reply) {
             if let Some(session) = self.sessions.get_mut(&call.session) {
                 session.is_memory_server |= reply.is_from_memory_server;
@@ -267,8 +316,10 @@ impl World {
             self.pause(id, state, judge);
         }
         let Some(call) = self.calls.remove(&id) else { return };
-        let [sender, receiver] = [call.sender, call.receiver].map(|process| process.map(|process| process.pid));
-        let (client_pid, server_pid) = if call.direction == Direction::ToServer { (sender, receiver) } else { (receiver, sender) };
+        let [sender, receiver] =
+            [call.sender, call.receiver].map(|process| process.map(|process| process.pid));
+        let (client_pid, server_pid) =
+            if call.direction == Direction::ToServer { (sender, receiver) } else { (receiver, sender) };
         judge.call_ended(record::Call {
             key: id,
             session: self.session(&call).filter(|session| session.is_real).map(|session| session.id),

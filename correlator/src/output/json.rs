@@ -11,7 +11,8 @@ use crate::{
     event::Pid,
     observation::{Protocol, RpcId},
     record::{
-        Call, CallId, Direction, Evidence, Finding, Gap, Level, Outcome, Record, SessionId, Summary, Transport,
+        Call, CallId, Direction, Evidence, Finding, Gap, Level, Outcome, Record, SessionId, Summary,
+        Transport,
     },
     rules::Rule,
     time::Time,

@@ -38,7 +38,8 @@ pub struct Otlp {
 
 impl Otlp {
     pub fn start(config: Config, spans: Spans, host: &str) -> Result<Self> {
-        let resource = Attributes::default().text("host.name", host).text("service.version", env!("CARGO_PKG_VERSION"));
+        let resource =
+            Attributes::default().text("host.name", host).text("service.version", env!("CARGO_PKG_VERSION"));
         let exporter = Exporter::start(config, resource.0, terminal::warn_directly)?;
         Ok(Self { exporter, spans, trace_seed: ahash::RandomState::new() })
     }
@@ -119,14 +120,18 @@ fn span(call: &Call) -> Option<Span> {
         trace_id: parent.map_or_else(|| fastrand::u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
         span_id: fastrand::u64(1..).to_be_bytes().into(),
         parent_span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
-        name: request.tool.as_ref().map_or(request.method.to_string(), |tool| format!("{} {tool}", request.method)),
+        name: request
+            .tool
+            .as_ref()
+            .map_or(request.method.to_string(), |tool| format!("{} {tool}", request.method)),
         // Client and server spans feed service graphs and request rates, which must not count a call twice.
         kind: SpanKind::Internal.into(),
         start_time_unix_nano: call.start.0,
         end_time_unix_nano: (call.start + call.duration).0,
         attributes: attributes.0,
         links: intended.into_iter().collect(),
-        status: (call.outcome == Outcome::Error).then(|| Status { code: StatusCode::Error.into(), ..Default::default() }),
+        status: (call.outcome == Outcome::Error)
+            .then(|| Status { code: StatusCode::Error.into(), ..Default::default() }),
         flags: 1,
         ..Default::default()
     })
@@ -185,7 +190,11 @@ impl Attributes {
 
     fn with(mut self, key: &str, value: Option<Value>) -> Self {
         let value = value.map(|value| AnyValue { value: Some(value) });
-        self.0.extend(value.map(|value| KeyValue { key: key.into(), value: Some(value), ..Default::default() }));
+        self.0.extend(value.map(|value| KeyValue {
+            key: key.into(),
+            value: Some(value),
+            ..Default::default()
+        }));
         self
     }
 }

@@ -58,7 +58,9 @@ impl Spool {
         let (report, errors) = mpsc::channel();
         let progress = Arc::<Progress>::default();
         let shared = Arc::clone(&progress);
-        thread::Builder::new().name(name.into()).spawn(move || write_batches(sink, queue, &shared, report))?;
+        thread::Builder::new()
+            .name(name.into())
+            .spawn(move || write_batches(sink, queue, &shared, report))?;
         Ok(Self { batch: Batch::default(), batches, errors, progress, offered_records: 0, error: None })
     }
 
@@ -100,12 +102,14 @@ impl Spool {
             let before = self.progress.queued_bytes.load(Relaxed);
             match self.errors.recv_timeout(PATIENCE) {
                 Ok(error) => self.error = Some(error),
-                Err(mpsc::RecvTimeoutError::Timeout) if self.progress.queued_bytes.load(Relaxed) < before => {}
+                Err(mpsc::RecvTimeoutError::Timeout) if self.progress.queued_bytes.load(Relaxed) < before => {
+                }
                 Err(_) => break,
             }
         }
         let records = self.offered_records - self.progress.written_records.load(Relaxed);
-        let cause = self.error.map_or("they came faster than they were taken".into(), |error| error.to_string());
+        let cause =
+            self.error.map_or("they came faster than they were taken".into(), |error| error.to_string());
         (records > 0).then_some(Loss { records, cause })
     }
 }
@@ -121,7 +125,8 @@ fn write_batches(
     for Batch { bytes, records } in queue {
         // A line that a failed write cut short must not swallow the next one.
         let separator: &[u8] = if is_torn { b"\n" } else { b"" };
-        let result = sink.write_all(separator).and_then(|()| sink.write_all(&bytes)).and_then(|()| sink.flush());
+        let result =
+            sink.write_all(separator).and_then(|()| sink.write_all(&bytes)).and_then(|()| sink.flush());
         is_torn = result.is_err();
         match result {
             Ok(()) => drop(progress.written_records.fetch_add(records, Relaxed)),

@@ -54,15 +54,22 @@ struct Kept<'a> {
 
 impl Bleed {
     pub fn new() -> Self {
-        Self { witnesses: Table::new("witnesses", MAX_EVIDENCE), watched: Table::new("watched requests", MAX_EVIDENCE) }
+        Self {
+            witnesses: Table::new("witnesses", MAX_EVIDENCE),
+            watched: Table::new("watched requests", MAX_EVIDENCE),
+        }
     }
 
     pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
         let (sender, session) = (case.world.sender(call), case.world.session(call)?);
         call.request.carriers().find_map(|(parent, context)| {
-            let environment = sender.and_then(Process::environment).filter(|given| given.trace() == Some(parent.trace));
-            let openers = session.openers.iter().filter(|opener| !opener.is_stand_in || opener.sender == call.sender);
-            let opener = openers.filter(|opener| opener.carrier_in(parent.trace).is_some()).max_by_key(|it| (!it.is_stand_in, it.has(parent)));
+            let environment =
+                sender.and_then(Process::environment).filter(|given| given.trace() == Some(parent.trace));
+            let openers =
+                session.openers.iter().filter(|opener| !opener.is_stand_in || opener.sender == call.sender);
+            let opener = openers
+                .filter(|opener| opener.carrier_in(parent.trace).is_some())
+                .max_by_key(|it| (!it.is_stand_in, it.has(parent)));
             let is_passed_on = !case.strict && sender.is_some_and(|sender| sender.serving.passes_on(parent));
             if (environment.is_none() && opener.is_none()) || is_passed_on {
                 return None;
@@ -89,11 +96,18 @@ impl Bleed {
 
         let work = sender.and_then(|sender| sender.serving.only());
         let was_idle = match process {
-            Some(process) => case.world.trace_use(process.id, parent.trace).is_some_and(|used| used.sent_while_idle),
+            Some(process) => {
+                case.world.trace_use(process.id, parent.trace).is_some_and(|used| used.sent_while_idle)
+            }
             None => session.was_used_while_idle,
         };
-        if let Some(work) = work.filter(|_| is_stale && !was_idle && sender.is_some_and(Process::was_seen_from_start)) {
-            let (watches, watch) = (self.watched.touch_or_default(work.call), Watch { fault: (rule, subject), server: call.server });
+        if let Some(work) =
+            work.filter(|_| is_stale && !was_idle && sender.is_some_and(Process::was_seen_from_start))
+        {
+            let (watches, watch) = (
+                self.watched.touch_or_default(work.call),
+                Watch { fault: (rule, subject), server: call.server },
+            );
             if !watches.contains(&watch) && watches.len() < MAX_WATCHED {
                 watches.push(watch);
             }
@@ -138,14 +152,25 @@ impl Bleed {
 
     pub fn served(&mut self, case: &mut Case, process: &Process, work: &Work) {
         let Some(watches) = self.watched.remove(&work.call) else { return };
-        let Some(parent) = work.parent().filter(|_| work.was_alone && !process.had_recent_gap(case.world.now)) else { return };
-        for Watch { fault: (rule, subject), .. } in watches.into_iter().filter(|watch| !work.has_reached(watch.server)) {
+        let Some(parent) =
+            work.parent().filter(|_| work.was_alone && !process.had_recent_gap(case.world.now))
+        else {
+            return;
+        };
+        for Watch { fault: (rule, subject), .. } in
+            watches.into_iter().filter(|watch| !work.has_reached(watch.server))
+        {
             let witnesses = self.witnesses.touch_or_default(subject);
             let previous = witnesses.last_request.replace((work.ordinal, parent.trace));
-            if let Some((_, first)) = previous.filter(|&(ordinal, trace)| ordinal + 1 == work.ordinal && trace != parent.trace) {
+            if let Some((_, first)) =
+                previous.filter(|&(ordinal, trace)| ordinal + 1 == work.ordinal && trace != parent.trace)
+            {
                 witnesses.by_requests = true;
                 case.confirm(rule, subject, "witness", || {
-                    format!("stale in two requests in a row, and silent when idle: traces {first} and {}", parent.trace)
+                    format!(
+                        "stale in two requests in a row, and silent when idle: traces {first} and {}",
+                        parent.trace
+                    )
                 });
             }
         }
@@ -153,7 +178,10 @@ impl Bleed {
 
     /// An operation while idle shows a background job, which takes the second witness away.
     pub fn note_idleness(&mut self, case: &mut Case, call: &Call) -> Option<()> {
-        let sender = case.world.sender(call).filter(|sender| !self.witnesses.is_empty() && !sender.serving.is_busy())?;
+        let sender = case
+            .world
+            .sender(call)
+            .filter(|sender| !self.witnesses.is_empty() && !sender.serving.is_busy())?;
         if sender.had_recent_gap(case.world.now) || case.strict {
             return None;
         }
@@ -164,7 +192,9 @@ impl Bleed {
         for (rule, subject) in of_process.into_iter().chain([of_session]) {
             let witnesses = self.witnesses.get_mut(&subject).filter(|witnesses| !witnesses.by_carrier);
             if witnesses.is_some_and(|witnesses| std::mem::take(&mut witnesses.by_requests)) {
-                case.lower(rule, subject, || format!("this is a background job: {} was sent while idle", shown(call)));
+                case.lower(rule, subject, || {
+                    format!("this is a background job: {} was sent while idle", shown(call))
+                });
             }
         }
         Some(())
@@ -176,7 +206,8 @@ impl Kept<'_> {
     fn repeats(&self, strict: bool) -> (bool, bool) {
         if self.environment.is_some_and(|given| given.parent == Some(self.parent)) {
             // A batch job has no other context to use.
-            let has_another = self.sender.is_some_and(|it| it.serving.within(self.parent.trace).any(|work| !work.is_minor));
+            let has_another =
+                self.sender.is_some_and(|it| it.serving.within(self.parent.trace).any(|work| !work.is_minor));
             return (has_another || strict, false);
         }
         let is_for_same_work = |opener: &Opener| {
@@ -200,17 +231,29 @@ impl Kept<'_> {
         let account = match self.opener.filter(|_| !is_of_process) {
             Some(opener) => {
                 let (label, message) = match (opener.is_stand_in, self.session.is_real) {
-                    (true, _) => ("first", "calls stay in the trace of the first call to their server".into()),
-                    (false, true) => ("opener", format!("calls stay in the trace that opened {}", self.session.id)),
-                    (false, false) => ("opener", "calls stay in the trace in which their server was discovered".into()),
+                    (true, _) => {
+                        ("first", "calls stay in the trace of the first call to their server".into())
+                    }
+                    (false, true) => {
+                        ("opener", format!("calls stay in the trace that opened {}", self.session.id))
+                    }
+                    (false, false) => {
+                        ("opener", "calls stay in the trace in which their server was discovered".into())
+                    }
                 };
                 let context = opener.carrier_in(self.parent.trace).map(|context| &**context);
                 Account::new(message).carried(label, named(opener.call, &opener.request), context)
             }
-            None => Account::new("calls stay in the trace that their process was started in")
-                .carried("started", "TRACEPARENT", self.environment.map(|given| &**given)),
+            None => Account::new("calls stay in the trace that their process was started in").carried(
+                "started",
+                "TRACEPARENT",
+                self.environment.map(|given| &**given),
+            ),
         };
-        let work = self.sender.filter(|_| is_stale).and_then(|it| it.serving.all().rev().find(|work| !work.is_minor));
+        let work = self
+            .sender
+            .filter(|_| is_stale)
+            .and_then(|it| it.serving.all().rev().find(|work| !work.is_minor));
         account.serving(work).carried("seen", shown(self.call), Some(self.context))
     }
 }

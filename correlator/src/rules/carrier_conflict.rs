@@ -20,9 +20,12 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
         return None;
     }
     let session = case.world.session(call)?.id;
-    case.charge(Charge::new(Rule::CarrierConflict, Level::Notice, Subject::Session(session)).call(call), || {
-        Account::new("the header and `_meta` of a call name different traces")
-            .carried("_meta", shown(call), Some(meta))
-            .with("header", &header.traceparent)
-    })
+    case.charge(
+        Charge::new(Rule::CarrierConflict, Level::Notice, Subject::Session(session)).call(call),
+        || {
+            Account::new("the header and `_meta` of a call name different traces")
+                .carried("_meta", shown(call), Some(meta))
+                .with("header", &header.traceparent)
+        },
+    )
 }

@@ -23,7 +23,8 @@ pub const TEXT: Text = Text {
 pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let sender = case.world.sender(call).filter(|sender| call.is_operation() && sender.serving.is_busy())?;
     let is_bare = call.request.context().is_none();
-    let relayed = if is_bare && !sender.had_recent_gap(case.world.now) { relayed(sender, call) } else { None };
+    let relayed =
+        if is_bare && !sender.had_recent_gap(case.world.now) { relayed(sender, call) } else { None };
     let is_unexplained = || {
         let is_unknown = |trace| {
             let used = case.world.trace_use(sender.id, trace);

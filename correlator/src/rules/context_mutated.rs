@@ -19,7 +19,8 @@ pub const TEXT: Text = Text {
 
 pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let (sent, under_same_parent) = (call.request.carriers().next()?.1, case.suspected_unless_strict());
-    let (level, what, inbound) = hop::mildest(case, call, |inbound, sent| mutation(inbound, sent, under_same_parent))?;
+    let (level, what, inbound) =
+        hop::mildest(case, call, |inbound, sent| mutation(inbound, sent, under_same_parent))?;
     let charge = Charge::new(Rule::ContextMutated, level, Subject::sender_of(call));
     case.charge(charge.call(call), || {
         Account::new(format_args!("a hop {what}"))
@@ -40,12 +41,19 @@ fn mutation(inbound: &Context, sent: &Context, under_same_parent: Level) -> Opti
     let (before, after): (Vec<_>, Vec<_>) = (inbound.members().collect(), sent.members().collect());
     let is_in_order = |members: &[(&str, &str)]| {
         let mut rest = before.iter();
-        members.iter().filter(|member| before.contains(member)).all(|member| rest.any(|original| original == member))
+        members
+            .iter()
+            .filter(|member| before.contains(member))
+            .all(|member| rest.any(|original| original == member))
     };
     // A member that is updated moves to the front, so a shorter value behind an untouched one is a cut.
     let is_cut = after.split_last().is_some_and(|(&(key, value), ahead)| {
-        let is_prefix = |&(own, whole): &(&str, &str)| own == key && whole.len() > value.len() && whole.starts_with(value);
-        !before.contains(&(key, value)) && before.iter().any(is_prefix) && ahead.iter().any(|member| before.contains(member))
+        let is_prefix = |&(own, whole): &(&str, &str)| {
+            own == key && whole.len() > value.len() && whole.starts_with(value)
+        };
+        !before.contains(&(key, value))
+            && before.iter().any(is_prefix)
+            && ahead.iter().any(|member| before.contains(member))
     });
     if is_cut {
         Some((Level::Confirmed, "cuts a tracestate member short"))
@@ -54,6 +62,9 @@ fn mutation(inbound: &Context, sent: &Context, under_same_parent: Level) -> Opti
     } else {
         let moved = after.iter().position(|member| before.contains(member))?;
         let could_be_update = !is_same_parent && is_in_order(&after[moved + 1..]);
-        Some((if could_be_update { Level::Suspected } else { Level::Confirmed }, "reorders tracestate members"))
+        Some((
+            if could_be_update { Level::Suspected } else { Level::Confirmed },
+            "reorders tracestate members",
+        ))
     }
 }

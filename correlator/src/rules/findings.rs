@@ -47,7 +47,16 @@ pub struct Charge<'a> {
 
 impl<'a> Charge<'a> {
     pub fn new(rule: Rule, level: Level, subject: Subject) -> Self {
-        Self { rule, level, subject, call: None, process: None, context: None, intended: None, lifecycle: None }
+        Self {
+            rule,
+            level,
+            subject,
+            call: None,
+            process: None,
+            context: None,
+            intended: None,
+            lifecycle: None,
+        }
     }
 
     /// Counts the call, and makes it suspect.
@@ -103,7 +112,15 @@ impl Case<'_> {
                 None => (format!("{}-{serial}", rule.name()), 0, Vec::new()),
             };
             let finding = Finding {
-                key, rule, level, count, calls, message, evidence, intended, revision,
+                key,
+                rule,
+                level,
+                count,
+                calls,
+                message,
+                evidence,
+                intended,
+                revision,
                 time: self.world.now,
                 context: context.cloned(),
                 pid: process.map(|process| process.id.pid),
@@ -120,7 +137,8 @@ impl Case<'_> {
                 let is_quarantined = matches!(rule, Rule::GhostCall | Rule::WriteAfterCancel);
                 let suspicion = suspects.entry(call.id).or_insert_with(|| {
                     let (level, context, lifecycle) = (finding.level, context.cloned(), lifecycle());
-                    Suspicion { rules: Vec::new(), level, context, intended, lifecycle, is_quarantined }.into()
+                    Suspicion { rules: Vec::new(), level, context, intended, lifecycle, is_quarantined }
+                        .into()
                 });
                 suspicion.rules.push(rule);
                 suspicion.is_quarantined |= is_quarantined;
@@ -133,7 +151,13 @@ impl Case<'_> {
     }
 
     /// Raises a finding on evidence that comes after its calls. What it said of them stands.
-    pub fn confirm(&mut self, rule: Rule, subject: Subject, label: &'static str, witness: impl FnOnce() -> String) {
+    pub fn confirm(
+        &mut self,
+        rule: Rule,
+        subject: Subject,
+        label: &'static str,
+        witness: impl FnOnce() -> String,
+    ) {
         self.findings.revise((rule, subject), Level::Confirmed, |finding| {
             finding.evidence.retain(|evidence| ![super::wording::DOUBT, label].contains(&evidence.label));
             finding.evidence.push(crate::record::Evidence { label, text: witness() });
@@ -153,7 +177,12 @@ impl Case<'_> {
 
 impl Findings {
     pub fn new() -> Self {
-        Self { records: Vec::new(), open: Table::new("findings", MAX_FINDINGS), suspects: Default::default(), serial: 0 }
+        Self {
+            records: Vec::new(),
+            open: Table::new("findings", MAX_FINDINGS),
+            suspects: Default::default(),
+            serial: 0,
+        }
     }
 
     /// Counts earlier calls that proved to be affected too; `named` are the first few.
@@ -174,7 +203,8 @@ impl Findings {
     }
 
     pub fn finish(&mut self) {
-        let mut findings: Vec<_> = std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, it)| it).collect();
+        let mut findings: Vec<_> =
+            std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, it)| it).collect();
         findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.time));
         self.records.extend(findings.into_iter().map(last_word));
     }

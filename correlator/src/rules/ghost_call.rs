@@ -24,7 +24,8 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
 fn under_ended_opener(case: &mut Case, call: &Call) -> Option<Claimed> {
     let world = case.world;
     let mut carriers = call.request.carriers().filter(|_| !call.request.has_resume_nonce);
-    let (parent, context, departed) = carriers.find_map(|(parent, context)| Some((parent, context, world.departed(parent)?)))?;
+    let (parent, context, departed) =
+        carriers.find_map(|(parent, context)| Some((parent, context, world.departed(parent)?)))?;
     let (sender, session, opener) = (world.sender(call), world.session(call)?, &departed.opener);
     let has_revived = session.id == departed.session && session.ended.is_none();
     let is_given = sender.is_some_and(|sender| {
@@ -37,17 +38,27 @@ fn under_ended_opener(case: &mut Case, call: &Call) -> Option<Claimed> {
     }
     let spans_each_request = sender.is_some_and(|sender| {
         let used = world.trace_use(sender.id, parent.trace).filter(|_| opener.sender == Some(sender.id));
-        used.is_some_and(|used| used.sent >= 2 && !used.has_shared_parent) && !sender.had_recent_gap(world.now)
+        used.is_some_and(|used| used.sent >= 2 && !used.has_shared_parent)
+            && !sender.had_recent_gap(world.now)
     });
     let level = if spans_each_request { Level::Confirmed } else { case.suspected_unless_strict() };
     let charge = Charge::new(Rule::GhostCall, level, Subject::Session(departed.session));
     case.charge(charge.context(context).call(call).lifecycle(&departed.session), || {
-        Account::new(format_args!("a call carries the context that opened {}, which has ended", departed.session))
-            .carried("opener", named(opener.call, &opener.request), Some(context))
-            .with("ended", format_args!("{:.1?} before this call began", call.began.since(departed.ended)))
-            .carried("seen", shown(call), Some(context))
-            .with_some("witness", spans_each_request.then_some("every earlier request in this trace had its own parent id"))
-            .doubt(level == Level::Suspected, "one span encloses both sessions; a span for each call would settle it")
+        Account::new(format_args!(
+            "a call carries the context that opened {}, which has ended",
+            departed.session
+        ))
+        .carried("opener", named(opener.call, &opener.request), Some(context))
+        .with("ended", format_args!("{:.1?} before this call began", call.began.since(departed.ended)))
+        .carried("seen", shown(call), Some(context))
+        .with_some(
+            "witness",
+            spans_each_request.then_some("every earlier request in this trace had its own parent id"),
+        )
+        .doubt(
+            level == Level::Suspected,
+            "one span encloses both sessions; a span for each call would settle it",
+        )
     })
 }
 
@@ -59,7 +70,10 @@ fn after_refusal(case: &mut Case, call: &Call) -> Option<Claimed> {
     let charge = Charge::new(Rule::GhostCall, case.suspected_unless_strict(), Subject::Session(session.id));
     case.charge(charge.call(call).lifecycle(&session.id), || {
         Account::new(format_args!("calls go on under {}, which the server has refused", session.id))
-            .with("refused", format_args!("with 404, {:.1?} before this call began", call.began.since(refused)))
+            .with(
+                "refused",
+                format_args!("with 404, {:.1?} before this call began", call.began.since(refused)),
+            )
             .seen(call)
             .doubt(true, "the call was already queued when the refusal came")
     })

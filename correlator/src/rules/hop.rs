@@ -15,10 +15,15 @@ pub fn mildest<'a, T>(
     verdict: impl Fn(&Context, &Context) -> Option<(Level, T)>,
 ) -> Option<(Level, T, &'a Context)> {
     let (sender, (parent, sent)) = (case.world.sender(call)?, call.request.carriers().next()?);
-    let verdicts = sender.serving.inbound(parent.trace).map(|inbound| verdict(inbound, sent).map(|(level, why)| (level, why, &**inbound)));
-    let mildest = verdicts.reduce(|mildest, next| mildest.zip(next).map(|(a, b)| if b.0 < a.0 { b } else { a }))??;
+    let verdicts = sender
+        .serving
+        .inbound(parent.trace)
+        .map(|inbound| verdict(inbound, sent).map(|(level, why)| (level, why, &**inbound)));
+    let mildest =
+        verdicts.reduce(|mildest, next| mildest.zip(next).map(|(a, b)| if b.0 < a.0 { b } else { a }))??;
     // Where the trace is its own, a request in it is a callback, and no cause of what it sends.
     let is_origin = case.world.trace_use(sender.id, parent.trace).is_some_and(|used| used.is_origin);
-    let saw_all = sender.serving.within(parent.trace).nth(MAX_CONSULTED).is_none() && !sender.had_recent_gap(case.world.now);
+    let saw_all = sender.serving.within(parent.trace).nth(MAX_CONSULTED).is_none()
+        && !sender.had_recent_gap(case.world.now);
     (saw_all && !is_origin).then_some(mildest)
 }

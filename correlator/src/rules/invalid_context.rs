@@ -16,13 +16,17 @@ pub const TEXT: Text = Text {
 
 pub fn sent(case: &mut Case, call: &Call) {
     let carriers = [("`_meta`", &call.request.meta), ("the header", &call.request.header)];
-    let flawed = carriers.into_iter().find_map(|(place, context)| Some((place, context.as_ref()?, context.as_ref()?.flaw?)));
+    let flawed = carriers
+        .into_iter()
+        .find_map(|(place, context)| Some((place, context.as_ref()?, context.as_ref()?.flaw?)));
     let Some((place, context, flaw)) = flawed.filter(|_| !call.is_plain()) else { return };
     let charge = Charge::new(Rule::InvalidContext, Level::Confirmed, Subject::sender_of(call));
     case.charge(charge.context(context).call(call), || {
         let (field, value, cause) = match flaw {
             Flaw::Traceparent(cause) => ("traceparent", &*context.traceparent, cause),
-            Flaw::Tracestate(cause) => ("tracestate", context.tracestate.as_deref().unwrap_or_default(), cause),
+            Flaw::Tracestate(cause) => {
+                ("tracestate", context.tracestate.as_deref().unwrap_or_default(), cause)
+            }
         };
         Account::new(format_args!("the {field} in {place} is malformed: {cause}"))
             .with("seen", format_args!("\"{value}\"  {}", shown(call)))

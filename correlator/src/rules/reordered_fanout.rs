@@ -36,7 +36,8 @@ impl Arrivals {
             return None;
         }
         let overtaker = latest.1;
-        let charge = Charge::new(Rule::ReorderedFanout, Level::Notice, Subject::Pair(call.sender, call.server));
+        let charge =
+            Charge::new(Rule::ReorderedFanout, Level::Notice, Subject::Pair(call.sender, call.server));
         case.charge(charge.call(call), || {
             Account::new("sibling calls arrive in another order than they were sent")
                 .with("sent first", shown(call))

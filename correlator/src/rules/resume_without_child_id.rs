@@ -17,9 +17,11 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let task = case.world.task(call.task?).filter(|task| task.state == TaskState::Interrupted)?;
     let (parent, context) = call.request.carriers().next().filter(|_| !call.request.has_resume_nonce)?;
     let message_id = call.request.message_id.as_ref();
-    let is_retry = message_id.is_some() && task.turns.iter().any(|turn| turn.request.message_id.as_ref() == message_id);
+    let is_retry =
+        message_id.is_some() && task.turns.iter().any(|turn| turn.request.message_id.as_ref() == message_id);
     // An MCP client repeats a call inside the span of the first attempt, as one call.
-    let is_excused = task.id.is_none() || case.world.sender(call).is_some_and(|sender| sender.serving.passes_on(parent));
+    let is_excused =
+        task.id.is_none() || case.world.sender(call).is_some_and(|sender| sender.serving.passes_on(parent));
     if is_retry || (is_excused && !case.strict) {
         return None;
     }

@@ -53,13 +53,15 @@ pub struct Taints {
 
 impl Taints {
     pub fn new() -> Self {
-        let (facts, names) = (Table::new("tainted contents", MAX_EVIDENCE), Table::new("tainted names", MAX_EVIDENCE));
+        let (facts, names) =
+            (Table::new("tainted contents", MAX_EVIDENCE), Table::new("tainted names", MAX_EVIDENCE));
         Self { writes: Default::default(), facts, names }
     }
 
     pub fn note_write(&mut self, call: &Call, writer: &Process, task: &Task, level: Level) {
         let write = format!("{} by {writer}", shown(call));
-        self.writes.insert(call.id, Taint { level, task: task.key, task_name: task.to_string(), write }.into());
+        self.writes
+            .insert(call.id, Taint { level, task: task.key, task_name: task.to_string(), write }.into());
     }
 
     pub fn forget_write(&mut self, call: CallId) {
@@ -69,14 +71,20 @@ impl Taints {
     }
 
     pub fn answered(&mut self, case: &mut Case, call: &Call, reply: &Reply) -> Option<Claimed> {
-        let access = call.request.memory.as_deref().filter(|_| reply.outcome == Outcome::Ok && reply.pauses.is_none())?;
+        let access = call
+            .request
+            .memory
+            .as_deref()
+            .filter(|_| reply.outcome == Outcome::Ok && reply.pauses.is_none())?;
         if let Some(taint) = self.writes.remove(&call.id) {
             self.store(stored(access, reply), &taint, case.world.now);
             return None;
         }
         // A gateway's call is judged where it entered the gateway.
         let mut served = case.world.sender(call).into_iter().flat_map(|sender| sender.serving.all().rev());
-        if self.facts.is_empty() && self.names.is_empty() || served.by_ref().take(MAX_CONSULTED).any(|work| call.request.relays(&work.request)) {
+        if self.facts.is_empty() && self.names.is_empty()
+            || served.by_ref().take(MAX_CONSULTED).any(|work| call.request.relays(&work.request))
+        {
             return None;
         }
         match access.kind {
@@ -133,7 +141,10 @@ impl Taints {
         let names = if is_bare { &asked.names[..asked.names.len().min(MAX_ASKED)] } else { &returned.names };
         let by_content = returned.facts.iter().find_map(|&fact| {
             let guessed = names.iter().take_while(|_| is_bare).map(|&name| Some(name));
-            [fact.name, None].into_iter().chain(guessed).find_map(|name| self.facts.get(&Fact { name, ..fact }))
+            [fact.name, None]
+                .into_iter()
+                .chain(guessed)
+                .find_map(|name| self.facts.get(&Fact { name, ..fact }))
         });
         let by_name = || {
             let mut known = names.iter().filter_map(|name| self.names.get(name));
@@ -147,8 +158,18 @@ impl Taints {
             let verb = if by_content.is_some() { "returns" } else { "names" };
             Account::new(format_args!("a read {verb} what {} stored after it was cancelled", taint.task_name))
                 .with("written", &taint.write)
-                .with("read", format_args!("{} by {}", shown(call), reader.map_or("an unobserved client".into(), Process::to_string)))
-                .doubt(by_content.is_none(), "the reply holds only older content of that entry, or is from another store")
+                .with(
+                    "read",
+                    format_args!(
+                        "{} by {}",
+                        shown(call),
+                        reader.map_or("an unobserved client".into(), Process::to_string)
+                    ),
+                )
+                .doubt(
+                    by_content.is_none(),
+                    "the reply holds only older content of that entry, or is from another store",
+                )
                 .doubt(taint.level != Level::Confirmed, "the write was not the cancelled task's")
         })
     }

@@ -40,7 +40,8 @@ impl Turns {
             let (turn, earlier) = task.turns.split_last().filter(|(turn, _)| turn.follows_pause)?;
             let work = worker.serving.get(turn.call)?;
             let is_stale = worker.is_stale(parent.trace, world.now);
-            let mut earlier = earlier.iter().rev().filter(|it| it.request.traces().any(|trace| trace == parent.trace));
+            let mut earlier =
+                earlier.iter().rev().filter(|it| it.request.traces().any(|trace| trace == parent.trace));
             let source = if is_stale {
                 earlier.next()?
             } else {
@@ -53,12 +54,17 @@ impl Turns {
             if is_stale {
                 self.0.insert(turn.call, parent.trace);
             }
-            let is_repeat = source.sent.contains(&parent.span) || source.request.carriers().any(|(own, _)| own == parent);
+            let is_repeat =
+                source.sent.contains(&parent.span) || source.request.carriers().any(|(own, _)| own == parent);
             let level = if is_repeat { case.suspected_unless_strict() } else { Level::Suspected };
             let charge = Charge::new(Rule::TaskScopedContext, level, Subject::Task(task.key));
             case.charge(charge.context(context).call(call).intended(work.parent()).lifecycle(task), || {
                 Account::new(format_args!("a later turn of {task} runs in the context of an earlier one"))
-                    .carried("earlier", named(source.call, &source.request), source.request.context().map(|it| &**it))
+                    .carried(
+                        "earlier",
+                        named(source.call, &source.request),
+                        source.request.context().map(|it| &**it),
+                    )
                     .serving(Some(work))
                     .carried("seen", shown(call), Some(context))
                     .doubt(level == Level::Suspected, "this is the earlier turn's work, still running")
@@ -69,7 +75,8 @@ impl Turns {
     pub fn served(&mut self, case: &mut Case, worker: &Process, work: &Work) -> Option<()> {
         let trace = self.0.remove(&work.call)?;
         let (task, used) = (case.world.task(work.task?)?, case.world.trace_use(worker.id, trace)?);
-        let turns_in_trace = task.turns.iter().filter(|turn| turn.request.traces().any(|own| own == trace)).count();
+        let turns_in_trace =
+            task.turns.iter().filter(|turn| turn.request.traces().any(|own| own == trace)).count();
         let is_certain = work.parent().is_some()
             && work.sent.is_empty()
             && !task.worked_during_pause

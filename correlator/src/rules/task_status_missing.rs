@@ -22,7 +22,11 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let message = match (call.request.task_status, ended) {
         (None, _) => "a memory write carries no task_status".into(),
         (Some(status), Some(task)) if status != task.state => {
-            format!("a memory write says that its task is {}, but {task} is {}", status.name(), task.state.name())
+            format!(
+                "a memory write says that its task is {}, but {task} is {}",
+                status.name(),
+                task.state.name()
+            )
         }
         _ => return None,
     };

@@ -31,10 +31,15 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     })
 }
 
-fn across_reconnect<'a>(case: &Case<'a>, call: &Call, sent: &Context) -> Option<(Level, &'static str, &'a Context)> {
+fn across_reconnect<'a>(
+    case: &Case<'a>,
+    call: &Call,
+    sent: &Context,
+) -> Option<(Level, &'static str, &'a Context)> {
     let before = &*case.world.before_reconnect(call, sent.trace()?)?.context;
     let used = case.world.trace_use(call.sender?, sent.trace()?)?;
-    if used.is_mixed || used.received_without_state || case.world.sender(call)?.had_recent_gap(case.world.now) {
+    if used.is_mixed || used.received_without_state || case.world.sender(call)?.had_recent_gap(case.world.now)
+    {
         return None;
     }
     let is_house_rule = case.strict && !before.has_same_state(sent);

@@ -35,10 +35,14 @@ impl Respawns {
     }
 
     pub fn started(&mut self, case: &mut Case, successor: &Process) -> Option<Claimed> {
-        let given = successor.environment().filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
-        let (predecessor, before) = latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
+        let given = successor
+            .environment()
+            .filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
+        let (predecessor, before) =
+            latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
         let level = loss(before, given, case.strict)?;
-        let charge = Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
+        let charge =
+            Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
         case.charge(charge.process(Some(successor)).context(given), || {
             account(successor, predecessor, before, given, "in its environment", level)
         })
@@ -58,12 +62,15 @@ impl Respawns {
         let level = loss(before, context, case.strict)?;
         // If the trace came to it in a request, the loss is that caller's, or a matter for the hop's rules.
         let used = case.world.trace_use(successor.id, parent.trace);
-        let came_so = used.is_some_and(|used| used.received_without_state || (used.received > 0 && context.has_state()));
+        let came_so = used
+            .is_some_and(|used| used.received_without_state || (used.received > 0 && context.has_state()));
         if came_so || successor.had_recent_gap(case.world.now) {
             return None;
         }
         let charge = Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, parent.trace)?);
-        case.charge(charge.call(call), || account(successor, predecessor, before, context, shown(call), level))
+        case.charge(charge.call(call), || {
+            account(successor, predecessor, before, context, shown(call), level)
+        })
     }
 
     fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
@@ -91,7 +98,10 @@ fn loss(before: &Context, after: &Context, strict: bool) -> Option<Level> {
     } else if after.lacks_state() || (strict && !before.has_same_state(after)) {
         Some(Level::Confirmed)
     } else {
-        before.members().any(|(key, _)| after.members().all(|(kept, _)| kept != key)).then_some(Level::Suspected)
+        before
+            .members()
+            .any(|(key, _)| after.members().all(|(kept, _)| kept != key))
+            .then_some(Level::Suspected)
     }
 }
 
@@ -105,7 +115,15 @@ fn account(
 ) -> Account {
     let lost = if after.has_state() { "part of its tracestate" } else { "its tracestate" };
     Account::new(format_args!("a restarted process continues a trace without {lost}"))
-        .with("before", format_args!("{}  {}, in pid {}, which exited", before.traceparent, state(before), predecessor.pid))
+        .with(
+            "before",
+            format_args!(
+                "{}  {}, in pid {}, which exited",
+                before.traceparent,
+                state(before),
+                predecessor.pid
+            ),
+        )
         .with("after", format_args!("{}  {}, in {successor}: {place}", after.traceparent, state(after)))
         .doubt(level == Level::Suspected, "those members were removed on purpose")
 }

@@ -49,7 +49,11 @@ impl Account {
 
     pub fn serving(self, work: Option<&Work>) -> Self {
         work.into_iter().fold(self, |account, work| {
-            account.carried("serving", named(work.call, &work.request), work.request.context().map(|it| &**it))
+            account.carried(
+                "serving",
+                named(work.call, &work.request),
+                work.request.context().map(|it| &**it),
+            )
         })
     }
 }

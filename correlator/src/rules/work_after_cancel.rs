@@ -55,8 +55,15 @@ pub fn reported(case: &mut Case, task: &Task, report: &TaskReport, call: Option<
     }
     let now = case.world.now;
     case.charge(charge, || {
-        Account::new(format_args!("{task} is reported {} after it was {}", report.state.name(), task.state.name()))
-            .with("ended", format_args!("{:.1?} earlier", now.since(task.since)))
-            .with("seen", call.map_or("in a notification".into(), |call| format!("in the reply to {}", shown(call))))
+        Account::new(format_args!(
+            "{task} is reported {} after it was {}",
+            report.state.name(),
+            task.state.name()
+        ))
+        .with("ended", format_args!("{:.1?} earlier", now.since(task.since)))
+        .with(
+            "seen",
+            call.map_or("in a notification".into(), |call| format!("in the reply to {}", shown(call))),
+        )
     });
 }

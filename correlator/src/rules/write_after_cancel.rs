@@ -27,8 +27,16 @@ pub fn cancelled_task<'a>(case: &Case<'a>, call: &Call) -> Option<(&'a Process, 
     let (sender, (parent, _)) = (case.world.sender(call)?, call.request.carriers().next()?);
     let task = case.world.cancelled_task(sender, parent.trace).filter(|task| task.since < call.began)?;
     // A gateway that passes the call on is not a second cause.
-    let is_relay = sender.serving.within(parent.trace).take(MAX_CONSULTED).any(|work| call.request.relays(&work.request));
-    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some((sender, task, parent.trace))
+    let is_relay = sender
+        .serving
+        .within(parent.trace)
+        .take(MAX_CONSULTED)
+        .any(|work| call.request.relays(&work.request));
+    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some((
+        sender,
+        task,
+        parent.trace,
+    ))
 }
 
 pub fn is_memory_write(call: &Call) -> bool {
@@ -39,9 +47,11 @@ pub fn sent(case: &mut Case, call: &Call, taints: &mut Taints) -> Option<Claimed
     let (sender, task, trace) = cancelled_task(case, call).filter(|_| is_memory_write(call))?;
     let worker = case.world.process(task.worker?);
     let used = case.world.trace_use(task.worker?, trace);
-    let has_other_work = worker.is_some_and(|worker| worker.serving.has(trace) || worker.had_recent_gap(case.world.now))
+    let has_other_work = worker
+        .is_some_and(|worker| worker.serving.has(trace) || worker.had_recent_gap(case.world.now))
         || used.is_none_or(|used| used.tasks > 1);
-    let could_be_earlier = call.written.is_some_and(|(thread, _)| Some(thread) != task.seen_by) && call.began < task.since + LATE_WRITE;
+    let could_be_earlier = call.written.is_some_and(|(thread, _)| Some(thread) != task.seen_by)
+        && call.began < task.since + LATE_WRITE;
     let level = if has_other_work || could_be_earlier { Level::Suspected } else { Level::Confirmed };
     taints.note_write(call, sender, task, level);
 
@@ -49,10 +59,22 @@ pub fn sent(case: &mut Case, call: &Call, taints: &mut Taints) -> Option<Claimed
     case.charge(charge.call(call).lifecycle(task), || {
         let turn = task.turns.last();
         Account::new(format_args!("memory is written for {task} after it was cancelled"))
-            .with_some("task", turn.and_then(|turn| Some(format!("{}  {}", turn.request.context()?.traceparent, named(turn.call, &turn.request)))))
+            .with_some(
+                "task",
+                turn.and_then(|turn| {
+                    Some(format!(
+                        "{}  {}",
+                        turn.request.context()?.traceparent,
+                        named(turn.call, &turn.request)
+                    ))
+                }),
+            )
             .with("cancelled", format_args!("{:.1?} before the write began", call.began.since(task.since)))
             .seen(call)
-            .doubt(has_other_work, "the write is for other work in the same trace; tag writes with task_status to settle it")
+            .doubt(
+                has_other_work,
+                "the write is for other work in the same trace; tag writes with task_status to settle it",
+            )
             .doubt(could_be_earlier, "another thread had begun the write just before the cancellation")
     })
 }

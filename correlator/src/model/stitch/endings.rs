@@ -25,13 +25,24 @@ const UNREAD_GRACE: Duration = Duration::from_secs(30);
 const MAX_EQUAL_ENDED: usize = 64;
 
 impl Stitcher {
-    pub(super) fn response(&mut self, seen: Sighting, exchange: &Exchange, status: u16, is_stream: bool, news: SessionNews) {
+    pub(super) fn response(
+        &mut self,
+        seen: Sighting,
+        exchange: &Exchange,
+        status: u16,
+        is_stream: bool,
+        news: SessionNews,
+    ) {
         let session = peers::http_session(exchange, &self.hasher);
         for call in self.calls_in(exchange) {
-            let Some(pending) = self.legs.calls.get_mut(&call).filter(|pending| !pending.is_closed) else { continue };
+            let Some(pending) = self.legs.calls.get_mut(&call).filter(|pending| !pending.is_closed) else {
+                continue;
+            };
             pending.status = status;
             let step = match session {
-                Some(session) if news == SessionNews::Assigned => Step::SessionAssigned(call, SessionKey::Http(session)),
+                Some(session) if news == SessionNews::Assigned => {
+                    Step::SessionAssigned(call, SessionKey::Http(session))
+                }
                 _ if is_stream && pending.request.role == Role::Fetch => Step::Released(call),
                 _ => continue,
             };
@@ -54,12 +65,20 @@ impl Stitcher {
         }
     }
 
-    pub(super) fn exchange_end(&mut self, sighting: Sighting, exchange: &Exchange, is_whole: bool, ends_session: bool) {
+    pub(super) fn exchange_end(
+        &mut self,
+        sighting: Sighting,
+        exchange: &Exchange,
+        is_whole: bool,
+        ends_session: bool,
+    ) {
         let (side, time) = (opposite(sighting.flow), sighting.time);
         for call in self.calls_in(exchange) {
             self.excuse_duplicate(call, &sighting, false);
             let Some(pending) = self.legs.calls.get_mut(&call) else { continue };
-            let in_session = pending.legs[side as usize].as_ref().is_some_and(|leg| matches!(leg.scope, Scope::Session(..)));
+            let in_session = pending.legs[side as usize]
+                .as_ref()
+                .is_some_and(|leg| matches!(leg.scope, Scope::Session(..)));
             let outcome = match pending.status {
                 400.. => Some(Outcome::Error),
                 // The reply is due on the session's own stream.
@@ -72,7 +91,9 @@ impl Stitcher {
                 }
                 _ if !is_whole && pending.request.is_stateless => Some(Outcome::Cancelled),
                 _ if !is_whole => None,
-                _ if pending.replies > 0 || pending.is_plain || pending.request.id.is_none() => Some(Outcome::Ok),
+                _ if pending.replies > 0 || pending.is_plain || pending.request.id.is_none() => {
+                    Some(Outcome::Ok)
+                }
                 _ => None,
             };
             if let Some(outcome) = outcome {
@@ -117,7 +138,9 @@ impl Stitcher {
     }
 
     pub(super) fn close(&mut self, call: CallId, outcome: Outcome, at: Time, reply: Option<Box<Reply>>) {
-        let Some(pending) = self.legs.calls.get_mut(&call).filter(|pending| !pending.is_closed) else { return };
+        let Some(pending) = self.legs.calls.get_mut(&call).filter(|pending| !pending.is_closed) else {
+            return;
+        };
         pending.is_closed = true;
         self.timeline.push(pending.latest.max(at), Step::Closed { call, outcome, at, reply });
         let Some(twin) = pending.twin else { return };
@@ -158,7 +181,8 @@ impl Stitcher {
         if let Some((later, opened, thread)) = pending.duplicated_by
             && !pending.was_seen_by(Flow::Write)
             && if is_reply { thread != ending.thread } else { ending.channel.reverse().is_some() }
-            && let Some(opening) = self.timeline.opening(later, opened).filter(|_| ending.time <= opened + LATE_WRITE)
+            && let Some(opening) =
+                self.timeline.opening(later, opened).filter(|_| ending.time <= opened + LATE_WRITE)
         {
             opening.duplicates = None;
         }
@@ -193,7 +217,8 @@ impl Stitcher {
     }
 
     fn release(&mut self, call: CallId, side: Flow, time: Time) {
-        if let Some(pending) = self.legs.calls.get_mut(&call).filter(|it| side == Flow::Read && !it.is_closed) {
+        if let Some(pending) = self.legs.calls.get_mut(&call).filter(|it| side == Flow::Read && !it.is_closed)
+        {
             pending.latest = self.timeline.push(pending.latest.max(time), Step::Released(call));
         }
     }
@@ -210,7 +235,11 @@ impl Stitcher {
     }
 }
 
-fn remove_from<K: Eq + std::hash::Hash>(lists: &mut ahash::HashMap<K, SmallVec<[CallId; 1]>>, key: K, call: CallId) {
+fn remove_from<K: Eq + std::hash::Hash>(
+    lists: &mut ahash::HashMap<K, SmallVec<[CallId; 1]>>,
+    key: K,
+    call: CallId,
+) {
     if let std::collections::hash_map::Entry::Occupied(mut list) = lists.entry(key) {
         list.get_mut().retain(|other| *other != call);
         if list.get().is_empty() {

@@ -35,7 +35,11 @@ impl Scope {
     }
 
     pub fn reverse(self) -> Self {
-        if let Self::Session(session, direction) = self { Self::Session(session, direction.reverse()) } else { self }
+        if let Self::Session(session, direction) = self {
+            Self::Session(session, direction.reverse())
+        } else {
+            self
+        }
     }
 }
 
@@ -86,7 +90,11 @@ const LAST: CallId = CallId(u64::MAX);
 
 impl Legs {
     pub fn new() -> Self {
-        Self { calls: Table::new("open calls", MAX_OPEN_CALLS), by_scope: BTreeSet::new(), by_process: BTreeSet::new() }
+        Self {
+            calls: Table::new("open calls", MAX_OPEN_CALLS),
+            by_scope: BTreeSet::new(),
+            by_process: BTreeSet::new(),
+        }
     }
 
     pub fn add(&mut self, call: CallId, flow: Flow, leg: Leg) {
@@ -111,7 +119,9 @@ impl Legs {
     }
 
     pub fn of_process(&self, pid: Pid) -> impl Iterator<Item = (CallId, Flow)> {
-        self.by_process.range((pid, FIRST, Flow::Read)..=(pid, LAST, Flow::Write)).map(|&(_, call, flow)| (call, flow))
+        self.by_process
+            .range((pid, FIRST, Flow::Read)..=(pid, LAST, Flow::Write))
+            .map(|&(_, call, flow)| (call, flow))
     }
 
     /// A scan, for a reply whose scope is not known yet.

@@ -119,7 +119,9 @@ impl Stitcher {
     fn scope(&self, sighting: &Sighting, route: &Route, is_mcp: bool) -> Scope {
         match route {
             Route::Lines => Scope::Channel(sighting.channel),
-            Route::Events => self.peers.adopted(sighting.channel).map_or(Scope::Headless(sighting.pid), Scope::reverse),
+            Route::Events => {
+                self.peers.adopted(sighting.channel).map_or(Scope::Headless(sighting.pid), Scope::reverse)
+            }
             Route::Http(exchange) => Scope::of(exchange, is_mcp, &self.hasher),
         }
     }

@@ -63,7 +63,12 @@ impl Peers {
     }
 
     /// The request's protocol and direction. JSON-RPC that is neither MCP nor A2A is plain HTTP, or nothing.
-    pub fn classify(&mut self, channel: Channel, route: &Route, request: &Request) -> Option<(Protocol, Direction)> {
+    pub fn classify(
+        &mut self,
+        channel: Channel,
+        route: &Route,
+        request: &Request,
+    ) -> Option<(Protocol, Direction)> {
         let is_mcp = request.protocol == Protocol::Mcp;
         let (speaks_mcp, direction) = match route {
             Route::Http(exchange) if request.protocol == Protocol::Unknown => {
@@ -81,7 +86,10 @@ impl Peers {
                 known.speaks_mcp |= is_mcp;
                 known.direction = request.direction.or(known.direction);
                 let speaks_mcp = known.speaks_mcp
-                    || self.partner(channel).and_then(|partner| self.known(partner)).is_some_and(|it| it.speaks_mcp);
+                    || self
+                        .partner(channel)
+                        .and_then(|partner| self.known(partner))
+                        .is_some_and(|it| it.speaks_mcp);
                 (speaks_mcp, self.direction(channel))
             }
         };
@@ -97,8 +105,10 @@ impl Peers {
     /// The MCP session of a message.
     pub fn session(&self, channel: Channel, route: &Route, hasher: &ahash::RandomState) -> SessionKey {
         match route {
-            Route::Http(exchange) => http_session(exchange, hasher)
-                .map_or(SessionKey::Sessionless { server: exchange.server.endpoint, client: None }, SessionKey::Http),
+            Route::Http(exchange) => http_session(exchange, hasher).map_or(
+                SessionKey::Sessionless { server: exchange.server.endpoint, client: None },
+                SessionKey::Http,
+            ),
             _ if let Some(Scope::Session(session, _)) = self.adopted(channel) => SessionKey::Http(session),
             _ if self.direction(channel) == Direction::ToClient => {
                 SessionKey::Lines(self.partner(channel).unwrap_or(channel))

@@ -33,12 +33,19 @@ impl Stitcher {
         let goes_on = pending.request.streams && leg.exchange.is_some() && reply.outcome == Outcome::Ok;
         pending.replies = pending.replies.max(leg.replies);
         if let Some(report) = reply.task.take().filter(|_| is_news) {
-            let report = Report { source: Source::Call(call), report, seen_by: thread(&sighting), flow: sighting.flow };
-            pending.latest = self.timeline.push(pending.latest.max(sighting.time), Step::Reported(report.into()));
+            let report = Report {
+                source: Source::Call(call),
+                report,
+                seen_by: thread(&sighting),
+                flow: sighting.flow,
+            };
+            pending.latest =
+                self.timeline.push(pending.latest.max(sighting.time), Step::Reported(report.into()));
         }
         if !goes_on {
             let outcome = if pending.status >= 400 { Outcome::Error } else { reply.outcome };
-            let says_more = reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
+            let says_more =
+                reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
             self.excuse_duplicate(call, &sighting, true);
             self.close(call, outcome, sighting.time, says_more.then(|| reply.into()));
             self.drop_leg(call, side, sighting.time);
@@ -59,7 +66,11 @@ impl Stitcher {
         let subscription = || {
             let scope = Scope::Channel(self.peers.partner(sighting.channel)?);
             let call = self.legs.with_id(scope, opposite(sighting.flow), id).next()?;
-            self.legs.calls.get(&call).filter(|pending| pending.request.method == "subscriptions/listen").map(|_| call)
+            self.legs
+                .calls
+                .get(&call)
+                .filter(|pending| pending.request.method == "subscriptions/listen")
+                .map(|_| call)
         };
         let Some(call) = own.or_else(subscription) else { return };
         self.excuse_duplicate(call, &sighting, false);
@@ -83,7 +94,8 @@ impl Stitcher {
                 }
                 // Should a client reuse an open id, each reply still goes to the request of its own exchange.
                 let own = self.exchanges.get(&exchange.id).and_then(|calls| only(calls.iter().copied()));
-                let has_id = |call: &CallId| self.legs.calls.get(call).is_some_and(|it| it.request.id.as_ref() == id);
+                let has_id =
+                    |call: &CallId| self.legs.calls.get(call).is_some_and(|it| it.request.id.as_ref() == id);
                 own.filter(has_id).or_else(|| within(Scope::Exchange(exchange.id))).or_else(|| within(scope))
             }
             Route::Lines => match self.peers.partner(sighting.channel) {
@@ -103,7 +115,9 @@ impl Stitcher {
         let found = self.legs.search(sighting.pid, opposite(sighting.flow), id);
         let candidates: smallvec::SmallVec<[_; 2]> = found
             .filter_map(|(call, _, scope)| match scope {
-                Scope::Channel(channel @ Channel::Pipe(requests)) if self.peers.partner(channel).is_none() => {
+                Scope::Channel(channel @ Channel::Pipe(requests))
+                    if self.peers.partner(channel).is_none() =>
+                {
                     Some((requests.0.abs_diff(replies.0), call, channel))
                 }
                 _ => None,

@@ -17,14 +17,18 @@ use crate::{
 
 impl Stitcher {
     pub(super) fn request(&mut self, mut sighting: Sighting, route: &Route, request: Rc<Request>) {
-        let Some((protocol, direction)) = self.peers.classify(sighting.channel, route, &request) else { return };
+        let Some((protocol, direction)) = self.peers.classify(sighting.channel, route, &request) else {
+            return;
+        };
         let early_reply = self.take_held_reply(&sighting, &request);
         if let Some((reply, ..)) = &early_reply {
             sighting.time = sighting.time.min(reply.time);
             sighting.began = sighting.began.min(reply.time);
         }
-        let contexts = [&request.meta, &request.header].map(|carrier| carrier.as_ref().map(|it| &it.traceparent));
-        let identity = (&request.method, &request.id, &request.tool, request.content, &request.message_id, contexts);
+        let contexts =
+            [&request.meta, &request.header].map(|carrier| carrier.as_ref().map(|it| &it.traceparent));
+        let identity =
+            (&request.method, &request.id, &request.tool, request.content, &request.message_id, contexts);
         let twin = (sighting.channel, self.hasher.hash_one(identity), sighting.flow);
         if let Some((call, opened)) = self.take_ended_twin(&twin) {
             return self.second_sighting(call, opened, sighting.time, &sighting, request);
@@ -133,7 +137,14 @@ impl Stitcher {
         call
     }
 
-    fn second_sighting(&mut self, call: CallId, opened: Time, time: Time, sighting: &Sighting, request: Rc<Request>) {
+    fn second_sighting(
+        &mut self,
+        call: CallId,
+        opened: Time,
+        time: Time,
+        sighting: &Sighting,
+        request: Rc<Request>,
+    ) {
         if sighting.flow == Flow::Read {
             self.timeline.push(time.max(opened), Step::Received(call, thread(sighting), request));
         } else if let Some(opening) = self.timeline.opening(call, opened) {
@@ -148,7 +159,11 @@ impl Stitcher {
             return None;
         }
         let latest = self.legs.with_id(leg.scope, flow, leg.id).next_back()?;
-        self.legs.calls.get(&latest).filter(|pending| !pending.is_closed && !pending.is_in_doubt).map(|_| latest)
+        self.legs
+            .calls
+            .get(&latest)
+            .filter(|pending| !pending.is_closed && !pending.is_in_doubt)
+            .map(|_| latest)
     }
 
     fn take_open_twin(&mut self, twin: &super::Twin) -> Option<CallId> {
@@ -170,7 +185,11 @@ impl Stitcher {
     }
 
     /// Within one thread order is certain, so only another thread's reply can have come early.
-    fn take_held_reply(&mut self, sighting: &Sighting, request: &Request) -> Option<(Sighting, Route, Reply)> {
+    fn take_held_reply(
+        &mut self,
+        sighting: &Sighting,
+        request: &Request,
+    ) -> Option<(Sighting, Route, Reply)> {
         let is_its_reply = |(held, route, reply): &(Sighting, Route, Reply)| {
             let is_on_its_channel = !matches!(route, Route::Lines)
                 || self.peers.partner(held.channel).is_none_or(|partner| partner == sighting.channel);

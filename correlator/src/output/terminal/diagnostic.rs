@@ -10,7 +10,8 @@ use crate::{
 
 pub fn diagnostic(finding: &Finding) -> impl Display {
     fmt::from_fn(|f| {
-        let (colour, level, rule) = (style::of_level(finding.level), finding.level.name(), finding.rule.name());
+        let (colour, level, rule) =
+            (style::of_level(finding.level), finding.level.name(), finding.rule.name());
         let is_withdrawn = finding.level == Level::Withdrawn;
         let message = if is_withdrawn { "later evidence explains it otherwise" } else { &finding.message };
         writeln!(f, "{colour}{level}[{rule}]{colour:#}{BOLD}: {}{BOLD:#}", printable(message))?;

@@ -82,7 +82,8 @@ pub fn warn_directly(text: &str) {
 
 pub fn report_error(error: &anyhow::Error) {
     let text = format!("{error:#}");
-    let _ = writeln!(anstream::stderr(), "{BOLD}correlator:{BOLD:#} {ERROR}error:{ERROR:#} {}", printable(&text));
+    let _ =
+        writeln!(anstream::stderr(), "{BOLD}correlator:{BOLD:#} {ERROR}error:{ERROR:#} {}", printable(&text));
 }
 
 fn warning(text: &str) -> String {

@@ -26,7 +26,8 @@ pub fn of_level(level: Level) -> Style {
 /// Escapes whatever could move the cursor, start a line or reverse the text.
 pub fn printable(text: &str) -> impl Display {
     fmt::from_fn(move |f| {
-        text.chars().try_for_each(|c| if "\"'\\".contains(c) { f.write_char(c) } else { c.escape_debug().fmt(f) })
+        text.chars()
+            .try_for_each(|c| if "\"'\\".contains(c) { f.write_char(c) } else { c.escape_debug().fmt(f) })
     })
 }
 

@@ -41,8 +41,10 @@ impl Tally {
         writeln!(f, "{BOLD}correlator:{BOLD:#} {confirmed} confirmed, {suspected} suspected, {notices}")?;
         let width = self.listed.iter().map(|finding| finding.rule.name().len()).max().unwrap_or_default();
         for finding in &self.listed {
-            let (colour, level, rule) = (style::of_level(finding.level), finding.level.name(), finding.rule.name());
-            let calls = if finding.count == 0 { String::new() } else { counted(finding.count, "call") + " from " };
+            let (colour, level, rule) =
+                (style::of_level(finding.level), finding.level.name(), finding.rule.name());
+            let calls =
+                if finding.count == 0 { String::new() } else { counted(finding.count, "call") + " from " };
             writeln!(f, "  {colour}{level:9}{colour:#}  {rule:width$}  {calls}{}", culprit(finding))?;
         }
         match total - self.listed.len() as u64 {
@@ -65,7 +67,10 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
         writeln!(f, "  {WARNING}not read{WARNING:#}   {}: {}", reason.describe(), counted(*count, "time"))?;
     }
     for (table, count) in &summary.evictions {
-        writeln!(f, "  {WARNING}forgotten{WARNING:#}  {table}: the oldest {count}, to stay within the limit")?;
+        writeln!(
+            f,
+            "  {WARNING}forgotten{WARNING:#}  {table}: the oldest {count}, to stay within the limit"
+        )?;
     }
     if summary.calls == 0 {
         writeln!(
