@@ -31,8 +31,9 @@ pub fn volatile<T: Copy>(value: &T) -> T {
 /// Hides a value's origin from the compiler, so that a bound is checked on the register then used.
 #[inline(always)]
 pub fn opaque(mut value: u64) -> u64 {
-    // SAFETY: there is no instruction.
-    unsafe { asm!("/* {} */", inout(reg) value, options(nomem, nostack)) };
+    // SAFETY: the instruction changes nothing. With none, two lines would share an address, and the
+    // kernel refuses such line information.
+    unsafe { asm!("{0} += 0", inout(reg) value, options(nomem, nostack)) };
     value
 }
 
