@@ -73,7 +73,7 @@ impl Engine {
         for observation in self.decoder.observations() {
             match observation {
                 Observation::Message(sighting, route, message) => {
-                    self.model.message(sighting, &route, message)
+                    self.model.message(sighting, &route, message);
                 }
                 Observation::Process(time, pid, change) => self.model.process(time, pid, change),
                 Observation::Blind(time) => self.model.blind(time),

@@ -43,6 +43,7 @@ pub struct Sighting {
     pub time: Time,
     pub pid: Pid,
     pub thread: u32,
+    pub stream: StreamId,
     pub flow: Flow,
     pub channel: Channel,
 }

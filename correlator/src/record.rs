@@ -279,7 +279,7 @@ impl Summary {
                 self.calls_with_context += u64::from(call.request.carriers().next().is_some());
             }
             Record::Finding(finding) if finding.revision == Revision::Last => {
-                self.findings.add(finding.level)
+                self.findings.add(finding.level);
             }
             Record::Finding(_) => {}
             Record::Gap(gap) => {

@@ -83,6 +83,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
         self.entries.pop_front()
     }
 
+    #[cfg(test)]
     pub fn keys(&self) -> impl Iterator<Item = &K> {
         self.entries.keys()
     }

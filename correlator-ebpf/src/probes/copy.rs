@@ -29,7 +29,7 @@ pub struct Source {
 
 /// The cursor lives in map memory, where the verifier assumes nothing and so checks the loop once.
 #[repr(C)]
-struct Copier {
+pub struct Copier {
     source: Source,
     to_skip: u64,
     to_copy: u64,
@@ -56,21 +56,31 @@ static SKIPS: Array<Skip> = Array::with_max_entries(SKIP_SLOTS, 0);
 #[map]
 static LOSSES: HashMap<Half, Transfer> = HashMap::with_max_entries(MAX_LOSSES, 0);
 
-/// Reports `length` bytes that moved through a descriptor, or with zero, the end of that flow.
+impl Copier {
+    #[inline(always)]
+    pub fn of_this_cpu() -> Option<&'static mut Self> {
+        // SAFETY: only `sys_exit` uses the copier, and the kernel never re-enters a probe on one CPU.
+        COPIERS.get_ptr_mut(0).map(|copier| unsafe { &mut *copier })
+    }
+
+    /// Notes that `length` bytes moved through a descriptor, or with zero, that the flow has ended.
+    #[inline(always)]
+    pub fn prepare(&mut self, pid: u32, flow: u16, descriptor: u64, length: u64, source: Source) {
+        self.record.transfer.header = Header { kind: kind::DATA, flow, pid, time: 0 };
+        self.record.transfer.descriptor = descriptor as u32;
+        (self.source, self.to_copy) = (source, length);
+    }
+}
+
+/// Reports what was prepared. As arguments, the same values would have the verifier check this once for
+/// each kind of system call, which takes seconds.
 #[inline(never)]
-pub fn transfer(
-    context: &BtfTracePointContext,
-    header: &Header,
-    descriptor: u32,
-    length: u64,
-    source: &Source,
-) {
+pub fn transfer(context: &BtfTracePointContext, mut copier: &mut Copier) {
+    let Transfer { header, descriptor, .. } = copier.record.transfer;
+    let length = copier.to_copy;
     let Some((id, stream)) = stream::behind(descriptor) else { return };
-    let Some(copier) = COPIERS.get_ptr_mut(0) else { return };
-    // SAFETY: only `sys_exit` uses the copier, and the kernel never re-enters a probe on one CPU.
-    // Other CPUs share the stream's entry, and change its counts only atomically.
-    let (mut copier, ends, counts) =
-        unsafe { (&mut *copier, (*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)]) };
+    // SAFETY: other CPUs share the stream's entry, and change its counts only atomically.
+    let (ends, counts) = unsafe { ((*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)]) };
     // SAFETY: as above.
     let Counts { offset, missed } =
         unsafe { Counts { offset: fetch_add(&raw mut (*counts).offset, length), ..*counts } };
@@ -78,7 +88,7 @@ pub fn transfer(
     let miss = |bytes: u64| unsafe { fetch_add(&raw mut (*counts).missed, bytes) + bytes };
 
     let transfer = &mut copier.record.transfer;
-    let header = Header { time: now(), ..*header };
+    let header = Header { time: now(), ..header };
     *transfer =
         Transfer { header, thread: Task::current().thread(), descriptor, stream: id, offset, missed, ends };
     if length == 0 {
@@ -96,8 +106,7 @@ pub fn transfer(
             return;
         }
     }
-    (copier.source, copier.to_skip, copier.to_copy, copier.gathered) =
-        (*source, unwanted, length - unwanted, 0);
+    (copier.to_skip, copier.to_copy, copier.gathered) = (unwanted, length - unwanted, 0);
     if step(0, &mut copier) == 0 {
         repeat(MAX_STEPS, step, &mut copier);
     }

@@ -2,10 +2,10 @@
 //! many bytes really moved.
 
 use aya_ebpf::{helpers::bpf_probe_read_user, programs::BtfTracePointContext};
-use correlator_ebpf::{Descriptors, Header, READ, WRITE, counter, kind, role};
+use correlator_ebpf::{Descriptors, READ, WRITE, counter, kind, role};
 
 use crate::{
-    copy::{self, Source},
+    copy::{self, Copier, Source},
     kernel::{Registers, current_pid},
     process, ring, targets,
 };
@@ -59,8 +59,9 @@ syscalls! {
 
 #[inline(always)]
 pub fn returned(context: &BtfTracePointContext, registers: Registers, result: i64) {
-    let Some(syscall) = Syscall::numbered(registers.number()) else { return };
-    if result < 0 && result != -EPIPE && result != -ECONNRESET {
+    if Syscall::numbered(registers.number()).is_none()
+        || (result < 0 && result != -EPIPE && result != -ECONNRESET)
+    {
         return;
     }
     let pid = current_pid();
@@ -75,7 +76,10 @@ pub fn returned(context: &BtfTracePointContext, registers: Registers, result: i6
     if role & role::DESCRIBED == 0 {
         process::describe(context, kind::FOUND, pid, role);
     }
-    report(context, pid, syscall, registers.arguments(), result);
+    // Read again, or the verifier would check all of the above once for each number.
+    if let Some(syscall) = Syscall::numbered(registers.number()) {
+        report(context, pid, syscall, registers.arguments(), result);
+    }
 }
 
 #[inline(always)]
@@ -83,56 +87,55 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
     use Syscall::*;
     let [descriptor, second, third, fourth] = arguments;
     let moved = result.max(0) as u64;
-    let transfer = |flow, descriptor: u64, source: &Source| {
-        copy::transfer(
-            context,
-            &Header { kind: kind::DATA, flow, pid, time: 0 },
-            descriptor as u32,
-            moved,
-            source,
-        );
-    };
     let descriptors = |kind, first: u64, last: u64| {
         ring::send(&Descriptors { header: ring::header(kind, pid), first: first as u32, last: last as u32 });
     };
-
-    let (flow, flags) = match syscall {
+    let Some(copier) = Copier::of_this_cpu() else { return };
+    match syscall {
         Close => return descriptors(kind::CLOSE, descriptor, descriptor),
         CloseRange if third & CLOSE_RANGE_CLOEXEC != 0 => return,
         CloseRange => return descriptors(kind::CLOSE, descriptor, second),
         Dup2 | Dup3 => return descriptors(kind::REPLACE, second, second),
         // After `SHUT_RD`, bytes already queued can still be read.
         Shutdown if second as u32 == SHUT_RD => return,
-        Shutdown => return transfer(WRITE, descriptor, &Source::default()),
         Sendfile | Splice if moved == 0 => return,
-        Sendfile => return transfer(WRITE, descriptor, &Source::default()),
+        Shutdown | Sendfile => copier.prepare(pid, WRITE, descriptor, moved, Source::default()),
         Splice => {
-            transfer(READ, descriptor, &Source::default());
-            return transfer(WRITE, third, &Source::default());
+            copier.prepare(pid, READ, descriptor, moved, Source::default());
+            copy::transfer(context, copier);
+            copier.prepare(pid, WRITE, third, moved, Source::default());
         }
-        Read | Readv | Preadv2 => (READ, 0),
-        Recvfrom => (READ, fourth),
-        Recvmsg => (READ, third),
-        Write | Writev | Pwritev2 | Sendto | Sendmsg => (WRITE, 0),
-    };
-    if flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE) != 0 {
-        return;
+        Read | Readv | Preadv2 | Recvfrom | Recvmsg => {
+            let flags = match syscall {
+                Recvfrom => fourth,
+                Recvmsg => third,
+                _ => 0,
+            };
+            // With `MSG_TRUNC`, TCP throws the bytes away without filling the buffer.
+            let is_discarded = flags & MSG_TRUNC != 0 && moved != 0;
+            let source = if is_discarded { Source::default() } else { source(syscall, second, third) };
+            if flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE) != 0 || (result == 0 && !has_room(&source)) {
+                return;
+            }
+            copier.prepare(pid, READ, descriptor, moved, source);
+        }
+        Write | Writev | Pwritev2 | Sendto | Sendmsg if result == 0 => return,
+        Write | Writev | Pwritev2 | Sendto | Sendmsg => {
+            copier.prepare(pid, WRITE, descriptor, moved, source(syscall, second, third));
+        }
     }
-    let source = match syscall {
-        // TCP throws these bytes away without filling the buffer.
-        _ if flags & MSG_TRUNC != 0 && moved != 0 => Source::default(),
-        Readv | Writev | Preadv2 | Pwritev2 => {
-            Source { vector: second, segments: third, ..Source::default() }
-        }
-        Sendmsg | Recvmsg => {
-            let [vector, segments] = user_words(second + 16);
-            Source { vector, segments, ..Source::default() }
-        }
-        _ => Source { address: second, length: third, ..Source::default() },
+    copy::transfer(context, copier);
+}
+
+#[inline(always)]
+fn source(syscall: Syscall, second: u64, third: u64) -> Source {
+    use Syscall::*;
+    let [vector, segments] = match syscall {
+        Readv | Writev | Preadv2 | Pwritev2 => [second, third],
+        Sendmsg | Recvmsg => user_words(second + 16),
+        _ => return Source { address: second, length: third, ..Source::default() },
     };
-    if result != 0 || (flow == READ && has_room(&source)) {
-        transfer(flow, descriptor, &source);
-    }
+    Source { vector, segments, ..Source::default() }
 }
 
 /// Only a read that had room for a byte proves, by returning none, that the stream has ended.

@@ -84,7 +84,9 @@ impl Probes {
             .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes.o")))?;
         let log = EbpfLogger::init(&mut object)?;
         for hook in HOOKS {
-            program(&mut object, hook)?.load(hook, &types)?;
+            let program = program(&mut object, hook)?;
+            program.load(hook, &types)?;
+            log::debug!("{hook}: {:?} instructions verified", program.info()?.verified_instruction_count());
         }
 
         let mut cgroups: CgroupArray<_> = take(&mut object, "CGROUPS")?;

@@ -39,10 +39,10 @@ impl Translator {
                 consumer.event(Event::Closed { time, pid, descriptors: first..=last, replaced });
             }
             kind::FORK => {
-                consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent })
+                consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent });
             }
             kind::ARGUMENTS => {
-                self.descriptions.insert(pid, Program { arguments: text.into(), ..Program::default() })
+                self.descriptions.insert(pid, Program { arguments: text.into(), ..Program::default() });
             }
             kind::VARIABLE => note_variable(self.descriptions.get_mut(&pid)?, text),
             kind::EXEC | kind::FOUND => {

@@ -65,7 +65,7 @@ impl Reporting {
         }
         match &self.json {
             Some(_) if self.uses_standard_output() => {
-                outputs.add_json("standard output".into(), io::stdout())?
+                outputs.add_json("standard output".into(), io::stdout())?;
             }
             Some(path) => outputs.add_json(path.display().to_string(), create_private(path)?)?,
             None => {}

@@ -32,7 +32,7 @@ impl Carried {
                 b"baggage" => carried.read_baggage(&text().unwrap_or_default()),
                 b"resume_nonce" | b"task_status" => carried.read_convention(key, &text().unwrap_or_default()),
                 b"io.modelcontextprotocol/protocolVersion" => {
-                    (carried.is_mcp, carried.is_stateless) = (true, true)
+                    (carried.is_mcp, carried.is_stateless) = (true, true);
                 }
                 _ => {}
             }

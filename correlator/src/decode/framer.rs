@@ -154,11 +154,11 @@ impl Framer {
         match self.state {
             State::Line | State::Tail => self.buffered_loose_line(piece.len(), is_complete, frames),
             _ if self.buffer.len() > MAX_HEAD => {
-                self.fail(GapReason::MessageTooLarge, self.buffer.len(), frames)
+                self.fail(GapReason::MessageTooLarge, self.buffer.len(), frames);
             }
             _ if !is_complete => {}
             State::Head if self.buffer.ends_with(b"\n\r\n") || self.buffer.ends_with(b"\n\n") => {
-                self.head(frames)
+                self.head(frames);
             }
             State::Head => {}
             _ => self.chunk_line(frames),

@@ -192,7 +192,7 @@ impl Walk<'_> {
     fn strings(&mut self, cursor: &mut Cursor, depth: u32, found: &mut SmallVec<[Digest; 4]>) -> Option<()> {
         match cursor.peek()? {
             b'"' if found.len() < MAX_FACTS => {
-                found.push(self.digester.of(cursor.value()?.bytes()?.trim_ascii()))
+                found.push(self.digester.of(cursor.value()?.bytes()?.trim_ascii()));
             }
             b'[' if depth < MAX_DEPTH => cursor.array(|cursor| self.strings(cursor, depth + 1, found))?,
             _ => self.value(cursor, depth + 1)?,

@@ -100,7 +100,7 @@ impl Decoder {
             Event::Dropped(at) => self.transfer(at, &[], false),
             Event::End(at) => self.transfer(at, &[], true),
             Event::Closed { time, pid, descriptors, replaced } => {
-                self.close(time, pid, descriptors, !replaced)
+                self.close(time, pid, descriptors, !replaced);
             }
             Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
             Event::Running { time, pid, program, found } => {

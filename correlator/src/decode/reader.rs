@@ -52,6 +52,7 @@ impl<'a> Reader<'a> {
             time: at.time,
             pid: at.pid,
             thread: at.thread,
+            stream: at.stream,
             flow: at.flow,
             channel,
         };

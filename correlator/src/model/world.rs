@@ -119,7 +119,7 @@ impl World {
             }
             Step::Reported(report) => self.task_reported(*report, judge),
             Step::Closed { call, outcome, at, reply } => {
-                self.close(call, outcome, at, reply.as_deref(), judge)
+                self.close(call, outcome, at, reply.as_deref(), judge);
             }
             Step::SessionEnded(key) => self.sessions.end(key, time),
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, rc::Rc};
 
 use super::{MAX_OPEN_CALLS, Twin, peers};
 use crate::{
-    event::{Flow, Pid},
+    event::{Flow, Pid, StreamId},
     observation::{Channel, Digest, Exchange, ExchangeId, Request},
     record::{CallId, Direction},
     table::{Evictions, Table},
@@ -45,7 +45,7 @@ impl Scope {
 
 pub struct Leg {
     pub pid: Pid,
-    pub thread: u32,
+    pub stream: StreamId,
     pub scope: Scope,
     /// A hash of the JSON-RPC id.
     pub id: u64,
@@ -125,11 +125,11 @@ impl Legs {
     }
 
     /// A scan, for a reply whose scope is not known yet.
-    pub fn search(&self, pid: Pid, flow: Flow, id: u64) -> impl Iterator<Item = (CallId, &Pending, Scope)> {
+    pub fn search(&self, pid: Pid, flow: Flow, id: u64) -> impl Iterator<Item = (CallId, &Pending, &Leg)> {
         self.of_process(pid).filter(move |(_, side)| *side == flow).filter_map(move |(call, _)| {
             let pending = self.calls.get(&call)?;
             let leg = pending.legs[flow as usize].as_ref().filter(|leg| leg.id == id)?;
-            Some((call, pending, leg.scope))
+            Some((call, pending, leg))
         })
     }
 

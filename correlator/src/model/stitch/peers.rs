@@ -37,8 +37,15 @@ impl Peers {
         }
     }
 
+    /// The channel that runs the other way. libuv gives a child one socket for each way, so a socket's
+    /// own reverse is only the default.
     pub fn partner(&self, channel: Channel) -> Option<Channel> {
-        channel.reverse().or_else(|| self.known(channel)?.partner)
+        self.paired(channel).or_else(|| channel.reverse().filter(|&reverse| self.paired(reverse).is_none()))
+    }
+
+    /// The partner that a reply has proved.
+    pub fn paired(&self, channel: Channel) -> Option<Channel> {
+        self.known(channel)?.partner
     }
 
     pub fn pair(&mut self, one: Channel, other: Channel) {

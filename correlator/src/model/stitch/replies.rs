@@ -4,7 +4,7 @@ use super::{Stitcher, legs::Scope, opposite, thread};
 use crate::{
     event::Flow,
     model::step::{Report, Source, Step},
-    observation::{Channel, Exchange, Reply, Route, RpcId, Sighting},
+    observation::{Exchange, Reply, Route, RpcId, Sighting},
     record::{CallId, Direction, Outcome},
 };
 
@@ -58,7 +58,7 @@ impl Stitcher {
             // With no session, only the client knows which of a server's requests are its own.
             Scope::Exchange(_) if sighting.flow == Flow::Write => {
                 let found = self.legs.search(sighting.pid, sighting.flow, id);
-                only(found.filter(|(.., scope)| matches!(scope, Scope::Exchange(_))).map(|(call, ..)| call))
+                only(found.filter(|(.., leg)| matches!(leg.scope, Scope::Exchange(_))).map(|(call, ..)| call))
             }
             scope => self.legs.with_id(scope, sighting.flow, id).next(),
         };
@@ -98,10 +98,19 @@ impl Stitcher {
                     |call: &CallId| self.legs.calls.get(call).is_some_and(|it| it.request.id.as_ref() == id);
                 own.filter(has_id).or_else(|| within(Scope::Exchange(exchange.id))).or_else(|| within(scope))
             }
-            Route::Lines => match self.peers.partner(sighting.channel) {
-                Some(partner) => within(Scope::Channel(partner)),
-                None => self.find_pipe(sighting, hash),
-            },
+            Route::Lines => {
+                let paired = self.peers.paired(sighting.channel);
+                if let Some(reverse) = sighting.channel.reverse().filter(|&reverse| Some(reverse) != paired)
+                    && let Some(call) = within(Scope::Channel(reverse))
+                {
+                    self.peers.pair(reverse, sighting.channel);
+                    return Some(call);
+                }
+                match paired {
+                    Some(partner) => within(Scope::Channel(partner)),
+                    None => self.find_channel(sighting, hash),
+                }
+            }
             Route::Events => match self.peers.adopted(sighting.channel) {
                 Some(scope) => within(scope),
                 None => self.find_session(sighting, hash),
@@ -109,22 +118,19 @@ impl Stitcher {
         }
     }
 
-    /// Nothing joins a session's two pipes but the first reply that can answer only one request.
-    fn find_pipe(&mut self, sighting: &Sighting, id: u64) -> Option<CallId> {
-        let Channel::Pipe(replies) = sighting.channel else { return None };
+    /// Nothing joins a session's two streams but the first reply that can answer only one request.
+    fn find_channel(&mut self, sighting: &Sighting, id: u64) -> Option<CallId> {
         let found = self.legs.search(sighting.pid, opposite(sighting.flow), id);
         let candidates: smallvec::SmallVec<[_; 2]> = found
-            .filter_map(|(call, _, scope)| match scope {
-                Scope::Channel(channel @ Channel::Pipe(requests))
-                    if self.peers.partner(channel).is_none() =>
-                {
-                    Some((requests.0.abs_diff(replies.0), call, channel))
+            .filter_map(|(call, _, leg)| match leg.scope {
+                Scope::Channel(channel) if self.peers.paired(channel).is_none() => {
+                    Some((leg.stream.0.abs_diff(sighting.stream.0), call, channel))
                 }
                 _ => None,
             })
             .filter(|&(distance, ..)| distance != 0)
             .collect();
-        // Pipes made together have neighbouring inodes, which is a good guess and no proof.
+        // Streams made together have neighbouring inodes, which is a good guess and no proof.
         let &(_, call, channel) = candidates.iter().min()?;
         if candidates.iter().all(|candidate| candidate.2 == channel) {
             self.peers.pair(channel, sighting.channel);
@@ -134,9 +140,9 @@ impl Stitcher {
 
     fn find_session(&mut self, sighting: &Sighting, id: u64) -> Option<CallId> {
         let found = self.legs.search(sighting.pid, opposite(sighting.flow), id);
-        let (call, pending, scope) = only(found.filter(|(.., scope)| !matches!(scope, Scope::Channel(_))))?;
+        let (call, pending, leg) = only(found.filter(|(.., leg)| !matches!(leg.scope, Scope::Channel(_))))?;
         if pending.is_legacy_sse {
-            self.peers.adopt(sighting.channel, scope);
+            self.peers.adopt(sighting.channel, leg.scope);
         }
         Some(call)
     }

@@ -36,7 +36,7 @@ impl Stitcher {
 
         let leg = Leg {
             pid: sighting.pid,
-            thread: sighting.thread,
+            stream: sighting.stream,
             scope: self.scope(&sighting, route, protocol == Protocol::Mcp),
             id: self.hasher.hash_one(request.id.as_ref()),
             exchange: match route {
@@ -192,7 +192,7 @@ impl Stitcher {
     ) -> Option<(Sighting, Route, Reply)> {
         let is_its_reply = |(held, route, reply): &(Sighting, Route, Reply)| {
             let is_on_its_channel = !matches!(route, Route::Lines)
-                || self.peers.partner(held.channel).is_none_or(|partner| partner == sighting.channel);
+                || self.peers.paired(held.channel).is_none_or(|partner| partner == sighting.channel);
             (held.pid, sighting.flow) == (sighting.pid, Flow::Write)
                 && held.thread != sighting.thread
                 && sighting.time <= held.time + LATE_WRITE
