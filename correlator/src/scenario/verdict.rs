@@ -1,0 +1,51 @@
+//! What the engine made of a scenario.
+
+use crate::record::{Call, Finding, Level, Record, Revision, Summary};
+
+pub struct Verdict {
+    pub records: Vec<Record>,
+    pub summary: Summary,
+}
+
+impl Verdict {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.records
+            .iter()
+            .filter_map(|record| if let Record::Call(call) = record { Some(call) } else { None })
+    }
+
+    /// Every revision of every finding, in the order in which a user gets them.
+    pub fn revisions(&self) -> impl Iterator<Item = &Finding> {
+        self.records
+            .iter()
+            .filter_map(|record| if let Record::Finding(it) = record { Some(it) } else { None })
+    }
+
+    /// The findings that stand at the end, the gravest first.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.revisions().filter(|it| it.revision == Revision::Last && it.level != Level::Withdrawn)
+    }
+
+    /// Each finding as its level, rule and count, such as `confirmed ghost_call 2`.
+    pub fn lines(&self) -> Vec<String> {
+        self.findings().map(|it| format!("{} {} {}", it.level.name(), it.rule.name(), it.count)).collect()
+    }
+
+    /// Exactly these [lines](Self::lines), notices included.
+    #[track_caller]
+    pub fn expect(&self, lines: &[&str]) -> &Self {
+        let messages: Vec<_> = self.findings().map(|finding| &finding.message).collect();
+        assert_eq!(self.lines(), lines, "{messages:#?}");
+        self
+    }
+
+    /// Calls were decoded, and nothing was found, not even for a while.
+    #[track_caller]
+    pub fn expect_quiet(&self) -> &Self {
+        assert_ne!(self.summary.calls, 0, "no call was decoded");
+        let alarms: Vec<_> =
+            self.revisions().filter(|it| it.level >= Level::Suspected).map(|it| &it.message).collect();
+        assert!(alarms.is_empty(), "{alarms:#?} {:?}", self.lines());
+        self.expect(&[])
+    }
+}
