@@ -65,6 +65,11 @@ impl Context {
         context
     }
 
+    /// What a sampled span would hand to its children.
+    pub fn of(parent: Parent) -> Rc<Self> {
+        Self::parse(format!("00-{}-{}-01", parent.trace, parent.span).as_bytes(), None)
+    }
+
     pub fn trace(&self) -> Option<TraceId> {
         self.parent.map(|parent| parent.trace)
     }

@@ -1,12 +1,14 @@
 //! Decoding, the model and the rules as one machine: events in, records out, with no I/O and no clock.
 
 use crate::{
+    context::Parent,
     decode::Decoder,
-    event::{Event, Skip},
-    model::Model,
-    observation::Observation,
+    event::{Event, Flow, Skip},
+    model::{Bearer, Model},
+    observation::{Observation, Sighting},
     record::{Record, Summary},
-    rules::{Options, Rules},
+    rules::{Marks, Options, Rules},
+    span::Encoding,
     time::Time,
 };
 
@@ -43,6 +45,14 @@ impl Engine {
         self.model.advance(now, &mut self.rules);
     }
 
+    /// Judges an export that the gate holds. Gives `None` if it is malformed.
+    pub fn screen(&mut self, body: &[u8], encoding: Encoding, now: Time) -> Option<Vec<(Parent, Marks)>> {
+        let export = self.decoder.spans(body, encoding)?;
+        let ids: Vec<_> = export.spans.iter().map(|span| span.id).collect();
+        self.model.spans_at_once(now, export, &mut self.rules);
+        Some(ids.into_iter().filter_map(|id| Some((id, self.rules.marks(self.model.world(), id)?))).collect())
+    }
+
     /// Whether time alone, with no new event, has nothing urgent to bring.
     pub fn is_settled(&self) -> bool {
         self.model.is_settled()
@@ -76,6 +86,11 @@ impl Engine {
                     self.model.message(sighting, &route, message);
                 }
                 Observation::Process(time, pid, change) => self.model.process(time, pid, change),
+                Observation::Spans(Sighting { time, pid, flow, .. }, export) => {
+                    let bearer =
+                        if flow == Flow::Write { Bearer::Sender(pid) } else { Bearer::Receiver(pid) };
+                    self.model.spans(time, export, bearer);
+                }
                 Observation::Blind(time) => self.model.blind(time),
                 Observation::Gap(gap) => self.rules.records().push(Record::Gap(gap)),
             }

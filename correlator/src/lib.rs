@@ -18,6 +18,7 @@ mod record;
 mod rules;
 #[cfg(test)]
 mod scenario;
+mod span;
 mod table;
 mod time;
 

@@ -10,6 +10,7 @@ use crate::{
     context::{Context, Parent, TraceId},
     event::{Flow, Pid, StreamId},
     record::{Direction, Gap, Outcome},
+    span::Export,
     time::Time,
 };
 
@@ -357,6 +358,8 @@ pub enum ProcessChange {
 pub enum Observation {
     Message(Sighting, Route, Message),
     Process(Time, Pid, ProcessChange),
+    /// An OTLP export, as its sender or its receiver saw it.
+    Spans(Sighting, Export),
     /// Traffic was missed, and it may have been anyone's.
     Blind(Time),
     Gap(Gap),

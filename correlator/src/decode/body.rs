@@ -18,6 +18,7 @@ const MAX_RATIO: u64 = 200;
 
 enum Content {
     Json(Buffer),
+    Binary(Buffer),
     Events(Box<Events>),
     Ignored,
 }
@@ -61,6 +62,18 @@ impl Body {
         Ok(Self { content, inflater })
     }
 
+    /// Keeps the body whatever it begins with.
+    pub fn into_binary(self) -> Self {
+        match self.content {
+            Content::Json(buffer) => Self { content: Content::Binary(buffer), ..self },
+            _ => self,
+        }
+    }
+
+    pub fn binary(&self) -> Option<&[u8]> {
+        if let Content::Binary(bytes) = &self.content { Some(bytes) } else { None }
+    }
+
     pub fn is_ignored(&self) -> bool {
         matches!(self.content, Content::Ignored)
     }
@@ -98,11 +111,12 @@ impl Content {
     fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
         match self {
             Self::Events(events) => events.push(bytes, emit),
-            Self::Json(text) => {
+            Self::Json(text) | Self::Binary(text) => {
                 if let Err(reason) = text.push(bytes) {
                     emit(Event::Lost(reason, (text.len() + bytes.len()) as u64));
                     *self = Self::Ignored;
-                } else if text.len() > 3
+                } else if let Self::Json(text) = self
+                    && text.len() > 3
                     && !matches!(trim(&text[..text.len().min(64)]), [] | [b'{' | b'[', ..])
                 {
                     *self = Self::Ignored;

@@ -10,6 +10,7 @@ use super::{
     json::Cursor,
     jsonrpc::Params,
     reader::Sink,
+    spans,
     sse::Event,
 };
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
         Exchange, ExchangeId, Message, Observation, Protocol, Request, Role, Route, SessionNews, Sighting,
     },
     record::Direction,
+    span::Encoding,
     time::Time,
 };
 
@@ -40,6 +42,8 @@ pub struct OpenExchange {
     head: Option<Head>,
     first_seen: (Time, u32),
     expect: Expect,
+    /// The request is an export of spans.
+    export: Option<Encoding>,
     request_body: Body,
     response_body: Body,
     /// Whether the model has been told of the request.
@@ -61,6 +65,7 @@ impl OpenExchange {
             head: None,
             first_seen: (sink.at.time, sink.at.thread),
             expect: Expect::JsonRpc,
+            export: None,
             request_body: Body::IGNORED,
             response_body: Body::IGNORED,
             is_announced: false,
@@ -76,7 +81,9 @@ impl OpenExchange {
         exchange.route.server = head.server.clone();
         exchange.route.session = exchange.route.session.or(head.session);
         exchange.route.is_legacy_sse |= head.is_legacy_sse;
-        exchange.request_body = new_body(raw.headers, sink);
+        exchange.export = spans::encoding(raw.path.unwrap_or_default(), header(raw.headers, "content-type"));
+        let body = new_body(raw.headers, sink);
+        exchange.request_body = if exchange.export.is_some() { body.into_binary() } else { body };
         exchange.head = Some(head);
         exchange
     }
@@ -165,6 +172,9 @@ impl OpenExchange {
         }
         if !self.is_announced {
             self.announce(sink);
+        }
+        if let Some((body, encoding)) = self.request_body.binary().zip(self.export) {
+            sink.spans(body, encoding);
         }
         (self.request_body, self.is_requested) = (Body::IGNORED, true);
     }

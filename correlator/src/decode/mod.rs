@@ -12,12 +12,14 @@ mod exchange;
 mod framer;
 mod head;
 mod interpret;
-mod json;
+pub mod json;
 mod jsonrpc;
 mod mcp;
 mod memory;
+pub mod protobuf;
 mod reader;
 mod sequence;
+pub mod spans;
 mod sse;
 mod stream;
 mod task;
@@ -35,6 +37,7 @@ use crate::{
     event::{self, Event, Pid, Position, Skip, StreamId},
     observation::{Observation, ProcessChange, Program},
     record::{Gap, GapReason},
+    span::{Encoding, Export},
     table::{Evictions, Table},
     time::Time,
 };
@@ -134,6 +137,11 @@ impl Decoder {
 
     pub fn observations(&mut self) -> impl Iterator<Item = Observation> {
         self.shared.observations.drain(..)
+    }
+
+    /// Reads an export that did not come from capture.
+    pub fn spans(&self, body: &[u8], encoding: Encoding) -> Option<Export> {
+        spans::read(body, encoding, &self.shared.interpreter.digester)
     }
 
     pub fn next_skip(&mut self) -> Option<Skip> {

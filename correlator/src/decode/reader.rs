@@ -10,6 +10,7 @@ use crate::{
     event::{Ends, Position},
     observation::{Channel, Message, Observation, Route, Sighting},
     record::GapReason,
+    span::Encoding,
     time::Time,
 };
 
@@ -31,6 +32,12 @@ pub struct Sink<'a> {
 impl Sink<'_> {
     pub fn emit(&mut self, route: Route, message: Message) {
         self.shared.observations.push(Observation::Message(self.sighting, route, message));
+    }
+
+    /// `body` is an OTLP trace export, inflated.
+    pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
+        let export = super::spans::read(body, encoding, &self.shared.interpreter.digester);
+        self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
     }
 
     pub fn lost(&mut self, reason: GapReason, bytes: u64) {

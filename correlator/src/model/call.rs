@@ -33,6 +33,8 @@ pub struct Call {
     pub duplicates: Option<CallId>,
     pub(super) session: SessionKey,
     pub(super) reports: u32,
+    /// In the history.
+    pub(super) place: Option<u64>,
 }
 
 impl Call {

@@ -4,6 +4,9 @@
 //! happened. The [`World`] keeps the state that results, and shows each change to a [`Judge`].
 
 mod call;
+mod forest;
+mod history;
+mod joins;
 mod process;
 mod serving;
 mod session;
@@ -17,6 +20,9 @@ mod trace_use;
 mod world;
 
 pub use call::Call;
+pub use forest::Bearer;
+pub use history::PastCall;
+pub use joins::{ROUNDING, TaskEnd};
 pub use process::{Process, ProcessId};
 pub use serving::{MAX_CONSULTED, Work};
 pub use session::{Opener, Session};
@@ -28,6 +34,7 @@ use crate::{
     event::Pid,
     observation::{Message, ProcessChange, Reply, Route, Sighting, TaskReport},
     record,
+    span::{Export, Span},
     table::Evictions,
     time::Time,
 };
@@ -45,6 +52,8 @@ pub enum Change<'a> {
     Started(&'a Process),
     /// With the call whose reply said so, if it was not a notification.
     Reported(&'a Task, &'a TaskReport, Option<&'a Call>),
+    /// Something new is known of a span or its relatives. Unlike the others, it is in the world already.
+    Span(&'a Span),
 }
 
 pub trait Judge {
@@ -68,6 +77,19 @@ impl Model {
 
     pub fn process(&mut self, time: Time, pid: Pid, change: ProcessChange) {
         self.stitcher.process(time, pid, change);
+    }
+
+    pub fn spans(&mut self, time: Time, export: Export, bearer: Bearer) {
+        self.stitcher.timeline.push(time, step::Step::Spans(export.into(), bearer));
+    }
+
+    /// For spans whose sender is waiting for the verdict. Every step up to `now` has been judged.
+    pub fn spans_at_once(&mut self, now: Time, export: Export, judge: &mut impl Judge) {
+        self.world.apply(now.max(self.world.now), step::Step::Spans(export.into(), Bearer::Gate), judge);
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
     }
 
     pub fn blind(&mut self, time: Time) {

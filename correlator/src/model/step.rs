@@ -2,11 +2,12 @@
 
 use std::{net::SocketAddr, rc::Rc};
 
-use super::ProcessId;
+use super::{Bearer, ProcessId};
 use crate::{
     event::{Flow, Pid},
     observation::{Channel, Digest, ProcessChange, Protocol, Reply, Request, TaskReport},
     record::{CallId, Direction, Outcome, Transport},
+    span::Export,
     time::Time,
 };
 
@@ -76,5 +77,6 @@ pub enum Step {
     /// The server said that it does not know the session, as seen on this flow.
     SessionRefused(SessionKey, Flow),
     Process(Pid, Box<ProcessChange>),
+    Spans(Box<Export>, Bearer),
     Blind,
 }

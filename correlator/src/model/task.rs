@@ -64,6 +64,7 @@ impl std::fmt::Display for Task {
 pub struct Tasks {
     live: Table<TaskKey, Task>,
     ended: Table<TaskKey, Task>,
+    ended_by_id: Table<CompactString, TaskKey>,
     cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,
     /// A push notification names no server, so it is known by who sends or gets it.
     pub(super) parties: Table<(ProcessId, bool, CompactString), TaskKey>,
@@ -77,6 +78,7 @@ impl Tasks {
         Self {
             live: Table::new("tasks", MAX_TASKS),
             ended: Table::new("ended tasks", MAX_ENDED),
+            ended_by_id: Table::new("ended task ids", MAX_ENDED),
             cancelled: Table::new("cancelled traces", MAX_ENDED),
             parties: Table::new("task parties", MAX_TASKS),
             active: Table::new("active tasks", MAX_TASKS),
@@ -90,6 +92,11 @@ impl Tasks {
 
     pub fn get_mut(&mut self, key: TaskKey) -> Option<&mut Task> {
         self.live.touch(&key).or_else(|| self.ended.get_mut(&key))
+    }
+
+    /// The last to end with this id, on whichever server.
+    pub fn ended_named(&self, id: &CompactString) -> Option<&Task> {
+        self.ended.get(self.ended_by_id.get(id)?)
     }
 
     /// The latest first.
@@ -145,6 +152,7 @@ impl Tasks {
     /// Files a task that has reached a terminal state.
     pub fn retire(&mut self, key: TaskKey) {
         if let Some(task) = self.live.remove(&key) {
+            task.id.iter().for_each(|id| self.ended_by_id.insert(id.clone(), key));
             self.ended.insert(key, task);
         }
         let Some(task) = self.ended.get(&key).filter(|task| task.state == TaskState::Cancelled) else {

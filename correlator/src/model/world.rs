@@ -6,6 +6,8 @@ use smallvec::SmallVec;
 
 use super::{
     Call, Change, Judge, Process, ProcessId, Session, Task, TaskKey, Work,
+    forest::Forest,
+    history::History,
     session::{Departed, Sessions},
     step::{Opening, SessionKey, Step, Thread},
     succession::Succession,
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     context::{Parent, SpanId, TraceId},
     event::Pid,
-    observation::{ProcessChange, Reply, Request, Role, TaskState},
+    observation::{ProcessChange, Protocol, Reply, Request, Role, TaskState},
     record::{self, CallId, Direction, Outcome, Transport},
     table::{Evictions, Table, push_recent},
     time::Time,
@@ -29,6 +31,8 @@ const MAX_SESSIONLESS: usize = 256;
 
 pub struct World {
     pub now: Time,
+    pub forest: Forest,
+    pub(super) history: History,
     /// Bounded by the stitcher, which closes every call that it opens.
     pub(super) calls: ahash::HashMap<CallId, Call>,
     pub(super) processes: Table<Pid, Box<Process>>,
@@ -92,6 +96,8 @@ impl World {
     pub(super) fn new() -> Self {
         Self {
             now: Time::default(),
+            forest: Forest::new(),
+            history: History::new(),
             calls: Default::default(),
             processes: Table::new("processes", MAX_PROCESSES),
             traces: Table::new("traces", MAX_TRACES),
@@ -124,6 +130,7 @@ impl World {
             Step::SessionEnded(key) => self.sessions.end(key, time),
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),
             Step::Process(pid, change) => self.change_process(pid, *change, judge),
+            Step::Spans(export, bearer) => self.take_spans(*export, bearer, judge),
             Step::Blind => self.processes.values_mut().for_each(|process| lose_sight(process, time)),
         }
     }
@@ -132,6 +139,10 @@ impl World {
         self.processes.report(evictions);
         self.sessions.report(evictions);
         self.tasks.report(evictions);
+        self.forest.report(evictions);
+        if self.history.missed != 0 {
+            evictions.insert("calls that await their spans", self.history.missed);
+        }
     }
 
     pub(super) fn process_id(&self, pid: Pid) -> Option<ProcessId> {
@@ -180,6 +191,7 @@ impl World {
             read_by: None,
             task: None,
             reports: 0,
+            place: (protocol != Protocol::Http).then(|| self.history.open(id, self.now)),
         };
         if !call.is_plain()
             && self.sessions.enter(session, call.request.role)
@@ -334,8 +346,9 @@ impl World {
             duration: at.since(call.began),
             outcome,
             suspicion: None,
-            request: call.request,
+            request: call.request.clone(),
         });
+        self.history.close(call, at);
     }
 
     fn change_process(&mut self, pid: Pid, change: ProcessChange, judge: &mut impl Judge) {
@@ -375,6 +388,7 @@ impl World {
                 }
             }
             ProcessChange::Exited => {
+                self.forest.forget_process(pid);
                 let Some(process) = self.processes.remove(&pid) else { return };
                 self.succession.note_exit(&process);
                 process.sessionless.iter().for_each(|&key| self.sessions.end(key, self.now));

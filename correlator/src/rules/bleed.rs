@@ -27,6 +27,7 @@ struct Witnesses {
     /// The ordinal and trace of the last request during which the calls were stale.
     last_request: Option<(u64, TraceId)>,
     by_requests: bool,
+    was_stale: bool,
 }
 
 #[derive(PartialEq)]
@@ -94,6 +95,9 @@ impl Bleed {
             return None;
         }
 
+        if is_stale {
+            self.witnesses.touch_or_default(subject).was_stale = true;
+        }
         let work = sender.and_then(|sender| sender.serving.only());
         let was_idle = match process {
             Some(process) => {
@@ -136,6 +140,10 @@ impl Bleed {
             case.withdraw(Rule::CarrierConflict, Subject::Session(session.id));
         }
         claimed
+    }
+
+    pub fn was_stale(&self, subject: Subject) -> bool {
+        self.witnesses.get(&subject).is_some_and(|witnesses| witnesses.was_stale)
     }
 
     /// Returns whether the other carrier has now shown two traces.

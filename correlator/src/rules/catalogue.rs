@@ -49,15 +49,24 @@ rules! {
     TracestateDropped "tracestate_dropped" tracestate_dropped::TEXT,
     ContextMutated "context_mutated" context_mutated::TEXT,
     ContextDropped "context_dropped" context_dropped::TEXT,
+    GhostSpan "ghost_span" spans::ghost_span::TEXT,
+    MisparentedSpan "misparented_span" spans::misparented_span::TEXT,
+    CallIdentityMismatch "call_identity_mismatch" spans::call_identity_mismatch::TEXT,
+    FanoutMismatch "fanout_mismatch" spans::fanout_mismatch::TEXT,
+    MultipleRoots "multiple_roots" spans::multiple_roots::TEXT,
     TaskStatusMissing "task_status_missing" task_status_missing::TEXT,
     NoContext "no_context" no_context::TEXT,
     CarrierConflict "carrier_conflict" carrier_conflict::TEXT,
     ReorderedFanout "reordered_fanout" reordered_fanout::TEXT,
+    CallIdentityMissing "call_identity_missing" spans::call_identity_missing::TEXT,
 }
 
 impl Rule {
     pub fn is_notice(self) -> bool {
-        matches!(self, Self::NoContext | Self::CarrierConflict | Self::ReorderedFanout)
+        matches!(
+            self,
+            Self::NoContext | Self::CarrierConflict | Self::ReorderedFanout | Self::CallIdentityMissing
+        )
     }
 }
 

@@ -1,13 +1,10 @@
 //! One cause, one finding: each rule and subject has one entry, with a count and a level that can move.
 
-use std::rc::Rc;
-
-use super::{Account, Case, Claimed, Rule};
+use super::{Account, Case, Charge, Claimed, Rule, Subject, suspects::Suspects};
 use crate::{
     context::{Context, Parent},
-    model::{Call, Process, ProcessId, TaskKey},
-    observation::Digest,
-    record::{CallId, Finding, Level, Record, Revision, SessionId, Suspicion},
+    model::Process,
+    record::{CallId, Finding, Level, Record, Revision, Suspicion},
     table::{Evictions, Table},
 };
 
@@ -15,95 +12,28 @@ const MAX_FINDINGS: usize = 4096;
 /// How many of its calls a finding names.
 const MAX_CALLS: usize = 8;
 
-/// What is at fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
-    Session(SessionId),
-    Process(ProcessId),
-    Task(TaskKey),
-    Program(Digest),
-    /// A client, if it is observed, and a server.
-    Pair(Option<ProcessId>, Digest),
-    Reader(Option<ProcessId>, TaskKey),
-}
-
-impl Subject {
-    /// A call's sender, or its server's callers if that is not observed.
-    pub fn sender_of(call: &Call) -> Self {
-        call.sender.map_or(Self::Pair(None, call.server), Self::Process)
-    }
-}
-
-pub struct Charge<'a> {
-    rule: Rule,
-    level: Level,
-    subject: Subject,
-    call: Option<&'a Call>,
-    process: Option<&'a Process>,
-    context: Option<&'a Rc<Context>>,
-    intended: Option<Parent>,
-    lifecycle: Option<&'a dyn std::fmt::Display>,
-}
-
-impl<'a> Charge<'a> {
-    pub fn new(rule: Rule, level: Level, subject: Subject) -> Self {
-        Self {
-            rule,
-            level,
-            subject,
-            call: None,
-            process: None,
-            context: None,
-            intended: None,
-            lifecycle: None,
-        }
-    }
-
-    /// Counts the call, and makes it suspect.
-    pub fn call(self, call: &'a Call) -> Self {
-        Self { call: Some(call), context: self.context.or(call.request.context()), ..self }
-    }
-
-    /// Who is at fault, if no call is.
-    pub fn process(self, process: Option<&'a Process>) -> Self {
-        Self { process, ..self }
-    }
-
-    /// The context at fault, if it need not be the call's first.
-    pub fn context(self, context: &'a Rc<Context>) -> Self {
-        Self { context: Some(context), ..self }
-    }
-
-    pub fn intended(self, intended: Option<Parent>) -> Self {
-        Self { intended, ..self }
-    }
-
-    /// The session or task that owns the context.
-    pub fn lifecycle(self, lifecycle: &'a dyn std::fmt::Display) -> Self {
-        Self { lifecycle: Some(lifecycle), ..self }
-    }
-}
-
 pub struct Findings {
     pub records: Vec<Record>,
     open: Table<(Rule, Subject), Finding>,
-    /// Bounded by the open calls.
-    suspects: ahash::HashMap<CallId, Box<Suspicion>>,
+    calls: Suspects<CallId>,
+    spans: Suspects<Parent>,
+    /// For subjects that are known only by a name.
+    pub hasher: ahash::RandomState,
     serial: u64,
 }
 
 impl Case<'_> {
     /// A finding never falls by this. `account` is asked for only if the finding is new, or rises.
     pub fn charge(&mut self, charge: Charge, account: impl FnOnce() -> Account) -> Option<Claimed> {
-        let Charge { rule, level, subject, call, context, intended, .. } = charge;
-        let Findings { open, records, serial, suspects } = &mut *self.findings;
-        let lifecycle = || charge.lifecycle.map(ToString::to_string);
+        let Charge { rule, level, subject, call, span, context, intended, .. } = charge;
+        let Findings { open, records, serial, .. } = &mut *self.findings;
         let known = open.touch(&(rule, subject)).map(|finding| finding.level);
         if known.is_none_or(|known| known < level) {
             let before = open.remove(&(rule, subject));
             records.extend(open.make_room().map(|(_, evicted)| last_word(evicted)));
             *serial += u64::from(before.is_none());
-            let process = charge.process.or_else(|| self.world.sender(call?));
+            let process =
+                charge.process.or_else(|| self.world.sender(call?)).or_else(|| self.world.exporter(span?));
             let Account { message, evidence } = account();
             let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
             let (key, count, calls) = match before {
@@ -122,32 +52,44 @@ impl Case<'_> {
                 intended,
                 revision,
                 time: self.world.now,
-                context: context.cloned(),
-                pid: process.map(|process| process.id.pid),
-                program: process.and_then(Process::name).cloned(),
-                lifecycle: lifecycle(),
+                context: context.cloned().or_else(|| Some(Context::of(span?.id))),
+                pid: process
+                    .map(|process| process.id.pid)
+                    .or_else(|| Some(call?.sender?.pid))
+                    .or_else(|| span?.exporter),
+                program: process.and_then(Process::name).or_else(|| span?.resource.service.as_ref()).cloned(),
+                lifecycle: charge.lifecycle.map(ToString::to_string),
             };
             open.insert((rule, subject), finding);
         }
 
         let finding = open.get_mut(&(rule, subject))?;
-        if let Some(call) = call {
-            count(finding, call.id);
-            if level != Level::Notice {
-                let is_quarantined = matches!(rule, Rule::GhostCall | Rule::WriteAfterCancel);
-                let suspicion = suspects.entry(call.id).or_insert_with(|| {
-                    let (level, context, lifecycle) = (finding.level, context.cloned(), lifecycle());
-                    Suspicion { rules: Vec::new(), level, context, intended, lifecycle, is_quarantined }
-                        .into()
-                });
-                suspicion.rules.push(rule);
-                suspicion.is_quarantined |= is_quarantined;
-            }
-        }
+        finding.count += u64::from(call.is_some() || span.is_some());
+        finding
+            .calls
+            .extend(call.or(charge.about).map(|call| call.id).filter(|_| finding.calls.len() < MAX_CALLS));
         if known.is_none_or(|known| known < level) {
             records.push(Record::Finding(finding.clone()));
         }
+        self.mark(charge)
+    }
+
+    /// Makes the call or span suspect, without counting it.
+    pub fn mark(&mut self, charge: Charge) -> Option<Claimed> {
+        if charge.level != Level::Notice {
+            charge.call.into_iter().for_each(|call| self.findings.calls.add(call.id, &charge));
+            charge.span.into_iter().for_each(|span| self.findings.spans.add(span.id, &charge));
+        }
         Some(Claimed)
+    }
+
+    /// One of those counted has been cleared. With the last, a suspected finding is withdrawn.
+    pub fn discount(&mut self, rule: Rule, subject: Subject) {
+        let Some(finding) = self.findings.open.get_mut(&(rule, subject)) else { return };
+        finding.count = finding.count.saturating_sub(1);
+        if (finding.count, finding.level) == (0, Level::Suspected) {
+            self.withdraw(rule, subject);
+        }
     }
 
     /// Raises a finding on evidence that comes after its calls. What it said of them stands.
@@ -180,7 +122,9 @@ impl Findings {
         Self {
             records: Vec::new(),
             open: Table::new("findings", MAX_FINDINGS),
-            suspects: Default::default(),
+            calls: Suspects::new(),
+            spans: Suspects::new(),
+            hasher: Default::default(),
             serial: 0,
         }
     }
@@ -194,12 +138,26 @@ impl Findings {
         finding.calls.truncate(MAX_CALLS);
     }
 
-    pub fn is_charged(&self, call: CallId, rule: Rule) -> bool {
-        self.suspects.get(&call).is_some_and(|suspicion| suspicion.rules.contains(&rule))
+    pub fn level(&self, rule: Rule, subject: Subject) -> Option<Level> {
+        self.open.get(&(rule, subject)).map(|finding| finding.level)
     }
 
-    pub fn take_suspicion(&mut self, call: CallId) -> Option<Box<Suspicion>> {
-        if self.suspects.is_empty() { None } else { self.suspects.remove(&call) }
+    pub fn is_charged(&self, call: CallId, rule: Rule) -> bool {
+        self.calls.get(&call).is_some_and(|(suspicion, _)| suspicion.rules.contains(&rule))
+    }
+
+    pub fn of_call(&self, call: CallId) -> Option<Suspicion> {
+        self.standing(self.calls.get(&call)?)
+    }
+
+    pub fn of_span(&self, span: Parent) -> Option<Suspicion> {
+        self.standing(self.spans.get(&span)?)
+    }
+
+    /// At the level that its finding has by now.
+    fn standing(&self, (suspicion, subject): &(Suspicion, Subject)) -> Option<Suspicion> {
+        let level = self.level(*suspicion.rules.first()?, *subject).unwrap_or(suspicion.level);
+        (level != Level::Withdrawn).then(|| Suspicion { level, ..suspicion.clone() })
     }
 
     pub fn finish(&mut self) {
@@ -219,13 +177,6 @@ impl Findings {
             amend(finding);
             self.records.push(Record::Finding(finding.clone()));
         }
-    }
-}
-
-fn count(finding: &mut Finding, call: CallId) {
-    finding.count += 1;
-    if finding.calls.len() < MAX_CALLS {
-        finding.calls.push(call);
     }
 }
 

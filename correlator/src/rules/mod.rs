@@ -3,6 +3,7 @@
 mod bleed;
 mod carrier_conflict;
 mod catalogue;
+mod charge;
 mod context_dropped;
 mod context_mutated;
 mod findings;
@@ -15,6 +16,8 @@ mod reordered_fanout;
 mod request_id_reused;
 mod resume_without_child_id;
 mod session_scoped_context;
+mod spans;
+mod suspects;
 mod tainted_read;
 mod task_scoped_context;
 mod task_status_missing;
@@ -27,11 +30,14 @@ mod work_after_cancel;
 mod write_after_cancel;
 
 pub use catalogue::{Rule, Text};
-use findings::{Charge, Findings, Subject};
+use charge::{Charge, Subject};
+use findings::Findings;
+pub use spans::Marks;
 pub use wording::DOUBT;
 use wording::{Account, shown};
 
 use crate::{
+    context::Parent,
     model::{Call, Change, Judge, World},
     observation::Protocol,
     record::{self, Level, Record},
@@ -71,6 +77,7 @@ pub struct Rules {
     respawns: tracestate_lost_on_respawn::Respawns,
     traced_pairs: no_context::TracedPairs,
     arrivals: reordered_fanout::Arrivals,
+    spans: spans::SpanRules,
 }
 
 impl Rules {
@@ -85,11 +92,16 @@ impl Rules {
             respawns: tracestate_lost_on_respawn::Respawns::new(),
             traced_pairs: no_context::TracedPairs::new(),
             arrivals: reordered_fanout::Arrivals::new(),
+            spans: spans::SpanRules::new(),
         }
     }
 
     pub fn records(&mut self) -> &mut Vec<Record> {
         &mut self.findings.records
+    }
+
+    pub fn marks(&self, world: &World, span: Parent) -> Option<Marks> {
+        spans::marks(world, &self.findings, span)
     }
 
     pub fn finish(&mut self) {
@@ -126,6 +138,7 @@ impl Rules {
                     .or_else(|| context_dropped::sent(case, call))
                     .is_some();
         if call.is_operation() {
+            spans::repeated_opener::sent(case, call);
             task_status_missing::sent(case, call);
             self.traced_pairs.sent(case, call, is_claimed);
             if !is_claimed {
@@ -149,13 +162,14 @@ impl Judge for Rules {
                 self.turns.served(case, process, work);
                 self.bleed.served(case, process, work);
             }
+            Change::Span(span) => self.spans.judge(case, span, &self.bleed),
             Change::Started(process) => drop(self.respawns.started(case, process)),
             Change::Reported(task, report, call) => work_after_cancel::reported(case, task, report, call),
         }
     }
 
     fn call_ended(&mut self, call: record::Call) {
-        let suspicion = self.findings.take_suspicion(call.key);
+        let suspicion = self.findings.of_call(call.key).map(Box::new);
         self.taints.forget_write(call.key);
         if call.protocol != Protocol::Http {
             self.findings.records.push(Record::Call(record::Call { suspicion, ..call }));

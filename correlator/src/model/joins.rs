@@ -1,0 +1,101 @@
+//! Where the application's spans meet the wire: which call a span belongs to, and when its task ended.
+
+use std::time::Duration;
+
+use compact_str::CompactString;
+
+use super::{Change, Judge, PastCall, Process, Task, World, forest::Bearer};
+use crate::{
+    context::Parent,
+    observation::TaskState,
+    span::{CallName, Export, Kind, Span},
+    time::{LATE_WRITE, Time},
+};
+
+/// An id this long is taken to be unique; a shorter one means something only in its trace or service.
+const UNIQUE_ID: usize = 16;
+/// Some SDKs round a span's times to milliseconds.
+pub const ROUNDING: Duration = Duration::from_millis(2);
+
+pub struct TaskEnd<'a> {
+    pub state: TaskState,
+    pub time: Time,
+    /// The span that told of it, unless the wire did.
+    pub told_by: Option<&'a Span>,
+    pub task: Option<&'a Task>,
+}
+
+impl World {
+    pub fn exporter(&self, span: &Span) -> Option<&Process> {
+        self.processes.get(&span.exporter?).map(|process| &**process)
+    }
+
+    pub fn calls_carrying(&self, parent: Parent) -> impl Iterator<Item = PastCall<'_>> {
+        self.history.carrying(parent, &self.calls)
+    }
+
+    pub fn calls_named<'a>(&'a self, name: &CallName) -> impl Iterator<Item = PastCall<'a>> + use<'a> {
+        self.history.named(name, &self.calls)
+    }
+
+    pub fn calls_between(&self, from: Time, until: Time) -> impl Iterator<Item = PastCall<'_>> {
+        self.history.between(from, until, &self.calls)
+    }
+
+    /// The calls that a callee's span may stand for: of its name, and open in its process when it began.
+    pub fn calls_served_by<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
+        let name = span.call_name().filter(|_| span.kind == Kind::Server);
+        name.into_iter().flat_map(|name| self.calls_named(&name)).filter(move |past| {
+            let (request, labels) = (&past.call.request, span.labels());
+            let is_its_receiver = match past.call.receiver.zip(span.exporter) {
+                Some((receiver, exporter)) => receiver.pid == exporter,
+                None => labels.message_id.is_some() || request.traces().any(|trace| trace == span.id.trace),
+            };
+            is_its_receiver
+                && labels.tool.as_ref().is_none_or(|tool| Some(tool) == request.tool.as_ref())
+                && past.call.began <= span.start + LATE_WRITE
+                && span.start <= past.ended + LATE_WRITE
+        })
+    }
+
+    /// The one call that a span was made for, by its caller or its callee.
+    pub fn call_of<'a>(&'a self, span: &'a Span) -> Option<PastCall<'a>> {
+        let is_during = |past: &PastCall| {
+            span.start <= past.call.began + ROUNDING && past.call.began <= span.end + LATE_WRITE
+        };
+        let sent = self.calls_carrying(span.id).filter(|past| span.kind == Kind::Client && is_during(past));
+        let mut served: smallvec::SmallVec<[_; 1]> = self.calls_served_by(span).collect();
+        if served.len() > 1 {
+            served
+                .retain(|past| past.call.request.carriers().any(|(parent, _)| Some(parent) == span.parent()));
+        }
+        let mut calls = sent.chain(served);
+        calls.next().filter(|_| calls.next().is_none())
+    }
+
+    /// How the task that a span names has ended, by the earliest account.
+    pub fn task_end(&self, span: &Span) -> Option<TaskEnd<'_>> {
+        let id: &CompactString = span.labels().task_id.as_ref()?;
+        let is_unique = id.len() >= UNIQUE_ID;
+        let task = self.tasks.ended_named(id).filter(|task| {
+            is_unique
+                || task.turns.iter().any(|turn| turn.request.traces().any(|trace| trace == span.id.trace))
+        });
+        let by_wire = task.map(|it| TaskEnd { state: it.state, time: it.since, told_by: None, task });
+        let by_span = (self.forest.ending(id))
+            .filter(|(teller, _)| {
+                is_unique || teller.id.trace == span.id.trace || teller.shares_process_with(span)
+            })
+            .map(|(teller, state)| TaskEnd { state: *state, time: teller.end, told_by: Some(teller), task });
+        by_wire.into_iter().chain(by_span).min_by_key(|end| end.time)
+    }
+
+    pub(super) fn take_spans(&mut self, export: Export, bearer: Bearer, judge: &mut impl Judge) {
+        self.history.index(&self.calls);
+        let mut news = self.forest.add(export, bearer, self.now);
+        news.sort_by_key(|&id| self.forest.get(id).map(|span| span.end));
+        for span in news.into_iter().filter_map(|id| self.forest.get(id)) {
+            judge.judge(self, Change::Span(span));
+        }
+    }
+}

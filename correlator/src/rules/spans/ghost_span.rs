@@ -1,0 +1,81 @@
+use super::{ended_task::Overstay, memory_span::delegates};
+use crate::{
+    model::ROUNDING,
+    observation::Role,
+    record::Level,
+    rules::{Account, Case, Charge, Claimed, Rule, Subject, Text},
+    span::{Kind, Span},
+};
+
+pub const TEXT: Text = Text {
+    summary: "a span starts under a session or a task that has ended",
+    help: "start late work in a trace of its own with a link, or mark it with resume_nonce",
+    finds: "Confirmed: a span starts under an opener's own span after its session ended, or under an ended span \
+        with `a2a.task.id` after that task ended. It has neither `resume_nonce` nor the task's terminal \
+        `task_status`. The span is marked quarantined.\n\nA session's end is known from the wire. A task's is known \
+        from the wire, or from a span whose `a2a.task.state` or `task_status` says so, as of that span's end. Where \
+        the two times may be of different hosts' clocks, the finding is only suspected.\n\nUnder `--strict`, only a \
+        memory write may give `task_status` in place of `resume_nonce`.",
+    matters: "The span's time and errors count against work that had finished.",
+    fix: "Do not keep a session's or a task's context in callbacks and background tasks that outlive it. Give such \
+        work a root span that links to the task. Where it continues the task on purpose, set `resume_nonce`.",
+    legitimate: "An ordinary child of an ended span, a child of a span that is still open, and whatever runs under \
+        a poll, a cancel or the orchestrator's own span are not reported.",
+};
+
+pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
+    let parent = case.world.forest.parent(span).filter(|parent| parent.end + ROUNDING < span.start)?;
+    if span.labels().has_resume_nonce {
+        return None;
+    }
+    under_opener(case, span, parent).or_else(|| under_task(case, span, parent))
+}
+
+fn under_opener(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
+    let world = case.world;
+    let (session, ended) = match (parent.kind, parent.role()) {
+        (Kind::Server, Some(Role::Opener)) => {
+            let session = world.session(world.call_of(parent)?.call).filter(|session| session.is_real)?;
+            (session.id, session.ended?)
+        }
+        (Kind::Client, _) | (_, Some(Role::Opener)) => {
+            world.departed(parent.id).map(|it| (it.session, it.ended))?
+        }
+        _ => return None,
+    };
+    // A server is still starting when a client that gave up on it has gone.
+    (ended + ROUNDING < span.start && span.role() != Some(Role::Opener)).then_some(())?;
+    let subject = Subject::Session(session);
+    let calls = || world.calls_carrying(parent.id).filter(|past| ended < past.call.began);
+    if span.kind == Kind::Server && calls().any(|past| past.call.request.has_resume_nonce) {
+        return None;
+    }
+    if calls().any(|past| case.findings.is_charged(past.call.id, Rule::GhostCall)) {
+        case.confirm(Rule::GhostCall, subject, "witness", || {
+            format!("that parent is the opener's own {parent}")
+        });
+        return case
+            .mark(Charge::new(Rule::GhostCall, Level::Confirmed, subject).span(span).lifecycle(&session));
+    }
+    let level = if span.exporter.is_some() { Level::Confirmed } else { Level::Suspected };
+    case.charge(Charge::new(Rule::GhostSpan, level, subject).span(span).lifecycle(&session), || {
+        Account::new(format_args!("a span starts under the opener of {session}, which has ended"))
+            .with("opener", parent)
+            .with("ended", format_args!("{:.1?} before the span began", span.start.since(ended)))
+            .with("seen", span)
+            .doubt(level == Level::Suspected, "the span is of another host, whose clock differs")
+    })
+}
+
+fn under_task(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
+    let overstay = Overstay::of(case, span, parent).filter(|_| !delegates(case, parent))?;
+    let labels = span.labels();
+    let admits_end = [labels.task_status, labels.task_state].contains(&Some(overstay.end.state));
+    if admits_end && (!case.strict || labels.writes_memory) {
+        return None;
+    }
+    let charge = Charge::new(Rule::GhostSpan, overstay.level, overstay.subject);
+    case.charge(charge.span(span).lifecycle(&overstay.lifecycle), || {
+        overstay.account(format_args!("a span starts under {}, which has ended", overstay.lifecycle), span)
+    })
+}

@@ -1,0 +1,160 @@
+//! The second witness of a bleed, for an agent that serves no requests: its root spans are its jobs.
+
+use smallvec::SmallVec;
+
+use crate::{
+    context::Parent,
+    model::{Call, ROUNDING, World},
+    observation::Role,
+    record::Level,
+    rules::{Account, Case, Charge, MAX_EVIDENCE, Rule, Subject, wording::named},
+    span::{Kind, Span},
+    table::Table,
+};
+
+/// How many of the calls made during a job, by anyone, are looked at.
+const MAX_SCANNED: usize = 4096;
+
+type Fault = (Rule, Subject);
+
+struct Record {
+    /// The latest job during which the calls were stale.
+    job: Span,
+    was_used_between_jobs: bool,
+    is_witness: bool,
+}
+
+pub struct Jobs(Table<Subject, Record>);
+
+impl Jobs {
+    pub fn new() -> Self {
+        Self(Table::new("jobs", MAX_EVIDENCE))
+    }
+
+    pub fn was_stale(&self, subject: Subject) -> bool {
+        self.0.get(&subject).is_some()
+    }
+
+    pub fn ended(&mut self, case: &mut Case, job: &Span) {
+        let is_job = job.parent.is_none() && job.kind != Kind::Client && job.exporter.is_some();
+        if !is_job || job.role().is_some_and(|role| role != Role::Operation) {
+            return;
+        }
+        let mut faults = SmallVec::<[Fault; 1]>::new();
+        for (fault, _) in stale_calls(case.world, job) {
+            if !faults.contains(&fault) {
+                faults.push(fault);
+                self.weigh(case, fault, job);
+            }
+        }
+    }
+
+    fn weigh(&mut self, case: &mut Case, fault @ (rule, subject): Fault, job: &Span) {
+        let world = case.world;
+        let record = self.0.touch_or_insert_with(subject, || Record {
+            job: job.clone(),
+            was_used_between_jobs: false,
+            is_witness: false,
+        });
+        if record.job.id.trace == job.id.trace || job.end < record.job.end {
+            return;
+        }
+        let previous = std::mem::replace(&mut record.job, job.clone());
+        let between = world.calls_between(previous.end + ROUNDING, job.start).take(MAX_SCANNED);
+        let idle = between.map(|past| past.call).find(|call| {
+            is_sent_by(call, job)
+                && call.began + ROUNDING < job.start
+                && kept(world, call).is_some_and(|it| it.0 == fault)
+        });
+        record.was_used_between_jobs |= idle.is_some();
+        if let Some(call) = idle.filter(|_| std::mem::take(&mut record.is_witness)) {
+            case.lower(rule, subject, || {
+                format!("this is a background job: {} was sent between jobs", named(call.id, &call.request))
+            });
+        }
+
+        let is_fully_seen =
+            world.exporter(job).is_none_or(|it| it.was_seen_from_start() && !it.had_recent_gap(world.now));
+        let is_witness =
+            previous.end <= job.start + ROUNDING && !record.was_used_between_jobs && is_fully_seen;
+        record.is_witness |= is_witness && case.findings.level(rule, subject) != Some(Level::Confirmed);
+        let level = if is_witness { Level::Confirmed } else { Level::Suspected };
+        let witness = || {
+            format!(
+                "stale in two jobs in a row, and silent between them: traces {} and {}",
+                previous.id.trace, job.id.trace
+            )
+        };
+        for job in [&previous, job] {
+            for (_, call) in stale_calls(world, job).filter(|(it, _)| *it == fault) {
+                if case.findings.of_call(call.id).is_some() {
+                    continue;
+                }
+                let mut charge = Charge::new(rule, level, subject).call(call).intended(Some(job.id));
+                if let Subject::Session(session) = &subject {
+                    charge = charge.lifecycle(session);
+                }
+                case.charge(charge, || {
+                    account(world, call, job, rule).with_some("witness", is_witness.then(witness)).doubt(
+                        !is_witness,
+                        "this is background work of that trace, which runs beside the jobs",
+                    )
+                });
+            }
+        }
+        if is_witness {
+            case.confirm(rule, subject, "witness", witness);
+        }
+    }
+}
+
+/// The operations that a job's process made within it, in a trace that it had from before.
+fn stale_calls<'a>(world: &'a World, job: &'a Span) -> impl Iterator<Item = (Fault, &'a Call)> {
+    let during = move || world.calls_between(job.start, job.end).take(MAX_SCANNED);
+    let reached: SmallVec<[_; 2]> = during()
+        .filter(|past| past.call.request.traces().any(|trace| trace == job.id.trace))
+        .fold(SmallVec::new(), |mut servers, past| {
+            servers.extend((!servers.contains(&past.call.server)).then_some(past.call.server));
+            servers
+        });
+    let first = during().next().map(|past| past.call.id);
+    during().filter(move |past| is_sent_by(past.call, job) && past.ended <= job.end + ROUNDING).filter_map(
+        move |past| {
+            let (fault, opener) = kept(world, past.call).filter(|_| !reached.contains(&past.call.server))?;
+            opener.is_none_or(|opener| Some(opener) < first).then_some((fault, past.call))
+        },
+    )
+}
+
+fn is_sent_by(call: &Call, job: &Span) -> bool {
+    call.is_operation() && call.sender.map(|sender| sender.pid) == job.exporter
+}
+
+/// The fault that a call would be if it were stale, and the opener whose trace it keeps.
+fn kept(world: &World, call: &Call) -> Option<(Fault, Option<crate::record::CallId>)> {
+    let (Parent { trace, .. }, _) = call.request.carriers().next()?;
+    if let Some(sender) =
+        world.sender(call).filter(|it| it.environment().is_some_and(|given| given.trace() == Some(trace)))
+    {
+        return Some(((Rule::ProcessScopedContext, Subject::Process(sender.id)), None));
+    }
+    let session = world.session(call)?;
+    let opener = session.openers.iter().find(|opener| opener.carrier_in(trace).is_some())?;
+    Some(((Rule::SessionScopedContext, Subject::Session(session.id)), Some(opener.call)))
+}
+
+fn account(world: &World, call: &Call, job: &Span, rule: Rule) -> Account {
+    let trace = call.request.traces().next();
+    let openers = world.session(call).into_iter().flat_map(|session| &session.openers);
+    let opener = openers.filter_map(|opener| Some((opener, opener.carrier_in(trace?)?))).next();
+    let account = match opener.filter(|_| rule == Rule::SessionScopedContext) {
+        Some((opener, context)) => {
+            Account::new("calls stay in the trace that opened their session, whichever job makes them")
+                .carried("opener", named(opener.call, &opener.request), Some(context))
+        }
+        None => Account::new(
+            "calls stay in the trace that their process was started in, whichever job makes them",
+        ),
+    };
+    account.with("job", job).seen(call)
+}
