@@ -5,7 +5,7 @@ use std::{rc::Rc, time::Duration};
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-use super::{Predecessor, serving::Serving, step::SessionKey};
+use super::{Opener, Predecessor, serving::Serving, step::SessionKey};
 use crate::{
     context::{Context, TraceId},
     event::Pid,
@@ -90,6 +90,13 @@ impl Process {
     /// Whether an absence in what it was seen to receive means anything.
     pub fn is_fully_seen(&self, now: Time) -> bool {
         !self.had_recent_gap(now) && self.attached.is_none_or(|attached| attached + UNSEEN_WORK <= now)
+    }
+
+    /// Whether it may still be serving the request for which it sent this opener.
+    pub fn is_still_on(&self, opener: &Opener, trace: TraceId, now: Time) -> bool {
+        // Of several that it was serving in the trace, any may be the one.
+        let oldest = self.serving.within(trace).next().filter(|_| opener.work.is_some());
+        oldest.is_some_and(|work| work.call < opener.call) || self.had_recent_gap(now)
     }
 
     /// It is serving something, but nothing in this trace.

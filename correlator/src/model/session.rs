@@ -29,6 +29,8 @@ pub struct Opener {
     pub work: Option<CallId>,
     /// The first traced operation, where no traced opener was seen.
     pub is_stand_in: bool,
+    /// Its sender passed on a context that it had received, which stays its caller's to use.
+    pub is_borrowed: bool,
 }
 
 impl Opener {
@@ -65,7 +67,9 @@ pub struct Sessions {
     live: Table<SessionKey, Session>,
     ended: Table<SessionKey, Session>,
     departed: Table<Parent, Departed>,
+    /// Users see the numbers of real sessions, so stand-ins count down from the other end.
     serial: u64,
+    stand_ins: u64,
 }
 
 impl Sessions {
@@ -75,6 +79,7 @@ impl Sessions {
             ended: Table::new("ended sessions", MAX_ENDED),
             departed: Table::new("ended openers", MAX_ENDED),
             serial: 0,
+            stand_ins: 0,
         }
     }
 
@@ -108,10 +113,11 @@ impl Sessions {
             }
             None => {}
         }
-        self.serial += 1;
+        let is_real = !matches!(key, SessionKey::Sessionless { .. });
+        *if is_real { &mut self.serial } else { &mut self.stand_ins } += 1;
         let session = Session {
-            id: SessionId(self.serial),
-            is_real: !matches!(key, SessionKey::Sessionless { .. }),
+            id: SessionId(if is_real { self.serial } else { !self.stand_ins }),
+            is_real,
             openers: SmallVec::new(),
             ended: None,
             refused: [None; 2],
@@ -122,7 +128,7 @@ impl Sessions {
         true
     }
 
-    pub fn note_request(&mut self, call: &Call, is_idle: bool, work: Option<CallId>) {
+    pub fn note_request(&mut self, call: &Call, is_idle: bool, work: Option<CallId>, is_borrowed: bool) {
         let Some(session) = self.get_mut(&call.session) else { return };
         session.was_used_while_idle |= is_idle && call.is_operation();
         session.is_memory_server |= call.request.memory.as_ref().is_some_and(|access| !access.is_generic);
@@ -136,6 +142,7 @@ impl Sessions {
                 sender: call.sender,
                 work,
                 is_stand_in,
+                is_borrowed,
             };
             push_recent(&mut session.openers, MAX_OPENERS, opener);
         }
@@ -160,7 +167,12 @@ impl Sessions {
         let Some(session) = self.live.remove(&key) else { return };
         for opener in session.openers.iter().filter(|opener| session.is_real && !opener.is_stand_in) {
             for (parent, _) in opener.request.carriers() {
-                self.departed.insert(parent, Departed { session: session.id, opener: opener.clone(), ended });
+                if !opener.is_borrowed
+                    || self.departed.get(&parent).is_none_or(|known| known.opener.is_borrowed)
+                {
+                    self.departed
+                        .insert(parent, Departed { session: session.id, opener: opener.clone(), ended });
+                }
             }
         }
         self.ended.insert(key, Session { ended: Some(ended), ..session });

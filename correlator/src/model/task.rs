@@ -5,10 +5,7 @@ use std::{hash::Hash, rc::Rc};
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-use super::{
-    Call, ProcessId,
-    step::{SessionKey, Thread},
-};
+use super::{Call, ProcessId, step::SessionKey};
 use crate::{
     context::{SpanId, TraceId},
     observation::{Digest, Request, TaskState},
@@ -33,16 +30,28 @@ pub struct Turn {
     pub sent: SmallVec<[SpanId; 2]>,
 }
 
+impl Turn {
+    pub fn is_in(&self, trace: TraceId) -> bool {
+        self.request.traces().any(|own| own == trace)
+    }
+
+    /// Whether the request is this turn's message, sent again.
+    pub fn is_retried_by(&self, request: &Request) -> bool {
+        request.message_id.is_some() && request.message_id == self.request.message_id
+    }
+}
+
 pub struct Task {
     pub key: TaskKey,
     /// Absent for a call that paused for input, which has no id of its own.
     pub id: Option<CompactString>,
     pub worker: Option<ProcessId>,
     pub state: TaskState,
-    /// When it was first seen in that state, by whom, and in the reply to which call.
+    /// When it was first seen in that state, and in the reply to which call.
     pub since: Time,
-    pub seen_by: Option<Thread>,
     pub told_by: Option<CallId>,
+    /// That was the whole task as it stood, which a replay of its history may follow.
+    pub was_told_by_snapshot: bool,
     /// The latest last.
     pub turns: SmallVec<[Turn; 1]>,
     /// The worker sent operations in one of its traces while it was interrupted.
@@ -101,7 +110,11 @@ impl Tasks {
 
     /// The latest first.
     pub fn cancelled_in(&self, trace: TraceId) -> impl Iterator<Item = &Task> {
-        self.cancelled.get(&trace).into_iter().flatten().rev().filter_map(|&key| self.get(key))
+        let tasks = self.cancelled.get(&trace).into_iter().flatten().rev().filter_map(|&key| self.get(key));
+        // A new task may have taken over the key.
+        tasks.filter(move |task| {
+            task.state == TaskState::Cancelled && task.turns.iter().any(|turn| turn.is_in(trace))
+        })
     }
 
     /// An id means something only to the server, or in the session, that issued it.
@@ -138,8 +151,8 @@ impl Tasks {
             worker: None,
             state: TaskState::Unknown,
             since,
-            seen_by: None,
             told_by: None,
+            was_told_by_snapshot: false,
             turns: SmallVec::new(),
             worked_during_pause: false,
             statuses: SmallVec::new(),

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use super::{
-    Change, Judge, ProcessId, TaskKey, Turn, World,
+    Call, Change, Judge, ProcessId, Task, TaskKey, Turn, World,
     step::{Report, Source},
 };
 use crate::{
@@ -27,7 +27,11 @@ impl World {
         let Some(call) = self.calls.get(&call).filter(|call| call.is_operation()) else { return };
         let Some(task) = call.task.and_then(|key| self.tasks.get_mut(key)) else { return };
         if !task.state.is_terminal() {
-            let follows_pause = task.state == TaskState::Interrupted;
+            let follows_pause = task.state == TaskState::Interrupted
+                || task
+                    .turns
+                    .last()
+                    .is_some_and(|last| last.follows_pause && last.is_retried_by(&call.request));
             let turn =
                 Turn { call: call.id, request: call.request.clone(), follows_pause, sent: SmallVec::new() };
             push_recent(&mut task.turns, MAX_TURNS, turn);
@@ -65,7 +69,8 @@ impl World {
         else {
             return;
         };
-        if self.tasks.get(key).is_none() {
+        let open = call.and_then(|call| self.calls.get(&call));
+        if self.tasks.get(key).is_none_or(|task| open.is_some_and(|call| reuses_id(call, task))) {
             self.create_task(key, Some(&report.id), judge);
         }
         let is_first_report = call.is_some_and(|call| self.link(key, call));
@@ -101,7 +106,8 @@ impl World {
             push_recent(&mut task.statuses, MAX_STATUSES, report.status);
         }
         if state != was {
-            (task.state, task.since, task.seen_by, task.told_by) = (state, self.now, Some(seen_by), told_by);
+            (task.state, task.since, task.told_by) = (state, self.now, told_by);
+            task.was_told_by_snapshot = report.is_snapshot;
             task.worked_during_pause &= state != TaskState::Interrupted;
         }
         match state {
@@ -143,7 +149,8 @@ impl World {
         }
         if outcome == Outcome::Error && task.id.is_some() {
             let follows_pause = task.turns.pop().is_some_and(|turn| turn.follows_pause);
-            task.state = if follows_pause { TaskState::Interrupted } else { TaskState::Active };
+            let is_retry = task.turns.last().is_some_and(|turn| turn.is_retried_by(&call.request));
+            task.state = if follows_pause && !is_retry { TaskState::Interrupted } else { TaskState::Active };
         } else if task.id.is_none() {
             task.state = TaskState::Completed;
             let key = task.key;
@@ -227,10 +234,19 @@ impl World {
         }
     }
 
-    fn turns_served(&self, task: Option<&super::Task>) -> SmallVec<[(ProcessId, CallId); 2]> {
+    fn turns_served(&self, task: Option<&Task>) -> SmallVec<[(ProcessId, CallId); 2]> {
         let turns = task
             .into_iter()
             .flat_map(|task| task.turns.iter().filter_map(|turn| Some((task.worker?, turn.call))));
         turns.collect()
     }
+}
+
+/// Whether a new message is given the id of a task that had ended, as by a restarted server that counts its ids.
+fn reuses_id(call: &Call, task: &Task) -> bool {
+    call.is_operation()
+        && call.task.is_none()
+        && task.state.is_terminal()
+        && task.since < call.began
+        && !task.turns.iter().any(|turn| turn.is_retried_by(&call.request))
 }

@@ -8,17 +8,19 @@ use super::{Call, TaskKey, step::SessionKey};
 use crate::{
     context::{Context, SpanId},
     observation::Digest,
-    record::Transport,
+    record::{CallId, Transport},
     table::push_recent,
 };
 
 const MAX_PARENTS: usize = 64;
+const MAX_BORROWED: usize = 8;
 
 #[derive(Default)]
 pub struct TraceUse {
     /// Requests of any kind that it has read in the trace, and how many of them it served.
     pub received: u32,
     pub served: u32,
+    pub received_with_state: bool,
     pub received_without_state: bool,
     /// It sent in the trace before it received in it.
     pub is_origin: bool,
@@ -26,6 +28,7 @@ pub struct TraceUse {
     pub began_idle: bool,
     pub sent_while_idle: bool,
     pub sent: u32,
+    pub last_operation: Option<CallId>,
     /// Two of its requests had one parent id.
     pub has_shared_parent: bool,
     /// How many tasks it has served in the trace, and the latest.
@@ -35,6 +38,8 @@ pub struct TraceUse {
     /// It sent with and without a `tracestate` side by side, so an absence is not news.
     pub is_mixed: bool,
     parents: SmallVec<[SpanId; 2]>,
+    /// The latest parent ids that it read.
+    pub(super) borrowed: SmallVec<[SpanId; 2]>,
 }
 
 /// Its latest operation that had a `tracestate`.
@@ -46,15 +51,26 @@ pub struct Stateful {
 }
 
 impl TraceUse {
-    pub(super) fn note_received(&mut self, context: &Context) {
+    pub(super) fn note_received(&mut self, span: SpanId, context: &Context) {
+        if !self.borrowed.contains(&span) {
+            push_recent(&mut self.borrowed, MAX_BORROWED, span);
+        }
         self.received = self.received.saturating_add(1);
+        self.received_with_state |= context.has_state();
         self.received_without_state |= !context.has_state();
     }
 
-    pub(super) fn note_sent(&mut self, span: SpanId, is_idle: bool) {
+    pub(super) fn note_sent(&mut self, call: &Call, is_idle: bool) {
         self.is_origin |= self.received == 0;
-        self.sent_while_idle |= is_idle;
+        self.began_idle |= is_idle && self.received == 0;
         self.sent = self.sent.saturating_add(1);
+        if call.is_operation() {
+            self.sent_while_idle |= is_idle;
+            self.last_operation = Some(call.id);
+        }
+    }
+
+    pub(super) fn note_parent(&mut self, span: SpanId) {
         if !self.has_shared_parent {
             self.has_shared_parent = self.parents.contains(&span);
             push_recent(&mut self.parents, MAX_PARENTS, span);

@@ -219,21 +219,24 @@ impl World {
         let follows_reconnect =
             context.is_some_and(|(parent, _)| self.before_reconnect(call, parent.trace).is_some());
         let Some(process) = call.sender.and_then(|sender| self.processes.get_mut(&sender.pid)) else {
-            return self.sessions.note_request(call, false, None);
+            return self.sessions.note_request(call, false, None, false);
         };
         let is_idle = !process.serving.is_busy();
-        let mut work = None;
+        let (mut work, mut is_borrowed) = (None, false);
         let mut previous = None;
         for (parent, carrier) in call.request.carriers() {
             process.serving.credit(parent, call);
+            let used = self.traces.touch_or_default((process.id, parent.trace));
+            is_borrowed |= used.borrowed.contains(&parent.span);
+            if previous != Some(parent) {
+                used.note_parent(parent.span);
+            }
             // Two carriers in one trace are one request.
-            if previous.replace(parent.trace) == Some(parent.trace) {
+            if previous.replace(parent).is_some_and(|previous| previous.trace == parent.trace) {
                 continue;
             }
             work = work.or_else(|| process.serving.within(parent.trace).next().map(|work| work.call));
-            let used = self.traces.touch_or_default((process.id, parent.trace));
-            used.note_sent(parent.span, is_idle && call.is_operation());
-            used.began_idle |= is_idle && used.received == 0;
+            used.note_sent(call, is_idle);
             if context.is_some_and(|(primary, _)| primary == parent) {
                 used.note_state(call, carrier, follows_reconnect);
             }
@@ -248,7 +251,7 @@ impl World {
             push_recent(&mut process.stateful, MAX_STATEFUL, context.clone());
         }
         if !call.is_plain() {
-            self.sessions.note_request(call, is_idle, work);
+            self.sessions.note_request(call, is_idle, work, is_borrowed);
         }
     }
 
@@ -258,7 +261,7 @@ impl World {
         let mut previous = None;
         for (parent, context) in request.carriers() {
             let used = self.traces.touch_or_default((receiver, parent.trace));
-            used.note_received(context);
+            used.note_received(parent.span, context);
             if is_served && previous.replace(parent.trace) != Some(parent.trace) {
                 used.served = used.served.saturating_add(1);
             }

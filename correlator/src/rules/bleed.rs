@@ -5,7 +5,10 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, shown, wording::named};
+use super::{
+    Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, session_scoped_context::OWN_PARENT, shown,
+    wording::named,
+};
 use crate::{
     context::{Context, Parent, TraceId},
     model::{Call, Opener, Process, Session, Work},
@@ -28,6 +31,8 @@ struct Witnesses {
     last_request: Option<(u64, TraceId)>,
     by_requests: bool,
     was_stale: bool,
+    /// Confirmed under `--strict`, which needs no witness.
+    by_house_rule: bool,
 }
 
 #[derive(PartialEq)]
@@ -51,6 +56,8 @@ struct Kept<'a> {
     session: &'a Session,
     environment: Option<&'a Rc<Context>>,
     opener: Option<&'a Opener>,
+    /// Under `--strict`, an earlier operation had its parent.
+    is_shared: bool,
 }
 
 impl Bleed {
@@ -61,8 +68,11 @@ impl Bleed {
         }
     }
 
-    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
+    pub fn sent(&mut self, case: &mut Case, call: &Call, is_shared: bool) -> Option<Claimed> {
         let (sender, session) = (case.world.sender(call), case.world.session(call)?);
+        if is_shared {
+            self.witnesses.touch_or_default(Subject::Session(session.id)).by_house_rule = true;
+        }
         call.request.carriers().find_map(|(parent, context)| {
             let environment =
                 sender.and_then(Process::environment).filter(|given| given.trace() == Some(parent.trace));
@@ -75,14 +85,14 @@ impl Bleed {
             if (environment.is_none() && opener.is_none()) || is_passed_on {
                 return None;
             }
-            self.weigh(case, &Kept { call, parent, context, sender, session, environment, opener })
+            self.weigh(case, &Kept { call, parent, context, sender, session, environment, opener, is_shared })
         })
     }
 
     fn weigh(&mut self, case: &mut Case, kept: &Kept) -> Option<Claimed> {
         let Kept { call, parent, sender, session, .. } = *kept;
         let is_stale = sender.is_some_and(|sender| sender.is_stale(parent.trace, case.world.now));
-        let (repeats_environment, repeats_opener) = kept.repeats(case.strict);
+        let (repeats_environment, repeats_opener) = kept.repeats(case);
         let process = sender.filter(|_| kept.environment.is_some() && (is_stale || !repeats_opener));
         let (rule, subject) = match process {
             Some(process) => (Rule::ProcessScopedContext, Subject::Process(process.id)),
@@ -116,23 +126,32 @@ impl Bleed {
                 watches.push(watch);
             }
         }
-        let is_house_rule = case.strict && (repeats_environment || repeats_opener);
+        let is_house_rule = case.strict && (repeats_environment || repeats_opener || kept.is_shared);
+        if is_house_rule {
+            self.witnesses.touch_or_default(subject).by_house_rule = true;
+        }
         let level = if by_carrier || is_house_rule { Level::Confirmed } else { Level::Suspected };
         let mut charge = Charge::new(rule, level, subject).context(kept.context).call(call);
-        if process.is_none() {
+        if process.is_none() && session.is_real {
             charge = charge.lifecycle(&session.id);
         }
         let first_other = self.witnesses.get(&subject).and_then(|it| it.other).filter(|_| by_carrier);
         let claimed = case.charge(charge.intended(other.or(work.and_then(Work::parent))), || {
             let witness = first_other.zip(other).map(|(first, other)| {
-                format!("the other carrier names other traces: {first}, then {}", other.trace)
+                let (stays, moves) = if kept.is_meta() { ("`_meta`", "the header") } else { ("the header", "`_meta`") };
+                format!("{stays} stays behind while {moves} moves on, to trace {first} and then {}", other.trace)
             });
             let doubt = if is_stale {
-                "this is background work of that trace; two requests in a row with stale calls would settle it"
+                "this is background work that belongs to that trace; check which span makes the call"
+            } else if repeats_environment {
+                "the request being served belongs to the same span as the process; a span for each call would settle it"
             } else {
                 "one span encloses the opener and the calls; a span for each call would settle it"
             };
-            kept.account(process.is_some(), is_stale).with_some("witness", witness).doubt(level == Level::Suspected, doubt)
+            kept.account(process.is_some(), is_stale)
+                .with_some("witness", witness)
+                .house_rule(is_house_rule, OWN_PARENT)
+                .doubt(level == Level::Suspected, doubt)
         });
         if let Some(witnesses) = self.witnesses.get_mut(&subject).filter(|_| by_carrier) {
             let (named, total) = std::mem::take(&mut witnesses.uncounted);
@@ -176,7 +195,7 @@ impl Bleed {
                 witnesses.by_requests = true;
                 case.confirm(rule, subject, "witness", || {
                     format!(
-                        "stale in two requests in a row, and silent when idle: traces {first} and {}",
+                        "it happened in two requests in a row, and never while idle: traces {first} and {}",
                         parent.trace
                     )
                 });
@@ -190,7 +209,7 @@ impl Bleed {
             .world
             .sender(call)
             .filter(|sender| !self.witnesses.is_empty() && !sender.serving.is_busy())?;
-        if sender.had_recent_gap(case.world.now) || case.strict {
+        if sender.had_recent_gap(case.world.now) {
             return None;
         }
         let given = sender.environment().and_then(|given| given.trace());
@@ -198,7 +217,7 @@ impl Bleed {
         let of_process = in_given_trace.then_some((Rule::ProcessScopedContext, Subject::Process(sender.id)));
         let of_session = (Rule::SessionScopedContext, Subject::Session(case.world.session(call)?.id));
         for (rule, subject) in of_process.into_iter().chain([of_session]) {
-            let witnesses = self.witnesses.get_mut(&subject).filter(|witnesses| !witnesses.by_carrier);
+            let witnesses = self.witnesses.get_mut(&subject).filter(|it| !it.by_carrier && !it.by_house_rule);
             if witnesses.is_some_and(|witnesses| std::mem::take(&mut witnesses.by_requests)) {
                 case.lower(rule, subject, || {
                     format!("this is a background job: {} was sent while idle", shown(call))
@@ -211,7 +230,7 @@ impl Bleed {
 
 impl Kept<'_> {
     /// Whether it has the very parent of the environment, or of the opener, with no good reason.
-    fn repeats(&self, strict: bool) -> (bool, bool) {
+    fn repeats(&self, &Case { world, strict, .. }: &Case) -> (bool, bool) {
         if self.environment.is_some_and(|given| given.parent == Some(self.parent)) {
             // A batch job has no other context to use.
             let has_another =
@@ -219,10 +238,14 @@ impl Kept<'_> {
             return (has_another || strict, false);
         }
         let is_for_same_work = |opener: &Opener| {
-            opener.work.zip(self.sender).is_some_and(|(work, sender)| sender.serving.get(work).is_some())
+            self.sender.is_some_and(|sender| sender.is_still_on(opener, self.parent.trace, world.now))
         };
         let repeated = self.opener.filter(|opener| !opener.is_stand_in && opener.has(self.parent));
         (false, repeated.is_some_and(|opener| strict || !is_for_same_work(opener)))
+    }
+
+    fn is_meta(&self) -> bool {
+        self.call.request.meta.as_ref().is_some_and(|meta| Rc::ptr_eq(meta, self.context))
     }
 
     /// The call's other carrier, if it can be a witness against this one.
@@ -230,8 +253,8 @@ impl Kept<'_> {
         let (other, _) = self.call.request.carriers().find(|(other, _)| other.trace != self.parent.trace)?;
         let opener = self.opener.filter(|opener| !opener.is_stand_in);
         // A header that never agreed with `_meta` is an HTTP client starting a trace for each request.
-        let is_meta = self.call.request.meta.as_ref().is_some_and(|meta| Rc::ptr_eq(meta, self.context));
-        let never_agreed = is_meta && self.opener.is_some_and(|opener| opener.request.traces().count() == 2);
+        let never_agreed =
+            self.is_meta() && self.opener.is_some_and(|opener| opener.request.traces().count() == 2);
         ((opener.is_some() || self.environment.is_some()) && !never_agreed).then_some(other)
     }
 
@@ -241,6 +264,9 @@ impl Kept<'_> {
                 let (label, message) = match (opener.is_stand_in, self.session.is_real) {
                     (true, _) => {
                         ("first", "calls stay in the trace of the first call to their server".into())
+                    }
+                    (false, true) if opener.has(self.parent) => {
+                        ("opener", format!("calls repeat the context that opened {}", self.session.id))
                     }
                     (false, true) => {
                         ("opener", format!("calls stay in the trace that opened {}", self.session.id))

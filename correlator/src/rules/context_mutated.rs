@@ -17,6 +17,8 @@ pub const TEXT: Text = Text {
         not reported.",
 };
 
+const UNDER_SAME_PARENT: &str = "changes tracestate and keeps the parent id";
+
 pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let (sent, under_same_parent) = (call.request.carriers().next()?.1, case.suspected_unless_strict());
     let (level, what, inbound) =
@@ -25,8 +27,12 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     case.charge(charge.call(call), || {
         Account::new(format_args!("a hop {what}"))
             .with("received", format_args!("{}  {}", inbound.traceparent, state(inbound)))
-            .with("seen", format_args!("{}  {}: {}", sent.traceparent, state(sent), shown(call)))
-            .doubt(level == Level::Suspected, "the hop wrote a member of its own")
+            .with("seen", format_args!("{}  {}  {}", sent.traceparent, state(sent), shown(call)))
+            .house_rule(
+                what == UNDER_SAME_PARENT && level == Level::Confirmed,
+                "nothing may change under an unchanged parent id",
+            )
+            .doubt(level == Level::Suspected, "the hop wrote or deleted a member on purpose")
     })
 }
 
@@ -58,7 +64,7 @@ fn mutation(inbound: &Context, sent: &Context, under_same_parent: Level) -> Opti
     if is_cut {
         Some((Level::Confirmed, "cuts a tracestate member short"))
     } else if is_in_order(&after) {
-        is_same_parent.then_some((under_same_parent, "changes tracestate and keeps the parent id"))
+        is_same_parent.then_some((under_same_parent, UNDER_SAME_PARENT))
     } else {
         let moved = after.iter().position(|member| before.contains(member))?;
         let could_be_update = !is_same_parent && is_in_order(&after[moved + 1..]);

@@ -108,6 +108,7 @@ impl Case<'_> {
 
     pub fn lower(&mut self, rule: Rule, subject: Subject, doubt: impl FnOnce() -> String) {
         self.findings.revise((rule, subject), Level::Suspected, |finding| {
+            finding.evidence.retain(|evidence| evidence.label != "witness");
             finding.evidence.push(crate::record::Evidence { label: super::wording::DOUBT, text: doubt() });
         });
     }

@@ -12,10 +12,13 @@ pub const TEXT: Text = Text {
         had finished.",
     fix: "Drop cached context and session ids when a session closes. After a 404, send `initialize` again. Work \
         that continues an old session on purpose can say so with a `resume_nonce` in `_meta` or `baggage`.",
-    legitimate: "One span may enclose several sessions and all their calls; that stays suspected. A trace that \
+    legitimate: "One span may enclose several sessions and all their calls; that stays suspected. It would be \
+        confirmed wrongly if the opener and a later call are the only requests with no span of their own. A trace that \
         outlives a session, a context passed on from a request being served or from the environment, and the 404 \
         by which a client learns of an expiry are not reported.",
 };
+
+const NONCE: &str = "work under an ended session must carry a resume_nonce";
 
 pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     under_ended_opener(case, call).or_else(|| after_refusal(case, call))
@@ -30,10 +33,11 @@ fn under_ended_opener(case: &mut Case, call: &Call) -> Option<Claimed> {
     let has_revived = session.id == departed.session && session.ended.is_none();
     let is_given = sender.is_some_and(|sender| {
         sender.serving.passes_on(parent)
-            || opener.work.is_some_and(|work| sender.serving.get(work).is_some())
+            || sender.is_still_on(opener, parent.trace, world.now)
             || sender.environment().is_some_and(|given| given.parent == Some(parent))
     });
-    if has_revived || call.began <= departed.ended || (is_given && !case.strict) {
+    let is_lender = opener.is_borrowed && opener.sender != call.sender;
+    if has_revived || is_lender || call.began <= departed.ended || (is_given && !case.strict) {
         return None;
     }
     let spans_each_request = sender.is_some_and(|sender| {
@@ -55,6 +59,7 @@ fn under_ended_opener(case: &mut Case, call: &Call) -> Option<Claimed> {
             "witness",
             spans_each_request.then_some("every earlier request in this trace had its own parent id"),
         )
+        .house_rule(level == Level::Confirmed && !spans_each_request, NONCE)
         .doubt(
             level == Level::Suspected,
             "one span encloses both sessions; a span for each call would settle it",
@@ -67,6 +72,7 @@ fn after_refusal(case: &mut Case, call: &Call) -> Option<Claimed> {
     // An observed client is to blame only once it has read the refusal.
     let refused = session.refused[if call.sender.is_some() { Flow::Read } else { Flow::Write } as usize];
     let refused = refused.filter(|&refused| refused < call.began)?;
+    let strict = case.strict;
     let charge = Charge::new(Rule::GhostCall, case.suspected_unless_strict(), Subject::Session(session.id));
     case.charge(charge.call(call).lifecycle(&session.id), || {
         Account::new(format_args!("calls go on under {}, which the server has refused", session.id))
@@ -75,6 +81,7 @@ fn after_refusal(case: &mut Case, call: &Call) -> Option<Claimed> {
                 format_args!("with 404, {:.1?} before this call began", call.began.since(refused)),
             )
             .seen(call)
-            .doubt(true, "the call was already queued when the refusal came")
+            .house_rule(strict, "nothing may be sent on an ended session")
+            .doubt(!strict, "the call was already queued when the refusal came")
     })
 }

@@ -25,5 +25,8 @@ pub fn mildest<'a, T>(
     let is_origin = case.world.trace_use(sender.id, parent.trace).is_some_and(|used| used.is_origin);
     let saw_all = sender.serving.within(parent.trace).nth(MAX_CONSULTED).is_none()
         && !sender.had_recent_gap(case.world.now);
-    (saw_all && !is_origin).then_some(mildest)
+    let (level, why, inbound) = (saw_all && !is_origin).then_some(mildest)?;
+    // A request from before the attach may be the cause, unless the parent id shows which one is.
+    let is_cause_certain = inbound.parent == sent.parent || sender.is_fully_seen(case.world.now);
+    Some((if is_cause_certain { level } else { Level::Suspected }, why, inbound))
 }

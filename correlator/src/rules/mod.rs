@@ -126,8 +126,11 @@ impl Rules {
                 .or_else(|| ghost_call::sent(case, call))
                 .or_else(|| self.turns.sent(case, call))
                 .or_else(|| resume_without_child_id::sent(case, call))
-                .or_else(|| self.bleed.sent(case, call))
-                .or_else(|| self.parents.sent(case, call))
+                .or_else(|| {
+                    let first = self.parents.first_with_parent(case, call);
+                    (self.bleed.sent(case, call, first.is_some()))
+                        .or_else(|| session_scoped_context::shares_parent(case, call, first?))
+                })
                 .is_some()
         };
         let is_claimed = is_claimed

@@ -2,7 +2,7 @@ use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, wording::named}
 use crate::{model::Call, observation::TaskState};
 
 pub const TEXT: Text = Text {
-    summary: "a task is resumed with the very context of an earlier turn",
+    summary: "a task is resumed with the same context as an earlier turn",
     help: "start a new span for the message that resumes the task, or send a resume_nonce",
     finds: "Suspected: an interrupted task resumes with the trace id and parent id of an earlier turn, and no \
         `resume_nonce`. Under `--strict` this is confirmed, also for an MCP call that is repeated with its input.",
@@ -16,9 +16,7 @@ pub const TEXT: Text = Text {
 pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let task = case.world.task(call.task?).filter(|task| task.state == TaskState::Interrupted)?;
     let (parent, context) = call.request.carriers().next().filter(|_| !call.request.has_resume_nonce)?;
-    let message_id = call.request.message_id.as_ref();
-    let is_retry =
-        message_id.is_some() && task.turns.iter().any(|turn| turn.request.message_id.as_ref() == message_id);
+    let is_retry = task.turns.iter().any(|turn| turn.is_retried_by(&call.request));
     // An MCP client repeats a call inside the span of the first attempt, as one call.
     let is_excused =
         task.id.is_none() || case.world.sender(call).is_some_and(|sender| sender.serving.passes_on(parent));
@@ -29,9 +27,10 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let (level, strict) = (case.suspected_unless_strict(), case.strict);
     let charge = Charge::new(Rule::ResumeWithoutChildId, level, Subject::Task(task.key));
     case.charge(charge.call(call).lifecycle(task), || {
-        Account::new(format_args!("{task} is resumed with the very context of an earlier turn"))
+        Account::new(format_args!("{task} is resumed with the same context as an earlier turn"))
             .carried("earlier", named(earlier.call, &earlier.request), Some(context))
             .seen(call)
+            .house_rule(strict, "a resumed task must have a new parent id")
             .doubt(!strict, "one span encloses both turns; a span for each message would settle it")
     })
 }

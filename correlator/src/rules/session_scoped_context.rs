@@ -10,7 +10,7 @@ use crate::{
 
 pub const TEXT: Text = Text {
     summary: "calls keep the context in which their session was opened",
-    help: "inject the current context into each call; Python's mcp 1.x cannot over HTTP, and 2.x does",
+    help: "inject the current context into each call; with Python's mcp over HTTP, upgrade from 1.x to 2.x",
     finds: "Suspected: an operation repeats the trace id and parent id of its session's `initialize` or \
         `server/discover`. Or it keeps that trace id and is stale: its process is serving something, but nothing \
         in that trace. Where no traced opener was seen, the first traced operation stands in, for staleness \
@@ -39,16 +39,27 @@ impl Parents {
         Self(Table::new("parents", MAX_EVIDENCE))
     }
 
-    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
+    /// An earlier operation of the session that had this call's parent.
+    pub fn first_with_parent(&mut self, case: &Case, call: &Call) -> Option<CallId> {
         let (parent, _) = call.request.carriers().next().filter(|_| case.strict)?;
         let session = case.world.session(call)?.id;
         let first = *self.0.touch_or_insert_with((session, call.direction, parent), || call.id);
-        if first == call.id {
-            return None;
-        }
-        let charge = Charge::new(Rule::SessionScopedContext, Level::Confirmed, Subject::Session(session));
-        case.charge(charge.call(call).lifecycle(&session), || {
-            Account::new("two operations on one session share a parent id").with("first", first).seen(call)
-        })
+        (first != call.id).then_some(first)
     }
+}
+
+pub const OWN_PARENT: &str = "each call must have a parent id of its own";
+
+pub fn shares_parent(case: &mut Case, call: &Call, first: CallId) -> Option<Claimed> {
+    let session = case.world.session(call)?;
+    let mut charge = Charge::new(Rule::SessionScopedContext, Level::Confirmed, Subject::Session(session.id));
+    if session.is_real {
+        charge = charge.lifecycle(&session.id);
+    }
+    case.charge(charge.call(call), || {
+        Account::new("two calls to one server share a parent id")
+            .carried("first", first, call.request.context().map(|context| &**context))
+            .seen(call)
+            .house_rule(true, OWN_PARENT)
+    })
 }

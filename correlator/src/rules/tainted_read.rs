@@ -155,22 +155,25 @@ impl Taints {
         let charge = Charge::new(Rule::TaintedRead, level, Subject::Reader(call.sender, taint.task));
         let reader = case.world.sender(call);
         case.charge(charge.call(call).lifecycle(&taint.task_name), || {
-            let verb = if by_content.is_some() { "returns" } else { "names" };
-            Account::new(format_args!("a read {verb} what {} stored after it was cancelled", taint.task_name))
-                .with("written", &taint.write)
-                .with(
-                    "read",
-                    format_args!(
-                        "{} by {}",
-                        shown(call),
-                        reader.map_or("an unobserved client".into(), Process::to_string)
-                    ),
-                )
-                .doubt(
-                    by_content.is_none(),
-                    "the reply holds only older content of that entry, or is from another store",
-                )
-                .doubt(taint.level != Level::Confirmed, "the write was not the cancelled task's")
+            let what = if by_content.is_some() { "what" } else { "an entry with the name of one that" };
+            Account::new(format_args!(
+                "a read returns {what} {} stored after it was cancelled",
+                taint.task_name
+            ))
+            .with("written", &taint.write)
+            .with(
+                "read",
+                format_args!(
+                    "{} by {}",
+                    shown(call),
+                    reader.map_or("an unobserved client".into(), Process::to_string)
+                ),
+            )
+            .doubt(
+                by_content.is_none(),
+                "the reply holds only older content of that entry, or is from another store",
+            )
+            .doubt(taint.level != Level::Confirmed, "the write was not the cancelled task's")
         })
     }
 }

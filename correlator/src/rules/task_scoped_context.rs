@@ -1,7 +1,7 @@
 use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown, wording::named};
 use crate::{
-    context::TraceId,
-    model::{Call, Process, Work},
+    context::{Parent, TraceId},
+    model::{Call, MAX_CONSULTED, Process, Turn, Work},
     observation::TaskState,
     record::{CallId, Level},
     table::Table,
@@ -36,27 +36,33 @@ impl Turns {
         let (world, worker) = (case.world, case.world.sender(call)?);
         call.request.carriers().find_map(|(parent, context)| {
             let used = world.trace_use(worker.id, parent.trace)?;
-            let task = world.task(used.task?).filter(|task| task.state == TaskState::Active)?;
-            let (turn, earlier) = task.turns.split_last().filter(|(turn, _)| turn.follows_pause)?;
-            let work = worker.serving.get(turn.call)?;
             let is_stale = worker.is_stale(parent.trace, world.now);
-            let mut earlier =
-                earlier.iter().rev().filter(|it| it.request.traces().any(|trace| trace == parent.trace));
-            let source = if is_stale {
-                earlier.next()?
-            } else {
-                let is_only_work = used.tasks == 1 && worker.serving.within(parent.trace).nth(1).is_none();
-                let repeats = |it: &&crate::model::Turn| {
-                    it.sent.contains(&parent.span) || it.request.carriers().any(|(own, _)| own == parent)
+            // A trace remembers only its latest task, and an earlier one may be the one that resumed.
+            let others = if is_stale && used.tasks > 1 { MAX_CONSULTED } else { 0 };
+            let others = worker.serving.all().rev().take(others).filter_map(|work| work.task);
+            let (task, work, source) = used.task.into_iter().chain(others).find_map(|key| {
+                let task = world.task(key).filter(|task| task.state == TaskState::Active)?;
+                let (turn, earlier) = task.turns.split_last().filter(|(turn, _)| turn.follows_pause)?;
+                let work = worker.serving.get(turn.call)?;
+                let mut earlier = earlier
+                    .iter()
+                    .rev()
+                    .filter(|it| it.is_in(parent.trace) && !it.is_retried_by(&turn.request));
+                let source = if is_stale {
+                    earlier.next()?
+                } else {
+                    let is_only_work =
+                        used.tasks == 1 && worker.serving.within(parent.trace).nth(1).is_none();
+                    let repeated = earlier.find(|earlier| has_used(earlier, parent));
+                    repeated.filter(|_| is_only_work && !worker.serving.passes_on(parent))?
                 };
-                earlier.find(repeats).filter(|_| is_only_work && !worker.serving.passes_on(parent))?
-            };
+                Some((task, work, source))
+            })?;
             if is_stale {
-                self.0.insert(turn.call, parent.trace);
+                self.0.insert(work.call, parent.trace);
             }
-            let is_repeat =
-                source.sent.contains(&parent.span) || source.request.carriers().any(|(own, _)| own == parent);
-            let level = if is_repeat { case.suspected_unless_strict() } else { Level::Suspected };
+            let level =
+                if has_used(source, parent) { case.suspected_unless_strict() } else { Level::Suspected };
             let charge = Charge::new(Rule::TaskScopedContext, level, Subject::Task(task.key));
             case.charge(charge.context(context).call(call).intended(work.parent()).lifecycle(task), || {
                 Account::new(format_args!("a later turn of {task} runs in the context of an earlier one"))
@@ -67,7 +73,8 @@ impl Turns {
                     )
                     .serving(Some(work))
                     .carried("seen", shown(call), Some(context))
-                    .doubt(level == Level::Suspected, "this is the earlier turn's work, still running")
+                    .house_rule(level == Level::Confirmed, "no call may repeat a context of an earlier turn")
+                    .doubt(level == Level::Suspected, "this is earlier work in that trace, still running")
             })
         })
     }
@@ -75,10 +82,10 @@ impl Turns {
     pub fn served(&mut self, case: &mut Case, worker: &Process, work: &Work) -> Option<()> {
         let trace = self.0.remove(&work.call)?;
         let (task, used) = (case.world.task(work.task?)?, case.world.trace_use(worker.id, trace)?);
-        let turns_in_trace =
-            task.turns.iter().filter(|turn| turn.request.traces().any(|own| own == trace)).count();
+        let turns_in_trace = task.turns.iter().filter(|turn| turn.is_in(trace)).count();
+        let mut new_traces = work.request.traces().filter_map(|new| case.world.trace_use(worker.id, new));
         let is_certain = work.parent().is_some()
-            && work.sent.is_empty()
+            && new_traces.all(|new| new.last_operation < Some(work.call))
             && !task.worked_during_pause
             && used.served as usize <= turns_in_trace
             && !used.is_origin
@@ -90,4 +97,9 @@ impl Turns {
         }
         Some(())
     }
+}
+
+/// Whether the turn arrived with this parent, or its worker sent it.
+fn has_used(turn: &Turn, parent: Parent) -> bool {
+    turn.sent.contains(&parent.span) || turn.request.carriers().any(|(own, _)| own == parent)
 }

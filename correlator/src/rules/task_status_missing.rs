@@ -31,5 +31,7 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
         _ => return None,
     };
     let charge = Charge::new(Rule::TaskStatusMissing, Level::Confirmed, Subject::sender_of(call));
-    case.charge(charge.call(call), || Account::new(message).seen(call))
+    case.charge(charge.call(call), || {
+        Account::new(message).seen(call).house_rule(true, "every memory write must carry its task's status")
+    })
 }

@@ -24,9 +24,13 @@ pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
     let charge = Charge::new(Rule::TracestateDropped, level, Subject::sender_of(call));
     case.charge(charge.call(call), || {
         let verb = if sent.has_state() { "changes" } else { "is dropped" };
-        Account::new(format_args!("a trace's tracestate {verb} {place}"))
+        Account::new(format_args!("tracestate {verb} {place}"))
             .with("before", format_args!("{}  {}", before.traceparent, state(before)))
-            .with("seen", format_args!("{}  {}: {}", sent.traceparent, state(sent), shown(call)))
+            .with("seen", format_args!("{}  {}  {}", sent.traceparent, state(sent), shown(call)))
+            .house_rule(
+                level == Level::Confirmed && loss(before, sent) != Some(level),
+                "tracestate must be identical across a reconnect",
+            )
             .doubt(level == Level::Suspected, "each member was deleted on purpose")
     })
 }

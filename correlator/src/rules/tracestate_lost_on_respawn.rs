@@ -21,8 +21,8 @@ pub const TEXT: Text = Text {
     fix: "Treat the two values as one context: pass both in the environment, and store both in a checkpoint. The \
         MCP SDKs' stdio clients pass neither to a server unless they are listed in `env`.",
     legitimate: "A supervisor may remove single members on purpose. A successor in a new trace, a sibling started \
-        while the first still runs, a predecessor that had no `tracestate`, and a recycled pool worker are not \
-        reported.",
+        while the first still runs, a predecessor that had no `tracestate`, a recycled pool worker, and a launcher \
+        that was itself called both with and without a `tracestate` are not reported.",
 };
 
 /// The successors at fault in each trace. Their descendants share their finding, since a wrapper and
@@ -40,11 +40,12 @@ impl Respawns {
             .filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
         let (predecessor, before) =
             latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
-        let level = loss(before, given, case.strict)?;
+        let level =
+            loss(before, given, case.strict).filter(|_| !self.is_launched_so(case, successor, given))?;
         let charge =
             Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
         case.charge(charge.process(Some(successor)).context(given), || {
-            account(successor, predecessor, before, given, "in its environment", level)
+            account(predecessor, before, given, "in the environment", level)
         })
     }
 
@@ -64,13 +65,24 @@ impl Respawns {
         let used = case.world.trace_use(successor.id, parent.trace);
         let came_so = used
             .is_some_and(|used| used.received_without_state || (used.received > 0 && context.has_state()));
-        if came_so || successor.had_recent_gap(case.world.now) {
+        if came_so
+            || self.is_launched_so(case, successor, context)
+            || successor.had_recent_gap(case.world.now)
+        {
             return None;
         }
         let charge = Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, parent.trace)?);
-        case.charge(charge.call(call), || {
-            account(successor, predecessor, before, context, shown(call), level)
-        })
+        case.charge(charge.call(call), || account(predecessor, before, context, shown(call), level))
+    }
+
+    /// Whether its launcher got the trace both with and without a `tracestate`, and so may pass on either.
+    fn is_launched_so(&self, case: &Case, successor: &Process, context: &Context) -> bool {
+        let Some(trace) = context.trace().filter(|&trace| self.0.get(&(successor.id, trace)).is_none())
+        else {
+            return false;
+        };
+        let mut launchers = successor.ancestors.iter().filter_map(|&id| case.world.trace_use(id, trace));
+        launchers.any(|used| used.received_with_state && used.received_without_state)
     }
 
     fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
@@ -106,24 +118,31 @@ fn loss(before: &Context, after: &Context, strict: bool) -> Option<Level> {
 }
 
 fn account(
-    successor: &Process,
     predecessor: &Predecessor,
     before: &Context,
     after: &Context,
     place: impl std::fmt::Display,
     level: Level,
 ) -> Account {
-    let lost = if after.has_state() { "part of its tracestate" } else { "its tracestate" };
-    Account::new(format_args!("a restarted process continues a trace without {lost}"))
+    let how = match (after.has_state(), level) {
+        (false, _) => "without its tracestate",
+        (true, Level::Suspected) => "without part of its tracestate",
+        (true, _) => "with another tracestate",
+    };
+    Account::new(format_args!("a restarted process continues a trace {how}"))
         .with(
             "before",
             format_args!(
-                "{}  {}, in pid {}, which exited",
+                "{}  {}  in pid {}, which exited",
                 before.traceparent,
                 state(before),
                 predecessor.pid
             ),
         )
-        .with("after", format_args!("{}  {}, in {successor}: {place}", after.traceparent, state(after)))
+        .with("seen", format_args!("{}  {}  {place}", after.traceparent, state(after)))
+        .house_rule(
+            level == Level::Confirmed && after.has_state(),
+            "tracestate must be identical across a respawn",
+        )
         .doubt(level == Level::Suspected, "those members were removed on purpose")
 }

@@ -35,6 +35,11 @@ impl Account {
         self.with_some(DOUBT, applies.then_some(text))
     }
 
+    /// Says why something legal is confirmed.
+    pub fn house_rule(self, applies: bool, rule: &str) -> Self {
+        self.with_some("--strict", applies.then_some(rule))
+    }
+
     /// A request and the context that it carried.
     pub fn carried(self, label: &'static str, request: impl Display, context: Option<&Context>) -> Self {
         match context {

@@ -41,7 +41,9 @@ pub fn reported(case: &mut Case, task: &Task, report: &TaskReport, call: Option<
     }
     // Anything else may be an older state on a slower connection, or a replay.
     let is_certainly_later = call.is_some_and(|call| {
-        let is_new_on_its_stream = task.told_by == Some(call.id) && !task.statuses.contains(&report.status);
+        let is_new_on_its_stream = task.told_by == Some(call.id)
+            && !task.was_told_by_snapshot
+            && !task.statuses.contains(&report.status);
         is_new_on_its_stream || (call.request.role == Role::Poll && task.since < call.began)
     });
     if !report.state.is_terminal() && !is_certainly_later {
@@ -60,7 +62,7 @@ pub fn reported(case: &mut Case, task: &Task, report: &TaskReport, call: Option<
             report.state.name(),
             task.state.name()
         ))
-        .with("ended", format_args!("{:.1?} earlier", now.since(task.since)))
+        .with("ended", format_args!("{:.1?} before this report", now.since(task.since)))
         .with(
             "seen",
             call.map_or("in a notification".into(), |call| format!("in the reply to {}", shown(call))),

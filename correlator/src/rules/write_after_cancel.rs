@@ -1,11 +1,15 @@
+use std::time::Duration;
+
 use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, tainted_read::Taints, wording::named};
 use crate::{
     context::TraceId,
     model::{Call, MAX_CONSULTED, Process, Task},
     observation::{MemoryKind, TaskState},
     record::Level,
-    time::LATE_WRITE,
 };
+
+/// An SDK hands a call to a writer of its own, so one made before a cancellation can be written this long after.
+const QUEUED: Duration = Duration::from_millis(50);
 
 pub const TEXT: Text = Text {
     summary: "a cancelled task writes to memory",
@@ -13,7 +17,8 @@ pub const TEXT: Text = Text {
     finds: "Confirmed: a memory write starts after its A2A or MCP task was seen cancelled. It comes from the \
         task's worker or a descendant, in the task's trace, without `task_status=cancelled`. The write is marked \
         quarantined.\n\nSuspected: the same, while the worker serves anything else in that trace or has served \
-        another task in it; or from another thread within 50 ms of the cancellation, where order is not certain.",
+        another task in it, or where the worker began the trace itself. Also within 50 ms of the cancellation, when \
+        the write may have been queued already, and within a minute of a gap or an attach.",
     matters: "The entry looks like the result of finished work, and other agents will trust it.",
     fix: "Tie background work to its task. `a2a-sdk` cancels the executor's coroutine, but not what that started \
         with `asyncio.create_task`; use a task group, or cancel such tasks in `cancel`. If a partial result is \
@@ -47,11 +52,17 @@ pub fn sent(case: &mut Case, call: &Call, taints: &mut Taints) -> Option<Claimed
     let (sender, task, trace) = cancelled_task(case, call).filter(|_| is_memory_write(call))?;
     let worker = case.world.process(task.worker?);
     let used = case.world.trace_use(task.worker?, trace);
+    // A descendant's request is the task's own only if it came down from the worker's side.
+    let serves_a_stranger = sender.serving.within(trace).take(MAX_CONSULTED).any(|work| {
+        let caller = case.world.call(work.call).and_then(|call| call.sender);
+        !sender.lineage().any(|ancestor| Some(ancestor) == caller)
+    });
+    // Where the worker began the trace, the orchestrator runs in its process.
     let has_other_work = worker
-        .is_some_and(|worker| worker.serving.has(trace) || worker.had_recent_gap(case.world.now))
-        || used.is_none_or(|used| used.tasks > 1);
-    let could_be_earlier = call.written.is_some_and(|(thread, _)| Some(thread) != task.seen_by)
-        && call.began < task.since + LATE_WRITE;
+        .is_some_and(|worker| worker.serving.has(trace) || !worker.is_fully_seen(case.world.now))
+        || used.is_none_or(|used| used.tasks > 1 || used.is_origin)
+        || serves_a_stranger;
+    let could_be_earlier = call.began < task.since + QUEUED;
     let level = if has_other_work || could_be_earlier { Level::Suspected } else { Level::Confirmed };
     taints.note_write(call, sender, task, level);
 
@@ -75,6 +86,6 @@ pub fn sent(case: &mut Case, call: &Call, taints: &mut Taints) -> Option<Claimed
                 has_other_work,
                 "the write is for other work in the same trace; tag writes with task_status to settle it",
             )
-            .doubt(could_be_earlier, "another thread had begun the write just before the cancellation")
+            .doubt(could_be_earlier, "the write was already queued when the task was cancelled")
     })
 }

@@ -96,7 +96,7 @@ impl End {
     fn see(&self, give: impl FnOnce(&Position)) {
         let Self { stream, ends, flow, process: Process { pid, thread, ref scenario, .. }, .. } = *self;
         let (time, (offset, missed), descriptor) = (scenario.tick(), self.count.get(), stream.0 as u32);
-        if scenario.observes(pid) {
+        if self.process.is_observed() {
             give(&Position { time, pid, thread, descriptor, stream, ends, flow, epoch: 0, offset, missed });
         }
     }

@@ -8,8 +8,6 @@
 //! scenario.finish().expect(&["suspected session_scoped_context 1"]);
 //! ```
 
-#![allow(dead_code, unused_imports, reason = "the tests of the rules are still arriving")]
-
 mod ask;
 mod link;
 mod peer;
@@ -80,7 +78,7 @@ impl Scenario {
 
     /// The same, with `TRACEPARENT` and `TRACESTATE` in its environment.
     pub fn process_with(&self, name: &str, environment: impl Into<Option<Context>>) -> Process {
-        Process::start(self, process::SHELL, name, environment.into())
+        Process::start(self, name, environment.into())
     }
 
     /// A process of which nothing is seen, until [`Process::attach`].
@@ -140,9 +138,5 @@ impl Scenario {
         let stage = &mut *self.0.borrow_mut();
         stage.serial += 1;
         stage.serial
-    }
-
-    fn observes(&self, pid: Pid) -> bool {
-        self.0.borrow().observed.contains(&pid)
     }
 }

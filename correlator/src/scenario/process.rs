@@ -4,7 +4,7 @@ use super::{Context, Scenario};
 use crate::event::{Event, Pid, Program};
 
 /// The parent of the processes that a scenario starts itself. It is not observed.
-pub const SHELL: Pid = 10;
+const SHELL: Pid = 10;
 
 /// One thread of a process.
 #[derive(Clone)]
@@ -15,28 +15,32 @@ pub struct Process {
     /// Where it listens.
     pub(super) port: u16,
     name: String,
+    cgroup: u64,
 }
 
 impl Process {
     pub(super) fn unobserved(scenario: &Scenario, name: &str) -> Self {
         let pid = scenario.serial();
-        Self { pid, thread: pid, scenario: scenario.clone(), port: 8000 + pid as u16, name: name.into() }
+        let (scenario, port) = (scenario.clone(), 8000 + pid as u16);
+        Self { pid, thread: pid, scenario, port, name: name.into(), cgroup: pid.into() }
     }
 
-    pub(super) fn start(scenario: &Scenario, parent: Pid, name: &str, environment: Option<Context>) -> Self {
-        let child = Self::forked(scenario, parent, name);
-        child.describe(parent, environment, false);
+    pub(super) fn start(scenario: &Scenario, name: &str, environment: Option<Context>) -> Self {
+        let child = Self::forked(scenario, SHELL, name);
+        child.describe(SHELL, environment, false);
         child
     }
 
-    /// A child that runs the program `name`.
+    /// A child that runs the program `name`, in the same cgroup.
     pub fn spawn(&self, name: &str, environment: impl Into<Option<Context>>) -> Self {
-        Self::start(&self.scenario, self.pid, name, environment.into())
+        let child = Self { cgroup: self.cgroup, ..Self::forked(&self.scenario, self.pid, name) };
+        child.describe(self.pid, environment.into(), false);
+        child
     }
 
     /// A child that goes on with this program, and listens on its port, as a pool's worker does.
     pub fn fork(&self) -> Self {
-        Self { port: self.port, ..Self::forked(&self.scenario, self.pid, &self.name) }
+        Self { port: self.port, cgroup: self.cgroup, ..Self::forked(&self.scenario, self.pid, &self.name) }
     }
 
     pub fn another_thread(&self) -> Self {
@@ -49,8 +53,12 @@ impl Process {
         self.describe(SHELL, None, true);
     }
 
+    pub fn is_observed(&self) -> bool {
+        self.scenario.0.borrow().observed.contains(&self.pid)
+    }
+
     pub fn exit(&self) {
-        if self.scenario.observes(self.pid) {
+        if self.is_observed() {
             self.scenario.give(Event::Exited { time: self.scenario.tick(), pid: self.pid });
         }
         self.scenario.0.borrow_mut().observed.retain(|&pid| pid != self.pid);
@@ -67,7 +75,7 @@ impl Process {
         let program = &Program {
             name: self.name.clone(),
             parent,
-            cgroup: 0,
+            cgroup: self.cgroup,
             arguments: self.name.clone().into(),
             traceparent: environment.as_ref().map(|context| context.traceparent.clone().into()),
             tracestate: environment.and_then(|context| Some(context.tracestate?.into())),

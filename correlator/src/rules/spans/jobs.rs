@@ -91,7 +91,9 @@ impl Jobs {
                     continue;
                 }
                 let mut charge = Charge::new(rule, level, subject).call(call).intended(Some(job.id));
-                if let Subject::Session(session) = &subject {
+                if let Subject::Session(session) = &subject
+                    && world.session(call).is_some_and(|it| it.is_real)
+                {
                     charge = charge.lifecycle(session);
                 }
                 case.charge(charge, || {

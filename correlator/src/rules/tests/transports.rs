@@ -1,12 +1,10 @@
 //! Every transport and dialect gives the same calls, whichever ends are observed and in whichever order.
 
-use crate::{
-    record::Outcome,
-    scenario::{Ask, Dialect, Process, Scenario, context},
-};
+use super::*;
+use crate::record::Outcome;
 
 /// A client and a server, with either or both observed, and their events in either order.
-fn each_view(play: impl Fn(&Scenario, Process, Process)) {
+pub fn each_view(play: impl Fn(&Scenario, Process, Process)) {
     for (sees_client, sees_server, is_reader_first) in
         [(true, true, false), (true, true, true), (true, false, false), (false, true, false)]
     {
