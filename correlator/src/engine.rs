@@ -72,7 +72,7 @@ impl Engine {
 
     /// Of the records that have been taken.
     pub fn summary(&self) -> Summary {
-        let mut summary = self.summary.clone();
+        let mut summary = Summary { spans: self.model.world().forest.count, ..self.summary.clone() };
         self.decoder.report(&mut summary.evictions);
         self.model.report(&mut summary.evictions);
         self.rules.report(&mut summary.evictions);

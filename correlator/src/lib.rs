@@ -11,6 +11,7 @@ mod context;
 mod decode;
 mod engine;
 mod event;
+mod gate;
 mod model;
 mod observation;
 mod output;

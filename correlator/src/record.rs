@@ -259,6 +259,11 @@ impl LevelCounts {
 pub struct Summary {
     pub calls: u64,
     pub calls_with_context: u64,
+    /// Of the application's, each counted once.
+    pub spans: u64,
+    /// Only spans were judged.
+    #[serde(skip)]
+    pub has_no_wire: bool,
     pub findings: LevelCounts,
     pub lost_bytes: u64,
     pub unreadable_streams: u64,

@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod explain;
+mod gate;
 mod invoker;
 mod observer;
 mod reporting;
@@ -31,6 +32,8 @@ enum Command {
     Run(run::Run),
     /// Observe what runs already, and all that it starts
     Watch(watch::Watch),
+    /// Check spans on their way to a backend; needs no root
+    Gate(gate::Gate),
     /// List the rules, or explain one
     Explain(explain::Explain),
 }
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(run) => run.execute(),
         Command::Watch(watch) => watch.execute(),
+        Command::Gate(gate) => gate.execute(),
         Command::Explain(explain) => explain.execute(),
     };
     ExitCode::from(result.unwrap_or_else(|failure| {

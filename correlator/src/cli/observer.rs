@@ -1,5 +1,7 @@
 //! The loop that `run` and `watch` share: from the ring, through the engine, to the outputs.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use nix::sys::{
     epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
@@ -12,18 +14,25 @@ use crate::{
     capture::{Capture, Consumer, RingSize, Targets},
     engine::Engine,
     event::{Event, Skip},
+    gate::{Gate, Listen},
     output::{Outputs, terminal::Notices},
+    time::LATE_WRITE,
 };
 
 /// The probes wake the reader only as the ring fills, so these bound how long an event waits.
 const BUSY_PAUSE_MS: u16 = 25;
 const IDLE_PAUSE_MS: u16 = 100;
+const GATE_PAUSE_MS: u16 = 10;
+const GATE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Size of the kernel's buffer; a larger one rides out longer bursts
     #[arg(long, value_name = "SIZE", default_value = "64MiB")]
     ring_size: RingSize,
+    /// Receive OTLP here, mark suspect spans and forward all; a bare port is on loopback
+    #[arg(long, value_name = "ADDR")]
+    gate: Option<Listen>,
     #[command(flatten)]
     pub reporting: Reporting,
 }
@@ -32,6 +41,7 @@ pub struct Observer<'a> {
     pub capture: Capture,
     pub outputs: Outputs,
     engine: Engine,
+    gate: Option<Gate>,
     reporting: &'a Reporting,
     signals: SignalFd,
     epoll: Epoll,
@@ -51,14 +61,19 @@ impl<'a> Observer<'a> {
         // Before any thread starts, since each inherits the mask.
         signals.thread_block()?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let gate = options.gate.map(|listen| reporting.gate(listen)).transpose()?;
         let mut engine = Engine::new(reporting.rules());
         let capture = Capture::start(targets, options.ring_size, &mut engine)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         // By level, one record in the ring would end every pause, and nothing would be batched.
         epoll.add(&capture, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
-        let outputs = reporting.open(export, notices)?;
-        Ok(Self { capture, outputs, engine, reporting, signals, epoll, pause_ms: 0 })
+        let mut outputs = reporting.open(export, notices)?;
+        if let Some(gate) = &gate {
+            epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+            outputs.say(&format!("the gate listens on {}", gate.address));
+        }
+        Ok(Self { capture, outputs, engine, gate, reporting, signals, epoll, pause_ms: 0 })
     }
 
     /// Waits a little, and works off what has come.
@@ -75,6 +90,9 @@ impl<'a> Observer<'a> {
     pub fn finish(mut self, command_exit: Option<u8>) -> Result<u8> {
         self.capture.detach();
         while !self.drain()? {}
+        if let Some(gate) = self.gate {
+            self.outputs.say(&gate.finish());
+        }
         self.engine.finish(self.capture.now());
         self.engine.records().for_each(|record| self.outputs.record(&record));
         let summary = crate::record::Summary { command_exit, ..self.engine.summary() };
@@ -87,10 +105,17 @@ impl<'a> Observer<'a> {
         if let Some(time) = drained.complete_until {
             self.engine.advance(time);
         }
+        if let Some(gate) = &mut self.gate {
+            // Spans wait for the wire's evidence, unless capture is too far behind to give it.
+            let now = self.capture.now();
+            let patience = if drained.complete_until.is_some() { LATE_WRITE } else { GATE_PATIENCE };
+            gate.serve(&mut self.engine, now, drained.complete_until.unwrap_or(now) - patience);
+        }
         self.engine.records().for_each(|record| self.outputs.record(&record));
         self.outputs.flush();
         self.pause_ms = match drained.complete_until {
             None => 0,
+            Some(_) if self.gate.as_ref().is_some_and(Gate::is_holding) => GATE_PAUSE_MS,
             Some(_) if drained.records == 0 && self.engine.is_settled() => IDLE_PAUSE_MS,
             Some(_) => BUSY_PAUSE_MS,
         };

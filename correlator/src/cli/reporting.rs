@@ -7,10 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Failure, exit, invoker::Invoker};
 use crate::{
+    gate::{Gate, Listen},
     output::{Outputs, Spans, export, terminal::Notices},
     record::{Level, Summary},
     rules,
@@ -57,6 +58,22 @@ impl Reporting {
             .map_err(Failure::usage)
     }
 
+    /// Starts a gate that forwards to where the findings go.
+    pub fn gate(&self, listen: Listen) -> Result<Gate, Failure> {
+        let variable = |name: &str| std::env::var(name).ok();
+        let backends = export::Backends::resolve(self.otlp_endpoint.as_deref(), self.otlp_protocol, variable);
+        let backends = backends.and_then(|backends| {
+            let backends = backends.context("the gate has nowhere to forward to; give --otlp-endpoint")?;
+            ensure!(
+                !backends.addresses().any(|address| listen.is_reached_by(address)),
+                "the gate would forward to itself; name the backend with --otlp-endpoint, and leave the variable to the agent"
+            );
+            Ok(backends)
+        });
+        let backends = backends.map_err(Failure::usage)?;
+        Ok(Gate::start(listen.bind()?, backends)?)
+    }
+
     /// Call it once nothing else can fail, since it replaces the files of an earlier run.
     pub fn open(&self, export: Option<export::Config>, notices: Notices) -> Result<Outputs> {
         let mut outputs = Outputs::new(notices)?;
@@ -75,7 +92,7 @@ impl Reporting {
 
     /// Writes the summary, and gives the exit code.
     pub fn conclude(&self, mut outputs: Outputs, summary: &Summary) -> u8 {
-        let is_blind = summary.calls == 0
+        let is_blind = (if summary.has_no_wire { summary.spans } else { summary.calls }) == 0
             || summary.lost_bytes > 0
             || (self.require_coverage && summary.unreadable_streams + summary.lost_events > 0);
         let code = match (summary.command_exit, self.fail_on) {

@@ -37,6 +37,7 @@ pub struct Forest {
     /// Processes that receive spans, so that those which they send need not be their own.
     relays: Table<Pid, ()>,
     excess: u64,
+    pub count: u64,
 }
 
 /// Who was seen with an export.
@@ -58,6 +59,7 @@ impl Forest {
             first_roots: Table::new("roots", MAX_SPANS),
             relays: Table::new("relays", MAX_RELAYS),
             excess: 0,
+            count: 0,
         }
     }
 
@@ -162,6 +164,7 @@ impl Forest {
         if let Some(task) = span.labels().task_id.clone().filter(|_| span.role() != Some(Role::Poll)) {
             push_recent(self.by_task.touch_or_default(task), MAX_ALIKE, id);
         }
+        self.count += 1;
         self.spans.insert(id, (Span { exporter, ..span }, now));
         Some(id)
     }

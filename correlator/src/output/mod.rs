@@ -2,7 +2,8 @@
 
 pub mod export;
 mod json;
-mod otlp;
+pub mod listener;
+pub mod otlp;
 mod spool;
 pub mod terminal;
 

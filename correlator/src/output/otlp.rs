@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     context::Context,
-    observation::Protocol,
-    record::{Call, Finding, Level, Outcome, Record, Suspicion, Transport},
+    observation::{Protocol, Request},
+    record::{Call, CallId, Finding, Level, Outcome, Record, Suspicion, Transport},
+    rules::Marks,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -82,7 +83,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         .text("correlation.evidence", evidence.join("\n"))
         .text("correlation.fix", finding.rule.text().help)
         .some("correlation.received_traceparent", context.map(|context| &context.traceparent))
-        .some("correlation.call_id", finding.calls.first())
+        .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
         .some("correlation.lifecycle", finding.lifecycle.as_ref())
         .number("process.pid", finding.pid)
         .some("process.executable.name", finding.program.as_ref());
@@ -115,7 +116,10 @@ fn span(call: &Call) -> Option<Span> {
         ..Default::default()
     });
     let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
-    let attributes = attributes.some("correlation.received_traceparent", context.map(|it| &it.traceparent));
+    let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.clone());
+    let attributes = attributes
+        .some("correlation.received_traceparent", context.map(|it| &it.traceparent))
+        .some("correlation.lifecycle", lifecycle.or_else(|| call.session.map(|session| session.to_string())));
     Some(Span {
         trace_id: parent.map_or_else(|| fastrand::u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
         span_id: fastrand::u64(1..).to_be_bytes().into(),
@@ -155,8 +159,20 @@ fn call_attributes(call: &Call) -> Attributes {
         .some("server.address", call.server_address.map(|address| address.ip()))
         .number("server.port", call.server_address.map(|address| address.port()))
         .number("process.pid", call.sender())
-        .text("correlation.call_id", call.key)
-        .number("correlation.sequence", Some(call.key.0 as i64))
+        .identity(call.key, request)
+}
+
+/// What the gate adds to one of the application's spans.
+pub fn span_marks(marks: &Marks) -> Vec<KeyValue> {
+    let (suspicion, call) = (marks.suspicion.as_ref(), marks.call.as_ref());
+    let received = suspicion.and_then(|suspicion| suspicion.context.as_ref().or(call?.1.context()));
+    let attributes = (suspicion.into_iter().fold(Attributes::default(), Attributes::suspicion))
+        .some(
+            "correlation.received_traceparent",
+            received.or(marks.parent.as_ref()).map(|it| &it.traceparent),
+        )
+        .some("correlation.lifecycle", marks.lifecycle.as_ref());
+    call.into_iter().fold(attributes, |attributes, (key, request)| attributes.identity(*key, request)).0
 }
 
 #[derive(Default)]
@@ -167,8 +183,14 @@ impl Attributes {
         self.flag("correlation.suspect", true)
             .some("correlation.reason", suspicion.rules.first().map(|rule| rule.name()))
             .text("correlation.level", suspicion.level.name())
-            .some("correlation.lifecycle", suspicion.lifecycle.as_ref())
             .flag("correlation.quarantined", suspicion.is_quarantined)
+    }
+
+    /// The identity that the call has on the wire, and the number in its key.
+    fn identity(self, key: CallId, request: &Request) -> Self {
+        let by_id = || request.id.as_ref().map(ToString::to_string);
+        self.some("correlation.call_id", request.message_id.as_ref().map(ToString::to_string).or_else(by_id))
+            .number("correlation.sequence", Some(key.0 as i64))
     }
 
     fn text(self, key: &str, value: impl ToString) -> Self {

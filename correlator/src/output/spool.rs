@@ -129,7 +129,7 @@ fn write_batches(
             sink.write_all(separator).and_then(|()| sink.write_all(&bytes)).and_then(|()| sink.flush());
         is_torn = result.is_err();
         match result {
-            Ok(()) => drop(progress.written_records.fetch_add(records, Relaxed)),
+            Ok(()) => _ = progress.written_records.fetch_add(records, Relaxed),
             Err(error) if !std::mem::replace(&mut has_failed, true) => drop(report.send(error)),
             Err(_) => {}
         }

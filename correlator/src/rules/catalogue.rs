@@ -62,6 +62,13 @@ rules! {
 }
 
 impl Rule {
+    /// What a finding's count is of.
+    pub fn unit(self) -> &'static str {
+        let is_of_spans =
+            (Self::GhostSpan..=Self::MultipleRoots).contains(&self) || self == Self::CallIdentityMissing;
+        if is_of_spans { "span" } else { "call" }
+    }
+
     pub fn is_notice(self) -> bool {
         matches!(
             self,

@@ -21,7 +21,7 @@ pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) 
             labels.method = Some((Protocol::A2a, role, method));
         }
         b"jsonrpc.request.id" | b"rpc.jsonrpc.request_id" | b"mcp.request.id" => {
-            labels.request_id = Some(name(value))
+            labels.request_id = Some(name(value));
         }
         b"gen_ai.tool.name" | b"mcp.tool.name" => labels.tool = Some(name(value)),
         b"a2a.message.id" => labels.message_id = Some(name(value)),

@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use reqwest::Url;
 
-use super::signal::{SERVICE_NAME, Signal, attribute};
+use super::signal::{Named, SERVICE_NAME, attribute};
 use super::tls::Tls;
 use super::variables::{Setting, Variables};
 
@@ -69,7 +69,7 @@ impl Config {
     }
 }
 
-fn destination<S: Signal>(
+pub(super) fn destination<S: Named>(
     endpoint_flag: Option<&str>,
     protocol_flag: Option<Protocol>,
     variables: &Variables,

@@ -8,7 +8,7 @@ use http::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode;
 use prost::Message;
 
-use super::reply::{self, Failure, Outcome, Receipt, Status};
+use super::reply::{self, Any, Failure, Outcome, Receipt, Status};
 use super::retry::Retry;
 
 /// Indexed by status code.
@@ -48,7 +48,14 @@ struct Delay {
     nanos: i32,
 }
 
-pub(super) fn frame(message: &[u8], compressed: bool) -> Vec<u8> {
+/// The detail of a status that asks for a pause.
+pub(crate) fn retry_info(pause: Duration) -> Any {
+    let delay = Delay { seconds: pause.as_secs() as i64, nanos: pause.subsec_nanos() as i32 };
+    let value = RetryInfo { retry_delay: Some(delay) }.encode_to_vec();
+    Any { type_url: "type.googleapis.com/google.rpc.RetryInfo".into(), value }
+}
+
+pub(crate) fn frame(message: &[u8], compressed: bool) -> Vec<u8> {
     [&[u8::from(compressed)][..], &(message.len() as u32).to_be_bytes(), message].concat()
 }
 

@@ -3,8 +3,9 @@
 //! Each signal has its own queue, connection and retries, so a flood of spans neither pushes out nor
 //! delays the log records, which carry the findings.
 
+mod backends;
 mod config;
-mod grpc;
+pub(crate) mod grpc;
 mod queue;
 mod reply;
 mod retry;
@@ -29,9 +30,12 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+pub(crate) use backends::{Backends, SignalKind, Transports};
 use config::Destination;
 pub(crate) use config::{Config, Protocol};
 use queue::Queue;
+pub(crate) use reply::{Code, ExportResponse, Failure, Receipt, Status};
+pub(crate) use retry::Retry;
 use signal::Signal;
 use transport::Transport;
 use worker::Worker;

@@ -15,10 +15,17 @@ use super::retry::Retry;
 pub(super) const LARGEST_REPLY: usize = 4 << 20;
 const LONGEST_TEXT: usize = 200;
 
-pub(super) type Outcome = Result<Receipt, Failure>;
+pub(crate) type Outcome = Result<Receipt, Failure>;
+
+/// The status of a reply, in the protocol that it came by.
+#[derive(Clone, Copy)]
+pub(crate) enum Code {
+    Http(u16),
+    Grpc(u8),
+}
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub reason: String,
     pub retry: Retry,
 }
@@ -42,7 +49,7 @@ impl Failure {
 
 /// The collector took the request, though perhaps not all of it: the `partial_success` of either signal.
 #[derive(PartialEq, Eq, Message)]
-pub(super) struct Receipt {
+pub(crate) struct Receipt {
     #[prost(int64, tag = "1")]
     pub rejected: i64,
     #[prost(string, tag = "2")]
@@ -50,9 +57,9 @@ pub(super) struct Receipt {
 }
 
 #[derive(Message)]
-struct ExportResponse {
+pub(crate) struct ExportResponse {
     #[prost(message, tag = "1")]
-    partial_success: Option<Receipt>,
+    pub partial_success: Option<Receipt>,
 }
 
 impl Receipt {
@@ -68,7 +75,10 @@ impl Receipt {
         let partial = &response["partialSuccess"];
         let count = |key: &str| partial[key].as_i64().or_else(|| partial[key].as_str()?.parse().ok());
         Self {
-            rejected: count("rejectedSpans").or_else(|| count("rejectedLogRecords")).unwrap_or(0),
+            rejected: ["rejectedSpans", "rejectedLogRecords", "rejectedDataPoints"]
+                .into_iter()
+                .find_map(count)
+                .unwrap_or(0),
             remark: printable(partial["errorMessage"].as_str().unwrap_or_default()),
         }
     }
@@ -81,7 +91,9 @@ impl Receipt {
 
 /// `google.rpc.Status`: the body of an HTTP error, and the details of a gRPC one.
 #[derive(Message)]
-pub(super) struct Status {
+pub(crate) struct Status {
+    #[prost(int32, tag = "1")]
+    pub code: i32,
     #[prost(string, tag = "2")]
     pub message: String,
     #[prost(message, repeated, tag = "3")]
@@ -89,7 +101,7 @@ pub(super) struct Status {
 }
 
 #[derive(Message)]
-pub(super) struct Any {
+pub(crate) struct Any {
     #[prost(string, tag = "1")]
     pub type_url: String,
     #[prost(bytes = "vec", tag = "2")]

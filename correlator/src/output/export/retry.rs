@@ -12,7 +12,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Retry {
+pub(crate) enum Retry {
     Never,
     /// No connection could be made, or it ended with no reply.
     Reconnect,

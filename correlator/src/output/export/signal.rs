@@ -10,27 +10,42 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 const PRODUCT: &str = "correlator";
 pub(super) const SERVICE_NAME: &str = "service.name";
 
-pub(super) trait Signal: prost::Message + Sized {
-    type Request: prost::Message + serde::Serialize;
-
-    /// What messages call the records.
-    const NOUN: &str;
+pub(super) trait Named {
     /// What follows `OTEL_EXPORTER_OTLP_` in this signal's own variables.
     const VARIABLE_INFIX: &str;
     const HTTP_PATH: &str;
     const GRPC_PATH: &str;
+}
+
+/// Only the gate sends these.
+pub(super) enum Metrics {}
+
+impl Named for Metrics {
+    const VARIABLE_INFIX: &str = "METRICS";
+    const HTTP_PATH: &str = "/v1/metrics";
+    const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
+}
+
+pub(super) trait Signal: Named + prost::Message + Sized {
+    type Request: prost::Message + serde::Serialize;
+
+    /// What messages call the records.
+    const NOUN: &str;
     const QUEUE_CAPACITY: usize;
 
     fn request(resource: Resource, records: Vec<Self>) -> Self::Request;
+}
+
+impl Named for LogRecord {
+    const VARIABLE_INFIX: &str = "LOGS";
+    const HTTP_PATH: &str = "/v1/logs";
+    const GRPC_PATH: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
 }
 
 impl Signal for LogRecord {
     type Request = ExportLogsServiceRequest;
 
     const NOUN: &str = "log records";
-    const VARIABLE_INFIX: &str = "LOGS";
-    const HTTP_PATH: &str = "/v1/logs";
-    const GRPC_PATH: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
     const QUEUE_CAPACITY: usize = 4096;
 
     fn request(resource: Resource, log_records: Vec<Self>) -> Self::Request {
@@ -40,13 +55,16 @@ impl Signal for LogRecord {
     }
 }
 
+impl Named for Span {
+    const VARIABLE_INFIX: &str = "TRACES";
+    const HTTP_PATH: &str = "/v1/traces";
+    const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
+}
+
 impl Signal for Span {
     type Request = ExportTraceServiceRequest;
 
     const NOUN: &str = "spans";
-    const VARIABLE_INFIX: &str = "TRACES";
-    const HTTP_PATH: &str = "/v1/traces";
-    const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
     const QUEUE_CAPACITY: usize = 8192;
 
     fn request(resource: Resource, spans: Vec<Self>) -> Self::Request {

@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use super::signal::Signal;
+use super::signal::Named;
 use super::variables::{Setting, Variables};
 
 pub(super) struct Tls {
@@ -18,7 +18,7 @@ pub(super) struct Tls {
 
 impl Tls {
     /// Checks the files here, because the HTTP client's errors do not say which one is at fault.
-    pub fn load<S: Signal>(variables: &Variables) -> anyhow::Result<Self> {
+    pub fn load<S: Named>(variables: &Variables) -> anyhow::Result<Self> {
         let option = |name| variables.option::<S>(name);
         let identity = match (option("CLIENT_CERTIFICATE"), option("CLIENT_KEY")) {
             (Some(certificate), Some(key)) => Some(identity(&certificate, &key)?),

@@ -15,11 +15,15 @@ use prost::bytes::Bytes;
 use reqwest::{Client, Url, redirect};
 
 use super::config::{Destination, Protocol};
-use super::reply::{self, Failure, LARGEST_REPLY, Outcome};
+use super::reply::{self, Code, Failure, LARGEST_REPLY, Outcome};
 use super::retry::Retry;
 use super::{grpc, tls};
+use crate::span::Encoding;
 
-pub(super) struct Transport {
+const PROTOBUF: &str = "application/x-protobuf";
+const JSON: &str = "application/json";
+
+pub(crate) struct Transport {
     client: Client,
     url: Url,
     headers: HeaderMap,
@@ -29,7 +33,7 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub fn new(destination: Destination) -> anyhow::Result<Self> {
+    pub(super) fn new(destination: Destination) -> anyhow::Result<Self> {
         let Destination { url, protocol, mut headers, timeout, gzip, tls } = destination;
         let is_grpc = protocol == Protocol::Grpc;
         let mut client = Client::builder()
@@ -55,8 +59,8 @@ impl Transport {
         })?;
 
         let content_type = match protocol {
-            Protocol::HttpProtobuf => "application/x-protobuf",
-            Protocol::HttpJson => "application/json",
+            Protocol::HttpProtobuf => PROTOBUF,
+            Protocol::HttpJson => JSON,
             Protocol::Grpc => "application/grpc",
         };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -76,40 +80,70 @@ impl Transport {
         self.url.origin().ascii_serialization()
     }
 
+    pub fn is_grpc(&self) -> bool {
+        self.protocol == Protocol::Grpc
+    }
+
     pub fn encode(&self, request: impl prost::Message + serde::Serialize) -> io::Result<Bytes> {
-        let mut body = match self.protocol {
-            Protocol::HttpJson => serde_json::to_vec(&request)?,
-            Protocol::HttpProtobuf | Protocol::Grpc => request.encode_to_vec(),
-        };
-        if self.gzip {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-            encoder.write_all(&body)?;
-            body = encoder.finish()?;
-        }
-        if self.protocol == Protocol::Grpc {
-            body = grpc::frame(&body, self.gzip);
-        }
-        Ok(body.into())
+        self.pack(match self.protocol {
+            Protocol::HttpJson => serde_json::to_vec(&request)?.into(),
+            Protocol::HttpProtobuf | Protocol::Grpc => request.encode_to_vec().into(),
+        })
     }
 
     pub async fn send(&self, body: Bytes) -> Outcome {
-        let request = self.client.post(self.url.clone()).headers(self.headers.clone()).body(body);
+        self.post(self.headers.clone(), body, &mut None).await
+    }
+
+    /// Sends another's message, in its own encoding. The configured headers replace those of the same name.
+    pub async fn relay(
+        &self,
+        mut headers: HeaderMap,
+        message: Bytes,
+        encoding: Encoding,
+    ) -> (Option<Code>, Outcome) {
+        headers.extend(self.headers.clone());
+        if !self.is_grpc() {
+            let content_type = if encoding == Encoding::Json { JSON } else { PROTOBUF };
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        }
+        let mut code = None;
+        let outcome = match self.pack(message) {
+            Ok(body) => self.post(headers, body, &mut code).await,
+            Err(error) => Err(Failure::new("cannot compress the request", &error.to_string(), Retry::Never)),
+        };
+        (code, outcome)
+    }
+
+    fn pack(&self, mut body: Bytes) -> io::Result<Bytes> {
+        if self.gzip {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(&body)?;
+            body = encoder.finish()?.into();
+        }
+        Ok(if self.is_grpc() { grpc::frame(&body, self.gzip).into() } else { body })
+    }
+
+    async fn post(&self, headers: HeaderMap, body: Bytes, code: &mut Option<Code>) -> Outcome {
+        let request = self.client.post(self.url.clone()).headers(headers).body(body);
         let response = request.send().await.map_err(|error| self.no_reply(error))?;
         let (head, body) = http::Response::from(response).into_parts();
         let (trailers, body) = match Limited::new(body, LARGEST_REPLY).collect().await {
             Ok(collected) => (collected.trailers().cloned(), collected.to_bytes()),
             Err(error) if error.is::<LengthLimitError>() => return Err(Failure::too_large()),
-            Err(_) if self.protocol == Protocol::Grpc => {
+            Err(_) if self.is_grpc() => {
                 return Err(Failure::new("the reply broke off before its gRPC status", "", Retry::Backoff));
             }
             // The HTTP status has settled the matter; retrying a success would duplicate the records.
             Err(_) => (None, Bytes::new()),
         };
-        match self.protocol {
-            Protocol::Grpc => grpc::outcome(head.status, &head.headers, &body, trailers.as_ref()),
-            Protocol::HttpProtobuf | Protocol::HttpJson => {
-                reply::from_http(head.status, &head.headers, &body)
-            }
+        let by_grpc = trailers.as_ref().unwrap_or(&head.headers).get("grpc-status");
+        let by_grpc = by_grpc.and_then(|code| code.to_str().ok()?.parse().ok()).filter(|_| self.is_grpc());
+        *code = Some(by_grpc.map_or(Code::Http(head.status.as_u16()), Code::Grpc));
+        if self.is_grpc() {
+            grpc::outcome(head.status, &head.headers, &body, trailers.as_ref())
+        } else {
+            reply::from_http(head.status, &head.headers, &body)
         }
     }
 

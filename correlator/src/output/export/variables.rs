@@ -5,7 +5,7 @@ use std::fmt::Display;
 use anyhow::anyhow;
 use percent_encoding::percent_decode_str;
 
-use super::signal::Signal;
+use super::signal::Named;
 
 pub(super) struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);
 
@@ -20,12 +20,12 @@ impl Variables<'_> {
         self.get(&format!("OTEL_EXPORTER_OTLP_{option}"))
     }
 
-    pub fn specific<S: Signal>(&self, option: &str) -> Option<Setting> {
+    pub fn specific<S: Named>(&self, option: &str) -> Option<Setting> {
         self.general(&format!("{}_{option}", S::VARIABLE_INFIX))
     }
 
     /// The signal's own variable replaces the general one; the two are never merged.
-    pub fn option<S: Signal>(&self, option: &str) -> Option<Setting> {
+    pub fn option<S: Named>(&self, option: &str) -> Option<Setting> {
         self.specific::<S>(option).or_else(|| self.general(option))
     }
 }

@@ -43,8 +43,11 @@ impl Tally {
         for finding in &self.listed {
             let (colour, level, rule) =
                 (style::of_level(finding.level), finding.level.name(), finding.rule.name());
-            let calls =
-                if finding.count == 0 { String::new() } else { counted(finding.count, "call") + " from " };
+            let calls = if finding.count == 0 {
+                String::new()
+            } else {
+                counted(finding.count, finding.rule.unit()) + " from "
+            };
             writeln!(f, "  {colour}{level:9}{colour:#}  {rule:width$}  {calls}{}", culprit(finding))?;
         }
         match total - self.listed.len() as u64 {
@@ -55,14 +58,21 @@ impl Tally {
 }
 
 fn coverage(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
-    writeln!(
-        f,
-        "{BOLD}correlator:{BOLD:#} {} seen, {} with context; {} lost, {} unreadable",
-        counted(summary.calls, "call"),
-        summary.calls_with_context,
-        counted(summary.lost_bytes, "byte"),
-        counted(summary.unreadable_streams, "stream"),
-    )?;
+    write!(f, "{BOLD}correlator:{BOLD:#} ")?;
+    if summary.spans > 0 || summary.has_no_wire {
+        write!(
+            f,
+            "{} checked{}",
+            counted(summary.spans, "span"),
+            if summary.has_no_wire { "\n" } else { "; " }
+        )?;
+    }
+    if !summary.has_no_wire {
+        let (calls, traced) = (counted(summary.calls, "call"), summary.calls_with_context);
+        let (lost, unreadable) =
+            (counted(summary.lost_bytes, "byte"), counted(summary.unreadable_streams, "stream"));
+        writeln!(f, "{calls} seen, {traced} with context; {lost} lost, {unreadable} unreadable")?;
+    }
     for (reason, count) in &summary.gaps {
         writeln!(f, "  {WARNING}not read{WARNING:#}   {}: {}", reason.describe(), counted(*count, "time"))?;
     }
@@ -72,7 +82,7 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
             "  {WARNING}forgotten{WARNING:#}  {table}: the oldest {count}, to stay within the limit"
         )?;
     }
-    if summary.calls == 0 {
+    if summary.calls == 0 && !summary.has_no_wire {
         writeln!(
             f,
             "  No MCP or A2A call was seen, so this proves nothing. The agent may have made none, or may run\n  \

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::{
-    context::Parent,
+    context::{Context, Parent},
     model::World,
     observation::Request,
     record::{CallId, Suspicion},
@@ -13,6 +13,8 @@ use crate::{
 #[derive(Default)]
 pub struct Marks {
     pub suspicion: Option<Suspicion>,
+    /// The context that a suspect span was started under.
+    pub parent: Option<Rc<Context>>,
     /// The session or task that it belongs to.
     pub lifecycle: Option<String>,
     /// The call that it was made for.
@@ -32,5 +34,6 @@ pub fn marks(world: &World, findings: &Findings, id: Parent) -> Option<Marks> {
                 .or_else(|| session.map(|session| session.id.to_string()))
         })
     });
-    Some(Marks { suspicion, lifecycle, call: call.map(|call| (call.id, call.request.clone())) })
+    let parent = span.parent().filter(|_| suspicion.is_some()).map(Context::of);
+    Some(Marks { suspicion, parent, lifecycle, call: call.map(|call| (call.id, call.request.clone())) })
 }

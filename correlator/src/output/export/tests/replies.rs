@@ -55,7 +55,7 @@ fn retry_info_makes_resource_exhausted_retryable() {
     // retry_delay { seconds: 2, nanos: 5 }
     let value = vec![0x0a, 4, 0x08, 2, 0x10, 5];
     let details = vec![Any { type_url: "type.googleapis.com/google.rpc.RetryInfo".into(), value }];
-    let status = Status { message: String::new(), details }.encode_to_vec();
+    let status = Status { code: 0, message: String::new(), details }.encode_to_vec();
     for details in [STANDARD.encode(&status), STANDARD_NO_PAD.encode(&status)] {
         let retry =
             |code| grpc_failure(&[("grpc-status", code), ("grpc-status-details-bin", &details)]).retry;

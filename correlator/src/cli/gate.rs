@@ -1,0 +1,52 @@
+//! `correlator gate`: checks and forwards spans, with no probes and no privilege.
+
+use std::os::fd::AsFd;
+
+use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        signal::{SigSet, Signal},
+        signalfd::{SfdFlags, SignalFd},
+    },
+};
+
+use super::{Failure, reporting::Reporting};
+use crate::{engine::Engine, gate, output::terminal::Notices, time::Time};
+
+#[derive(clap::Args)]
+pub struct Gate {
+    /// Receive OTLP over HTTP and gRPC here; a bare port is on loopback
+    #[arg(long, value_name = "ADDR")]
+    listen: gate::Listen,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+impl Gate {
+    pub fn execute(self) -> Result<u8, Failure> {
+        let export = self.reporting.export()?;
+        let signals: SigSet = [Signal::SIGINT, Signal::SIGTERM].into_iter().collect();
+        signals.thread_block()?;
+        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let mut gate = self.reporting.gate(self.listen)?;
+        let mut engine = Engine::new(self.reporting.rules());
+        let mut outputs = self.reporting.open(export, Notices::AtOnce)?;
+        outputs.say(&format!("the gate listens on {}", gate.address));
+        let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
+        while signals.read_signal()?.is_none() {
+            outputs.flush();
+            let mut awaited = [gate.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            poll(&mut awaited, PollTimeout::NONE)
+                .or_else(|error| (error == nix::Error::EINTR).then_some(0).ok_or(error))?;
+            let now = now();
+            gate.serve(&mut engine, now, now);
+            engine.records().for_each(|record| outputs.record(&record));
+        }
+        outputs.say(&gate.finish());
+        engine.finish(now());
+        engine.records().for_each(|record| outputs.record(&record));
+        Ok(self
+            .reporting
+            .conclude(outputs, &crate::record::Summary { has_no_wire: true, ..engine.summary() }))
+    }
+}

@@ -1,0 +1,121 @@
+//! An OTLP request, over HTTP or gRPC, down to its one message.
+
+use std::io::Read;
+
+use flate2::read::MultiGzDecoder;
+use http::{
+    HeaderMap, Method, StatusCode,
+    header::{CONTENT_ENCODING, CONTENT_TYPE},
+    request::Parts,
+};
+use prost::bytes::Bytes;
+
+use super::answer::Refusal;
+use crate::{output::export::SignalKind, span::Encoding};
+
+/// As the OTLP specification recommends. It holds before decompression and after.
+pub const MAX_REQUEST: usize = 64 << 20;
+
+/// How a sender speaks, and so how it is answered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Http(Encoding),
+    Grpc,
+}
+
+impl Dialect {
+    pub fn of(headers: &HeaderMap) -> Option<Self> {
+        let content_type = headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?.trim().to_lowercase();
+        match content_type.as_str() {
+            "application/x-protobuf" | "application/protobuf" => Some(Self::Http(Encoding::Protobuf)),
+            "application/json" => Some(Self::Http(Encoding::Json)),
+            "application/grpc" | "application/grpc+proto" => Some(Self::Grpc),
+            _ => None,
+        }
+    }
+
+    pub fn encoding(self) -> Encoding {
+        if let Self::Http(encoding) = self { encoding } else { Encoding::Protobuf }
+    }
+}
+
+pub fn signal(head: &Parts) -> Result<SignalKind, Refusal> {
+    let signal = SignalKind::of_path(head.uri.path().trim_end_matches('/'));
+    let signal =
+        signal.ok_or(Refusal::new(StatusCode::NOT_FOUND, "this is no path of traces, logs or metrics"))?;
+    if head.method != Method::POST {
+        return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "OTLP is sent by POST"));
+    }
+    Ok(signal)
+}
+
+/// `reserve` is told of each further piece of memory that decompression takes.
+pub fn message(
+    headers: &HeaderMap,
+    dialect: Dialect,
+    body: Bytes,
+    mut reserve: impl FnMut(usize) -> Result<(), Refusal>,
+) -> Result<Bytes, Refusal> {
+    const STEP: u64 = 256 << 10;
+    let (coding, body) = match (dialect, &*body) {
+        (Dialect::Http(_), _) => (headers.get(CONTENT_ENCODING), body),
+        (Dialect::Grpc, &[flag @ (0 | 1), a, b, c, d, ref rest @ ..])
+            if u32::from_be_bytes([a, b, c, d]) as usize == rest.len() =>
+        {
+            (headers.get("grpc-encoding").filter(|_| flag == 1), body.slice(5..))
+        }
+        (Dialect::Grpc, _) => {
+            return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body is not one gRPC message"));
+        }
+    };
+    match coding.map(|coding| coding.as_bytes().to_ascii_lowercase()).as_deref() {
+        None | Some(b"" | b"identity") => return Ok(body),
+        Some(b"gzip") => {}
+        Some(_) => {
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "compress with gzip, or not at all",
+            ));
+        }
+    }
+    let (mut decoder, mut plain) = (MultiGzDecoder::new(&*body), Vec::new());
+    loop {
+        match decoder.by_ref().take(STEP).read_to_end(&mut plain) {
+            Ok(0) => return Ok(plain.into()),
+            Ok(_) if plain.len() > MAX_REQUEST => return Err(too_large()),
+            Ok(added) => reserve(added)?,
+            Err(_) => return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body is not valid gzip")),
+        }
+    }
+}
+
+pub fn too_large() -> Refusal {
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "the request is larger than 64 MiB; send smaller batches")
+}
+
+/// The sender's credentials and tenant go on to the backend; what describes this hop does not.
+pub fn passed_on(headers: &HeaderMap) -> HeaderMap {
+    const OF_THIS_HOP: [&str; 12] = [
+        "accept",
+        "accept-encoding",
+        "connection",
+        "expect",
+        "host",
+        "http2-settings",
+        "keep-alive",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "user-agent",
+    ];
+    let is_kept = |name: &str| {
+        !OF_THIS_HOP.contains(&name)
+            && !["content-", "grpc-", "proxy-"].iter().any(|prefix| name.starts_with(prefix))
+    };
+    headers
+        .iter()
+        .filter(|(name, _)| is_kept(name.as_str()))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}

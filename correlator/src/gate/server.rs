@@ -1,0 +1,214 @@
+//! Takes connections and requests, within the gate's limits.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc,
+    },
+    time::Duration,
+};
+
+use http::{HeaderValue, Request, StatusCode, header::VIA, request::Parts};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use nix::sys::eventfd::EventFd;
+use prost::bytes::Bytes;
+use tokio::{
+    net::TcpListener,
+    sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch},
+    time::timeout,
+};
+
+use super::{
+    Held,
+    annotate::annotate,
+    answer::{self, Answer, Refusal},
+    request::{self, Dialect, MAX_REQUEST},
+};
+use crate::{
+    output::{
+        export::{Receipt, SignalKind, Transports},
+        listener,
+    },
+    span::Encoding,
+};
+
+const MAX_REQUESTS: usize = 256;
+/// For all bodies together, as they came and inflated. One of the largest size fits.
+const MAX_BYTES: usize = 2 * MAX_REQUEST;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Server {
+    backends: Transports,
+    outbox: mpsc::Sender<Held>,
+    bell: Arc<EventFd>,
+    requests: Semaphore,
+    bytes: Arc<Semaphore>,
+    /// Marks what this gate has forwarded, to know it if it comes back.
+    via: HeaderValue,
+    forwarded: AtomicU64,
+    refused: AtomicU64,
+    last_refusal: watch::Sender<String>,
+}
+
+pub struct Tally {
+    forwarded: u64,
+    refused: u64,
+    last_refusal: String,
+}
+
+impl Server {
+    pub fn new(backends: Transports, outbox: mpsc::Sender<Held>, bell: Arc<EventFd>) -> Self {
+        let via = format!("1.1 correlator-{:016x}", fastrand::u64(..));
+        Self {
+            backends,
+            outbox,
+            bell,
+            requests: Semaphore::new(MAX_REQUESTS),
+            bytes: Semaphore::new(MAX_BYTES).into(),
+            via: via.try_into().expect("it is ASCII"),
+            forwarded: 0.into(),
+            refused: 0.into(),
+            last_refusal: Default::default(),
+        }
+    }
+
+    pub async fn run(self, listener: TcpListener, stopping: watch::Receiver<bool>) -> Tally {
+        let server = Arc::new(self);
+        let shared = Arc::clone(&server);
+        let handle = move |request| {
+            let server = Arc::clone(&shared);
+            async move { Ok::<_, Infallible>(server.answer(request).await) }
+        };
+        listener::serve(listener, handle, stopping, server.backends.longest_timeout()).await;
+        let last_refusal = server.last_refusal.borrow().clone();
+        Tally {
+            forwarded: server.forwarded.load(Relaxed),
+            refused: server.refused.load(Relaxed),
+            last_refusal,
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Answer {
+        let (head, body) = request.into_parts();
+        let dialect = Dialect::of(&head.headers);
+        let result = async {
+            let signal = request::signal(&head)?;
+            let dialect = dialect.ok_or(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "send application/x-protobuf or application/json",
+            ))?;
+            Ok(answer::accepted(self.forward(&head, body, signal, dialect).await?, signal, dialect))
+        };
+        result.await.inspect(|_| _ = self.forwarded.fetch_add(1, Relaxed)).unwrap_or_else(
+            |refusal: Refusal| {
+                self.refused.fetch_add(1, Relaxed);
+                self.last_refusal.send_replace(refusal.message.clone());
+                refusal.answer(dialect.unwrap_or(Dialect::Http(Encoding::Json)))
+            },
+        )
+    }
+
+    async fn forward(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        signal: SignalKind,
+        dialect: Dialect,
+    ) -> Result<Receipt, Refusal> {
+        let _place = self.requests.try_acquire().map_err(|_| Refusal::busy())?;
+        if head.headers.get_all(VIA).iter().any(|via| via == self.via) {
+            return Err(Refusal::new(
+                StatusCode::LOOP_DETECTED,
+                "the gate's endpoint leads back to the gate",
+            ));
+        }
+        let backend = self.backends.of(signal);
+        let backend =
+            backend.ok_or(Refusal::new(StatusCode::NOT_FOUND, "the gate has no endpoint for this signal"))?;
+        let encoding = dialect.encoding();
+        if encoding == Encoding::Json && backend.is_grpc() {
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the backend takes gRPC, so send protobuf",
+            ));
+        }
+
+        let mut memory = Memory { pool: Arc::clone(&self.bytes), held: None };
+        let body = timeout(BODY_TIMEOUT, read(body, &mut memory)).await;
+        let body =
+            body.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come in 30 s"))??;
+        let mut message = request::message(&head.headers, dialect, body, |bytes| memory.reserve(bytes))?;
+        if signal == SignalKind::Traces {
+            message = self.screen(message, encoding).await?;
+        }
+        let mut headers = request::passed_on(&head.headers);
+        headers.append(VIA, self.via.clone());
+        let (code, outcome) = backend.relay(headers, message, encoding).await;
+        outcome.map_err(|failure| Refusal::of_backend(code, &failure))
+    }
+
+    async fn screen(&self, body: Bytes, encoding: Encoding) -> Result<Bytes, Refusal> {
+        let (verdict, awaited) = oneshot::channel();
+        // With the engine gone, the spans pass as they are.
+        let _ = self.outbox.send(Held { body: body.clone(), encoding, verdict });
+        let _ = self.bell.write(1);
+        let malformed = || Refusal::new(StatusCode::BAD_REQUEST, "the body is not an OTLP trace export");
+        match awaited.await {
+            Ok(None) => Err(malformed()),
+            Ok(Some(additions)) if additions.values().any(|pairs| !pairs.is_empty()) => {
+                Ok(annotate(&body, encoding, &additions).ok_or_else(malformed)?.into())
+            }
+            Ok(Some(_)) | Err(_) => Ok(body),
+        }
+    }
+}
+
+/// One request's share of the bytes that all may hold.
+struct Memory {
+    pool: Arc<Semaphore>,
+    held: Option<OwnedSemaphorePermit>,
+}
+
+impl Memory {
+    fn reserve(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let mut more =
+            Arc::clone(&self.pool).try_acquire_many_owned(bytes as u32).map_err(|_| Refusal::busy())?;
+        self.held.take().into_iter().for_each(|held| more.merge(held));
+        self.held = Some(more);
+        Ok(())
+    }
+}
+
+async fn read(mut body: Incoming, memory: &mut Memory) -> Result<Bytes, Refusal> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
+        let Some(data) = frame.data_ref() else { continue };
+        if bytes.len() + data.len() > MAX_REQUEST {
+            return Err(request::too_large());
+        }
+        memory.reserve(data.len())?;
+        bytes.extend_from_slice(data);
+    }
+    Ok(bytes.into())
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.forwarded, self.refused) {
+            (0, 0) => f.write_str("nothing was sent to the gate; point the agent's OTLP endpoint at it"),
+            (forwarded, 0) => write!(f, "requests through the gate: {forwarded} forwarded"),
+            (forwarded, refused) => {
+                write!(
+                    f,
+                    "requests through the gate: {forwarded} forwarded, {refused} refused ({})",
+                    self.last_refusal
+                )
+            }
+        }
+    }
+}
