@@ -148,7 +148,7 @@ mod tests {
         let (mut reader, writer) = io::pipe().unwrap();
         let mut spool = Spool::start("test", writer).unwrap();
         for _ in 0..20 {
-            spool.push(Priority::Bulk, |out| out.extend([b'c'; 1 << 20]));
+            spool.push(Priority::Bulk, |out| out.resize(out.len() + (1 << 20), b'c'));
         }
         spool.push(Priority::Finding, |out| out.extend(b"finding\n"));
         let reading = thread::spawn(move || {
