@@ -41,8 +41,9 @@ pub struct Context {
 
 impl Context {
     pub fn parse(traceparent: &[u8], tracestate: Option<&[u8]>) -> Rc<Self> {
-        let traceparent = String::from_utf8_lossy(traceparent);
-        let tracestate = tracestate.map(String::from_utf8_lossy).filter(|state| !state.is_empty());
+        let traceparent = String::from_utf8_lossy(&traceparent[..traceparent.len().min(MAX_STATE)]);
+        let tracestate =
+            tracestate.map(whole_members).map(String::from_utf8_lossy).filter(|state| !state.is_empty());
         let parsed = parse_traceparent(traceparent.trim_matches(SPACE).as_bytes());
         let state_flaw = tracestate.as_deref().and_then(|state| check_tracestate(state).err());
         let state_limit = if state_flaw.is_some() { MAX_KEPT } else { MAX_STATE };
@@ -126,6 +127,12 @@ fn lower_hex<const N: usize>(digits: &[u8]) -> Result<[u8; N], &'static str> {
         return Err("it is not lower-case hexadecimal");
     }
     Ok(bytes)
+}
+
+/// Cuts an overlong list between two members, so that no cut value is taken for a changed one.
+fn whole_members(state: &[u8]) -> &[u8] {
+    let Some(start) = state.get(..=MAX_STATE) else { return state };
+    &start[..memchr::memrchr(b',', start).filter(|&comma| comma > MAX_KEPT).unwrap_or(MAX_STATE)]
 }
 
 fn listed(state: &str) -> impl Iterator<Item = &str> {
@@ -233,6 +240,35 @@ mod tests {
             assert!(matches!(context.flaw, Some(Flaw::Tracestate(_))), "{bad}");
             assert!(context.parent.is_some() && !context.has_state());
         }
+    }
+
+    #[test]
+    fn only_the_first_flag_means_sampled() {
+        let sampled = |flags| Context::parse(format!("00-{IDS}-{flags}").as_bytes(), None).is_sampled();
+        assert_eq!(["00", "01", "02", "03", "fe"].map(sampled), [false, true, false, true, false]);
+    }
+
+    #[test]
+    fn a_tracestate_means_nothing_without_a_valid_traceparent() {
+        assert_eq!(Context::parse(format!("ff-{IDS}-01").as_bytes(), Some(b"a=1")).members().count(), 0);
+    }
+
+    #[test]
+    fn every_legal_character_of_a_key_or_value_is_accepted_and_no_other() {
+        for byte in (0..=127).filter(|byte| !b",\t ".contains(byte)) {
+            let is_legal =
+                |form: &str| with_state(&form.replace('#', &char::from(byte).to_string())).has_state();
+            let is_alphanumeric = byte.is_ascii_lowercase() || byte.is_ascii_digit();
+            assert_eq!(is_legal("#a=1"), is_alphanumeric, "{byte}");
+            assert_eq!(is_legal("a#=1"), is_alphanumeric || b"_-*/@".contains(&byte), "{byte}");
+            assert_eq!(is_legal("a=#"), byte.is_ascii_graphic() && byte != b'=', "{byte}");
+        }
+    }
+
+    #[test]
+    fn a_padded_list_is_never_cut_inside_a_member() {
+        let context = with_state(&format!("a=1{}b=12345", ",".repeat(MAX_STATE - 7)));
+        assert_eq!(context.members().collect::<Vec<_>>(), [("a", "1")]);
     }
 
     #[test]

@@ -311,11 +311,21 @@ pub enum Message {
     Deserted,
     /// The last of an HTTP response, whether or not all of it came.
     ExchangeEnd {
-        is_whole: bool,
+        ending: Ending,
         ends_session: bool,
     },
     /// This end is done with the channel. Only a hint, since a duplicate descriptor may live on.
     Hangup,
+}
+
+/// How an HTTP body ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Whole,
+    /// One of the two ends broke it off.
+    Cut,
+    /// We lost track of it, which says nothing of what its ends did.
+    Lost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
 
 use super::{
-    buffer::{Budget, Buffer, MAX_MESSAGE},
+    buffer::{Budget, Buffer, Charge, MAX_MESSAGE},
     framer::{header, mentions, trim},
     sse::{Event, Events},
 };
@@ -15,6 +15,8 @@ use crate::record::GapReason;
 const INFLATE_STEP: usize = 1024;
 /// Beyond one message of the largest size, a body may inflate this many times.
 const MAX_RATIO: u64 = 200;
+/// The window, tables and output buffer of one decoder.
+const INFLATER_SIZE: usize = 80 << 10;
 
 enum Content {
     Json(Buffer),
@@ -31,6 +33,7 @@ enum Codec {
 struct Inflater {
     codec: Codec,
     allowance: u64,
+    _charge: Charge,
 }
 
 pub struct Body {
@@ -58,7 +61,7 @@ impl Body {
         } else {
             Content::Json(Buffer::new(budget))
         };
-        let inflater = codec.map(|codec| Inflater { codec, allowance: 2 * MAX_MESSAGE as u64 }.into());
+        let inflater = codec.map(|codec| Inflater::new(codec, budget)).transpose()?;
         Ok(Self { content, inflater })
     }
 
@@ -94,11 +97,17 @@ impl Body {
         }
     }
 
-    pub fn gap(&mut self) {
+    /// Fails if messages that the gap did not touch are lost with it.
+    pub fn gap(&mut self) -> Result<(), GapReason> {
         match &mut self.content {
             Content::Events(events) if self.inflater.is_none() => events.gap(),
+            Content::Events(_) => {
+                *self = Self::IGNORED;
+                return Err(GapReason::Malformed);
+            }
             _ => *self = Self::IGNORED,
         }
+        Ok(())
     }
 
     /// The JSON text, once all of the body has come.
@@ -128,6 +137,10 @@ impl Content {
 }
 
 impl Inflater {
+    fn new(codec: Codec, budget: &Budget) -> Result<Box<Self>, GapReason> {
+        Ok(Self { codec, allowance: 2 * MAX_MESSAGE as u64, _charge: budget.charge(INFLATER_SIZE)? }.into())
+    }
+
     fn inflate(&mut self, input: &[u8]) -> Result<Vec<u8>, GapReason> {
         fn feed(decoder: &mut impl Write, input: &[u8]) -> io::Result<()> {
             decoder.write_all(input)?;

@@ -17,6 +17,28 @@ const KEPT: usize = 1024;
 #[derive(Clone, Default)]
 pub struct Budget(Rc<Cell<usize>>);
 
+impl Budget {
+    /// Pays for memory that a library holds, until the charge is dropped.
+    pub fn charge(&self, bytes: usize) -> Result<Charge, GapReason> {
+        if self.0.get() + bytes > BUDGET - RESERVE {
+            return Err(GapReason::BufferBudget);
+        }
+        self.0.update(|spent| spent + bytes);
+        Ok(Charge { bytes, budget: self.clone() })
+    }
+}
+
+pub struct Charge {
+    bytes: usize,
+    budget: Budget,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.0.update(|spent| spent - self.bytes);
+    }
+}
+
 pub struct Buffer {
     bytes: Vec<u8>,
     budget: Budget,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{exchange::OpenExchange, reader::Sink};
-use crate::{event::Flow, time::LATE_WRITE};
+use crate::{event::Flow, observation::Ending, record::GapReason, time::LATE_WRITE};
 
 const MAX_PIPELINED: usize = 1024;
 
@@ -14,7 +14,8 @@ pub struct Conversation {
     requests: Option<Flow>,
     /// A head may have been lost, so the next response need not answer the oldest request.
     has_lost_count: bool,
-    has_just_claimed: bool,
+    /// A response with no request is not to be taken for the early answer to the next one.
+    distrusts_orphan: bool,
     /// An interim response is in hand, whose end ends nothing.
     is_interim: bool,
 }
@@ -29,10 +30,11 @@ impl Conversation {
             let (time, thread) = orphan.first_seen();
             sink.at.flow == Flow::Write && thread != sink.at.thread && sink.at.time <= time + LATE_WRITE
         });
-        let claimed = claimed.filter(|_| !self.has_just_claimed);
-        self.has_just_claimed = claimed.is_some();
+        let claimed = claimed.filter(|_| !self.distrusts_orphan);
+        self.distrusts_orphan = claimed.is_some();
         if self.exchanges.len() == MAX_PIPELINED {
-            self.abandon_oldest(sink);
+            sink.shared.gap(GapReason::TooManyExchanges, sink.at, None);
+            self.abandon_oldest(Ending::Lost, sink);
         }
         self.exchanges.push_back(OpenExchange::requested(head, claimed, sink));
     }
@@ -46,7 +48,7 @@ impl Conversation {
         }
         if std::mem::take(&mut self.has_lost_count) {
             while self.exchanges.len() > 1 {
-                self.abandon_oldest(sink);
+                self.abandon_oldest(Ending::Lost, sink);
             }
         }
         self.exchanges.pop_back_if(|last| last.is_orphan());
@@ -64,17 +66,17 @@ impl Conversation {
 
     pub fn body_gap(&mut self, sink: &mut Sink) {
         if let Some((exchange, is_request)) = self.in_hand(sink.at.flow) {
-            exchange.body_gap(is_request);
+            exchange.body_gap(is_request, sink);
         }
     }
 
-    pub fn end(&mut self, is_whole: bool, sink: &mut Sink) {
+    pub fn end(&mut self, ending: Ending, sink: &mut Sink) {
         if self.requests != Some(sink.at.flow) && std::mem::take(&mut self.is_interim) {
             return;
         }
         match self.in_hand(sink.at.flow) {
-            Some((exchange, true)) => exchange.end_request(is_whole, sink),
-            Some((exchange, false)) => exchange.end_response(is_whole, sink),
+            Some((exchange, true)) => exchange.end_request(ending, sink),
+            Some((exchange, false)) => exchange.end_response(ending, sink),
             None => {}
         }
         while self.exchanges.pop_front_if(|first| first.is_done()).is_some() {}
@@ -85,19 +87,19 @@ impl Conversation {
             Some(Flow::Read) if sink.at.flow == Flow::Read => {
                 self.exchanges.iter_mut().for_each(|exchange| exchange.deserted(sink));
             }
-            Some(requests) if requests != sink.at.flow => self.abandon(sink),
+            Some(requests) if requests != sink.at.flow => self.abandon(Ending::Cut, sink),
             _ => {}
         }
     }
 
-    pub fn abandon(&mut self, sink: &mut Sink) {
+    pub fn abandon(&mut self, ending: Ending, sink: &mut Sink) {
         while !self.exchanges.is_empty() {
-            self.abandon_oldest(sink);
+            self.abandon_oldest(ending, sink);
         }
     }
 
     pub fn lose_count(&mut self) {
-        self.has_lost_count = true;
+        (self.has_lost_count, self.distrusts_orphan) = (true, true);
     }
 
     pub fn ignores_body(&self, flow: Flow) -> bool {
@@ -110,13 +112,13 @@ impl Conversation {
         exchange.is_some_and(|exchange| exchange.ignores_body(is_request))
     }
 
-    fn abandon_oldest(&mut self, sink: &mut Sink) {
+    fn abandon_oldest(&mut self, ending: Ending, sink: &mut Sink) {
         let (Some(mut oldest), Some(requests)) = (self.exchanges.pop_front(), self.requests) else { return };
         // Whichever flow is in hand, it is the response that ends here.
         let flow = if requests == Flow::Read { Flow::Write } else { Flow::Read };
         let sighting = sink.sighting;
         (sink.sighting.flow, sink.sighting.channel) = (flow, sink.channels[flow as usize]);
-        oldest.end_response(false, sink);
+        oldest.end_response(ending, sink);
         sink.sighting = sighting;
     }
 

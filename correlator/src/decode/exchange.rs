@@ -16,7 +16,8 @@ use super::{
 use crate::{
     event::Flow,
     observation::{
-        Exchange, ExchangeId, Message, Observation, Protocol, Request, Role, Route, SessionNews, Sighting,
+        Ending, Exchange, ExchangeId, Message, Observation, Protocol, Request, Role, Route, SessionNews,
+        Sighting,
     },
     record::Direction,
     span::Encoding,
@@ -49,6 +50,7 @@ pub struct OpenExchange {
     /// Whether the model has been told of the request.
     is_announced: bool,
     is_requested: bool,
+    has_lost_request_body: bool,
     is_answered: bool,
     early: Vec<(Sighting, Message)>,
 }
@@ -70,6 +72,7 @@ impl OpenExchange {
             response_body: Body::IGNORED,
             is_announced: false,
             is_requested: false,
+            has_lost_request_body: false,
             is_answered: false,
             early: Vec::new(),
         }
@@ -162,12 +165,16 @@ impl OpenExchange {
         self.response_body = body;
     }
 
-    pub fn body_gap(&mut self, is_request: bool) {
-        if is_request { self.request_body.gap() } else { self.response_body.gap() }
+    pub fn body_gap(&mut self, is_request: bool, sink: &mut Sink) {
+        self.has_lost_request_body |= is_request;
+        if let Err(reason) = if is_request { self.request_body.gap() } else { self.response_body.gap() } {
+            sink.shared.gap(reason, sink.at, None);
+        }
     }
 
-    pub fn end_request(&mut self, is_whole: bool, sink: &mut Sink) {
-        if !is_whole {
+    pub fn end_request(&mut self, ending: Ending, sink: &mut Sink) {
+        self.has_lost_request_body |= ending == Ending::Lost;
+        if ending != Ending::Whole {
             self.request_body = Body::IGNORED;
         }
         if !self.is_announced {
@@ -179,19 +186,17 @@ impl OpenExchange {
         (self.request_body, self.is_requested) = (Body::IGNORED, true);
     }
 
-    pub fn end_response(&mut self, is_whole: bool, sink: &mut Sink) {
+    pub fn end_response(&mut self, ending: Ending, sink: &mut Sink) {
         if std::mem::replace(&mut self.is_answered, true) {
             return;
         }
         let body = std::mem::replace(&mut self.response_body, Body::IGNORED);
-        if let Some(text) = body.json().filter(|text| is_whole && !text.is_empty()) {
+        if let Some(text) = body.json().filter(|text| ending == Ending::Whole && !text.is_empty()) {
             self.read_response(text, sink);
         }
         let is_get = self.head.as_ref().is_some_and(|head| head.verb == Verb::Get);
-        self.respond(
-            Message::ExchangeEnd { is_whole, ends_session: is_get && self.route.is_legacy_sse },
-            sink,
-        );
+        let ends_session = is_get && self.route.is_legacy_sse && ending != Ending::Lost;
+        self.respond(Message::ExchangeEnd { ending, ends_session }, sink);
     }
 
     pub fn deserted(&mut self, sink: &mut Sink) {
@@ -219,6 +224,12 @@ impl OpenExchange {
         self.expect = if shared.interpreter.json_rpc(text, sighting.pid, Some(&head.carried), &mut emit) {
             Expect::JsonRpc
         } else if head.request.protocol == Protocol::A2a {
+            // Without its body, a send would seem to name no task, and to be another call than the far end saw.
+            if head.request.role == Role::Operation && self.request_body.is_ignored() {
+                let plain = Request::new(Protocol::Http, Role::Work, "POST");
+                emit(Message::Request(Rc::new(Request { header: head.request.header.clone(), ..plain })));
+                return self.expect = Expect::Nothing;
+            }
             let (mut request, mut params) = (head.request.clone(), Params::default());
             params.read(&mut Cursor::new(text), &shared.interpreter.digester);
             a2a::read_params(&mut request, &params);
@@ -232,7 +243,12 @@ impl OpenExchange {
                 emit(Message::Request(Rc::new(Request { role, ..head.request.clone() })));
             }
             push.into_iter().for_each(&mut emit);
-            if head.verb == Verb::Get { Expect::Events } else { Expect::Nothing }
+            match head.verb {
+                Verb::Get => Expect::Events,
+                // It may have been a call, whose response can hold requests from the server.
+                _ if self.has_lost_request_body => Expect::JsonRpc,
+                _ => Expect::Nothing,
+            }
         };
         if speaks_a2a {
             shared.servers.note_a2a(&self.route.server);

@@ -1,12 +1,13 @@
 //! Finds the boundaries in one flow: lines, until an HTTP/1 start line gives it heads and bodies.
 
 use super::buffer::{Budget, Buffer};
-use crate::record::GapReason;
+use crate::{observation::Ending, record::GapReason};
 
 const MAX_HEAD: usize = 256 << 10;
 const MAX_HEADERS: usize = 256;
 /// What is kept of a line that is no message: enough for an HTTP start line at its end.
 const TAIL: usize = 16 << 10;
+const METHODS: [&str; 8] = ["POST", "GET", "DELETE", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT"];
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub trait Frames {
@@ -18,7 +19,7 @@ pub trait Frames {
     fn body(&mut self, bytes: &[u8]);
     /// Part of the body is missing, and the rest will follow.
     fn body_gap(&mut self);
-    fn end(&mut self, is_whole: bool);
+    fn end(&mut self, ending: Ending);
     fn lost(&mut self, reason: GapReason, bytes: u64);
     fn http2(&mut self);
 }
@@ -83,6 +84,10 @@ impl Framer {
                 let end = memchr::memchr(b'\n', input);
                 let (piece, rest) = input.split_at(end.map_or(input.len(), |end| end + 1));
                 self.take_line(piece, end.is_some(), frames);
+                // The first line may be the rest of a message that began before the attach.
+                if end.is_some() && !std::mem::replace(&mut self.has_seen_line_end, true) {
+                    self.foreign = 0;
+                }
                 rest
             }
         }
@@ -95,15 +100,15 @@ impl Framer {
                 self.pass_body(length, frames);
             }
             State::UntilClose => frames.body_gap(),
-            _ => self.lose_place(frames),
+            _ => self.lose_place(Ending::Lost, frames),
         }
     }
 
     pub fn close(&mut self, frames: &mut impl Frames) {
         match self.state {
-            State::UntilClose => frames.end(true),
+            State::UntilClose => frames.end(Ending::Whole),
             State::Line if !self.buffer.is_empty() => self.take_line(b"", true, frames),
-            _ => self.lose_place(frames),
+            _ => self.lose_place(Ending::Cut, frames),
         }
         self.state = State::Line;
     }
@@ -112,9 +117,9 @@ impl Framer {
         self.state == State::UntilClose
     }
 
-    fn lose_place(&mut self, frames: &mut impl Frames) {
+    fn lose_place(&mut self, ending: Ending, frames: &mut impl Frames) {
         if !matches!(self.state, State::Line | State::Tail | State::Head) {
-            frames.end(false);
+            frames.end(ending);
         }
         self.buffer.clear();
         self.state = State::Line;
@@ -122,7 +127,7 @@ impl Framer {
 
     fn fail(&mut self, reason: GapReason, bytes: usize, frames: &mut impl Frames) {
         frames.lost(reason, bytes as u64);
-        self.lose_place(frames);
+        self.lose_place(Ending::Lost, frames);
     }
 
     fn pass_body(&mut self, length: u64, frames: &mut impl Frames) {
@@ -131,14 +136,17 @@ impl Framer {
             State::Chunk(left) if left > length => State::Chunk(left - length),
             State::Chunk(_) => State::ChunkEnd,
             _ => {
-                frames.end(true);
+                frames.end(Ending::Whole);
                 State::Line
             }
         };
     }
 
     fn take_line(&mut self, piece: &[u8], is_complete: bool, frames: &mut impl Frames) {
-        self.has_seen_line_end |= is_complete;
+        // No header starts so: what looked like a start line was something printed among messages.
+        if self.state == State::Head && self.buffer.ends_with(b"\n") && piece.starts_with(b"{") {
+            self.fail(GapReason::Malformed, self.buffer.len(), frames);
+        }
         if is_complete && self.is_between_messages() {
             if let Some(start) = self.loose_line(piece, frames) {
                 self.state = State::Head;
@@ -168,7 +176,7 @@ impl Framer {
     fn buffered_loose_line(&mut self, added: usize, is_complete: bool, frames: &mut impl Frames) {
         if self.state == State::Tail {
             self.foreign += added as u64;
-        } else if !is_complete && !could_start_message(&self.buffer) {
+        } else if !is_complete && !could_start_message(&self.buffer) && !self.could_start_request() {
             self.foreign += self.buffer.len() as u64;
             self.state = State::Tail;
         }
@@ -191,6 +199,11 @@ impl Framer {
         self.state = if start.is_some() { State::Head } else { State::Line };
     }
 
+    /// A URL may be longer than the tail that is kept of other lines.
+    fn could_start_request(&self) -> bool {
+        self.can_be_http && METHODS.iter().any(|method| agree(&self.buffer, method.as_bytes()))
+    }
+
     /// Returns where an HTTP start line begins in it, if one does.
     fn loose_line(&mut self, line: &[u8], frames: &mut impl Frames) -> Option<usize> {
         if could_start_message(line) && frames.line(trim(line)) {
@@ -203,7 +216,6 @@ impl Framer {
 
     /// After a gap or a late attach, a start line can follow the end of a body on the same line.
     fn start_line(&self, line: &[u8], frames: &mut impl Frames) -> Option<usize> {
-        const METHODS: [&str; 8] = ["POST", "GET", "DELETE", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT"];
         if !self.can_be_http {
             return None;
         }
@@ -211,6 +223,10 @@ impl Framer {
         if line == b"PRI * HTTP/2.0" {
             frames.http2();
             return None;
+        }
+        // Where a line begins with a status, its reason may be any text.
+        if let Some([b'0' | b'1', b' ', b'1'..=b'5', ..]) = line.strip_prefix(b"HTTP/1.") {
+            return Some(0);
         }
         let floor = line.len().saturating_sub(TAIL);
         let version = floor + memchr::memmem::rfind(&line[floor..], b"HTTP/1.")?;
@@ -239,18 +255,21 @@ impl Framer {
             let mut head = httparse::Response::new(&mut []);
             let parsed = lenient.parse_response_with_uninit_headers(&mut head, &self.buffer, &mut headers);
             parsed
-                .ok()
-                .and_then(|_| body_of(head.headers, State::UntilClose))
+                .map_err(refusal)
+                .and_then(|_| body_of(head.headers, State::UntilClose).ok_or(GapReason::Malformed))
                 .map(|body| if frames.response(&head) { body } else { State::Length(0) })
         } else {
             let mut head = httparse::Request::new(&mut []);
             let parsed = lenient.parse_request_with_uninit_headers(&mut head, &self.buffer, &mut headers);
             parsed
-                .ok()
-                .and_then(|_| body_of(head.headers, State::Length(0)))
+                .map_err(refusal)
+                .and_then(|_| body_of(head.headers, State::Length(0)).ok_or(GapReason::Malformed))
                 .inspect(|_| frames.request(&head))
         };
-        let Some(next) = next else { return self.fail(GapReason::Malformed, self.buffer.len(), frames) };
+        let next = match next {
+            Ok(next) => next,
+            Err(reason) => return self.fail(reason, self.buffer.len(), frames),
+        };
         self.buffer.clear();
         (self.state, self.foreign) = (next, 0);
         if next == State::Length(0) {
@@ -268,7 +287,7 @@ impl Framer {
             (State::ChunkEnd, true) => State::ChunkSize,
             (State::Trailers, false) => State::Trailers,
             (State::Trailers, true) => {
-                frames.end(true);
+                frames.end(Ending::Whole);
                 State::Line
             }
             (State::ChunkSize, _) if let Some(size) = size() => {
@@ -296,6 +315,10 @@ pub fn mentions(value: Option<&[u8]>, word: &str) -> bool {
     })
 }
 
+fn refusal(error: httparse::Error) -> GapReason {
+    if error == httparse::Error::TooManyHeaders { GapReason::MessageTooLarge } else { GapReason::Malformed }
+}
+
 fn body_of(headers: &[httparse::Header], unstated: State) -> Option<State> {
     if mentions(header(headers, "transfer-encoding"), "chunked") {
         return Some(State::ChunkSize);
@@ -312,6 +335,10 @@ pub fn trim(text: &[u8]) -> &[u8] {
 /// Looks only at the start, so a long line costs nothing more for each of its pieces.
 fn could_start_message(line: &[u8]) -> bool {
     let start = trim(&line[..line.len().min(64)]);
-    let agrees = |prefix: &[u8]| start.iter().zip(prefix).all(|(a, b)| a == b);
-    agrees(b"{") || agrees(b"[") || agrees(b"data:") || agrees(BYTE_ORDER_MARK)
+    [b"{", b"[", &b"data:"[..], BYTE_ORDER_MARK].iter().any(|prefix| agree(start, prefix))
+}
+
+/// Whether one is a prefix of the other.
+fn agree(one: &[u8], other: &[u8]) -> bool {
+    one.iter().zip(other).all(|(a, b)| a == b)
 }

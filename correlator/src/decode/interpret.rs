@@ -15,15 +15,20 @@ use crate::{
     event::Pid,
     observation::{MemoryKind, Message, Protocol, Reply, Request, RpcId},
     record::Outcome,
-    table::Table,
+    table::{Evictions, Table},
 };
 
 const MAX_MEMORY_CALLS: usize = 16_384;
+/// The most messages that are taken from one piece of a stream, as a batch or compression can give.
+const MAX_BURST: usize = 16_384;
 
 pub struct Interpreter {
     pub digester: Digester,
     /// Only the replies to these are searched for entries, which is costly.
     memory_calls: Table<(Pid, RpcId), MemoryCalls>,
+    burst: usize,
+    /// The size of the messages beyond the burst.
+    unread: u64,
 }
 
 /// One process can have an id open in several sessions.
@@ -35,7 +40,22 @@ struct MemoryCalls {
 
 impl Interpreter {
     pub fn new() -> Self {
-        Self { digester: Digester::default(), memory_calls: Table::new("memory calls", MAX_MEMORY_CALLS) }
+        Self {
+            digester: Digester::default(),
+            memory_calls: Table::new("memory calls", MAX_MEMORY_CALLS),
+            burst: 0,
+            unread: 0,
+        }
+    }
+
+    /// Returns how many bytes of messages were passed over since the last call, if any.
+    pub fn end_burst(&mut self) -> Option<u64> {
+        self.burst = 0;
+        Some(std::mem::take(&mut self.unread)).filter(|&unread| unread != 0)
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.memory_calls.report(evictions);
     }
 
     /// Returns whether the text was JSON-RPC. `headers` is what the HTTP request around it carried.
@@ -46,8 +66,12 @@ impl Interpreter {
         headers: Option<&Carried>,
         mut emit: impl FnMut(Message),
     ) -> bool {
-        let Self { digester, memory_calls } = self;
+        let Self { digester, memory_calls, burst, unread } = self;
         jsonrpc::messages(text, digester, |envelope| {
+            *burst += 1;
+            if *burst > MAX_BURST {
+                return *unread += envelope.length as u64;
+            }
             let id = envelope.id.and_then(jsonrpc::id);
             let message = match (envelope.method.and_then(Value::name), id) {
                 (Some(method), Some(id)) => {

@@ -50,6 +50,7 @@ pub struct ResultFields<'a> {
 
 #[derive(Default)]
 pub struct Envelope<'a> {
+    pub length: usize,
     version: Option<Value<'a>>,
     pub id: Option<Value<'a>>,
     pub method: Option<Value<'a>>,
@@ -87,15 +88,18 @@ pub fn messages<'a>(text: &'a [u8], digester: &Digester, mut each: impl FnMut(&E
 impl<'a> Envelope<'a> {
     fn read(cursor: &mut Cursor<'a>, digester: &Digester) -> Option<Self> {
         let mut envelope = Self::default();
-        cursor.object(|cursor, key| match key {
-            b"jsonrpc" => cursor.keep(&mut envelope.version),
-            b"id" => cursor.keep(&mut envelope.id),
-            b"method" => cursor.keep(&mut envelope.method),
-            b"error" => cursor.keep(&mut envelope.error),
-            b"params" => envelope.params.read(cursor, digester),
-            b"result" => envelope.result.insert(ResultFields::default()).read(cursor),
-            _ => cursor.skip(),
+        let ((), text) = cursor.spanning(|cursor| {
+            cursor.object(|cursor, key| match key {
+                b"jsonrpc" => cursor.keep(&mut envelope.version),
+                b"id" => cursor.keep(&mut envelope.id),
+                b"method" => cursor.keep(&mut envelope.method),
+                b"error" => cursor.keep(&mut envelope.error),
+                b"params" => envelope.params.read(cursor, digester),
+                b"result" => envelope.result.insert(ResultFields::default()).read(cursor),
+                _ => cursor.skip(),
+            })
         })?;
+        envelope.length = text.0.len();
         Some(envelope)
     }
 }
@@ -161,5 +165,10 @@ impl<'a> TaskFields<'a> {
 }
 
 pub fn id(value: Value) -> Option<RpcId> {
-    value.name().map(RpcId::Text).or_else(|| serde_json::from_slice(value.0).ok().map(RpcId::Number))
+    value.name().map(RpcId::Text).or_else(|| {
+        let number: serde_json::Number = serde_json::from_slice(value.0).ok()?;
+        // A peer that keeps all numbers as floats answers `1` with `1.0`, or the reverse.
+        let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2_f64.powi(53));
+        Some(RpcId::Number(whole.map_or(number, |whole| (whole as i64).into())))
+    })
 }

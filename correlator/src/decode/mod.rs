@@ -151,6 +151,7 @@ impl Decoder {
     pub fn report(&self, evictions: &mut Evictions) {
         self.streams.report(evictions);
         self.shared.servers.report(evictions);
+        self.shared.interpreter.report(evictions);
     }
 
     fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {

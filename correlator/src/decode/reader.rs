@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     event::{Ends, Position},
-    observation::{Channel, Message, Observation, Route, Sighting},
+    observation::{Channel, Ending, Message, Observation, Route, Sighting},
     record::GapReason,
     span::Encoding,
     time::Time,
@@ -119,8 +119,8 @@ impl Frames for Reader<'_> {
         self.converse(|conversation, sink| conversation.body_gap(sink));
     }
 
-    fn end(&mut self, is_whole: bool) {
-        self.converse(|conversation, sink| conversation.end(is_whole, sink));
+    fn end(&mut self, ending: Ending) {
+        self.converse(|conversation, sink| conversation.end(ending, sink));
     }
 
     fn lost(&mut self, reason: GapReason, bytes: u64) {

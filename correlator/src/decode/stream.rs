@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     event::{Ends, Flow, Position, Skip},
-    observation::{Channel, Message, Route},
+    observation::{Channel, Ending, Message, Route},
     record::GapReason,
     time::Time,
 };
@@ -166,7 +166,8 @@ impl Stream {
         }
         if let Some(mut conversation) = self.content.conversation.take() {
             let at = Position { time: time.max(last.time), ..last };
-            conversation.abandon(&mut Reader::new(&at, at.time, &mut self.content, shared).sink());
+            conversation
+                .abandon(Ending::Lost, &mut Reader::new(&at, at.time, &mut self.content, shared).sink());
         }
     }
 
@@ -240,6 +241,9 @@ impl Half {
                 }
             }
             bytes = self.framer.advance(bytes, &mut Reader::new(at, self.began, content, shared));
+        }
+        if let Some(unread) = shared.interpreter.end_burst() {
+            Reader::new(at, self.began, content, shared).sink().lost(GapReason::MessageTooLarge, unread);
         }
     }
 

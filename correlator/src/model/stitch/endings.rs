@@ -12,7 +12,7 @@ use super::{
 use crate::{
     event::{Flow, Pid},
     model::step::{SessionKey, Step},
-    observation::{Exchange, Reply, Role, Route, SessionNews, Sighting},
+    observation::{Ending, Exchange, Reply, Role, Route, SessionNews, Sighting},
     record::{CallId, Direction, Outcome},
     table::push_recent,
     time::{LATE_WRITE, Time},
@@ -69,7 +69,7 @@ impl Stitcher {
         &mut self,
         sighting: Sighting,
         exchange: &Exchange,
-        is_whole: bool,
+        ending: Ending,
         ends_session: bool,
     ) {
         let (side, time) = (opposite(sighting.flow), sighting.time);
@@ -89,8 +89,8 @@ impl Stitcher {
                     self.release(call, side, time);
                     continue;
                 }
-                _ if !is_whole && pending.request.is_stateless => Some(Outcome::Cancelled),
-                _ if !is_whole => None,
+                _ if ending == Ending::Cut && pending.request.is_stateless => Some(Outcome::Cancelled),
+                _ if ending != Ending::Whole => None,
                 _ if pending.replies > 0 || pending.is_plain || pending.request.id.is_none() => {
                     Some(Outcome::Ok)
                 }

@@ -85,8 +85,8 @@ impl Stitcher {
                 self.response(sighting, exchange, status, is_stream, session);
             }
             (Message::Deserted, Route::Http(exchange)) => self.deserted(sighting, exchange),
-            (Message::ExchangeEnd { is_whole, ends_session }, Route::Http(exchange)) => {
-                self.exchange_end(sighting, exchange, is_whole, ends_session);
+            (Message::ExchangeEnd { ending, ends_session }, Route::Http(exchange)) => {
+                self.exchange_end(sighting, exchange, ending, ends_session);
             }
             (Message::Hangup, _) => self.hang_up(sighting),
             (_, Route::Lines | Route::Events) => {}
