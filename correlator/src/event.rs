@@ -17,6 +17,12 @@ pub enum Flow {
     Write,
 }
 
+impl Flow {
+    pub fn opposite(self) -> Self {
+        if self == Self::Read { Self::Write } else { Self::Read }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Address {
     /// Kernel addresses, good only for comparing: of the socket, and of the name that it is bound to.

@@ -71,6 +71,9 @@ pub struct Exchange {
     pub session: Option<Digest>,
     /// The session is of the 2024 transport, whose replies come on a stream of their own.
     pub is_legacy_sse: bool,
+    pub is_grpc: bool,
+    /// Its number on an HTTP/2 connection, which both ends know.
+    pub stream: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -137,6 +140,8 @@ pub struct Request {
     pub direction: Option<Direction>,
     pub meta: Option<Rc<Context>>,
     pub header: Option<Rc<Context>>,
+    /// Some of its HTTP/2 headers could not be read, so what it seems to lack proves nothing.
+    pub has_unknown_headers: bool,
     pub message_id: Option<CompactString>,
     pub task_id: Option<CompactString>,
     /// Of the arguments or URI, whatever their key order and spacing.
@@ -163,6 +168,7 @@ impl Request {
             direction: None,
             meta: None,
             header: None,
+            has_unknown_headers: false,
             message_id: None,
             task_id: None,
             content: Digest::default(),

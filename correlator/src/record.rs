@@ -70,6 +70,7 @@ pub enum Transport {
     Stdio,
     Http,
     Sse,
+    Grpc,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -192,7 +193,8 @@ pub enum GapReason {
     Malformed,
     TooManyExchanges,
     Tls,
-    Http2,
+    #[serde(rename = "http2_header_table")]
+    Http2HeaderTable,
     Websocket,
     ContentEncoding,
     DroppedUnrecognised,
@@ -207,7 +209,10 @@ impl GapReason {
     /// Whether it stands for a whole stream that could not be read, and not for a hole in one that could.
     pub fn is_unreadable_stream(self) -> bool {
         use GapReason::*;
-        matches!(self, Tls | Http2 | Websocket | ContentEncoding | DroppedUnrecognised | Program32Bit)
+        matches!(
+            self,
+            Tls | Http2HeaderTable | Websocket | ContentEncoding | DroppedUnrecognised | Program32Bit
+        )
     }
 
     pub fn describe(self) -> &'static str {
@@ -221,7 +226,9 @@ impl GapReason {
             Self::Malformed => "HTTP framing or compression that could not be followed",
             Self::TooManyExchanges => "HTTP requests given up because too many were open on one connection",
             Self::Tls => "encrypted connections",
-            Self::Http2 => "HTTP/2 connections",
+            Self::Http2HeaderTable => {
+                "HTTP/2 connections whose header table is unknown, after a gap or a late attach"
+            }
             Self::Websocket => "connections upgraded to another protocol",
             Self::ContentEncoding => "bodies compressed with neither gzip nor deflate",
             Self::DroppedUnrecognised => "streams that lost bytes before they were recognised",

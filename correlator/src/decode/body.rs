@@ -1,4 +1,4 @@
-//! An HTTP body: inflated, then read as one JSON text or as events.
+//! An HTTP body: inflated, then read as one JSON text, as events or as gRPC messages.
 
 use std::io::{self, Write};
 
@@ -7,6 +7,7 @@ use flate2::write::{MultiGzDecoder, ZlibDecoder};
 use super::{
     buffer::{Budget, Buffer, Charge, MAX_MESSAGE},
     framer::{header, mentions, trim},
+    grpc::Messages,
     sse::{Event, Events},
 };
 use crate::record::GapReason;
@@ -14,7 +15,7 @@ use crate::record::GapReason;
 /// Deflate expands about a thousand times at most, so this much input gives no more than 1 MiB.
 const INFLATE_STEP: usize = 1024;
 /// Beyond one message of the largest size, a body may inflate this many times.
-const MAX_RATIO: u64 = 200;
+pub const MAX_RATIO: u64 = 200;
 /// The window, tables and output buffer of one decoder.
 const INFLATER_SIZE: usize = 80 << 10;
 
@@ -22,6 +23,7 @@ enum Content {
     Json(Buffer),
     Binary(Buffer),
     Events(Box<Events>),
+    Grpc(Box<Messages>),
     Ignored,
 }
 
@@ -77,6 +79,14 @@ impl Body {
         if let Content::Binary(bytes) = &self.content { Some(bytes) } else { None }
     }
 
+    pub fn events(budget: &Budget) -> Self {
+        Self { content: Content::Events(Events::new(budget).into()), inflater: None }
+    }
+
+    pub fn grpc(budget: &Budget) -> Self {
+        Self { content: Content::Grpc(Messages::new(budget).into()), inflater: None }
+    }
+
     pub fn is_ignored(&self) -> bool {
         matches!(self.content, Content::Ignored)
     }
@@ -101,6 +111,7 @@ impl Body {
     pub fn gap(&mut self) -> Result<(), GapReason> {
         match &mut self.content {
             Content::Events(events) if self.inflater.is_none() => events.gap(),
+            Content::Grpc(messages) => messages.gap(),
             Content::Events(_) => {
                 *self = Self::IGNORED;
                 return Err(GapReason::Malformed);
@@ -120,6 +131,7 @@ impl Content {
     fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
         match self {
             Self::Events(events) => events.push(bytes, emit),
+            Self::Grpc(messages) => messages.push(bytes, emit),
             Self::Json(text) | Self::Binary(text) => {
                 if let Err(reason) = text.push(bytes) {
                     emit(Event::Lost(reason, (text.len() + bytes.len()) as u64));

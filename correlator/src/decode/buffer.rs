@@ -10,6 +10,8 @@ const BUDGET: usize = 80 << 20;
 /// Large buffers leave this much of the budget to small ones.
 const RESERVE: usize = 8 << 20;
 const SMALL: usize = 256 << 10;
+/// Charges up to this size may use half of the reserve. They last long, so they may not use it all.
+const SMALL_CHARGE: usize = 16 << 10;
 /// An emptied buffer up to this size keeps its memory.
 const KEPT: usize = 1024;
 
@@ -20,7 +22,7 @@ pub struct Budget(Rc<Cell<usize>>);
 impl Budget {
     /// Pays for memory that a library holds, until the charge is dropped.
     pub fn charge(&self, bytes: usize) -> Result<Charge, GapReason> {
-        if self.0.get() + bytes > BUDGET - RESERVE {
+        if self.0.get() + bytes > BUDGET - if bytes > SMALL_CHARGE { RESERVE } else { RESERVE / 2 } {
             return Err(GapReason::BufferBudget);
         }
         self.0.update(|spent| spent + bytes);

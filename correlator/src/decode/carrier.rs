@@ -16,6 +16,7 @@ pub struct Carried {
     /// It holds something that only MCP sends.
     pub is_mcp: bool,
     pub is_stateless: bool,
+    pub has_unknown_headers: bool,
 }
 
 impl Carried {
@@ -29,8 +30,9 @@ impl Carried {
             match key {
                 b"traceparent" => traceparent = text(),
                 b"tracestate" => tracestate = text(),
-                b"baggage" => carried.read_baggage(&text().unwrap_or_default()),
-                b"resume_nonce" | b"task_status" => carried.read_convention(key, &text().unwrap_or_default()),
+                b"baggage" | b"resume_nonce" | b"task_status" => {
+                    carried.read_member(key, &text().unwrap_or_default());
+                }
                 b"io.modelcontextprotocol/protocolVersion" => {
                     (carried.is_mcp, carried.is_stateless) = (true, true);
                 }
@@ -66,6 +68,12 @@ impl Carried {
         request.has_resume_nonce |= self.has_resume_nonce;
         request.task_status = request.task_status.or(self.task_status);
         request.is_stateless |= self.is_stateless;
+        request.has_unknown_headers |= self.has_unknown_headers;
+    }
+
+    /// A member of `_meta` or `metadata` other than the context.
+    pub fn read_member(&mut self, key: &[u8], value: &[u8]) {
+        if key == b"baggage" { self.read_baggage(value) } else { self.read_convention(key, value) }
     }
 
     fn read_baggage(&mut self, baggage: &[u8]) {

@@ -41,7 +41,7 @@ impl Conversation {
 
     /// Returns whether a body can follow.
     pub fn response(&mut self, head: &httparse::Response, sink: &mut Sink) -> bool {
-        self.requests = Some(if sink.at.flow == Flow::Read { Flow::Write } else { Flow::Read });
+        self.requests = Some(sink.at.flow.opposite());
         self.is_interim = matches!(head.code, Some(100 | 102..200));
         if self.is_interim {
             return false;
@@ -98,6 +98,11 @@ impl Conversation {
         }
     }
 
+    /// The exchange that an upgrade carries over to HTTP/2.
+    pub fn take_upgraded(&mut self) -> Option<OpenExchange> {
+        self.exchanges.pop_back()
+    }
+
     pub fn lose_count(&mut self) {
         (self.has_lost_count, self.distrusts_orphan) = (true, true);
     }
@@ -115,11 +120,7 @@ impl Conversation {
     fn abandon_oldest(&mut self, ending: Ending, sink: &mut Sink) {
         let (Some(mut oldest), Some(requests)) = (self.exchanges.pop_front(), self.requests) else { return };
         // Whichever flow is in hand, it is the response that ends here.
-        let flow = if requests == Flow::Read { Flow::Write } else { Flow::Read };
-        let sighting = sink.sighting;
-        (sink.sighting.flow, sink.sighting.channel) = (flow, sink.channels[flow as usize]);
-        oldest.end_response(ending, sink);
-        sink.sighting = sighting;
+        sink.on_flow(requests.opposite(), |sink| oldest.end_response(ending, sink));
     }
 
     fn responding(&mut self) -> Option<&mut OpenExchange> {

@@ -5,6 +5,7 @@ use super::{
     carrier::Carried,
     digest::Digester,
     framer::{header, mentions},
+    grpc,
 };
 use crate::{
     event::{Address, Ends, Flow, Position},
@@ -26,6 +27,7 @@ pub struct Head {
     pub session: Option<Digest>,
     pub is_legacy_sse: bool,
     pub verb: Verb,
+    pub grpc: Option<grpc::Method>,
     pub carried: Carried,
     /// What the request is, unless its body turns out to be JSON-RPC.
     pub request: Request,
@@ -73,7 +75,7 @@ impl Servers {
             "GET" if wants_events => Role::Other,
             "CONNECT" => Role::Other,
             "GET" | "HEAD" | "OPTIONS" => Role::Fetch,
-            _ => Role::Work,
+            _ => grpc::housekeeping(path).unwrap_or(Role::Work),
         };
 
         let rest = a2a::rest(method, path);
@@ -81,7 +83,12 @@ impl Servers {
             self.note_a2a(&server);
         }
         let rest = rest.filter(|rest| !rest.is_ambiguous || self.speak_a2a.get(&server.authority).is_some());
-        let mut request = rest.map_or_else(|| Request::new(Protocol::Http, role, ""), |rest| rest.request);
+        let grpc = grpc::Method::of(path, header(headers, "content-type"));
+        let known = match grpc {
+            Some(grpc::Method::A2a(method)) => method.request(),
+            _ => rest.map(|rest| rest.request),
+        };
+        let mut request = known.unwrap_or_else(|| Request::new(Protocol::Http, role, ""));
         if request.protocol == Protocol::Http {
             request.method = super::json::name(method.as_bytes());
         }
@@ -93,6 +100,7 @@ impl Servers {
             session: by_header.or(by_url),
             is_legacy_sse: by_url.is_some(),
             verb,
+            grpc,
             carried,
             request,
         }

@@ -3,11 +3,12 @@
 use super::{
     Shared,
     conversation::Conversation,
-    framer::Frames,
+    framer::{Frames, header, mentions},
+    http2::{Connection, Start},
     stream::{Content, Nature},
 };
 use crate::{
-    event::{Ends, Position},
+    event::{Ends, Flow, Position},
     observation::{Channel, Ending, Message, Observation, Route, Sighting},
     record::GapReason,
     span::Encoding,
@@ -38,6 +39,14 @@ impl Sink<'_> {
     pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
         let export = super::spans::read(body, encoding, &self.shared.interpreter.digester);
         self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
+    }
+
+    /// Credits what `act` emits to another flow than the one in hand.
+    pub fn on_flow(&mut self, flow: Flow, act: impl FnOnce(&mut Self)) {
+        let sighting = self.sighting;
+        (self.sighting.flow, self.sighting.channel) = (flow, self.channels[flow as usize]);
+        act(self);
+        self.sighting = sighting;
     }
 
     pub fn lost(&mut self, reason: GapReason, bytes: u64) {
@@ -74,8 +83,22 @@ impl<'a> Reader<'a> {
         result
     }
 
+    /// Does nothing unless the stream is HTTP/2.
+    pub fn multiplex(&mut self, act: impl FnOnce(&mut Connection, &mut Sink)) {
+        if let Some(mut connection) = self.content.http2.take() {
+            act(&mut connection, &mut self.sink());
+            self.content.http2 = Some(connection);
+        }
+    }
+
+    pub fn begin_http2(&mut self, start: Start) {
+        self.recognise(Nature::Http2);
+        self.content.http2 = Some(Connection::new(start, &self.shared.budget).into());
+    }
+
     fn recognise(&mut self, nature: Nature) {
-        if self.content.nature != nature && self.content.nature != Nature::Unreadable {
+        if self.content.nature != nature && !matches!(self.content.nature, Nature::Unreadable | Nature::Http2)
+        {
             self.content.recognise(nature, self.at, self.shared);
         }
     }
@@ -104,6 +127,12 @@ impl Frames for Reader<'_> {
     }
 
     fn response(&mut self, head: &httparse::Response) -> bool {
+        if head.code == Some(101) && mentions(header(head.headers, "upgrade"), "h2c") {
+            let requests = self.at.flow.opposite();
+            let first = self.converse(|conversation, _| conversation.take_upgraded());
+            self.begin_http2(first.map_or(Start::Unseen, |first| Start::Upgrade(requests, first.into())));
+            return false;
+        }
         let has_body = self.converse(|conversation, sink| conversation.response(head, sink));
         if head.code == Some(101) {
             self.content.give_up(GapReason::Websocket, self.at, self.shared);
@@ -133,6 +162,6 @@ impl Frames for Reader<'_> {
     }
 
     fn http2(&mut self) {
-        self.content.give_up(GapReason::Http2, self.at, self.shared);
+        self.begin_http2(Start::Preface(self.at.flow));
     }
 }

@@ -7,6 +7,7 @@ use super::{
     conversation::Conversation,
     descriptors::{User, Users},
     framer::Framer,
+    http2,
     reader::Reader,
     sequence::{Piece, Sequence},
 };
@@ -37,6 +38,7 @@ pub enum Nature {
     Unreadable,
     Lines,
     Http,
+    Http2,
 }
 
 struct Half {
@@ -56,6 +58,7 @@ pub struct Content {
     /// Indexed by flow.
     pub channels: [Channel; 2],
     pub conversation: Option<Box<Conversation>>,
+    pub http2: Option<Box<http2::Connection>>,
     /// Bytes dropped, and bytes skipped, before the stream was recognised.
     dropped: u64,
     skipped: u64,
@@ -75,7 +78,7 @@ impl Stream {
             shared.connections.set_log(at, true);
         }
         let nature = if is_log { Nature::Log } else { Nature::Unknown };
-        let content = Content { nature, channels, conversation: None, dropped: 0, skipped: 0 };
+        let content = Content { nature, channels, conversation: None, http2: None, dropped: 0, skipped: 0 };
         Self { users: Users::default(), halves: [None, None], content }
     }
 
@@ -164,8 +167,9 @@ impl Stream {
         if self.halves.iter().flatten().any(|half| !half.has_hung_up && !half.framer.is_between_messages()) {
             shared.unseen(&last);
         }
+        let at = Position { time: time.max(last.time), ..last };
+        Reader::new(&at, at.time, &mut self.content, shared).multiplex(http2::Connection::abandon);
         if let Some(mut conversation) = self.content.conversation.take() {
-            let at = Position { time: time.max(last.time), ..last };
             conversation
                 .abandon(Ending::Lost, &mut Reader::new(&at, at.time, &mut self.content, shared).sink());
         }
@@ -192,6 +196,7 @@ impl Stream {
         let mut reader = Reader::new(at, at.time, &mut self.content, shared);
         match reader.content.nature {
             Nature::Http => reader.converse(|conversation, sink| conversation.hang_up(sink)),
+            Nature::Http2 => reader.multiplex(http2::Connection::hang_up),
             Nature::Lines => reader.sink().emit(Route::Lines, Message::Hangup),
             _ => {}
         }
@@ -233,7 +238,15 @@ impl Half {
         if matches!(content.nature, Nature::Unknown | Nature::Foreign) {
             self.is_binary = memchr::memchr(0, bytes).is_some();
         }
+        let may_be_late = matches!(content.nature, Nature::Unknown | Nature::Foreign | Nature::Lines);
+        if may_be_late && at.ends != Ends::Pipe && http2::is_traffic(bytes) {
+            Reader::new(at, at.time, content, shared).begin_http2(http2::Start::Unseen);
+        }
         while !bytes.is_empty() && !matches!(content.nature, Nature::Unreadable | Nature::Log) {
+            if content.nature == Nature::Http2 {
+                Reader::new(at, at.time, content, shared).multiplex(|http2, sink| http2.bytes(bytes, sink));
+                break;
+            }
             if self.framer.is_between_messages() {
                 self.began = at.time;
                 if at.ends != Ends::Pipe && is_tls_record(bytes) && content.nature != Nature::Lines {
@@ -260,7 +273,7 @@ impl Half {
                 shared.unseen(at);
             }
             Nature::Http if is_unwanted => {}
-            Nature::Lines | Nature::Http => {
+            Nature::Lines | Nature::Http | Nature::Http2 => {
                 let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == u64::MAX);
                 shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
                 shared.unseen(at);
@@ -269,7 +282,9 @@ impl Half {
                 }
             }
         }
-        self.framer.gap(length, &mut Reader::new(at, self.began, content, shared));
+        let mut reader = Reader::new(at, self.began, content, shared);
+        reader.multiplex(|http2, sink| http2.gap(length, sink));
+        self.framer.gap(length, &mut reader);
     }
 
     fn consider_skipping(&mut self, content: &mut Content, shared: &mut Shared) {

@@ -158,6 +158,7 @@ impl Judge for Rules {
     fn judge(&mut self, world: &World, change: Change) {
         let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
         match change {
+            Change::Sent(call) if call.request.has_unknown_headers => {}
             Change::Sent(call) => self.sent(world, call),
             Change::Received(call) => drop(self.arrivals.received(case, call)),
             Change::Answered(call, reply) => drop(self.taints.answered(case, call, reply)),

@@ -11,6 +11,7 @@ from a2a.client import ClientConfig, create_client
 from a2a.types import CancelTaskRequest, GetTaskRequest, TaskPushNotificationConfig, TaskState
 from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 
+import over_grpc
 import telemetry
 from agents import agent_card, send
 from processes import running
@@ -80,6 +81,7 @@ async def main(url):
         streaming=options.streaming,
         supported_protocol_bindings=[options.binding],
         httpx_client=httpx.AsyncClient(timeout=60),
+        grpc_channel_factory=lambda address: over_grpc.channel(address, "--compressed" in worker_options),
     )
     async with await create_client(agent_card(url, options.binding, options.version), config) as worker:
         await SCENARIOS[options.scenario](worker)
@@ -87,10 +89,12 @@ async def main(url):
 
 parser = argparse.ArgumentParser(allow_abbrev=False)
 parser.add_argument("scenario", choices=SCENARIOS)
-parser.add_argument("--binding", choices=["JSONRPC", "HTTP+JSON"], default="JSONRPC")
+parser.add_argument("--binding", choices=["JSONRPC", "HTTP+JSON", "GRPC"], default="JSONRPC")
 parser.add_argument("--version", choices=["1.0", "0.3"], default="1.0")
 parser.add_argument("--streaming", action="store_true")
 options, worker_options = parser.parse_known_args()
+if options.binding == "GRPC":
+    worker_options.append("--grpc")
 
 HTTPXClientInstrumentor().instrument(tracer_provider=telemetry.provider)
 with running(Path(__file__).with_name("a2a_worker.py"), *worker_options) as worker_url:

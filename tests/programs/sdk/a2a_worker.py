@@ -22,6 +22,7 @@ from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
 from opentelemetry.trace import use_span
 from starlette.applications import Starlette
 
+import over_grpc
 import sessions
 import telemetry
 from agents import agent_card, task_of
@@ -37,6 +38,8 @@ parser.add_argument(
     default="write",
     help="what becomes of a cancelled task's pending memory write",
 )
+parser.add_argument("--grpc", action="store_true", help="serve the gRPC binding, and no other")
+parser.add_argument("--compressed", action="store_true", help="compress gRPC messages")
 options = parser.parse_args()
 
 
@@ -72,15 +75,18 @@ class Worker(AgentExecutor):
             meta = {"task_status": "cancelled"} if action == "tag" else None
             await sessions.call(self.session, "create_entities", note("plan", "half done"), meta=meta)
 
-    def app_at(self, url):
+    def handler_at(self, url):
         webhooks = InMemoryPushNotificationConfigStore()
-        handler = DefaultRequestHandler(
+        return DefaultRequestHandler(
             self,
             InMemoryTaskStore(),
             agent_card(url),
             push_config_store=webhooks,
             push_sender=BasePushNotificationSender(httpx.AsyncClient(timeout=60), webhooks),
         )
+
+    def app_at(self, url):
+        handler = self.handler_at(url)
         routes = [
             *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True),
             *create_rest_routes(handler, enable_v0_3_compat=True),
@@ -93,7 +99,10 @@ async def main():
         with use_span(telemetry.startup_span()):
             server = options.store and memory_server(options.store)
             worker = Worker(await stack.enter_async_context(sessions.open_session(options, server)))
-        await serve(worker.app_at)
+        if options.grpc:
+            await over_grpc.serve(worker.handler_at, options.compressed)
+        else:
+            await serve(worker.app_at)
         worker.flush.set()
         await asyncio.gather(*worker.writes)
 

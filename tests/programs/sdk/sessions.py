@@ -8,6 +8,7 @@ from pathlib import Path
 import mcp
 from mcp.client import sse, stdio, streamable_http
 
+import over_http2
 import telemetry
 from processes import running
 
@@ -18,7 +19,7 @@ mcp.client.session.DISCOVER_TIMEOUT_SECONDS = 120
 
 
 def add_options(parser):
-    parser.add_argument("--transport", choices=["stdio", "http", "sse"], default="stdio")
+    parser.add_argument("--transport", choices=["stdio", "http", "http2", "sse"], default="stdio")
     parser.add_argument("--legacy", action="store_true", help="make mcp 2.x open with `initialize`")
     telemetry.add_options(parser)
 
@@ -40,6 +41,9 @@ async def open_session(options, server=None, **callbacks):
             url = stack.enter_context(running(TOOL_SERVER, options.transport))
             if options.transport == "sse":
                 transport = sse.sse_client(f"{url}/sse", timeout=60)
+            elif options.transport == "http2":
+                client = await stack.enter_async_context(over_http2.client())
+                transport = streamable_http.streamable_http_client(f"{url}/mcp", http_client=client)
             else:
                 transport = streamable_http.streamable_http_client(f"{url}/mcp")
         if telemetry.MCP_1:

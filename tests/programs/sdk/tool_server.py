@@ -1,10 +1,11 @@
-"""An MCP server on the official SDK. The argument is the transport: stdio, http or sse."""
+"""An MCP server on the official SDK. The argument is the transport: stdio, http, http2 or sse."""
 
 import asyncio
 import sys
 
 from pydantic import BaseModel
 
+import over_http2
 from telemetry import MCP_1
 from web import serve
 
@@ -39,5 +40,7 @@ if __name__ == "__main__":
             server.run()
         case "http":
             asyncio.run(serve(lambda _: server.streamable_http_app()))
+        case "http2":
+            asyncio.run(over_http2.serve(server.streamable_http_app()))
         case "sse":
             asyncio.run(serve(lambda _: server.sse_app()))

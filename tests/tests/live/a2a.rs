@@ -6,7 +6,7 @@ use crate::workloads::opener;
 
 /// Observes a scenario whose A2A requests are `requests`, and in which the worker makes `tool_calls`.
 #[track_caller]
-fn play(sdk: Sdk, scenario: &str, requests: &[(&str, usize)], tool_calls: usize) -> Report {
+pub fn play(sdk: Sdk, scenario: &str, requests: &[(&str, usize)], tool_calls: usize) -> Report {
     let report = observe(python(sdk, "sdk/a2a_planner.py").args(scenario));
     let mcp = [(opener(sdk, scenario), 1), ("tools/list", 1), ("tools/call", tool_calls)];
     let a2a = requests.iter().map(|(_, count)| count).sum();
@@ -17,7 +17,7 @@ fn play(sdk: Sdk, scenario: &str, requests: &[(&str, usize)], tool_calls: usize)
 
 /// A task is started, polled and cancelled, with and without streaming. All three calls name the task.
 #[track_caller]
-fn assert_binding_is_decoded(options: &str, [send, stream, get, cancel]: [&str; 4]) {
+pub fn assert_binding_is_decoded(options: &str, [send, stream, get, cancel]: [&str; 4]) {
     for (flag, start) in [("", send), ("--streaming", stream)] {
         let scenario = format!("poll_and_cancel {options} {flag}");
         let report = play(Sdk::New, &scenario, &[(start, 1), (get, 1), (cancel, 1)], 1);
@@ -33,7 +33,7 @@ fn assert_binding_is_decoded(options: &str, [send, stream, get, cancel]: [&str; 
     }
 }
 
-const METHODS: [&str; 4] = ["SendMessage", "SendStreamingMessage", "GetTask", "CancelTask"];
+pub const METHODS: [&str; 4] = ["SendMessage", "SendStreamingMessage", "GetTask", "CancelTask"];
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
@@ -71,7 +71,7 @@ fn push_notification_is_no_call() {
 
 /// a2a-sdk 1.1.5 runs every turn of a task in the context of the first.
 #[track_caller]
-fn assert_second_turn_is_stale_on_the_old_sdk(options: &str, send: &str) {
+pub fn assert_second_turn_is_stale_on_the_old_sdk(options: &str, send: &str) {
     let run = |sdk| play(sdk, &format!("two_turns --meta {options}"), &[(send, 2)], 2);
     run(Sdk::Old).has_only("task_scoped_context", "confirmed", 1);
     run(Sdk::New).is_quiet();

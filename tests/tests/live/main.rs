@@ -7,6 +7,8 @@ mod demo;
 mod errors;
 mod gateway;
 mod ghost;
+mod grpc;
+mod http2;
 mod memory;
 mod otlp;
 mod process_context;

@@ -1,7 +1,10 @@
 //! The decoder, driven by the events that capture would give it.
 
 mod bad_input;
+mod framing;
+mod grpc;
 mod http;
+mod http2;
 mod lines;
 mod order;
 mod properties;

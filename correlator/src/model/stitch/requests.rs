@@ -10,7 +10,7 @@ use super::{
 use crate::{
     event::Flow,
     model::step::{Opening, SessionKey, Step},
-    observation::{Digest, Protocol, Reply, Request, Route, Sighting},
+    observation::{Digest, Exchange, Protocol, Reply, Request, Route, Sighting},
     record::{CallId, Direction, Transport},
     time::{LATE_WRITE, Time},
 };
@@ -29,7 +29,14 @@ impl Stitcher {
             [&request.meta, &request.header].map(|carrier| carrier.as_ref().map(|it| &it.traceparent));
         let identity =
             (&request.method, &request.id, &request.tool, request.content, &request.message_id, contexts);
-        let twin = (sighting.channel, self.hasher.hash_one(identity), sighting.flow);
+        let fingerprint = match route {
+            // One end may know headers that the other does not.
+            Route::Http(Exchange { stream: Some(stream), .. }) => {
+                self.hasher.hash_one((stream, &request.method, &request.id))
+            }
+            _ => self.hasher.hash_one(identity),
+        };
+        let twin = (sighting.channel, fingerprint, sighting.flow);
         if let Some((call, opened)) = self.take_ended_twin(&twin) {
             return self.second_sighting(call, opened, sighting.time, &sighting, request);
         }
@@ -88,7 +95,8 @@ impl Stitcher {
             Route::Events => (Transport::Http, Digest(self.hasher.hash_one(session)), None),
             Route::Http(exchange) if protocol != Protocol::Mcp => {
                 session = SessionKey::Sessionless { server: exchange.server.authority, client: None };
-                (Transport::Http, exchange.server.authority, exchange.server.address)
+                let transport = if exchange.is_grpc { Transport::Grpc } else { Transport::Http };
+                (transport, exchange.server.authority, exchange.server.address)
             }
             Route::Http(exchange) if exchange.is_legacy_sse => {
                 (Transport::Sse, exchange.server.authority, exchange.server.address)
