@@ -1,6 +1,6 @@
 //! The official A2A SDK over gRPC gives the calls and findings that it gives over HTTP.
 
-use correlator_tests::Sdk;
+use correlator_tests::{Collector, Sdk, observe, python};
 
 use crate::a2a::{METHODS, assert_binding_is_decoded, assert_second_turn_is_stale_on_the_old_sdk, play};
 
@@ -36,4 +36,16 @@ fn call_is_recorded_once_with_both_of_its_ends() {
 fn second_turn_in_the_first_turns_trace() {
     assert_second_turn_is_stale_on_the_old_sdk("--binding GRPC", "SendMessage");
     assert_second_turn_is_stale_on_the_old_sdk("--binding GRPC --streaming", "SendStreamingMessage");
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn exported_spans_are_judged() {
+    let collector = Collector::start("grpc");
+    let run =
+        |options| observe(python(Sdk::New, &format!("sdk/grpc_exporter.py {} {options}", collector.url)));
+    for options in ["none unnamed", "gzip unnamed"] {
+        run(options).has_calls(&[]).has_findings(&[]).has_notices(&[("call_identity_missing", 2)]);
+    }
+    run("gzip named").is_quiet();
 }
