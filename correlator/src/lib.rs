@@ -11,6 +11,8 @@ mod context;
 mod decode;
 mod engine;
 mod event;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod gate;
 mod model;
 mod observation;

@@ -1,0 +1,6 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let mut lines = input.split(|&byte| byte == b'\n');
+    correlator::fuzz::context(lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+});
