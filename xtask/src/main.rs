@@ -1,11 +1,13 @@
-//! Development tasks: `cargo xtask setup`, `cargo xtask test` and `cargo xtask demo`.
+//! Development tasks; `cargo xtask --help` lists them.
 
+mod apt;
 mod demo;
 mod node;
 mod python;
 mod setup;
 mod stamp;
 mod test;
+mod vm;
 mod workspace;
 
 use anyhow::Result;
@@ -21,6 +23,8 @@ enum Task {
         /// Run only the live tests whose names contain one of these
         filters: Vec<String>,
     },
+    /// Run the capture tests on Linux 6.1 and 6.12, under QEMU
+    Vm(vm::Options),
     /// Watch a small pipeline of agents, faulty and then fixed
     Demo,
 }
@@ -28,10 +32,14 @@ enum Task {
 fn main() -> Result<()> {
     let task = Task::parse();
     let sh = workspace::shell()?;
-    setup::run(&sh)?;
+    match task {
+        Task::Setup | Task::Test { .. } => setup::run(&sh)?,
+        _ => setup::for_running(&sh)?,
+    }
     match task {
         Task::Setup => Ok(()),
         Task::Test { filters } => test::run(&sh, &filters),
+        Task::Vm(options) => vm::run(&sh, &options),
         Task::Demo => demo::run(&sh),
     }
 }

@@ -23,7 +23,7 @@ pub fn program(environment: &str, name: &str) -> PathBuf {
     directory(environment).join("bin").join(name)
 }
 
-fn directory(environment: &str) -> PathBuf {
+pub fn directory(environment: &str) -> PathBuf {
     workspace::root().join("target/python").join(environment)
 }
 

@@ -1,26 +1,36 @@
-//! `cargo xtask setup`: the Rust tools that build the probes, then the Python and Node packages.
+//! `cargo xtask setup`: the Rust tools that build the probes, then what the tests run.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{node, python};
+use crate::{node, python, vm};
 
 /// This release borrows rustc's own LLVM, so it needs none on the system, and it moves together
 /// with `rust-toolchain.toml`.
 const BPF_LINKER_VERSION: &str = "0.10.3";
 
 pub fn run(sh: &Shell) -> Result<()> {
-    install_rust_source(sh)?;
+    for_running(sh)?;
     for (subcommand, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
         if output_of(cmd!(sh, "cargo {subcommand} --version")).is_none() {
             cmd!(sh, "rustup component add {component}").run()?;
         }
     }
-    install_bpf_linker(sh)?;
+    vm::install(sh)
+}
+
+/// What it takes to build correlator and run it on agents. No system package is among it.
+pub fn for_running(sh: &Shell) -> Result<()> {
+    for_building(sh)?;
     python::install(sh)?;
     node::install(sh)
+}
+
+pub fn for_building(sh: &Shell) -> Result<()> {
+    install_rust_source(sh)?;
+    install_bpf_linker(sh)
 }
 
 /// The BPF target has no prebuilt `core`, so the probe build compiles it from source.

@@ -1,0 +1,115 @@
+//! The guest's only file system: what the tests need of the host, each file at its path on the host.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{apt, python, workspace};
+
+/// Busybox stands in for every other command.
+const COMMANDS: [&str; 3] = ["sh", "setpriv", "unshare"];
+/// Parts of the names of what no test program imports, and what is most of the library's size.
+const UNUSED_PYTHON: [&str; 9] =
+    ["site-packages", "test", "config-", "idlelib", "tkinter", "lib2to3", "ensurepip", "pydoc_data", ".opt-"];
+
+pub struct Image {
+    pub archive: PathBuf,
+    pub init: String,
+}
+
+pub fn build(sh: &Shell, binary: &Path, filters: &str) -> Result<Image> {
+    let directory = sh.create_dir("target/vm")?;
+    let find = |command| apt::which(command).with_context(|| format!("`{command}` is not on PATH"));
+    let (busybox, live, guest) = (find("busybox")?, test_binary(sh, "live")?, test_binary(sh, "guest")?);
+    let commands = COMMANDS.into_iter().map(find).collect::<Result<Vec<_>>>()?;
+
+    let mut script = format!("#!{}\n", find("sh")?.display());
+    for (name, value) in [
+        ("BUSYBOX", busybox.as_os_str()),
+        ("CORRELATOR_BIN", binary.as_os_str()),
+        ("LIVE_TESTS", live.as_os_str()),
+        ("GUEST_TESTS", guest.as_os_str()),
+        ("FILTERS", filters.as_ref()),
+        ("PATH", &std::env::join_paths(commands.iter().filter_map(|command| command.parent()))?),
+    ] {
+        script += &format!("export {name}='{}'\n", value.to_string_lossy().replace('\'', r"'\''"));
+    }
+    let init = directory.join("init");
+    sh.write_file(&init, script + include_str!("init.sh"))?;
+    fs::set_permissions(&init, Permissions::from_mode(0o755))?;
+
+    let mut files = python_files(sh)?;
+    files.extend(commands.into_iter().chain([busybox, live, guest, binary.into(), init.clone()]));
+    let libraries = libraries(sh, &files)?;
+    let archive = directory.join("initramfs.cpio");
+    pack(sh, &[files, libraries].concat(), &archive)?;
+    Ok(Image { archive, init: init.display().to_string() })
+}
+
+fn test_binary(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let messages = cmd!(sh, "cargo test --package correlator-tests --test {name} --no-run")
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    let executable = |line: &str| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["executable"].as_str().filter(|_| message["target"]["name"] == name).map(PathBuf::from)
+    };
+    messages.lines().find_map(executable).with_context(|| format!("cargo built no test named {name}"))
+}
+
+/// The interpreter, its standard library and the test programs, but no installed package.
+fn python_files(sh: &Shell) -> Result<Vec<PathBuf>> {
+    let interpreter = python::program("new", "python");
+    let query = "import sysconfig; print(sysconfig.get_path('stdlib'))";
+    let library = cmd!(sh, "{interpreter} -c {query}").quiet().read()?;
+    let mut files =
+        vec![interpreter.canonicalize()?, python::directory("new").join("pyvenv.cfg"), interpreter];
+    collect(Path::new(&library), &UNUSED_PYTHON, &mut files)?;
+    for programs in ["demo", "tests/programs"] {
+        collect(&workspace::root().join(programs), &[], &mut files)?;
+    }
+    Ok(files)
+}
+
+fn collect(directory: &Path, unwanted: &[&str], files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        if unwanted.iter().any(|part| entry.file_name().to_string_lossy().contains(part)) {
+            continue;
+        }
+        match entry.path() {
+            path if path.is_dir() => collect(&path, unwanted, files)?,
+            path => files.extend(path.exists().then_some(path)),
+        }
+    }
+    Ok(())
+}
+
+/// The shared libraries that these files load.
+fn libraries(sh: &Shell, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let linked = files.iter().filter(|file| file.extension().is_none_or(|it| it != "py" && it != "pyc"));
+    // It fails for each file that is not dynamically linked.
+    let listing = cmd!(sh, "ldd {linked...}").quiet().ignore_status().ignore_stderr().read()?;
+    let paths = listing.split_whitespace().filter(|word| word.starts_with('/') && !word.ends_with(':'));
+    Ok(paths.map(PathBuf::from).collect())
+}
+
+fn pack(sh: &Shell, files: &[PathBuf], archive: &Path) -> Result<()> {
+    // The kernel makes no missing directory, and this order puts each before what it holds.
+    let paths: BTreeSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
+    let list = archive.with_extension("list");
+    sh.write_file(&list, paths.iter().map(|path| format!(".{}\n", path.display())).collect::<String>())?;
+    let status = Command::new("cpio")
+        .args(["--create", "--format=newc", "--dereference", "--owner=0:0", "--quiet"])
+        .current_dir("/")
+        .stdin(File::open(list)?)
+        .stdout(File::create(archive)?)
+        .status()?;
+    ensure!(status.success(), "cpio could not pack the guest's files");
+    Ok(())
+}
