@@ -1,6 +1,10 @@
 //! From a descriptor to its stream. A stream is the kernel's object, whatever number names it.
 
-use aya_ebpf::{bindings::BPF_NOEXIST, macros::map, maps::LruHashMap};
+use aya_ebpf::{
+    bindings::BPF_NOEXIST,
+    macros::map,
+    maps::{LruHashMap, PerCpuArray},
+};
 use bytemuck::Zeroable;
 use correlator_ebpf::{Ends, MAX_STREAMS, medium};
 
@@ -33,6 +37,11 @@ pub struct Stream {
 #[map]
 static STREAMS: LruHashMap<u64, Stream> = LruHashMap::with_max_entries(MAX_STREAMS, 0);
 
+/// Where a new entry is made. All the frames of a probe share 512 bytes of stack, and older kernels
+/// round each one up to 32.
+#[map]
+static DRAFTS: PerCpuArray<Stream> = PerCpuArray::with_max_entries(1, 0);
+
 /// The id and entry of a pipe or a stream socket. Files and terminals give nothing.
 #[inline(always)]
 pub fn behind(descriptor: u32) -> Option<(u64, *mut Stream)> {
@@ -49,7 +58,9 @@ pub fn behind(descriptor: u32) -> Option<(u64, *mut Stream)> {
     if let Some(stream) = STREAMS.get_ptr_mut(id) {
         return Some((id, stream));
     }
-    let mut stream = Stream::zeroed();
+    // SAFETY: only `sys_exit` comes here, and the kernel never re-enters a probe on one CPU.
+    let stream = unsafe { &mut *DRAFTS.get_ptr_mut(0)? };
+    *stream = Stream::zeroed();
     stream.ends.epoch = now() as u32;
     if format == S_IFIFO {
         stream.ends.medium = medium::PIPE;
@@ -57,7 +68,7 @@ pub fn behind(descriptor: u32) -> Option<(u64, *mut Stream)> {
         describe_socket(read(file + at!(file_private)), &mut stream.ends)?;
     }
     // If another thread was first, its entry stands.
-    let _ = STREAMS.insert(id, stream, BPF_NOEXIST.into());
+    let _ = STREAMS.insert(id, &*stream, BPF_NOEXIST.into());
     Some((id, STREAMS.get_ptr_mut(id)?))
 }
 
