@@ -3,12 +3,12 @@
 
 use std::{fmt, rc::Rc};
 
-use compact_str::CompactString;
+use compact_str::{CompactString, format_compact};
 
 use crate::{
     context::{Parent, SpanId},
     event::Pid,
-    observation::{Digest, Protocol, Role, TaskState},
+    observation::{Digest, Protocol, Request, Role, TaskState},
     time::Time,
 };
 
@@ -78,6 +78,13 @@ pub struct Labels {
 pub enum CallName {
     Message(CompactString),
     Request { method: CompactString, id: CompactString },
+}
+
+impl CallName {
+    pub fn all_of(request: &Request) -> impl Iterator<Item = Self> + use<> {
+        let by_id = |id: &_| Self::Request { method: request.method.clone(), id: format_compact!("{id}") };
+        request.id.as_ref().map(by_id).into_iter().chain(request.message_id.clone().map(Self::Message))
+    }
 }
 
 impl Span {

@@ -63,8 +63,10 @@ impl Refusal {
             StatusCode::from_u16(http).unwrap_or_default(),
             &format!("the backend: {}", failure.reason),
         );
-        if let Some(Code::Grpc(grpc @ 1..)) = code {
-            refusal.grpc = grpc;
+        match code {
+            Some(Code::Grpc(grpc @ 1..)) => refusal.grpc = grpc,
+            _ if failure.retry == Retry::Never && refusal.grpc == UNAVAILABLE => refusal.grpc = UNKNOWN,
+            _ => {}
         }
         Self { pause: if let Retry::After(pause) = failure.retry { Some(pause) } else { None }, ..refusal }
     }
@@ -94,7 +96,9 @@ impl Refusal {
             }
         };
         *answer.status_mut() = self.http;
-        answer.headers_mut().extend(self.pause.map(|pause| (RETRY_AFTER, pause.as_secs().max(1).into())));
+        answer.headers_mut().extend(
+            self.pause.map(|pause| (RETRY_AFTER, (pause.as_millis().div_ceil(1000) as u64).max(1).into())),
+        );
         answer
     }
 }

@@ -14,6 +14,7 @@ use std::{
 use http::{HeaderValue, Request, StatusCode, header::VIA, request::Parts};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use memchr::memmem;
 use nix::sys::eventfd::EventFd;
 use prost::bytes::Bytes;
 use tokio::{
@@ -36,7 +37,7 @@ use crate::{
     span::Encoding,
 };
 
-const MAX_REQUESTS: usize = 256;
+pub const MAX_REQUESTS: usize = 256;
 /// For all bodies together, as they came and inflated. One of the largest size fits.
 const MAX_BYTES: usize = 2 * MAX_REQUEST;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -120,7 +121,12 @@ impl Server {
         dialect: Dialect,
     ) -> Result<Receipt, Refusal> {
         let _place = self.requests.try_acquire().map_err(|_| Refusal::busy())?;
-        if head.headers.get_all(VIA).iter().any(|via| via == self.via) {
+        if head
+            .headers
+            .get_all(VIA)
+            .iter()
+            .any(|via| memmem::find(via.as_bytes(), self.via.as_bytes()).is_some())
+        {
             return Err(Refusal::new(
                 StatusCode::LOOP_DETECTED,
                 "the gate's endpoint leads back to the gate",

@@ -9,7 +9,7 @@ use crate::{
     context::{Parent, SpanId, TraceId},
     event::Pid,
     observation::{Role, TaskState},
-    span::{CallName, Export, Span},
+    span::{CallName, Export, Kind, Span},
     table::{Evictions, Table, push_recent},
     time::Time,
 };
@@ -82,6 +82,11 @@ impl Forest {
             .into_iter()
             .flatten()
             .filter_map(move |&span| self.get(Parent { span, ..parent }))
+    }
+
+    /// Children and grandchildren: a call's span may have that of its HTTP request under it.
+    pub fn close_below(&self, parent: Parent) -> impl Iterator<Item = &Span> {
+        self.children(parent).flat_map(|child| std::iter::once(child).chain(self.children(child.id)))
     }
 
     /// The spans of operations with this name.
@@ -175,7 +180,11 @@ impl Forest {
         let labels = span.labels();
         let state =
             labels.task_state.into_iter().chain(labels.task_status).find(|state| state.is_terminal())?;
-        let task = self.lineage(span).find_map(|span| span.labels().task_id.clone())?;
+        let owner = self.lineage(span).find(|span| span.labels().task_id.is_some())?;
+        // A span that names no task may be speaking of one that was handed out.
+        let is_of_another = (span.kind == Kind::Client && labels.task_state.is_some())
+            || owner.labels().task_state.is_some_and(|own| own.is_terminal() && own != state);
+        let task = owner.labels().task_id.clone().filter(|_| owner.id == id || !is_of_another)?;
         if self.endings.get(&task).is_some_and(|(earlier, _)| earlier.end <= span.end) {
             return None;
         }

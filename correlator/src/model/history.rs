@@ -1,8 +1,7 @@
 //! The latest calls, kept for the spans that come after them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use compact_str::ToCompactString;
 use smallvec::SmallVec;
 
 use super::Call;
@@ -16,8 +15,10 @@ use crate::{
 
 /// Five seconds, which is how long SDKs batch spans, at 3,000 calls a second.
 const MAX_CALLS: usize = 16_384;
-/// How many calls of one parent or one name are found again.
+/// How many calls of one parent are found again.
 const MAX_ALIKE: usize = 32;
+/// How many calls of one name, just before a moment, are found again. Many clients use the same few ids.
+const MAX_NAMESAKES: usize = 256;
 
 type Places = SmallVec<[u64; 1]>;
 type OpenCalls = ahash::HashMap<CallId, Call>;
@@ -42,7 +43,9 @@ pub struct History {
     first: u64,
     indexed: u64,
     by_parent: Table<Parent, Places>,
-    by_name: Table<CallName, Places>,
+    /// The hash of a name, and a place.
+    by_name: BTreeSet<(u64, u64)>,
+    hasher: ahash::RandomState,
     /// Calls that left before any span could be compared with them.
     pub missed: u64,
 }
@@ -54,7 +57,8 @@ impl History {
             first: 0,
             indexed: 0,
             by_parent: Table::new("calls by parent", 2 * MAX_CALLS),
-            by_name: Table::new("calls by name", MAX_CALLS),
+            by_name: BTreeSet::new(),
+            hasher: Default::default(),
             missed: 0,
         }
     }
@@ -87,24 +91,32 @@ impl History {
                     push_recent(places, MAX_ALIKE, place);
                 }
             }
-            let by_id = (request.id.as_ref())
-                .map(|id| CallName::Request { method: request.method.clone(), id: id.to_compact_string() });
-            for name in by_id.into_iter().chain(request.message_id.clone().map(CallName::Message)) {
-                push_recent(self.by_name.touch_or_default(name), MAX_ALIKE, place);
-            }
+            self.by_name.extend(CallName::all_of(&request).map(|name| (self.hasher.hash_one(name), place)));
         }
+        if self.by_name.len() > 4 * MAX_CALLS {
+            self.by_name.retain(|&(_, place)| place >= self.first);
+        }
+    }
+
+    /// Whether calls that were opened since then have been forgotten.
+    pub fn has_lost_since(&self, time: Time) -> bool {
+        self.first > 0 && self.entries.front().is_some_and(|entry| time <= entry.opened)
     }
 
     pub fn carrying<'a>(&'a self, parent: Parent, open: &'a OpenCalls) -> impl Iterator<Item = PastCall<'a>> {
         self.by_parent.get(&parent).into_iter().flatten().filter_map(|&place| self.at(place, open))
     }
 
+    /// Those opened by `until`, the latest first.
     pub fn named<'a>(
         &'a self,
         name: &CallName,
+        until: Time,
         open: &'a OpenCalls,
     ) -> impl Iterator<Item = PastCall<'a>> + use<'a> {
-        self.by_name.get(name).into_iter().flatten().filter_map(|&place| self.at(place, open))
+        let (name, end) = (self.hasher.hash_one(name), self.first + self.count_until(until) as u64);
+        let places = self.by_name.range((name, self.first)..(name, end)).rev().take(MAX_NAMESAKES);
+        places.filter_map(|&(_, place)| self.at(place, open))
     }
 
     /// The earliest first.
@@ -113,9 +125,13 @@ impl History {
         from: Time,
         until: Time,
         open: &'a OpenCalls,
-    ) -> impl Iterator<Item = PastCall<'a>> {
-        let entries = self.entries.range(self.entries.partition_point(|entry| entry.opened < from)..);
-        entries.take_while(move |entry| entry.opened <= until).filter_map(|entry| entry.call(open))
+    ) -> impl DoubleEndedIterator<Item = PastCall<'a>> {
+        let first = self.entries.partition_point(|entry| entry.opened < from);
+        self.entries.range(first..self.count_until(until).max(first)).filter_map(|entry| entry.call(open))
+    }
+
+    fn count_until(&self, until: Time) -> usize {
+        self.entries.partition_point(|entry| entry.opened <= until)
     }
 
     fn at<'a>(&'a self, place: u64, open: &'a OpenCalls) -> Option<PastCall<'a>> {

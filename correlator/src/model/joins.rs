@@ -14,6 +14,8 @@ use crate::{
 
 /// An id this long is taken to be unique; a shorter one means something only in its trace or service.
 const UNIQUE_ID: usize = 16;
+/// How long a server may take from reading a call to starting its span.
+const LONGEST_QUEUEING: Duration = Duration::from_secs(1);
 /// Some SDKs round a span's times to milliseconds.
 pub const ROUNDING: Duration = Duration::from_millis(2);
 
@@ -34,18 +36,36 @@ impl World {
         self.history.carrying(parent, &self.calls)
     }
 
-    pub fn calls_named<'a>(&'a self, name: &CallName) -> impl Iterator<Item = PastCall<'a>> + use<'a> {
-        self.history.named(name, &self.calls)
+    /// Those that had begun by `until`, the latest first.
+    pub fn calls_named<'a>(
+        &'a self,
+        name: &CallName,
+        until: Time,
+    ) -> impl Iterator<Item = PastCall<'a>> + use<'a> {
+        self.history.named(name, until + LATE_WRITE, &self.calls)
     }
 
-    pub fn calls_between(&self, from: Time, until: Time) -> impl Iterator<Item = PastCall<'_>> {
+    pub fn calls_between(&self, from: Time, until: Time) -> impl DoubleEndedIterator<Item = PastCall<'_>> {
         self.history.between(from, until, &self.calls)
+    }
+
+    /// Whether the call that a callee's span stands for may be missing, by a gap or for want of room.
+    pub fn may_lack_call_of(&self, span: &Span) -> bool {
+        self.exporter(span).is_some_and(|process| process.had_recent_gap(self.now))
+            || self.history.has_lost_since(span.start - LONGEST_QUEUEING)
+    }
+
+    /// The calls that a span made: they carry its id, or that of a client span close below it.
+    pub fn calls_made_in<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
+        std::iter::once(span)
+            .chain(self.forest.close_below(span.id))
+            .flat_map(|it| self.calls_carrying(it.id))
     }
 
     /// The calls that a callee's span may stand for: of its name, and open in its process when it began.
     pub fn calls_served_by<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
         let name = span.call_name().filter(|_| span.kind == Kind::Server);
-        name.into_iter().flat_map(|name| self.calls_named(&name)).filter(move |past| {
+        name.into_iter().flat_map(|name| self.calls_named(&name, span.start)).filter(move |past| {
             let (request, labels) = (&past.call.request, span.labels());
             let is_its_receiver = match past.call.receiver.zip(span.exporter) {
                 Some((receiver, exporter)) => receiver.pid == exporter,
@@ -90,10 +110,24 @@ impl World {
         by_wire.into_iter().chain(by_span).min_by_key(|end| end.time)
     }
 
+    /// The spans named like the other calls that went out with the id of this call's span.
+    fn borrowers(&self, id: Parent) -> impl Iterator<Item = Parent> {
+        let own = self.forest.get(id).filter(|span| span.kind == Kind::Client).and_then(Span::call_name);
+        own.into_iter()
+            .flat_map(move |own| {
+                let names = self.calls_carrying(id).flat_map(|past| CallName::all_of(&past.call.request));
+                names.filter(move |name| *name != own)
+            })
+            .flat_map(|name| self.forest.of_call(&name).map(|span| span.id))
+    }
+
     pub(super) fn take_spans(&mut self, export: Export, bearer: Bearer, judge: &mut impl Judge) {
         self.history.index(&self.calls);
         let mut news = self.forest.add(export, bearer, self.now);
-        news.sort_by_key(|&id| self.forest.get(id).map(|span| span.end));
+        let borrowers: Vec<_> = news.iter().flat_map(|&id| self.borrowers(id)).collect();
+        news.extend(borrowers);
+        news.sort_by_key(|&id| (self.forest.get(id).map(|span| span.end), id.span.0));
+        news.dedup();
         for span in news.into_iter().filter_map(|id| self.forest.get(id)) {
             judge.judge(self, Change::Span(span));
         }

@@ -25,7 +25,7 @@ pub use history::PastCall;
 pub use joins::{ROUNDING, TaskEnd};
 pub use process::{Process, ProcessId};
 pub use serving::{MAX_CONSULTED, Work};
-pub use session::{Opener, Session};
+pub use session::{Departed, Opener, Session};
 pub use succession::Predecessor;
 pub use task::{Task, TaskKey, Turn};
 pub use world::World;

@@ -24,11 +24,13 @@ pub use process::Process;
 pub use verdict::Verdict;
 
 use crate::{
+    context::Parent,
     engine::Engine,
     event::{Event, Pid},
     record::{GapReason, Record},
-    rules::Options,
-    time::Time,
+    rules::{Marks, Options},
+    span::Encoding,
+    time::{LATE_WRITE, Time},
 };
 
 const START: Time = Time(1_800_000_000_000_000_000);
@@ -111,6 +113,13 @@ impl Scenario {
     /// The kernel missed something, and cannot say whose it was.
     pub fn blind(&self) {
         self.give(Event::Blind { time: self.tick(), reason: GapReason::ProbeSkipped });
+    }
+
+    /// Gives an export to the gate, once all that came before has been judged.
+    pub fn screen(&self, body: &[u8], encoding: Encoding) -> Option<Vec<(Parent, Marks)>> {
+        self.wait(LATE_WRITE.as_millis() as u64);
+        let now = self.tick();
+        self.0.borrow_mut().engine.screen(body, encoding, now)
     }
 
     pub fn finish(&self) -> Verdict {

@@ -11,7 +11,7 @@ mod reply;
 mod retry;
 mod signal;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tls;
 mod transport;
 mod variables;

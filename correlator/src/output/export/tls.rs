@@ -51,7 +51,7 @@ pub(super) fn configure(mut client: ClientBuilder, tls: Option<Tls>) -> ClientBu
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
-fn provider() -> CryptoProvider {
+pub(super) fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 

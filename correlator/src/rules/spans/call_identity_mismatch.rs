@@ -18,7 +18,8 @@ pub const TEXT: Text = Text {
     matters: "One call's time and errors are shown under another. Both trees look complete.",
     fix: "Inject the context inside the call's own span, into that request's `_meta` or headers. Shared default \
         headers and a \"current request\" field are overwritten by the next concurrent call.",
-    legitimate: "A gateway that renumbers requests and records no span looks the same, so that stays suspected. A \
+    legitimate: "A gateway that renumbers requests and records no span can look the same when calls overlap, so that \
+        stays suspected. A \
         retry under one client span, and a hop that passes its context on to calls of other tools, are not reported.",
 };
 
@@ -36,13 +37,14 @@ pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
 fn of_caller(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
     let world = case.world;
     world.calls_carrying(span.id).all(|past| !is_named(&past.call.request, name)).then_some(())?;
-    let (past, carried) = world.calls_named(name).find_map(|past| {
+    let (past, carried) = world.calls_named(name, span.end).find_map(|past| {
         let is_own = past.call.sender.map(|sender| sender.pid) == Some(span.exporter?)
             && (span.start..=span.end).contains(&past.call.began)
             && span.labels().tool.as_ref().is_none_or(|tool| Some(tool) == past.call.request.tool.as_ref());
         let carried = world.forest.get(past.call.request.carriers().next().filter(|_| is_own)?.0)?;
-        let is_of_another =
-            carried.kind == Kind::Client && carried.call_name().is_some_and(|other| other != *name);
+        let is_of_another = carried.kind == Kind::Client
+            && carried.shares_process_with(span)
+            && carried.call_name().is_some_and(|other| other != *name);
         is_of_another.then_some((past, carried))
     })?;
     // Where a wire rule has blamed the call, that is the cause.
@@ -62,27 +64,24 @@ fn of_callee(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
     let other = parent.call_name().filter(|other| other != name)?;
     let (named, given) = (span.labels(), parent.labels());
     let is_same_session = named.session.zip(given.session).map(|(named, given)| named == given);
+    // Without the call's own client span, it looks just like a retry, or a gateway that renumbers.
     let own =
-        forest.of_call(name).find(|own| own.shares_process_with(parent) && could_have_called(own, span));
-    let is_like_a_retry = forest.children(parent.id).any(|child| child.call_name().as_ref() == Some(&other));
+        forest.of_call(name).find(|own| own.shares_process_with(parent) && could_have_called(own, span))?;
     let is_alike =
         std::mem::discriminant(name) == std::mem::discriminant(&other) && named.method == given.method;
+    if is_same_session == Some(false) || !is_alike {
+        return None;
+    }
     let is_other_tool =
         named.tool.as_ref().zip(given.tool.as_ref()).is_some_and(|(named, given)| named != given);
-    let level = match own {
-        _ if is_same_session == Some(false) || !is_alike => return None,
-        Some(_) if is_same_session.is_some() || is_other_tool || named.message_id.is_some() => {
-            Level::Confirmed
-        }
-        None if is_like_a_retry || is_other_tool => return None,
-        _ => Level::Suspected,
-    };
+    let is_certain = is_same_session.is_some() || is_other_tool || named.message_id.is_some();
+    let level = if is_certain { Level::Confirmed } else { Level::Suspected };
     let charge = Charge::new(Rule::CallIdentityMismatch, level, maker(parent));
-    case.charge(charge.span(span).intended(own.map(|own| own.id)), || {
+    case.charge(charge.span(span).intended(Some(own.id)), || {
         Account::new("a callee's span is under the client span of another call")
             .with("callee", span)
             .with("its parent", parent)
-            .with_some("its caller", own)
+            .with("its caller", own)
             .doubt(
                 level == Level::Suspected,
                 "a gateway renumbered the call; mcp.session.id on both would settle it",

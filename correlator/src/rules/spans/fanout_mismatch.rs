@@ -1,6 +1,6 @@
 //! The stray callee is found in [`super::misparented_span`]; this file says when it is one of a fan-out.
 
-use super::maker;
+use super::{maker, misparented_span::is_answered_by};
 use crate::{
     observation::Role,
     rules::{Account, Case, Rule, Subject, Text},
@@ -19,12 +19,11 @@ pub const TEXT: Text = Text {
         finding is withdrawn when the true callee's span arrives. A callee whose span never comes is not reported.",
 };
 
-/// The callee's span may be under the client span of its HTTP request.
 pub fn has_callee(case: &Case, caller: &Span) -> bool {
     let forest = &case.world.forest;
-    let mut below =
-        forest.children(caller.id).flat_map(|child| std::iter::once(child).chain(forest.children(child.id)));
-    below.any(|span| span.kind == Kind::Server)
+    let mut namesakes = caller.call_name().into_iter().flat_map(|name| forest.of_call(&name));
+    forest.close_below(caller.id).any(|span| span.kind == Kind::Server)
+        || namesakes.any(|span| is_answered_by(caller, span))
 }
 
 pub fn account(case: &Case, caller: &Span, callee: &Span) -> Option<(Rule, Subject, Account)> {

@@ -1,6 +1,6 @@
-use super::{ended_task::Overstay, memory_span::delegates};
+use super::{calls_of, ended_task::Overstay, memory_span::delegates};
 use crate::{
-    model::ROUNDING,
+    model::{Departed, ROUNDING},
     observation::Role,
     record::Level,
     rules::{Account, Case, Charge, Claimed, Rule, Subject, Text},
@@ -12,7 +12,7 @@ pub const TEXT: Text = Text {
     help: "start late work in a trace of its own with a link, or mark it with resume_nonce",
     finds: "Confirmed: a span starts under an opener's own span after its session ended, or under an ended span \
         with `a2a.task.id` after that task ended. It has neither `resume_nonce` nor the task's terminal \
-        `task_status`. The span is marked quarantined.\n\nA session's end is known from the wire. A task's is known \
+        `task_status`, and nor has its call. The span is marked quarantined.\n\nA session's end is known from the wire. A task's is known \
         from the wire, or from a span whose `a2a.task.state` or `task_status` says so, as of that span's end. Where \
         the two times may be of different hosts' clocks, the finding is only suspected.\n\nUnder `--strict`, only a \
         memory write may give `task_status` in place of `resume_nonce`.",
@@ -25,7 +25,7 @@ pub const TEXT: Text = Text {
 
 pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
     let parent = case.world.forest.parent(span).filter(|parent| parent.end + ROUNDING < span.start)?;
-    if span.labels().has_resume_nonce {
+    if span.labels().has_resume_nonce || calls_of(case, span).any(|call| call.request.has_resume_nonce) {
         return None;
     }
     under_opener(case, span, parent).or_else(|| under_task(case, span, parent))
@@ -39,7 +39,9 @@ fn under_opener(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> 
             (session.id, session.ended?)
         }
         (Kind::Client, _) | (_, Some(Role::Opener)) => {
-            world.departed(parent.id).map(|it| (it.session, it.ended))?
+            // A context that was passed on is the span of the call being served, not of the opener.
+            let is_own = |it: &&Departed| !it.opener.is_borrowed || parent.role() == Some(Role::Opener);
+            world.departed(parent.id).filter(is_own).map(|it| (it.session, it.ended))?
         }
         _ => return None,
     };
@@ -70,9 +72,28 @@ fn under_opener(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> 
 fn under_task(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
     let overstay = Overstay::of(case, span, parent).filter(|_| !delegates(case, parent))?;
     let labels = span.labels();
-    let admits_end = [labels.task_status, labels.task_state].contains(&Some(overstay.end.state));
-    if admits_end && (!case.strict || labels.writes_memory) {
+    let state = Some(overstay.end.state);
+    let excuses = |writes_memory| writes_memory || !case.strict;
+    let admits_end =
+        [labels.task_status, labels.task_state].contains(&state) && excuses(labels.writes_memory);
+    let mut requests = calls_of(case, span).map(|call| &call.request);
+    if admits_end || requests.any(|it| it.task_status == state && excuses(it.memory.is_some())) {
         return None;
+    }
+    let charged = [Rule::WriteAfterCancel, Rule::WorkAfterCancel]
+        .into_iter()
+        .find(|&rule| calls_of(case, span).any(|call| case.findings.is_charged(call.id, rule)));
+    if let Some(rule) = charged {
+        if overstay.level == Level::Confirmed {
+            case.confirm(rule, overstay.subject, "witness", || {
+                format!("{span} is a child of the task's own span")
+            });
+        }
+        let charge = |rule| {
+            Charge::new(rule, overstay.level, overstay.subject).span(span).lifecycle(&overstay.lifecycle)
+        };
+        case.mark(charge(rule));
+        return case.mark(charge(Rule::GhostSpan));
     }
     let charge = Charge::new(Rule::GhostSpan, overstay.level, overstay.subject);
     case.charge(charge.span(span).lifecycle(&overstay.lifecycle), || {

@@ -10,18 +10,79 @@ use crate::{
     rules::{Account, Case, Charge, MAX_EVIDENCE, Rule, Subject, wording::named},
     span::{Kind, Span},
     table::Table,
+    time::Time,
 };
 
 /// How many of the calls made during a job, by anyone, are looked at.
 const MAX_SCANNED: usize = 4096;
 
+/// How many calls outside all jobs can still be explained by a job that comes later.
+const MAX_IDLE: usize = 256;
+/// With one idle call for this many stale ones, the roots merely coincide with calls, as a heartbeat does.
+const STALE_FOR_EACH_IDLE: usize = 4;
+
 type Fault = (Rule, Subject);
 
+/// The jobs during which calls were stale.
 struct Record {
-    /// The latest job during which the calls were stale.
-    job: Span,
-    was_used_between_jobs: bool,
+    earliest: Span,
+    latest: Span,
+    stale: usize,
+    /// When the calls began that no job has enclosed so far, and how many more there were.
+    idle: Vec<Time>,
+    more_idle: usize,
+    /// How many calls were counted, and whether the finding was confirmed, on this evidence alone.
+    charged: usize,
     is_witness: bool,
+}
+
+impl Record {
+    fn new(world: &World, fault: Fault, job: &Span) -> Self {
+        let (earliest, latest) = (job.clone(), job.clone());
+        let mut record = Self {
+            earliest,
+            latest,
+            stale: 0,
+            idle: Vec::new(),
+            more_idle: 0,
+            charged: 0,
+            is_witness: false,
+        };
+        record.note_idle(world, fault, Time(0), job);
+        record
+    }
+
+    fn note_idle(&mut self, world: &World, fault: Fault, from: Time, job: &Span) {
+        for past in world.calls_between(from, job.start - ROUNDING).rev().take(MAX_SCANNED) {
+            if is_sent_by(past.call, job) && kept(world, past.call).is_some_and(|it| it.0 == fault) {
+                match self.idle.len() {
+                    MAX_IDLE => self.more_idle += 1,
+                    _ => self.idle.push(past.call.began),
+                }
+            }
+        }
+    }
+
+    fn idle(&self) -> usize {
+        self.idle.len() + self.more_idle
+    }
+
+    fn is_coincidence(&self) -> bool {
+        self.idle() * STALE_FOR_EACH_IDLE >= self.stale
+    }
+
+    /// Returns the job to compare it with. Jobs can come in any order.
+    fn add(&mut self, world: &World, fault: Fault, job: &Span) -> Span {
+        self.idle.retain(|&began| began + ROUNDING < job.start || job.end + ROUNDING < began);
+        if self.latest.end < job.end {
+            self.note_idle(world, fault, self.latest.end + ROUNDING, job);
+            std::mem::replace(&mut self.latest, job.clone())
+        } else if job.end < self.earliest.end {
+            std::mem::replace(&mut self.earliest, job.clone())
+        } else {
+            self.latest.clone()
+        }
+    }
 }
 
 pub struct Jobs(Table<Subject, Record>);
@@ -32,7 +93,7 @@ impl Jobs {
     }
 
     pub fn was_stale(&self, subject: Subject) -> bool {
-        self.0.get(&subject).is_some()
+        self.0.get(&subject).is_some_and(|it| !it.is_coincidence())
     }
 
     pub fn ended(&mut self, case: &mut Case, job: &Span) {
@@ -51,32 +112,28 @@ impl Jobs {
 
     fn weigh(&mut self, case: &mut Case, fault @ (rule, subject): Fault, job: &Span) {
         let world = case.world;
-        let record = self.0.touch_or_insert_with(subject, || Record {
-            job: job.clone(),
-            was_used_between_jobs: false,
-            is_witness: false,
-        });
-        if record.job.id.trace == job.id.trace || job.end < record.job.end {
+        if self.0.get(&subject).is_some_and(|it| [it.earliest.id, it.latest.id].contains(&job.id)) {
             return;
         }
-        let previous = std::mem::replace(&mut record.job, job.clone());
-        let between = world.calls_between(previous.end + ROUNDING, job.start).take(MAX_SCANNED);
-        let idle = between.map(|past| past.call).find(|call| {
-            is_sent_by(call, job)
-                && call.began + ROUNDING < job.start
-                && kept(world, call).is_some_and(|it| it.0 == fault)
-        });
-        record.was_used_between_jobs |= idle.is_some();
-        if let Some(call) = idle.filter(|_| std::mem::take(&mut record.is_witness)) {
+        let record = self.0.touch_or_insert_with(subject, || Record::new(world, fault, job));
+        record.stale += stale_calls(world, job).filter(|(it, _)| *it == fault).count();
+        let other = record.add(world, fault, job);
+        if record.idle() > 0 && std::mem::take(&mut record.is_witness) {
             case.lower(rule, subject, || {
-                format!("this is a background job: {} was sent between jobs", named(call.id, &call.request))
+                "this is background work, since calls were sent between jobs too".into()
             });
         }
+        if record.is_coincidence() {
+            return (0..std::mem::take(&mut record.charged)).for_each(|_| case.discount(rule, subject));
+        }
+        if other.id.trace == job.id.trace {
+            return;
+        }
 
+        let [previous, job] = if other.end < job.end { [&other, job] } else { [job, &other] };
         let is_fully_seen =
             world.exporter(job).is_none_or(|it| it.was_seen_from_start() && !it.had_recent_gap(world.now));
-        let is_witness =
-            previous.end <= job.start + ROUNDING && !record.was_used_between_jobs && is_fully_seen;
+        let is_witness = previous.end <= job.start + ROUNDING && record.idle() == 0 && is_fully_seen;
         record.is_witness |= is_witness && case.findings.level(rule, subject) != Some(Level::Confirmed);
         let level = if is_witness { Level::Confirmed } else { Level::Suspected };
         let witness = || {
@@ -85,24 +142,27 @@ impl Jobs {
                 previous.id.trace, job.id.trace
             )
         };
-        for job in [&previous, job] {
-            for (_, call) in stale_calls(world, job).filter(|(it, _)| *it == fault) {
-                if case.findings.of_call(call.id).is_some() {
-                    continue;
-                }
-                let mut charge = Charge::new(rule, level, subject).call(call).intended(Some(job.id));
-                if let Subject::Session(session) = &subject
-                    && world.session(call).is_some_and(|it| it.is_real)
-                {
-                    charge = charge.lifecycle(session);
-                }
-                case.charge(charge, || {
-                    account(world, call, job, rule).with_some("witness", is_witness.then(witness)).doubt(
-                        !is_witness,
-                        "this is background work of that trace, which runs beside the jobs",
-                    )
-                });
+        // Listed first, since a charge revives what was held against the calls of a withdrawn finding.
+        let mut uncounted: Vec<_> = [previous, job]
+            .into_iter()
+            .flat_map(|job| stale_calls(world, job).map(move |(it, call)| (it, call, job)))
+            .filter(|(it, call, _)| *it == fault && case.findings.of_call(call.id).is_none())
+            .collect();
+        uncounted.sort_by_key(|(_, call, _)| call.id);
+        uncounted.dedup_by_key(|(_, call, _)| call.id);
+        record.charged += uncounted.len();
+        for (_, call, job) in uncounted {
+            let mut charge = Charge::new(rule, level, subject).call(call).intended(Some(job.id));
+            if let Subject::Session(session) = &subject
+                && world.session(call).is_some_and(|it| it.is_real)
+            {
+                charge = charge.lifecycle(session);
             }
+            case.charge(charge, || {
+                account(world, call, job, rule)
+                    .with_some("witness", is_witness.then(witness))
+                    .doubt(!is_witness, "this is background work of that trace, which runs beside the jobs")
+            });
         }
         if is_witness {
             case.confirm(rule, subject, "witness", witness);

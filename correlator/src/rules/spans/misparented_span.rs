@@ -16,7 +16,8 @@ pub const TEXT: Text = Text {
     help: "extract the context from each request, and start the server's span under it",
     finds: "Confirmed: the callee's span for a call neither descends from a parent id that the call carried, nor \
         links to its trace. A span is matched to its call by its method and JSON-RPC id or its A2A message id, its \
-        process and its time.\n\nSuspected, where the wire was not seen: a client span has no callee under it, and \
+        process and its time.\n\nSuspected: the same, where the call was not seen to arrive in the span's process. \
+        Or, where the wire was not seen: a client span has no callee under it, and \
         a server span of the same call, within its time, is in another trace.",
     matters: "The context arrived and was thrown away, so the caller's trace ends at the call, and the callee's work \
         stands alone or under something else.",
@@ -41,10 +42,13 @@ impl Strays {
 
     /// The true callee has come after all, so the other span was of another client's call.
     pub fn clear_caller(&mut self, case: &mut Case, span: &Span) {
-        if span.kind == Kind::Server && !self.0.is_empty() {
-            for (rule, subject) in
-                case.world.forest.lineage(span).filter_map(|above| self.0.remove(&above.id))
-            {
+        if span.kind != Kind::Server || self.0.is_empty() {
+            return;
+        }
+        let forest = &case.world.forest;
+        let namesakes = span.call_name().into_iter().flat_map(|name| forest.of_call(&name));
+        for caller in forest.lineage(span).chain(namesakes.filter(|caller| is_answered_by(caller, span))) {
+            if let Some((rule, subject)) = self.0.remove(&caller.id) {
                 case.discount(rule, subject);
             }
         }
@@ -58,7 +62,12 @@ impl Strays {
         let top = forest.lineage(span).last()?;
         // A parent that has not come may be the true caller's span.
         let is_adrift = top.parent.is_none() && forest.lineage(span).all(|it| it.shares_process_with(span));
-        if !is_adrift || is_linked(case, span, &[caller.id]) || fanout_mismatch::has_callee(case, caller) {
+        // A call has one callee, so a second stray is no further evidence.
+        if !is_adrift
+            || self.0.get(&caller.id).is_some()
+            || is_linked(case, span, &[caller.id])
+            || fanout_mismatch::has_callee(case, caller)
+        {
             return None;
         }
         let (rule, subject, account) = fanout_mismatch::account(case, caller, span).unwrap_or_else(|| {
@@ -81,31 +90,45 @@ fn by_wire(case: &mut Case, span: &Span, calls: &[PastCall]) -> Option<Claimed> 
     calls.iter().all(|past| past.call.request.carriers().next().is_some()).then_some(())?;
     let received: SmallVec<[_; 2]> =
         calls.iter().flat_map(|past| past.call.request.carriers()).map(|(parent, _)| parent).collect();
-    let forest = &case.world.forest;
-    let mut own = forest.lineage(span).take_while(|above| above.shares_process_with(span));
-    let top = own.try_fold(span, |_, above| {
-        above.parent().is_none_or(|it| !received.contains(&it)).then_some(above)
-    })?;
-    let is_whole = top.parent().is_none_or(|parent| {
-        top.has_remote_parent
-            || forest.get(parent).is_some()
-            || case.world.calls_carrying(parent).next().is_some()
-    });
-    let descends = forest.lineage(top).any(|above| above.parent().is_some_and(|it| received.contains(&it)));
-    // A stateless server may be sent equal ids by others, whose calls fell into a gap.
-    let is_blind = case.world.exporter(span).is_some_and(|process| process.had_recent_gap(case.world.now));
-    if !is_whole || descends || is_blind || is_linked(case, span, &received) {
+    let mut parents = case.world.forest.lineage(span).filter_map(Span::parent);
+    if parents.any(|parent| received.contains(&parent))
+        || !is_ancestry_known(case, span, &received)
+        || is_linked(case, span, &received)
+        || case.world.may_lack_call_of(span)
+    {
         return None;
     }
-    let call = calls[0].call;
-    let charge = Charge::new(Rule::MisparentedSpan, Level::Confirmed, maker(span));
-    case.charge(charge.span(span).about(call).intended(Some(received[0])), || {
+    let seen_arriving = calls.iter().find(|past| is_received_by(past, span));
+    let level = if seen_arriving.is_some() { Level::Confirmed } else { Level::Suspected };
+    let call = seen_arriving.unwrap_or(&calls[0]).call;
+    let intended = call.request.carriers().next().map(|(parent, _)| parent);
+    let charge = Charge::new(Rule::MisparentedSpan, level, maker(span));
+    case.charge(charge.span(span).about(call).intended(intended), || {
         let parent = span.parent().map_or("none: it is a root".into(), |parent| parent.span.to_string());
-        Account::new("a callee's span does not continue the context that it received")
-            .carried("received", shown(call), call.request.context().map(|context| &**context))
+        Account::new("a callee's span does not continue the context that its call carried")
+            .carried("call", shown(call), call.request.context().map(|context| &**context))
             .with("callee", span)
             .with("its parent", parent)
+            .doubt(
+                level == Level::Suspected,
+                "a hop on the way changed the context; observing the callee would settle it",
+            )
     })
+}
+
+/// Whether no span that is yet to come could lead up to a received parent, or link to one.
+fn is_ancestry_known(case: &Case, span: &Span, received: &[Parent]) -> bool {
+    let is_in_another_trace = received.iter().all(|it| it.trace != span.id.trace);
+    case.world.forest.lineage(span).any(|above| {
+        above.parent().is_none_or(|parent| {
+            (above.has_remote_parent && is_in_another_trace)
+                || case.world.calls_carrying(parent).any(|past| is_received_by(&past, span))
+        })
+    })
+}
+
+fn is_received_by(past: &PastCall, span: &Span) -> bool {
+    past.call.receiver.is_some_and(|receiver| Some(receiver.pid) == span.exporter)
 }
 
 fn is_linked(case: &Case, span: &Span, received: &[Parent]) -> bool {
@@ -113,6 +136,11 @@ fn is_linked(case: &Case, span: &Span, received: &[Parent]) -> bool {
         above.has_unknown_links
             || above.links.iter().any(|link| received.iter().any(|it| it.trace == link.trace))
     })
+}
+
+/// The spans between the two may not have come.
+pub fn is_answered_by(caller: &Span, callee: &Span) -> bool {
+    callee.kind == Kind::Server && caller.id.trace == callee.id.trace && could_have_called(caller, callee)
 }
 
 pub fn could_have_called(caller: &Span, callee: &Span) -> bool {

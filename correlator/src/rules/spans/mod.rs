@@ -12,11 +12,15 @@ mod memory_span;
 pub(super) mod misparented_span;
 pub(super) mod multiple_roots;
 pub(super) mod repeated_opener;
+#[cfg(test)]
+mod tests;
 
 pub use marks::{Marks, marks};
 
-use super::{Case, Subject, bleed::Bleed};
-use crate::span::Span;
+use super::{Case, Rule, Subject, bleed::Bleed};
+use crate::{model::Call, span::Span};
+
+const HOUSE_RULES: [Rule; 3] = [Rule::TaskStatusMissing, Rule::MultipleRoots, Rule::CallIdentityMissing];
 
 pub struct SpanRules {
     jobs: jobs::Jobs,
@@ -39,15 +43,29 @@ impl SpanRules {
             bleed.was_stale(subject) || self.jobs.was_stale(subject)
         });
         self.strays.clear_caller(case, span);
-        if case.findings.of_span(span.id).is_none() {
-            memory_span::judge(case, span)
-                .or_else(|| ghost_span::judge(case, span))
-                .or_else(|| self.strays.judge(case, span))
-                .or_else(|| call_identity_mismatch::judge(case, span))
+        let known = case.findings.of_span(span.id);
+        // A house rule needs no relatives, so it can come first, and must not hide a fault.
+        if known.iter().flat_map(|it| &it.rules).any(|rule| !HOUSE_RULES.contains(rule)) {
+            return;
+        }
+        let fault = memory_span::after_cancel(case, span)
+            .or_else(|| ghost_span::judge(case, span))
+            .or_else(|| self.strays.judge(case, span))
+            .or_else(|| call_identity_mismatch::judge(case, span));
+        if fault.is_none() && known.is_none() {
+            memory_span::status_missing(case, span)
                 .or_else(|| multiple_roots::judge(case, span))
                 .or_else(|| self.unnamed.judge(case, span));
         }
     }
+}
+
+/// The calls that a span made or serves, and the memory operation that its parent serves.
+fn calls_of<'a>(case: &Case<'a>, span: &'a Span) -> impl Iterator<Item = &'a Call> + use<'a> {
+    let world = case.world;
+    let above = world.forest.parent(span).into_iter().flat_map(|parent| world.calls_served_by(parent));
+    let above = above.filter(|past| past.call.request.memory.is_some());
+    world.calls_made_in(span).chain(world.calls_served_by(span)).chain(above).map(|past| past.call)
 }
 
 /// The program that made a span.

@@ -14,7 +14,7 @@ const RULE: Rule = Rule::SessionScopedContext;
 pub fn sent(case: &mut Case, call: &Call) {
     let forest = &case.world.forest;
     for span in call.request.carriers().filter_map(|(parent, _)| forest.get(parent)) {
-        if let Some(subject) = repeater(case, call, span).filter(|_| is_openers_own(span, call)) {
+        if let Some(subject) = repeater(case, call, span).filter(|_| is_openers_own(case, span, call)) {
             confirm(case, subject, span);
         }
     }
@@ -31,7 +31,7 @@ pub fn arrived(case: &mut Case, span: &Span, was_stale: impl Fn(Subject) -> bool
             let mut steps = world.forest.children(span.id).filter(|child| child.kind == Kind::Other);
             encloses(span) && !steps.any(|step| step.shares_process_with(span) && encloses(step))
         };
-        if is_openers_own(span, past.call) {
+        if is_openers_own(case, span, past.call) {
             confirm(case, subject, span);
         } else if case.findings.level(RULE, subject) == Some(Level::Suspected)
             && !was_stale(subject)
@@ -49,11 +49,16 @@ fn repeater(case: &Case, call: &Call, span: &Span) -> Option<Subject> {
     repeats.then_some(Subject::Session(session.id))
 }
 
-/// Or that of its HTTP request: a client span of the same process, which had ended before the call.
-fn is_openers_own(span: &Span, call: &Call) -> bool {
+/// Or that of its HTTP request: a client span of the same process, within which nothing else was sent.
+fn is_openers_own(case: &Case, span: &Span, call: &Call) -> bool {
     let is_senders = span.exporter.is_some_and(|pid| call.sender.is_some_and(|sender| sender.pid == pid));
-    span.role() == Some(Role::Opener)
-        || (span.kind == Kind::Client && is_senders && span.end < call.began + ROUNDING)
+    let fits = |call: &Call| match call.request.role {
+        Role::Opener => call.began <= span.end + ROUNDING,
+        Role::Operation => span.end < call.began + ROUNDING,
+        _ => true,
+    };
+    let mut calls = case.world.calls_carrying(span.id).map(|past| past.call).chain([call]);
+    span.role() == Some(Role::Opener) || (span.kind == Kind::Client && is_senders && calls.all(fits))
 }
 
 fn confirm(case: &mut Case, subject: Subject, span: &Span) {

@@ -1,4 +1,4 @@
-mod collector;
+pub mod collector;
 mod config;
 mod delivery;
 mod queue;
@@ -18,7 +18,11 @@ fn environment(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
     }
 }
 
-fn gzip(plain: &[u8]) -> Vec<u8> {
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    super::tls::provider()
+}
+
+pub fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
     let mut encoder = flate2::read::GzEncoder::new(plain, flate2::Compression::fast());
     std::io::copy(&mut encoder, &mut packed).unwrap();

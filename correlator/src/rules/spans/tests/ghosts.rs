@@ -1,0 +1,144 @@
+//! `ghost_span`.
+
+use super::*;
+
+const GHOST: &[&str] = &["confirmed ghost_span 1"];
+
+fn after_task(state: &'static str, late: impl Fn(&Work) -> Draft) -> impl Fn(&Play) {
+    move |play| {
+        let work = Work::begin(play);
+        work.end(state);
+        late(&work).end();
+    }
+}
+
+#[test]
+fn span_under_an_ended_task() {
+    for state in ["completed", "failed", "canceled"] {
+        expect(BOTH, GHOST, after_task(state, |work| work.span(5)));
+    }
+}
+
+#[test]
+fn declared_work_under_an_ended_task_is_quiet() {
+    expect_quiet(BOTH, after_task("completed", |work| work.span(5).with("resume_nonce", "1")));
+    expect_quiet(BOTH, after_task("completed", |work| work.span(5).with("task_status", "completed")));
+    expect(BOTH, GHOST, after_task("completed", |work| work.span(5).with("task_status", "working")));
+}
+
+#[test]
+fn work_declared_on_the_wire_is_quiet() {
+    let calling = |key, value| {
+        after_task("completed", move |work| {
+            let span = work.span(5).client().tool_call(7);
+            work.worker.http(&work.play.process("tools")).call(tool(1, 5, 7).tag(key, value));
+            span
+        })
+    };
+    expect_quiet(WIRE, calling("resume_nonce", "1"));
+    expect_quiet(WIRE, calling("task_status", "completed"));
+    expect(WIRE, GHOST, calling("other", "1"));
+}
+
+#[test]
+fn a_ghost_that_calls_after_a_cancel_is_one_finding() {
+    let story = after_task("canceled", |work| {
+        let span = work.span(5).client().tool_call(7);
+        work.worker.http(&work.play.process("tools")).call(tool(1, 5, 7));
+        span
+    });
+    expect(WIRE, &["confirmed work_after_cancel 1"], story);
+}
+
+#[test]
+fn task_that_outlives_its_request_is_quiet() {
+    expect_quiet(BOTH, after_task("working", |work| work.span(5)));
+    expect_quiet(BOTH, after_task("input-required", |work| work.span(5)));
+    expect_quiet(BOTH, |play| {
+        let work = Work::begin(play);
+        let step = work.span(5);
+        work.end("completed");
+        work.span(6).under(5).end();
+        step.end();
+    });
+}
+
+#[test]
+fn work_under_the_poll_or_the_orchestrators_spans_is_quiet() {
+    expect_quiet(BOTH, after_task("completed", |work| work.span(5).under(4)));
+    expect_quiet(BOTH, after_task("completed", |work| work.play.span(&work.tasks.client, 1, 5).under(2)));
+}
+
+#[test]
+fn state_of_a_task_that_was_handed_out_does_not_end_this_one() {
+    expect_quiet(BOTH, |play| {
+        let work = Work::begin(play);
+        work.span(5).client().message("n").with("a2a.task.state", "TASK_STATE_COMPLETED").end();
+        play.scenario.wait(200);
+        work.span(6).end();
+    });
+}
+
+#[test]
+fn short_task_id_of_another_service_is_another_task() {
+    expect_quiet(GATE, |play| {
+        let [one, other] = ["one", "other"].map(|name| play.process(name));
+        play.span(&one, 1, 1).with("a2a.task.id", "1").end();
+        play.span(&other, 2, 1).with("a2a.task.id", "1").with("a2a.task.state", "completed").end();
+        play.scenario.wait(5000);
+        play.span(&one, 1, 2).under(1).end();
+    });
+}
+
+#[test]
+fn end_told_by_another_host_must_be_beyond_clock_skew() {
+    for (pause, line) in [(200, "suspected ghost_span 1"), (5000, GHOST[0])] {
+        expect(GATE, &[line], |play| {
+            let work = Work::begin(play);
+            let poll =
+                play.span(&work.tasks.client, 1, 4).under(1).client().with("a2a.method.name", "GetTask");
+            poll.with("a2a.task.id", TASK).with("a2a.task.state", "completed").end();
+            play.scenario.wait(pause);
+            work.span(5).end();
+        });
+    }
+}
+
+/// The span 1-2 is that of `initialize`, and 1-1 is its parent.
+fn after_session(is_closed: bool, late: impl Fn(&Play, &Process) -> Draft) -> impl Fn(&Play) {
+    move |play| {
+        let session = play.process("agent").stdio(&play.process("tools"));
+        let connect = play.span(&session.client, 1, 1);
+        let opener = play.span(&session.client, 1, 2).under(1).client().with("mcp.method.name", "initialize");
+        session.call(Ask::initialize().meta(context(1, 2)));
+        opener.end();
+        connect.end();
+        if is_closed {
+            session.close();
+        }
+        play.scenario.wait(200);
+        late(play, &session.client).end();
+    }
+}
+
+#[test]
+fn span_under_the_opener_of_an_ended_session() {
+    let under = |parent| move |play: &Play, agent: &Process| play.span(agent, 1, 5).under(parent);
+    expect(WIRE, GHOST, after_session(true, under(2)));
+    expect_quiet(GATE, after_session(true, under(2)));
+    expect_quiet(WIRE, after_session(false, under(2)));
+    expect_quiet(WIRE, after_session(true, under(1)));
+    expect_quiet(WIRE, after_session(true, |play, agent| under(2)(play, agent).with("resume_nonce", "1")));
+}
+
+#[test]
+fn context_lent_to_an_opener_stays_usable() {
+    expect_quiet(WIRE, |play| {
+        let work = Work::begin(play);
+        let session = work.worker.stdio(&play.process("tools"));
+        session.call(Ask::initialize().meta(context(1, 2)));
+        session.close();
+        play.scenario.wait(200);
+        work.span(5).under_remote(2).end();
+    });
+}

@@ -1,0 +1,187 @@
+//! Root spans as the jobs of an agent that serves no requests.
+
+use std::cell::Cell;
+
+use super::*;
+
+/// An agent whose calls each have a fresh parent id in the header, as with Python's `mcp` 1.x.
+struct Agent<'a> {
+    play: &'a Play,
+    session: Peer,
+    serial: Cell<u64>,
+}
+
+impl<'a> Agent<'a> {
+    fn new(play: &'a Play) -> Self {
+        Self::of(play, play.process("agent"))
+    }
+
+    fn of(play: &'a Play, agent: Process) -> Self {
+        let session = agent.session(&play.process("tools"));
+        session.call(Ask::initialize().header(context(STARTUP, 2)));
+        Self { play, session, serial: 10.into() }
+    }
+
+    fn call(&self, trace: u64) {
+        self.serial.update(|serial| serial + 1);
+        self.play.scenario.wait(10);
+        self.session.call(Ask::tool("add").header(context(trace, self.serial.get())));
+        self.play.scenario.wait(10);
+    }
+
+    fn root(&self, trace: u64) -> Draft {
+        self.play.span(&self.session.client, trace, 1)
+    }
+
+    /// A job in a trace of its own, whose two calls go out in `sent_in`.
+    fn job(&self, trace: u64, sent_in: u64) {
+        let job = self.root(trace);
+        (0..2).for_each(|_| self.call(sent_in));
+        job.end();
+    }
+}
+
+fn stale_jobs(count: u64) -> impl Fn(&Play) {
+    move |play| {
+        let agent = Agent::new(play);
+        (1..=count).for_each(|trace| agent.job(trace, STARTUP));
+    }
+}
+
+#[test]
+fn two_jobs_whose_calls_stay_in_the_start_up_trace() {
+    expect(WIRE, &["confirmed session_scoped_context 4"], stale_jobs(2));
+    expect_quiet(WIRE, stale_jobs(1));
+}
+
+#[test]
+fn more_jobs_are_confirmed_in_any_order() {
+    for (how, verdict) in verdicts(WIRE, Scenario::new, stale_jobs(5)) {
+        let lines = verdict.lines();
+        assert!(
+            matches!(&*lines, [line] if line.starts_with("confirmed session_scoped")),
+            "{how}: {lines:?}"
+        );
+    }
+}
+
+#[test]
+fn jobs_whose_calls_stay_in_the_environments_trace() {
+    expect(WIRE, &["confirmed process_scoped_context 4"], |play| {
+        let agent = Agent::of(play, play.scenario.process_with("agent", context(9, 1)));
+        (1..=2).for_each(|trace| agent.job(trace, 9));
+    });
+}
+
+#[test]
+fn jobs_that_send_their_own_context_are_quiet() {
+    expect_quiet(WIRE, |play| {
+        let agent = Agent::new(play);
+        (1..=3).for_each(|trace| agent.job(trace, trace));
+    });
+}
+
+#[test]
+fn session_for_the_first_job_is_quiet_if_later_jobs_move_on() {
+    expect_quiet(WIRE, |play| {
+        let process = play.process("agent");
+        let first = play.span(&process, STARTUP, 1);
+        let agent = Agent::of(play, process);
+        agent.call(STARTUP);
+        first.end();
+        (1..=2).for_each(|trace| agent.job(trace, trace));
+    });
+}
+
+#[test]
+fn one_long_job_and_a_heartbeat_beside_it_are_quiet() {
+    for calls_between in [1, 5] {
+        expect_quiet(WIRE, |play| {
+            let process = play.process("agent");
+            let job = play.span(&process, STARTUP, 1);
+            let agent = Agent::of(play, process);
+            for trace in 1..=6 {
+                (0..calls_between).for_each(|_| agent.call(STARTUP));
+                let heartbeat = agent.root(trace);
+                agent.call(STARTUP);
+                heartbeat.end();
+            }
+            job.end();
+        });
+    }
+}
+
+#[test]
+fn coincidence_is_withdrawn_when_the_long_job_goes_on() {
+    expect(WIRE, &[], |play| {
+        let agent = Agent::new(play);
+        (1..=2).for_each(|trace| agent.job(trace, STARTUP));
+        play.flush();
+        (0..4).for_each(|_| agent.call(STARTUP));
+        agent.job(3, STARTUP);
+    });
+}
+
+#[test]
+fn client_spans_and_roots_of_other_processes_are_no_jobs() {
+    expect_quiet(WIRE, |play| {
+        let (agent, other) = (Agent::new(play), play.process("other"));
+        for trace in 1..=3 {
+            let roots = [agent.root(trace).client(), play.span(&other, 10 + trace, 1)];
+            agent.call(STARTUP);
+            roots.into_iter().for_each(Draft::end);
+        }
+    });
+}
+
+fn in_order(story: impl FnOnce(&Play)) -> Verdict {
+    let play = Play::new(Scenario::new(), Route::Wire, 0);
+    story(&play);
+    play.finish()
+}
+
+#[test]
+fn a_rare_call_between_jobs_keeps_it_suspected() {
+    let verdict = in_order(|play| {
+        let agent = Agent::new(play);
+        (1..=3).for_each(|trace| agent.job(trace, STARTUP));
+        agent.call(STARTUP);
+        agent.job(4, STARTUP);
+    });
+    verdict.expect(&["suspected session_scoped_context 8"]);
+}
+
+#[test]
+fn overlapping_jobs_or_a_late_attach_keep_it_suspected() {
+    const SUSPECTED: &[&str] = &["suspected session_scoped_context 4"];
+    expect(WIRE, SUSPECTED, |play| {
+        let agent = Agent::new(play);
+        let first = agent.root(1);
+        agent.call(STARTUP);
+        let second = agent.root(2);
+        (0..2).for_each(|_| agent.call(STARTUP));
+        first.end();
+        agent.call(STARTUP);
+        second.end();
+    });
+    expect(WIRE, SUSPECTED, |play| {
+        let process = play.scenario.unobserved("agent");
+        process.attach();
+        let agent = Agent::of(play, process);
+        (1..=2).for_each(|trace| agent.job(trace, STARTUP));
+    });
+}
+
+#[test]
+fn spans_that_a_collector_passes_on_are_not_its_jobs() {
+    let verdict = in_order(|play| {
+        let agent = Agent::new(play);
+        let (relay, remote) = (&agent.session.client, play.scenario.unobserved("remote"));
+        (1..=2).for_each(|trace| agent.job(trace, STARTUP));
+        let export =
+            Ask::http("POST", "/v1/traces", play.batch()).field("content-type", "application/x-protobuf");
+        remote.http(relay).send(export.clone()).status(200);
+        relay.http(&remote).send(export).status(200);
+    });
+    verdict.expect_quiet();
+}
