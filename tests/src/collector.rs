@@ -34,9 +34,13 @@ impl Collector {
 
     /// Waits for a log record and this many spans, and returns the printed lines with single spaces.
     pub fn finish_after(self, spans: usize) -> Vec<String> {
+        self.finish_after_all(1, spans)
+    }
+
+    pub fn finish_after_all(self, logs: usize, spans: usize) -> Vec<String> {
         let mut lines: Vec<String> = Vec::new();
         let count = |lines: &[String], prefix| lines.iter().filter(|line| line.starts_with(prefix)).count();
-        while count(&lines, "LogRecord #") == 0 || count(&lines, "Span #") < spans {
+        while count(&lines, "LogRecord #") < logs || count(&lines, "Span #") < spans {
             lines.push(self.process.read_line());
         }
         self.process.signal(Signal::SIGTERM);

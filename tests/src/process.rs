@@ -95,6 +95,15 @@ impl Process {
         found.flatten().unwrap_or_else(|| panic!("{what} never came; standard error:\n{}", self.stderr()))
     }
 
+    /// Waits for a line of standard error that has `words`, and gives what follows them.
+    #[track_caller]
+    pub fn wait_until_it_says(&mut self, words: &str) -> String {
+        let path = self.stderr.path().to_owned();
+        self.wait_for(words, || {
+            Some(fs::read_to_string(&path).ok()?.split_once(words)?.1.split_once('\n')?.0.to_owned())
+        })
+    }
+
     /// Closes standard input, which tells the test servers to stop, and waits for the end.
     #[track_caller]
     pub fn finish(mut self) -> Exit {

@@ -52,7 +52,7 @@ impl Program {
         self.arg("--").followed_by(inner)
     }
 
-    pub(crate) fn followed_by(mut self, other: Self) -> Self {
+    pub fn followed_by(mut self, other: Self) -> Self {
         self.argv.extend(other.argv);
         self.variables.extend(other.variables);
         self

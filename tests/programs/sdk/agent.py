@@ -54,9 +54,10 @@ async def main():
             opening = sessions.open_session(options, gateway(), elicitation_callback=approve)
             session = await stack.enter_async_context(opening)
         for _ in range(2):
-            with use_span(job_span(startup)):
+            with use_span(job_span(startup), end_on_exit=options.jobs != "startup-span"):
                 await sessions.call(session, options.tool)
                 await sessions.call(session, options.tool)
+    startup.end()
 
 
 telemetry.instrument(options)

@@ -25,8 +25,9 @@ def add_options(parser):
 
 
 def python_server(program, *arguments):
-    # The SDK passes on only a few variables, and the server needs the shared modules too.
-    environment = {"PYTHONPATH": os.environ["PYTHONPATH"]}
+    # The SDK passes on only a few variables, and the server needs its modules and its settings too.
+    prefixes = ("PYTHONPATH", "OTEL_", "SERVER_")
+    environment = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
     return mcp.StdioServerParameters(command=sys.executable, args=[str(program), *arguments], env=environment)
 
 

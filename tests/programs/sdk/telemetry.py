@@ -7,11 +7,31 @@ from importlib.metadata import version
 from opentelemetry import propagate, trace
 from opentelemetry.instrumentation import httpx
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 MCP_1 = version("mcp").startswith("1.")
 
 provider = TracerProvider()
 tracer = provider.get_tracer("application")
+
+
+def otlp_exporter():
+    """The official exporter, as the standard variables configure it."""
+    if os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL") == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+    else:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    return OTLPSpanExporter()
+
+
+EXPORTS = os.environ.get("OTEL_TRACES_EXPORTER") == "otlp"
+if EXPORTS:
+    provider.add_span_processor(BatchSpanProcessor(otlp_exporter()))
+if "A2A_SPANS" in os.environ:
+    from a2a import plugins
+    from a2a.plugins.otel import OpenTelemetryPlugin
+
+    plugins.set_global(plugins.sequential(OpenTelemetryPlugin(provider)))
 
 
 def add_options(parser):

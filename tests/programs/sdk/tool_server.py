@@ -1,12 +1,15 @@
 """An MCP server on the official SDK. The argument is the transport: stdio, http, http2 or sse."""
 
 import asyncio
+import os
 import sys
 
+from opentelemetry import propagate, trace
+from opentelemetry.propagators.composite import CompositePropagator
 from pydantic import BaseModel
 
 import over_http2
-from telemetry import MCP_1
+from telemetry import EXPORTS, MCP_1, provider
 from web import serve
 
 if MCP_1:
@@ -35,6 +38,10 @@ async def confirm(message: str, context: Context) -> str:
 
 
 if __name__ == "__main__":
+    if EXPORTS:
+        trace.set_tracer_provider(provider)
+    if "SERVER_IGNORES_CONTEXT" in os.environ:
+        propagate.set_global_textmap(CompositePropagator([]))
     match sys.argv[1]:
         case "stdio":
             server.run()
