@@ -9,6 +9,7 @@ mod observer;
 mod process;
 mod program;
 mod report;
+mod unprivileged;
 
 pub use cgroup::Cgroup;
 pub use collector::Collector;
@@ -16,3 +17,4 @@ pub use observer::{Observer, observe};
 pub use process::{Exit, Process};
 pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
 pub use report::Report;
+pub use unprivileged::Unprivileged;

@@ -104,6 +104,15 @@ impl Process {
         })
     }
 
+    /// Waits until standard error has shown this text so many times.
+    #[track_caller]
+    pub fn wait_until_it_repeats(&mut self, text: &str, times: usize) {
+        let path = self.stderr.path().to_owned();
+        self.wait_for(text, || {
+            (fs::read_to_string(&path).ok()?.matches(text).count() >= times).then_some(())
+        });
+    }
+
     /// Closes standard input, which tells the test servers to stop, and waits for the end.
     #[track_caller]
     pub fn finish(mut self) -> Exit {

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader,
-    maps::{Array, CgroupArray, HashMap, IterableMap, Map, MapData, RingBuf},
+    maps::{Array, HashMap, IterableMap, Map, MapData, RingBuf},
     programs::{BtfTracePoint, ProgramError, tp_btf::BtfTracePointLink},
     util::KernelVersion,
 };
@@ -22,7 +22,7 @@ use bytesize::ByteSize;
 use correlator_ebpf::{Settings, Transfer, role};
 use nix::libc;
 
-use super::{Targets, btf};
+use super::{Targets, btf, cgroups::WatchedCgroups, privilege};
 
 /// A map's key or value, in the form that aya takes.
 pub type Words<const N: usize> = [u64; N];
@@ -34,8 +34,6 @@ const HOOKS: [&str; 4] = ["sched_process_exit", "sched_process_fork", "sched_pro
 /// The first with `bpf_loop`.
 const OLDEST_KERNEL: KernelVersion = KernelVersion::new(5, 17, 0);
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
-const NEEDS_ROOT: &str =
-    "not permitted to load eBPF probes; run as root: sudo -E env \"PATH=$PATH\" correlator ...";
 
 #[derive(Clone, Copy)]
 pub struct RingSize(u32);
@@ -54,6 +52,7 @@ pub struct Probes {
     pub ring: RingBuf<MapData>,
     pub counters: Array<MapData, u64>,
     pub processes: Processes,
+    pub cgroups: WatchedCgroups,
     pub skips: Array<MapData, Words<4>>,
     pub log: EbpfLogger<&'static dyn log::Log>,
     losses: HashMap<MapData, Words<2>, TransferWords>,
@@ -89,10 +88,7 @@ impl Probes {
             log::debug!("{hook}: {:?} instructions verified", program.info()?.verified_instruction_count());
         }
 
-        let mut cgroups: CgroupArray<_> = take(&mut object, "CGROUPS")?;
-        for (index, cgroup) in (0..).zip(&targets.cgroups) {
-            cgroups.set(index, cgroup.as_fd(), 0)?;
-        }
+        let cgroups = WatchedCgroups::new(take(&mut object, "CGROUPS")?, &targets.cgroups)?;
         let mut processes: Processes = take(&mut object, "PROCESSES")?;
         let launcher = if targets.own_children { role::LAUNCHER } else { 0 };
         processes.insert(std::process::id(), role::OBSERVER | launcher, 0)?;
@@ -108,6 +104,7 @@ impl Probes {
             counters: take(&mut object, "COUNTERS")?,
             skips: take(&mut object, "SKIPS")?,
             losses: take(&mut object, "LOSSES")?,
+            cgroups,
             processes,
             log,
             links,
@@ -157,7 +154,7 @@ fn take<M: TryFrom<Map, Error = aya::maps::MapError>>(object: &mut Ebpf, name: &
     Ok(object.take_map(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
 }
 
-fn check_kernel(version: Option<KernelVersion>, has_btf: bool) -> Result<()> {
+pub fn check_kernel(version: Option<KernelVersion>, has_btf: bool) -> Result<()> {
     if let Some(version) = version.filter(|version| *version < OLDEST_KERNEL) {
         bail!("Linux {version} is too old for the probes; use {OLDEST_KERNEL} or later");
     }
@@ -172,8 +169,9 @@ fn check_kernel(version: Option<KernelVersion>, has_btf: bool) -> Result<()> {
 fn explain(error: anyhow::Error) -> anyhow::Error {
     log::debug!("{error:#}");
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-    if causes.any(|cause| cause.raw_os_error() == Some(libc::EPERM)) {
-        anyhow!(NEEDS_ROOT)
+    if privilege::PROBES.missing().is_some() || causes.any(|cause| cause.raw_os_error() == Some(libc::EPERM))
+    {
+        anyhow!(privilege::refusal())
     } else if let Some(ProgramError::LoadError { io_error, .. }) = error.downcast_ref() {
         anyhow!("the kernel refused a probe ({io_error}); set CORRELATOR_LOG=debug and report the output")
     } else {

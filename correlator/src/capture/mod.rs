@@ -1,8 +1,10 @@
 //! Loads the probes, tells them whom to observe, and turns their records into [`Event`]s.
 
-mod btf;
+pub mod btf;
+mod cgroups;
 mod clock;
 mod load;
+pub mod privilege;
 mod records;
 mod targets;
 
@@ -11,8 +13,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use anyhow::Result;
 use bytemuck::{must_cast, must_cast_ref};
 use correlator_ebpf::{self as abi, counter};
-pub use load::RingSize;
 use load::{Probes, Words};
+pub use load::{RingSize, check_kernel};
 use records::Translator;
 pub use targets::{Cgroup, Targets};
 
@@ -70,6 +72,10 @@ impl Capture {
 
     pub fn now(&self) -> Time {
         self.translator.clock.now()
+    }
+
+    pub fn cgroups(&mut self) -> &mut cgroups::WatchedCgroups {
+        &mut self.probes.cgroups
     }
 
     /// Whether a process of a `--pid` tree, or of the command's, still runs.

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     os::fd::{AsFd, BorrowedFd},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +16,7 @@ use super::{load::Processes, records::note_variable};
 use crate::event::{Pid, Program};
 
 /// An open directory of the cgroup v2 hierarchy.
-pub struct Cgroup(File);
+pub struct Cgroup(File, PathBuf);
 
 impl Cgroup {
     pub fn open(path: &Path) -> Result<Self> {
@@ -33,7 +33,11 @@ impl Cgroup {
             kind == CGROUP2_SUPER_MAGIC && path.is_dir(),
             "{shown} is not a cgroup v2 directory; {REMEDY}"
         );
-        Ok(Self(directory))
+        Ok(Self(directory, path.into()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.1
     }
 }
 

@@ -1,7 +1,9 @@
 //! The command line: one file for each command.
 
+mod doctor;
 mod explain;
 mod gate;
+mod generate;
 mod invoker;
 mod observer;
 mod reporting;
@@ -36,6 +38,11 @@ enum Command {
     Gate(gate::Gate),
     /// List the rules, or explain one
     Explain(explain::Explain),
+    /// Check that this host, and a process, can be observed
+    Doctor(doctor::Doctor),
+    /// Write the manual pages and shell completions
+    #[command(hide = true)]
+    Generate(generate::Generate),
 }
 
 struct Failure {
@@ -62,6 +69,8 @@ pub fn main() -> ExitCode {
         Command::Watch(watch) => watch.execute(),
         Command::Gate(gate) => gate.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::Doctor(doctor) => doctor.execute(),
+        Command::Generate(generate) => generate.execute(),
     };
     ExitCode::from(result.unwrap_or_else(|failure| {
         terminal::report_error(&failure.error);

@@ -63,11 +63,14 @@ impl<'a> Observer<'a> {
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let gate = options.gate.map(|listen| reporting.gate(listen)).transpose()?;
         let mut engine = Engine::new(reporting.rules());
-        let capture = Capture::start(targets, options.ring_size, &mut engine)?;
+        let mut capture = Capture::start(targets, options.ring_size, &mut engine)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         // By level, one record in the ring would end every pause, and nothing would be batched.
         epoll.add(&capture, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
+        if let Some(wakeups) = capture.cgroups().wakeups() {
+            epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+        }
         let mut outputs = reporting.open(export, notices)?;
         if let Some(gate) = &gate {
             epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
@@ -81,6 +84,9 @@ impl<'a> Observer<'a> {
         match self.epoll.wait(&mut [EpollEvent::empty(); 2], self.pause_ms) {
             Ok(_) | Err(nix::Error::EINTR) => {}
             Err(error) => return Err(error.into()),
+        }
+        for path in self.capture.cgroups().renew() {
+            self.outputs.say(&format!("{} was made anew, and is watched again", path.display()));
         }
         self.drain()?;
         Ok(self.signals.read_signal()?)

@@ -22,7 +22,7 @@ use super::{
     observer::{self, Observer},
 };
 use crate::{
-    capture::Targets,
+    capture::{Targets, privilege},
     output::terminal::{self, Notices},
 };
 
@@ -75,13 +75,7 @@ impl Run {
         // SAFETY: the closure makes system calls only, with no allocation or lock.
         unsafe {
             command.pre_exec(move || {
-                nix::Error::result(libc::prctl(
-                    libc::PR_CAP_AMBIENT,
-                    libc::PR_CAP_AMBIENT_CLEAR_ALL,
-                    0,
-                    0,
-                    0,
-                ))?;
+                privilege::keep_from_children()?;
                 invoker.as_ref().map_or(Ok(()), Invoker::assume)?;
                 Ok(mask.thread_set_mask()?)
             });

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
 use super::{
@@ -35,6 +35,8 @@ impl Watch {
         let signals = [SIGINT, SIGTERM].into_iter().collect();
         let mut observer = Observer::start(&self.options, &targets, signals, Notices::AtOnce)?;
         observer.outputs.say("watching; Ctrl-C ends with a summary");
+        sd_notify::notify(&[sd_notify::NotifyState::Ready])
+            .context("cannot reach NOTIFY_SOCKET; unset it")?;
         while observer.step()?.is_none() && (!self.cgroup.is_empty() || observer.capture.has_trees()) {}
         Ok(observer.finish(None)?)
     }

@@ -4,6 +4,7 @@
 //! delays the log records, which carry the findings.
 
 mod backends;
+mod check;
 mod config;
 pub(crate) mod grpc;
 mod queue;
@@ -31,6 +32,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub(crate) use backends::{Backends, SignalKind, Transports};
+pub(crate) use check::Answer;
 use config::Destination;
 pub(crate) use config::{Config, Protocol};
 use queue::Queue;

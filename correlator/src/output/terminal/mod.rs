@@ -10,8 +10,8 @@ use std::{
 };
 
 pub use diagnostic::diagnostic;
-pub use style::{BOLD, WIDTH};
-use style::{ERROR, WARNING, printable};
+pub use style::{BOLD, WIDTH, counted, printable};
+use style::{ERROR, WARNING};
 pub use summary::Tally;
 
 use super::spool::{Priority, Spool};

@@ -1,0 +1,68 @@
+//! The capabilities that correlator needs in place of root.
+
+use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_capabilities};
+
+pub struct Need {
+    capabilities: Set,
+    pub purpose: &'static str,
+}
+
+pub const PROBES: Need = Need { capabilities: Set::BPF.union(Set::PERFMON), purpose: "load the probes" };
+/// Without them, a process that runs already is described by the probes, at its next system call.
+pub const OTHER_USERS: Need = Need {
+    capabilities: Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH),
+    purpose: "find the TLS library of another user's process",
+};
+/// For `/proc/PID/map_files`.
+pub const LIBRARIES: Need = Need { capabilities: Set::CHECKPOINT_RESTORE, purpose: "open TLS libraries" };
+pub const NEEDS: [Need; 3] = [PROBES, LIBRARIES, OTHER_USERS];
+
+impl Need {
+    /// The names of the capabilities that this process lacks, if any.
+    pub fn missing(&self) -> Option<String> {
+        self.missing_from(capabilities(None).map_or(Set::empty(), |own| own.effective))
+    }
+
+    fn missing_from(&self, mut held: Set) -> Option<String> {
+        if held.contains(Set::SYS_ADMIN) {
+            held |= Set::BPF | Set::PERFMON | Set::CHECKPOINT_RESTORE;
+        }
+        if held.contains(Set::DAC_OVERRIDE) {
+            held |= Set::DAC_READ_SEARCH;
+        }
+        let names: Vec<_> =
+            (self.capabilities - held).iter_names().map(|it| format!("CAP_{}", it.0)).collect();
+        (!names.is_empty()).then(|| names.join(" and "))
+    }
+}
+
+/// Why the kernel may have answered a probe with `EPERM`, and what to do.
+pub fn refusal() -> String {
+    match PROBES.missing() {
+        Some(names) => format!(
+            "not permitted to load eBPF probes; grant {names}, or run as root: \
+             sudo -E env \"PATH=$PATH\" correlator ..."
+        ),
+        None => "not permitted to load eBPF probes, though the capabilities are there; run outside any user \
+                 namespace, and check for a seccomp filter, a security module or kernel lockdown"
+            .into(),
+    }
+}
+
+/// Empties the inheritable set, and so the ambient one. What this thread then starts gets neither.
+pub fn keep_from_children() -> rustix::io::Result<()> {
+    set_capabilities(None, CapabilitySets { inheritable: Set::empty(), ..capabilities(None)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_missing_is_named() {
+        assert_eq!(PROBES.missing_from(Set::empty()).unwrap(), "CAP_PERFMON and CAP_BPF");
+        assert_eq!(PROBES.missing_from(Set::BPF).unwrap(), "CAP_PERFMON");
+        assert_eq!(PROBES.missing_from(Set::SYS_ADMIN), None);
+        assert_eq!(OTHER_USERS.missing_from(Set::DAC_OVERRIDE).unwrap(), "CAP_SYS_PTRACE");
+    }
+}

@@ -1,0 +1,128 @@
+//! What the machine must offer, ending with a real use of the probes.
+
+use std::{
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Result, ensure};
+use aya::util::KernelVersion;
+use procfs::process::Process;
+
+use super::check::{Check, Status};
+use crate::{
+    capture::{self, Capture, Consumer, Targets, privilege},
+    event::{Event, Skip},
+};
+
+pub fn checks() -> Vec<Check> {
+    let mut checks = vec![kernel(KernelVersion::current().ok()), types()];
+    checks.extend(capabilities());
+    let is_fit = checks.iter().all(|check| check.status != Status::Failed);
+    checks.push(cgroups(cgroup_mount()));
+    checks.extend(if is_fit { probes() } else { vec![Check::skipped("probes", "they need all the above")] });
+    checks
+}
+
+fn kernel(version: Option<KernelVersion>) -> Check {
+    match (capture::check_kernel(version, true), version) {
+        (Err(error), _) => Check::of_error("kernel", &error),
+        (Ok(()), Some(version)) => {
+            Check::ok("kernel", format!("Linux {version} on {}", std::env::consts::ARCH))
+        }
+        (Ok(()), None) => Check::skipped("kernel", "its version cannot be read"),
+    }
+}
+
+fn types() -> Check {
+    let path = capture::btf::PATH;
+    match capture::check_kernel(None, std::path::Path::new(path).exists())
+        .and_then(|()| capture::btf::layout())
+    {
+        Ok(_) => Check::ok("btf", format!("{path} has every structure that the probes read")),
+        Err(error) => Check::of_error("btf", &error),
+    }
+}
+
+fn capabilities() -> Vec<Check> {
+    if privilege::PROBES.missing().is_some() {
+        return vec![Check::of_error("privilege", &anyhow::anyhow!(privilege::refusal()))];
+    }
+    let lacks = privilege::NEEDS.iter().filter_map(|need| {
+        let remedy = format!("grant {}, or run as root", need.missing()?);
+        Some(Check::warning("privilege", format!("not permitted to {}", need.purpose), remedy))
+    });
+    let lacks: Vec<_> = lacks.collect();
+    if lacks.is_empty() { vec![Check::ok("privilege", "every capability is there")] } else { lacks }
+}
+
+pub fn cgroup_mount() -> Option<PathBuf> {
+    let mounts = Process::myself().ok()?.mountinfo().ok()?;
+    mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
+}
+
+fn cgroups(mount: Option<PathBuf>) -> Check {
+    match mount {
+        Some(mount) => Check::ok("cgroups", format!("--cgroup takes directories under {}", mount.display())),
+        None => Check::warning(
+            "cgroups",
+            "cgroup v2 is not mounted, so --cgroup cannot be used",
+            "boot with systemd.unified_cgroup_hierarchy=1, or use --pid; in a container, mount the host's \
+             /sys/fs/cgroup",
+        ),
+    }
+}
+
+fn probes() -> Vec<Check> {
+    match overhear_a_child() {
+        Ok(_) => vec![Check::ok("probes", "they load, and read a test process's pipe byte for byte")],
+        Err(error) => vec![Check::of_error("probes", &error)],
+    }
+}
+
+/// Observes nothing but a second correlator, which prints its version.
+fn overhear_a_child() -> Result<Capture> {
+    let mut heard = Heard::default();
+    let ring_size = "1MiB".parse().map_err(anyhow::Error::msg)?;
+    let mut capture = Capture::start(&Targets::own_children(), ring_size, &mut heard)?;
+    let said = Command::new("/proc/self/exe").arg("--version").stdin(Stdio::null()).output()?.stdout;
+    while capture.drain(&mut heard)?.complete_until.is_none() {}
+    ensure!(
+        !said.is_empty() && heard.0 == said,
+        "they load, but did not read a test process's pipe; please report this, with `uname -a`"
+    );
+    Ok(capture)
+}
+
+#[derive(Default)]
+struct Heard(Vec<u8>);
+
+impl Consumer for Heard {
+    fn event(&mut self, event: Event) {
+        if let Event::Data(_, bytes) = event {
+            self.0.extend(bytes);
+        }
+    }
+
+    fn next_skip(&mut self) -> Option<Skip> {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_kernel_fails_with_a_remedy() {
+        let old = kernel(Some(KernelVersion::new(5, 15, 0)));
+        assert_eq!(old.status, Status::Failed);
+        assert!(old.to_string().contains("help: use 5.17.0 or later"), "{old}");
+        assert_eq!(kernel(Some(KernelVersion::new(6, 1, 0))).status, Status::Ok);
+    }
+
+    #[test]
+    fn a_host_without_cgroup_v2_can_still_be_observed() {
+        assert_eq!(cgroups(None).status, Status::Warning);
+    }
+}

@@ -1,0 +1,32 @@
+//! correlator as a user who is not root.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use tempfile::TempDir;
+
+use crate::{Program, binary};
+
+/// Holds a copy of the binary, since the checkout may be closed to other users.
+pub struct Unprivileged(TempDir);
+
+impl Unprivileged {
+    pub fn install() -> Self {
+        let directory = TempDir::new().unwrap();
+        fs::set_permissions(&directory, Permissions::from_mode(0o755)).unwrap();
+        // A descriptor that this process opened for writing could leak into a fork, and make the file busy.
+        Program::new("install").arg(binary()).arg(directory.path().join("correlator")).run().has_code(0);
+        Self(directory)
+    }
+
+    /// Run by `nobody`, with only these capabilities, such as `CAP_BPF`.
+    pub fn correlator(&self, capabilities: &[&str], arguments: &str) -> Program {
+        let granted: String =
+            capabilities.iter().map(|name| name.replace("CAP_", ",+").to_lowercase()).collect();
+        Program::new("setpriv")
+            .args("--reuid 65534 --regid 65534 --clear-groups")
+            .args(&format!("--inh-caps=-all{granted} --ambient-caps=-all{granted}"))
+            .arg(self.0.path().join("correlator"))
+            .args(arguments)
+    }
+}
