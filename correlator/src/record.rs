@@ -115,6 +115,8 @@ pub struct Call {
     pub task_id: Option<CompactString>,
     pub client_pid: Option<Pid>,
     pub server_pid: Option<Pid>,
+    pub client_program: Option<CompactString>,
+    pub server_program: Option<CompactString>,
     pub server_address: Option<std::net::SocketAddr>,
     pub start: Time,
     pub duration: Duration,
@@ -132,6 +134,8 @@ impl Call {
 #[derive(Clone)]
 pub struct Suspicion {
     pub rules: Vec<Rule>,
+    /// The key of the first rule's finding.
+    pub finding: Option<String>,
     pub level: Level,
     /// The carrier at fault.
     pub context: Option<Rc<Context>>,

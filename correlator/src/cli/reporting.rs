@@ -23,6 +23,9 @@ pub struct Reporting {
     /// Write calls, findings and gaps as JSON Lines; `-` is standard output, except under `run`
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write a self-contained report at the end
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Export findings to this base URL [default: from the OTEL_EXPORTER_OTLP_* variables]
     #[arg(long, value_name = "URL")]
     otlp_endpoint: Option<String>,
@@ -86,6 +89,9 @@ impl Reporting {
             }
             Some(path) => outputs.add_json(path.display().to_string(), create_private(path)?)?,
             None => {}
+        }
+        if let Some(path) = &self.html {
+            outputs.add_report(path.display().to_string(), create_private(path)?, 32 << 20)?;
         }
         Ok(outputs)
     }

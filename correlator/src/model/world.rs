@@ -331,10 +331,10 @@ impl World {
             self.pause(id, state, judge);
         }
         let Some(call) = self.calls.remove(&id) else { return };
-        let [sender, receiver] =
-            [call.sender, call.receiver].map(|process| process.map(|process| process.pid));
-        let (client_pid, server_pid) =
-            if call.direction == Direction::ToServer { (sender, receiver) } else { (receiver, sender) };
+        let (sender, receiver) = (call.sender, call.receiver);
+        let ends = if call.direction == Direction::ToServer { [sender, receiver] } else { [receiver, sender] };
+        let [client_pid, server_pid] = ends.map(|process| Some(process?.pid));
+        let [client_program, server_program] = ends.map(|process| self.process(process?)?.name().cloned());
         judge.call_ended(record::Call {
             key: id,
             session: self.session(&call).filter(|session| session.is_real).map(|session| session.id),
@@ -344,6 +344,8 @@ impl World {
             transport: call.transport,
             client_pid,
             server_pid,
+            client_program,
+            server_program,
             server_address: call.address,
             start: call.began,
             duration: at.since(call.began),

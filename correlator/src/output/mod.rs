@@ -4,6 +4,7 @@ pub mod export;
 mod json;
 pub mod listener;
 pub mod otlp;
+mod report;
 mod spool;
 pub mod terminal;
 
@@ -13,6 +14,7 @@ use anyhow::Result;
 use json::JsonLines;
 use otlp::Otlp;
 pub use otlp::Spans;
+use report::Report;
 use terminal::{Notices, Terminal};
 
 use crate::record::{Record, Summary};
@@ -21,13 +23,14 @@ pub struct Outputs {
     terminal: Terminal,
     json: Option<JsonLines>,
     otlp: Option<Otlp>,
+    report: Option<Report>,
     host: String,
 }
 
 impl Outputs {
     pub fn new(notices: Notices) -> Result<Self> {
         let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-        Ok(Self { terminal: Terminal::new(notices)?, json: None, otlp: None, host })
+        Ok(Self { terminal: Terminal::new(notices)?, json: None, otlp: None, report: None, host })
     }
 
     /// Writes the `start` record at once, so call it when the probes are live.
@@ -38,6 +41,12 @@ impl Outputs {
 
     pub fn add_otlp(&mut self, config: export::Config, spans: Spans) -> Result<()> {
         self.otlp = Some(Otlp::start(config, spans, &self.host)?);
+        Ok(())
+    }
+
+    /// The report holds `call_bytes` of the latest calls.
+    pub fn add_report(&mut self, name: String, sink: impl Write + 'static, call_bytes: usize) -> Result<()> {
+        self.report = Some(Report::start(name, sink, call_bytes)?);
         Ok(())
     }
 
@@ -53,6 +62,9 @@ impl Outputs {
         if let Some(otlp) = &self.otlp {
             otlp.record(record);
         }
+        if let Some(report) = &mut self.report {
+            report.record(record);
+        }
     }
 
     pub fn flush(&mut self) {
@@ -67,10 +79,15 @@ impl Outputs {
         self.terminal.summary(summary);
         self.terminal.flush();
         let json_loss = self.json.and_then(|json| json.finish(summary));
-        for loss in json_loss.iter().chain(&self.otlp.and_then(Otlp::finish)) {
+        let report = self.report.map(|report| report.finish(&self.host, summary));
+        if let Some(Ok(name)) = &report {
+            self.terminal.say(&format!("the report is in {name}"));
+        }
+        let report_loss = report.and_then(Result::err).map(|error| format!("{error:#}"));
+        for loss in json_loss.iter().chain(&report_loss).chain(&self.otlp.and_then(Otlp::finish)) {
             self.terminal.warn(loss);
         }
         self.terminal.finish();
-        json_loss.is_none()
+        json_loss.is_none() && report_loss.is_none()
     }
 }

@@ -157,8 +157,10 @@ impl Findings {
 
     /// At the level that its finding has by now.
     fn standing(&self, (suspicion, subject): &(Suspicion, Subject)) -> Option<Suspicion> {
-        let level = self.level(*suspicion.rules.first()?, *subject).unwrap_or(suspicion.level);
-        (level != Level::Withdrawn).then(|| Suspicion { level, ..suspicion.clone() })
+        let finding = self.open.get(&(*suspicion.rules.first()?, *subject));
+        let level = finding.map_or(suspicion.level, |finding| finding.level);
+        let finding = finding.map(|finding| finding.key.clone());
+        (level != Level::Withdrawn).then(|| Suspicion { level, finding, ..suspicion.clone() })
     }
 
     pub fn finish(&mut self) {

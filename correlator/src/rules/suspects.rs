@@ -20,6 +20,7 @@ impl<K: Hash + Eq> Suspects<K> {
         let (suspicion, _) = &mut **self.0.touch_or_insert_with(key, || {
             let suspicion = Suspicion {
                 rules: Vec::new(),
+                finding: None,
                 level: charge.level,
                 context: charge.context.cloned(),
                 intended: charge.intended,

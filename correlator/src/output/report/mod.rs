@@ -1,0 +1,111 @@
+//! The HTML report: one file that holds its data, and the script that draws it.
+//!
+//! The page is written at the start and its data at the end, so the file of a run that was killed
+//! says so when it is opened.
+
+mod calls;
+mod findings;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use calls::Calls;
+use findings::Findings;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::record::{Gap, Record, Summary};
+
+/// The first ones are listed. The summary counts them all.
+const MAX_GAPS: usize = 200;
+
+const PAGE: &str = concat!(
+    include_str!("page/head.html"),
+    "<style>\n",
+    include_str!("page/style.css"),
+    "</style>\n<script type=\"module\">\n",
+    include_str!("page/elements.js"),
+    include_str!("page/run.js"),
+    include_str!("page/story.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/trees.js"),
+    include_str!("page/findings.js"),
+    include_str!("page/calls.js"),
+    include_str!("page/main.js"),
+    "</script>\n<noscript>This report needs JavaScript. It uses no network.</noscript>\n",
+);
+
+pub struct Report {
+    name: String,
+    sink: Box<dyn Write>,
+    calls: Calls,
+    findings: Findings,
+    gaps: Vec<Gap>,
+}
+
+impl Report {
+    pub fn start(name: String, mut sink: impl Write + 'static, call_bytes: usize) -> Result<Self> {
+        sink.write_all(PAGE.as_bytes()).with_context(|| format!("cannot write to {name}"))?;
+        let (calls, findings) = (Calls::new(call_bytes), Findings::default());
+        Ok(Self { name, sink: Box::new(sink), calls, findings, gaps: Vec::new() })
+    }
+
+    pub fn record(&mut self, record: &Record) {
+        match record {
+            Record::Call(call) => self.calls.add(call, |key| self.findings.is_about(key)),
+            Record::Finding(finding) => self.findings.revise(finding),
+            Record::Gap(gap) if self.gaps.len() < MAX_GAPS => self.gaps.push(gap.to_owned()),
+            Record::Gap(_) => {}
+        }
+    }
+
+    /// Gives the file's name.
+    pub fn finish(mut self, host: &str, summary: &Summary) -> Result<String> {
+        self.write_data(host, summary).with_context(|| format!("the report {} is incomplete", self.name))?;
+        Ok(self.name)
+    }
+
+    fn write_data(&mut self, host: &str, summary: &Summary) -> io::Result<()> {
+        let reasons = summary.gaps.iter().map(
+            |(reason, count)| json!({ "reason": reason, "description": reason.describe(), "count": count }),
+        );
+        let run = json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "host": host,
+            "summary": summary,
+            "has_wire": !summary.has_no_wire,
+            "findings": self.findings.entries(),
+            "rules": self.findings.rules(),
+            "gap_reasons": reasons.collect::<Value>(),
+            "gaps": self.gaps,
+        });
+        let mut out = BufWriter::new(&mut self.sink);
+        out.write_all(b"<script type=\"application/json\" id=\"data\">{\"run\":")?;
+        write_json(&mut out, &run)?;
+        out.write_all(b",\n\"calls\":[")?;
+        for (index, row) in self.calls.rows().enumerate() {
+            out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+            out.write_all(row)?;
+        }
+        out.write_all(b"]}</script>\n")?;
+        out.flush()
+    }
+}
+
+fn write_json(out: impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, ScriptSafe))?)
+}
+
+/// Without `<`, no text can end the element that holds it.
+struct ScriptSafe;
+
+impl serde_json::ser::Formatter for ScriptSafe {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.contains('<') {
+            return out.write_all(fragment.replace('<', "\\u003c").as_bytes());
+        }
+        out.write_all(fragment.as_bytes())
+    }
+}

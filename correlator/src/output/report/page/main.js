@@ -1,0 +1,88 @@
+// The page: the verdict, findings, calls and coverage.
+
+/** Why the absence of a finding may mean nothing. */
+function reservations({ summary, has_wire: hasWire }) {
+  return [
+    hasWire && summary.calls === 0 && "no MCP or A2A call was seen",
+    !hasWire && summary.spans === 0 && "no span was seen",
+    summary.lost_bytes > 0 && `${counted(summary.lost_bytes, "byte")} lost`,
+    summary.lost_events > 0 && `${counted(summary.lost_events, "event")} lost`,
+    summary.unreadable_streams > 0 && `${counted(summary.unreadable_streams, "stream")} unreadable`,
+    Object.keys(summary.evictions).length > 0 && "some state was forgotten",
+  ].filter(Boolean);
+}
+
+function switchTheme() {
+  const { style } = document.documentElement;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+}
+
+function pageHeader(run) {
+  const { summary, calls, host, version } = run;
+  const levels = Object.keys(SIGNS).filter((level) => summary.findings[level] > 0);
+  const label = (level) => (level === "notice" ? counted(summary.findings[level], level) : `${number(summary.findings[level])} ${level}`);
+  const doubts = reservations(run);
+  const seen = [run.has_wire && counted(summary.calls, "call"), (summary.spans > 0 || !run.has_wire) && counted(summary.spans, "span")];
+  const when = calls.length > 0 && `${timestamp(calls[0].start).slice(0, 19)} UTC`;
+  document.title = `correlator: ${levels.map(label).join(", ") || "no findings"}`;
+  return html("header", {},
+    html("div", { class: "title" },
+      html("h1", {}, "correlator report"),
+      html("span", { class: "faint" }, [host, when, `version ${version}`].filter(Boolean).join(" · ")),
+      html("nav", {},
+        ["Findings", run.has_wire && "Calls", "Coverage"].filter(Boolean).map((name) => html("a", { href: `#${name.toLowerCase()}` }, name)),
+        html("button", { id: "theme", click: switchTheme }, "Light or dark"))),
+    html("p", { id: "verdict" },
+      levels.map((level) => [badge(level, label(level)), " "]),
+      levels.length === 0 && html("span", { class: `badge ${doubts.length ? "suspected" : "sound"}` }, doubts.length ? "? no findings" : "✔ no findings"),
+      ` in ${seen.filter(Boolean).join(" and ")}. `,
+      doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`) : "Nothing was lost or unreadable."));
+}
+
+function coverageSection(run) {
+  const { summary, gaps, gap_reasons: reasons } = run;
+  const wire = run.has_wire
+    ? [["calls", summary.calls], ["with context", summary.calls_with_context], ["bytes lost", summary.lost_bytes], ["unreadable streams", summary.unreadable_streams]]
+    : [];
+  const counts = (title, headings, entries) =>
+    entries.length > 0 && [html("h4", {}, title), table(headings, entries.map(([name, count]) => [name, number(count)]))];
+  const gapRows = gaps.map(({ time, reason, pid, program, bytes }) => [time, reason, program, pid, bytes && number(bytes)]);
+  return html("section", { id: "coverage" },
+    html("h2", {}, "Coverage"),
+    html("div", { class: "figures" },
+      [...wire, ["spans checked", summary.spans]].map(([name, count]) => html("div", {}, html("b", {}, number(count)), " ", name))),
+    run.has_wire && summary.calls === 0 && html("p", { class: "warning" }, prose(
+      "No MCP or A2A call was seen, so this run proves nothing. The agent may have made none, or may run outside " +
+      "the target: a container is no descendant of `docker run`, and needs `watch --cgroup`.")),
+    !run.has_wire && html("p", {}, "Only spans were judged. The rules that need the wire did not run."),
+    counts("Not read", ["What", "Times"], reasons.map(({ description, count }) => [description, count])),
+    gaps.length > 0 && html("details", {},
+      html("summary", {}, `The first ${counted(gaps.length, "gap")}`), table(["Time", "Reason", "Program", "Pid", "Bytes"], gapRows)),
+    counts("Forgotten, to stay within a limit", ["Table", "Oldest entries"], Object.entries(summary.evictions)));
+}
+
+function readData() {
+  try {
+    return JSON.parse(document.getElementById("data").textContent);
+  } catch {
+    return null;
+  }
+}
+
+function page(data) {
+  if (!data) {
+    return [
+      html("h1", {}, "correlator report"),
+      html("p", { class: "warning" }, "This report has no data: its run has not ended, was killed, or could not write it."),
+    ];
+  }
+  const run = readRun(data);
+  const calls = callsSection(run);
+  return [pageHeader(run), findingsSection(run, calls.showCalls), run.has_wire && calls.draw(), coverageSection(run)];
+}
+
+document.body.append(html("main", {}, page(readData())));
+const linked = document.getElementById(location.hash.slice(1));
+if (linked instanceof HTMLDetailsElement) linked.open = true;
+linked?.scrollIntoView();

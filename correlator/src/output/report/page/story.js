@@ -1,0 +1,60 @@
+// Chooses the few calls that tell what a finding is about.
+
+const MAX_FAULTY = 4;
+const MAX_PICTURED = 12;
+const MAX_TASK_CALLS = 4;
+
+/** Whether `parent` was being served by the sender of `call` when that was sent, in any trace. */
+const encloses = (parent, call) =>
+  parent !== call && parent.role === "operation" && parent.receiver[0] !== null &&
+  parent.receiver[0] === call.sender[0] && parent.start <= call.start && (call.start <= parent.end || isTurn(parent));
+
+/** The request that a call was made for, by the context that it carried. */
+const causeOf = (call, calls) =>
+  call.trace && calls.findLast((parent) => parent.trace === call.trace && encloses(parent, call));
+
+/** The request that came with the context that a call should have continued. */
+const intendedCauseOf = (call, { trace, span }, calls) =>
+  calls.findLast((it) => it.trace === trace && it.span === span && encloses(it, call));
+
+function intendedOf(call, finding) {
+  if (finding.unit !== "call") return null;
+  if (call.findings[0] === finding.key && call.intended) return call.intended;
+  // That of the finding is known to fit only the call in its evidence.
+  return finding.cited.some(([label, key]) => label === "seen" && key === call.key) ? finding.intended : null;
+}
+
+/** Gives the calls in order, the faulty ones among them, and what the evidence calls each. */
+function storyOf(finding, { calls, byKey }) {
+  const held = (keys) => keys.map((key) => byKey.get(key)).filter(Boolean);
+  const cited = held(finding.cited.map(([, key]) => key));
+  const counted = held(finding.calls);
+  const faulty = counted.filter((call, index) => index < MAX_FAULTY || cited.includes(call));
+  const chosen = new Set([...faulty, ...cited]);
+
+  for (const call of [...chosen]) {
+    const intended = intendedOf(call, finding);
+    const cause = intended ? intendedCauseOf(call, intended, calls) : causeOf(call, calls);
+    if (cause) chosen.add(cause);
+  }
+  const ofTask = calls.filter((call) => call.task !== null && `task ${call.task}` === finding.lifecycle);
+  for (const call of ofTask.filter((it) => isTurn(it) || isCancel(it)).slice(-MAX_TASK_CALLS)) chosen.add(call);
+  const opener = calls.find((call) => call.role === "opener" && call.session === finding.lifecycle && call.session);
+  if (opener) chosen.add(opener);
+
+  // What else the process was doing meanwhile.
+  const essential = [...chosen];
+  const from = Math.min(...essential.map((call) => call.start));
+  const to = Math.max(...essential.map((call) => call.end));
+  const distance = (call) => Math.min(...faulty.map((it) => Math.abs(it.start - call.start)));
+  const meanwhile = calls.filter((call) =>
+    from <= call.start && call.start <= to && call.role === "operation" && !chosen.has(call) &&
+    [call.sender[0], call.receiver[0]].includes(finding.pid) && !call.findings.includes(finding.key) &&
+    essential.some((it) => it.trace === call.trace));
+  meanwhile.sort((a, b) => distance(a) - distance(b));
+  for (const call of meanwhile.slice(0, Math.max(0, MAX_PICTURED - chosen.size))) chosen.add(call);
+
+  const notes = new Map(finding.cited.filter(([label]) => label !== "seen").map(([label, key]) => [key, label]));
+  const ordered = [...chosen].sort((a, b) => a.start - b.start || a.key - b.key);
+  return { finding, calls: ordered, faulty: new Set(faulty), notes };
+}
