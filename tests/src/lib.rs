@@ -3,6 +3,7 @@
 //! `cargo xtask test FILTER` sets everything up and runs them. Once it has, as root:
 //! `cargo test -p correlator-tests --test live -- --ignored FILTER`.
 
+mod browser;
 mod cgroup;
 mod collector;
 mod observer;
@@ -11,6 +12,7 @@ mod program;
 mod report;
 mod unprivileged;
 
+pub use browser::Browser;
 pub use cgroup::Cgroup;
 pub use collector::Collector;
 pub use observer::{Observer, observe};

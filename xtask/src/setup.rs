@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{node, python, vm};
+use crate::{apt, node, python, vm};
 
 /// This release borrows rustc's own LLVM, so it needs none on the system, and it moves together
 /// with `rust-toolchain.toml`.
@@ -18,6 +18,7 @@ pub fn run(sh: &Shell) -> Result<()> {
             cmd!(sh, "rustup component add {component}").run()?;
         }
     }
+    apt::install(sh, &[("chromium", "chromium")])?;
     vm::install(sh)
 }
 

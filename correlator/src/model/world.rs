@@ -332,7 +332,8 @@ impl World {
         }
         let Some(call) = self.calls.remove(&id) else { return };
         let (sender, receiver) = (call.sender, call.receiver);
-        let ends = if call.direction == Direction::ToServer { [sender, receiver] } else { [receiver, sender] };
+        let ends =
+            if call.direction == Direction::ToServer { [sender, receiver] } else { [receiver, sender] };
         let [client_pid, server_pid] = ends.map(|process| Some(process?.pid));
         let [client_program, server_program] = ends.map(|process| self.process(process?)?.name().cloned());
         judge.call_ended(record::Call {

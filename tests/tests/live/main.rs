@@ -10,6 +10,7 @@ mod gate;
 mod gateway;
 mod ghost;
 mod grpc;
+mod html;
 mod http2;
 mod memory;
 mod otlp;

@@ -37,12 +37,13 @@ impl Row {
             (&request.method, &request.tool, &request.id, call.session.map(|it| it.0), &call.task_id),
             (call.client_pid, &call.client_program),
             (call.server_pid, &call.server_program, call.server_address),
-            (context.map(|it| &it.traceparent), context.and_then(|it| it.flaw).is_some()),
+            context.map(|it| &it.traceparent),
             other.map(|it| &it.traceparent),
             suspicion.map(|it| (&it.rules, &it.finding, it.intended.map(traceparent))),
         );
         buffer.clear();
-        super::write_json(&mut *buffer, &columns).expect("calls are plain data, and memory takes every write");
+        super::write_json(&mut *buffer, &columns)
+            .expect("calls are plain data, and memory takes every write");
         Self { key: call.key, is_opener: request.role == Role::Opener, json: buffer.as_slice().into() }
     }
 

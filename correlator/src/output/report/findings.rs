@@ -39,7 +39,8 @@ impl Findings {
         self.named.extend(named_by(finding).map(|call| (call, finding.key.clone())));
         self.ranks.insert(finding.key.clone(), rank.clone());
         self.ranked.insert(rank, finding.clone());
-        if let Some((.., least)) = self.ranked.keys().next_back().filter(|_| self.ranked.len() > MAX_FINDINGS) {
+        if let Some((.., least)) = self.ranked.keys().next_back().filter(|_| self.ranked.len() > MAX_FINDINGS)
+        {
             self.remove(&least.clone());
         }
     }
@@ -65,9 +66,9 @@ impl Findings {
     /// What `explain` says of each rule that has a finding.
     pub fn rules(&self) -> Value {
         let rules: BTreeSet<_> = self.ranked.values().map(|finding| finding.rule).collect();
-        let texts = rules.into_iter().map(|rule| {
-            (rule.name(), json!({ "unit": rule.unit(), "sections": rule.text().sections() }))
-        });
+        let texts = rules
+            .into_iter()
+            .map(|rule| (rule.name(), json!({ "unit": rule.unit(), "sections": rule.text().sections() })));
         texts.collect()
     }
 
@@ -86,7 +87,8 @@ fn named_by(finding: &Finding) -> impl Iterator<Item = CallId> {
 /// The calls that the evidence names, each with its label. A key follows the names that the wire chose.
 fn cited(finding: &Finding) -> impl Iterator<Item = (&'static str, CallId)> {
     finding.evidence.iter().filter_map(|evidence| {
-        let (_, rest) = evidence.text.rsplit_once("(call-").or_else(|| evidence.text.rsplit_once(" call-"))?;
+        let (_, rest) =
+            evidence.text.rsplit_once("(call-").or_else(|| evidence.text.rsplit_once(" call-"))?;
         let number = rest.split(|c: char| !c.is_ascii_digit()).next()?;
         Some((evidence.label, CallId(number.parse().ok()?)))
     })

@@ -1,1 +1,53 @@
+//! What the report keeps when there is too much. The page is tested in a browser, by the live tests.
 
+use super::{findings::MAX_FINDINGS, *};
+use crate::{
+    record::{Finding, Level},
+    scenario::{Ask, Scenario, Verdict, context},
+};
+
+/// Calls 1 and 102 share a context, and 200 sound calls surround the second.
+fn fault_amid_sound_calls() -> Verdict {
+    let scenario = Scenario::new();
+    let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+    tools.call(Ask::initialize().meta(context(1, 1)));
+    (2..=202)
+        .for_each(|call| tools.call(Ask::tool("add").meta(context(if call == 102 { 1 } else { call }, 1))));
+    scenario.finish()
+}
+
+#[test]
+fn a_full_report_keeps_the_latest_calls_and_those_of_its_pictures() {
+    let mut report = Report::start("test".into(), io::sink(), 4096).unwrap();
+    fault_amid_sound_calls().records.iter().for_each(|record| report.record(record));
+    let key = |row| serde_json::from_slice::<Value>(row).unwrap()[0][0].as_u64().unwrap();
+    let keys: Vec<_> = report.calls.rows().map(key).collect();
+    assert!([1, 101, 102, 103, 202].iter().all(|key| keys.contains(key)), "{keys:?}");
+    assert!([50, 150].iter().all(|key| !keys.contains(key)), "{keys:?}");
+}
+
+#[test]
+fn the_gravest_findings_are_kept_and_withdrawn_ones_are_not() {
+    let sample = fault_amid_sound_calls().findings().next().unwrap().clone();
+    let mut findings = Findings::default();
+    let mut give = |key: &str, level| findings.revise(&Finding { key: key.into(), level, ..sample.clone() });
+    give("cleared", Level::Confirmed);
+    give("cleared", Level::Withdrawn);
+    (0..2 * MAX_FINDINGS).for_each(|number| give(&number.to_string(), Level::Notice));
+    give("late", Level::Suspected);
+    give("late", Level::Confirmed);
+    let Value::Array(entries) = findings.entries() else { panic!("no list") };
+    assert_eq!(entries.len(), MAX_FINDINGS);
+    assert_eq!(
+        (&entries[0]["line"]["key"], &entries[1]["line"]["level"]),
+        (&json!("late"), &json!("notice"))
+    );
+}
+
+#[test]
+fn a_report_that_cannot_be_written_is_an_error() {
+    let room_for_the_page_only = io::Cursor::new(vec![0; PAGE.len()].into_boxed_slice());
+    let report = Report::start("r.html".into(), room_for_the_page_only, 4096).unwrap();
+    let error = report.finish("host", &Summary::default()).unwrap_err();
+    assert_eq!(error.to_string(), "the report r.html is incomplete");
+}

@@ -24,7 +24,7 @@ function matcher(query) {
 
 function callCells(call, run, showCalls) {
   const filter = (query, text) => html("button", { class: "link", title: query, click: () => showCalls(query) }, text);
-  const end = (it) => html("span", { title: party(it).detail }, shortened(party(it).name, 24));
+  const end = (it) => [shortened(party(it).name, 24), it[0] !== null && html("span", { class: "faint" }, ` ${it[0]}`)];
   const verdict = (rule) => {
     const finding = call.findings.map((key) => run.byFindingKey.get(key)).find((it) => it?.rule === rule);
     if (!finding) return html("div", {}, rule);
@@ -49,7 +49,7 @@ function callCells(call, run, showCalls) {
 
 /** Gives a function that draws the section, and one that filters the table and goes to it. */
 function callsSection(run) {
-  const headings = ["Call", "Start (UTC)", "From → to", "Request", "Session or task", "Trace", "Took", "Outcome", "Finding"];
+  const headings = ["Call", "Start (UTC)", "From → to (pid)", "Request", "Session or task", "Trace", "Took", "Outcome", "Finding"];
   let [matches, first] = [[], 0];
   const query = html("input", {
     type: "search", id: "filter", "aria-label": "Filter the calls", input: search,

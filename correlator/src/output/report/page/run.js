@@ -1,24 +1,25 @@
 // The data of the run, and the names of its traces.
 
-function readContext(traceparent, isFlawed = false) {
+function readContext(traceparent) {
   const [, trace, span] = /^\s*[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})-/.exec(traceparent) ?? [];
-  return { traceparent, trace, span, isFlawed };
+  return { traceparent, trace, span };
 }
 
 /** The columns are those of `Row` in `calls.rs`. */
-function readCall([timing, kind, request, client, server, context, otherTraceparent, suspicion], keys) {
+function readCall([timing, kind, request, client, server, traceparent, otherTraceparent, suspicion], keys) {
   const [key, start, length, outcome] = timing;
   const [protocol, transport, direction, role] = kind;
   const [method, tool, id, session, task] = request;
   const [rules, finding, intended] = suspicion ?? [[]];
-  const [sender, receiver] = direction === "to_server" ? [client, server] : [server, client];
+  const isToServer = direction === "to_server";
+  const [sender, receiver] = isToServer ? [client, server] : [server, client];
   // A finding can be withdrawn after its calls were recorded.
   const stands = finding ? keys.has(finding) : true;
   return {
     key, start, end: start + length, outcome, protocol, transport, role, method, tool, id, task,
     session: session === null ? null : `session-${session}`,
-    sender, receiver, otherTraceparent,
-    ...readContext(...context),
+    sender, receiver, isToServer, otherTraceparent,
+    ...readContext(traceparent),
     rules: stands ? rules : [],
     findings: stands && finding ? [finding] : [],
     intended: stands && intended ? readContext(intended) : null,

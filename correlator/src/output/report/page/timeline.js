@@ -1,6 +1,6 @@
 // A finding's timeline: a lane for each process, and in it the sessions, turns and calls that it served.
 
-const CHART = { width: 1080, gutter: 168, axis: 26, row: 25, bar: 18, padding: 7, letter: 7 };
+const CHART = { width: 1080, gutter: 176, axis: 26, row: 25, bar: 18, padding: 7, letter: 7 };
 
 /** Milliseconds and minutes share one picture, so each interval is as wide as the logarithm of its length. */
 function timeScale(times, left, right) {
@@ -39,7 +39,7 @@ function layOut(story) {
   const receivers = new Set(calls.map((call) => party(call.receiver).id));
   for (const call of calls) if (!receivers.has(party(call.sender).id)) laneOf(call.sender);
   for (const call of calls) laneOf(call.sender);
-  for (const call of calls) laneOf(call.receiver);
+  for (const call of calls) laneOf(call.receiver).role ??= `${call.protocol.toUpperCase()} ${call.isToServer ? "server" : "client"}`;
 
   const x = timeScale(calls.flatMap((call) => [call.start, call.end]), CHART.gutter + 14, CHART.width - 170);
   const sessions = [...new Set(calls.map((call) => call.session))].filter(Boolean).map((name) => {
@@ -77,7 +77,7 @@ function drawLane(lane, index, width) {
   return svg("g", { class: "lane" },
     svg("rect", { class: index % 2 ? "even" : "odd", x: 0, y: lane.top, width, height: lane.height }),
     svg("text", { class: "name", x: 10, y: middle - 2 }, shortened(lane.name, 20), svg("title", {}, lane.name)),
-    svg("text", { class: "faint", x: 10, y: middle + 12 }, lane.detail));
+    svg("text", { class: "faint", x: 10, y: middle + 12 }, `${lane.role ?? "client"}, ${lane.detail}`));
 }
 
 function drawTicks({ bars, height }) {
@@ -115,6 +115,15 @@ function drawArrow(bar, bars, isFaulty) {
     svg("path", { d: `M${left + 1} ${end}l-4 ${-7 * sign}h8z` }));
 }
 
+/** A task outlives the request that began it. */
+function drawTask(bar, bars) {
+  const { call, right, labelLeft, label } = bar;
+  const next = bars.find((it) => it.call.task === call.task && it.left > right);
+  if (!isTurn(call) || !next) return null;
+  const [from, y] = [Math.max(right, labelLeft + textWidth(label)), rowTop(bar) + CHART.bar / 2];
+  return from < next.left && svg("line", { class: `task ${traceLook(call.trace).colour}`, x1: from, x2: next.left, y1: y, y2: y });
+}
+
 function drawBar(bar, isFaulty) {
   const { call, left, right, label, labelLeft, letterWidth } = bar;
   const { letter, colour } = traceLook(call.trace);
@@ -141,6 +150,7 @@ function timeline(story) {
     lanes.map((lane, index) => drawLane(lane, index, width)),
     drawTicks(layout),
     bars.map((bar) => drawArrow(bar, bars, isFaulty(bar))),
+    bars.map((bar) => drawTask(bar, bars)),
     sessions.map(drawSession),
     bars.map((bar) => drawBar(bar, isFaulty(bar))));
   const { level, count, unit } = story.finding;

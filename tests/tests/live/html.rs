@@ -1,0 +1,162 @@
+//! The HTML report, in headless Chromium.
+
+use std::fs;
+use std::path::PathBuf;
+
+use correlator_tests::{Browser, Observer, Program, Sdk, correlator, plain, python, shell};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tempfile::TempDir;
+
+struct Page(TempDir);
+
+impl Page {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    #[track_caller]
+    fn of(program: Program) -> Self {
+        let page = Self::new();
+        page.written_by("run").wrapping(program).run().has_code(0);
+        page
+    }
+
+    fn written_by(&self, command: &str) -> Program {
+        correlator(command).arg("--html").arg(self.path())
+    }
+
+    fn path(&self) -> PathBuf {
+        self.0.path().join("report.html")
+    }
+
+    fn open(&self) -> Browser {
+        Browser::open(&self.path())
+    }
+}
+
+/// For each trace of a tree in the first finding: its letter, and how deep each marked call hangs.
+fn marked_calls(browser: &mut Browser, tree: &str) -> serde_json::Value {
+    browser.ask(&format!(
+        "$$('.finding:first-of-type .{tree} .root').map((root) => [root.firstChild.textContent, \
+         ...[...root.querySelectorAll('.faulty, .mended')].map((it) => it.matches('li li *') ? 2 : 1)])"
+    ))
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_of_the_demo() {
+    let page = Page::of(python(Sdk::New, "../../demo/planner.py faulty"));
+    let mut browser = page.open();
+    assert_eq!(browser.texts("h2"), ["Findings", "Calls", "Coverage"]);
+    assert_eq!(browser.texts("#verdict"), ["✖ 3 confirmed  in 17 calls. Nothing was lost or unreadable."]);
+    assert_eq!(
+        browser.texts(".where code"),
+        ["session_scoped_context", "write_after_cancel", "tainted_read"]
+    );
+    assert_eq!(
+        browser.texts(".bar.faulty .label"),
+        ["✖ find_fare", "✖ find_fare", "✖ find_fare", "✖ create_entities", "✖ read_graph"]
+    );
+    assert_eq!(browser.texts(".finding:first-of-type .lane").len(), 4);
+    assert_eq!(browser.texts(".finding:first-of-type .session")[0], "session-1, opened in A");
+    assert_eq!(marked_calls(&mut browser, "recorded"), json!([["A", 1, 1, 1], ["B"], ["C"], ["D"]]));
+    assert_eq!(marked_calls(&mut browser, "intended"), json!([["A"], ["B", 2], ["C", 2], ["D", 2]]));
+
+    browser.click(".finding .more button");
+    assert_eq!(browser.texts("#calls .request"), ["tools/call find_fare"; 3]);
+    browser.enter("#filter", "CREATE ok");
+    assert_eq!(browser.texts("#position"), ["1–3 of 3"]);
+    browser.click("#suspect");
+    assert_eq!(browser.texts("#calls .verdict"), ["✖ write_after_cancel"]);
+
+    let background = "getComputedStyle(document.body).backgroundColor";
+    let light = browser.ask(background);
+    browser.ask(":scheme dark");
+    assert_ne!(browser.ask(background), light);
+    browser.click("#theme");
+    assert_eq!(browser.ask(background), light);
+    browser.close();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_keeps_wire_text_as_text_and_holds_no_payload() {
+    let markup = "</script><!--<img src=x onerror=alert(1)>\"'&amp;";
+    let program = plain("named_calls.py").arg(format!("{markup}\u{202e}")).arg("1");
+    let page = Page::of(program.env("TEST_SECRET", "hunter2"));
+    assert!(!fs::read_to_string(page.path()).unwrap().contains("hunter2"));
+    let mut browser = page.open();
+    let shown = format!("tools/call {markup}\\u{{202e}}");
+    assert_eq!(browser.texts("#calls .request"), ["initialize", &shown, &shown]);
+    assert!(browser.texts(".evidence dd")[1].contains(&shown));
+    assert_eq!((browser.texts("img").len(), browser.texts("script").len()), (0, 2));
+    browser.close();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_of_100_000_calls_draws_one_page_and_finds_any_call() {
+    let page = Page::new();
+    let run = page.written_by("run --ring-size 256MiB");
+    Observer::run(run, plain("named_calls.py echo 99998")).finish();
+    let mut browser = page.open();
+    assert_eq!(browser.texts("#position"), ["1–50 of 100,000"]);
+    assert!(browser.ask("$$('*').length").as_u64().unwrap() < 2000);
+    browser.click("#next");
+    assert_eq!(browser.texts("#calls td:first-child")[0], "call-51");
+    browser.enter("#filter", &format!("{:032x}", 77_777));
+    assert_eq!(browser.texts("#calls td:first-child"), ["call-77778"]);
+    browser.enter("#filter", "call-7");
+    assert_eq!(browser.texts("#position"), ["1–1 of 1"]);
+    assert_eq!(browser.texts(".bar.faulty .label"), ["▲ echo"]);
+    browser.close();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_tells_a_sound_run_from_one_that_proves_nothing() {
+    let incomplete = "? no findings in 0 calls. Coverage is incomplete: no MCP or A2A call was seen.";
+    for (program, verdict) in [
+        (
+            plain("client.py pipe initialize call"),
+            "✔ no findings in 2 calls. Nothing was lost or unreadable.",
+        ),
+        (shell("true"), incomplete),
+    ] {
+        let page = Page::of(program);
+        let mut browser = page.open();
+        assert_eq!(browser.texts("#verdict"), [verdict]);
+        browser.close();
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_of_a_killed_watch_says_that_it_has_no_data() {
+    let (page, target) = (Page::new(), Program::new("cat").start());
+    let mut watch = page.written_by(&format!("watch --pid {}", target.pid())).start();
+    watch.wait_until_it_says("watching");
+    watch.signal(Signal::SIGKILL);
+    watch.finish();
+    let mut browser = page.open();
+    assert!(browser.texts(".warning")[0].starts_with("This report has no data"));
+    browser.close();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_of_the_gate_shows_spans() {
+    let (page, collector) = (Page::new(), correlator_tests::Collector::start("http/protobuf"));
+    let mut gate = page.written_by("gate --listen 0").arg("--otlp-endpoint").arg(&collector.url).start();
+    let url = format!("http://{}", gate.wait_until_it_says("the gate listens on "));
+    crate::spans::exporting(python(Sdk::New, "sdk/cancelled_task.py"), &url, "http/protobuf")
+        .run()
+        .has_code(0);
+    gate.signal(Signal::SIGTERM);
+    gate.finish().has_code(0);
+    let mut browser = page.open();
+    assert_eq!(browser.texts("h2"), ["Findings", "Coverage"]);
+    assert_eq!(browser.texts(".where code"), ["write_after_cancel"]);
+    browser.close();
+}
