@@ -71,6 +71,7 @@ pub struct Labels {
     pub task_status: Option<TaskState>,
     pub has_resume_nonce: bool,
     pub writes_memory: bool,
+    pub posts_or_deletes: bool,
 }
 
 /// What a call is known by. Only a message id is unique; the other is, within a session and a moment.
@@ -104,6 +105,7 @@ impl Span {
             task_status: None,
             has_resume_nonce: false,
             writes_memory: false,
+            posts_or_deletes: false,
         };
         self.labels.as_deref().unwrap_or(&NONE)
     }

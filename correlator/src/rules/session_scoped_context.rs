@@ -18,7 +18,10 @@ pub const TEXT: Text = Text {
         there is a second witness. Either their other carrier (`_meta` or the header) shows two or more other \
         traces. Or they are stale in two consecutive requests, each served alone in a trace of its own, while the \
         process sends that server nothing in those traces and nothing on the session when idle. An operation \
-        while idle, or an attach after the process started, keeps the second kind suspected.\n\nUnder `--strict`, \
+        while idle, or an attach after the process started, keeps the second kind suspected.\n\nWhere the \
+        process exports spans, its root spans count as requests, unless it sends a call outside them for every \
+        four inside, as a long job does beside a heartbeat. A repeated parent id is confirmed when it proves to be \
+        the opener's own span, and withdrawn when it is the span of the one job that was running.\n\nUnder `--strict`, \
         repeating the opener's context is confirmed, and so are two operations with one parent id.",
     matters: "Every job's calls pile up in the start-up trace, and the jobs' own traces show no calls. Both are well \
         formed, so no backend complains. The start-up trace's sampling decision also applies to all of them.",

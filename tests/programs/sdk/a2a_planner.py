@@ -46,7 +46,15 @@ async def cancel_before_write(worker):
 
 
 async def push(worker):
-    """Registers a webhook for a paused task, and hears there that the task was cancelled."""
+    await hear_of(worker, cancel, "TASK_STATE_CANCELED")
+
+
+async def push_on_completion(worker):
+    await hear_of(worker, lambda worker, task_id: send(worker, "finish", task_id), "TASK_STATE_COMPLETED")
+
+
+async def hear_of(worker, end, state):
+    """Registers a webhook for a paused task, ends the task, and hears of that there."""
     pushed = []
 
     class Webhook(BaseHTTPRequestHandler):
@@ -55,15 +63,15 @@ async def push(worker):
             self.send_response_only(204)
             self.end_headers()
 
-    def wait_for_cancellation():
-        while "TASK_STATE_CANCELED" not in str(pushed):
+    def wait_for_the_end():
+        while state not in str(pushed):
             webhook.handle_request()
 
     with HTTPServer(("127.0.0.1", 0), Webhook) as webhook, tracer.start_as_current_span("task"):
         task_id = await send(worker, "pause")
         config = TaskPushNotificationConfig(task_id=task_id, url=f"http://127.0.0.1:{webhook.server_port}/")
         await worker.create_task_push_notification_config(config)
-        await asyncio.gather(asyncio.to_thread(wait_for_cancellation), cancel(worker, task_id))
+        await asyncio.gather(asyncio.to_thread(wait_for_the_end), end(worker, task_id))
 
 
 async def cancel(worker, task_id):
@@ -72,7 +80,8 @@ async def cancel(worker, task_id):
 
 
 SCENARIOS = {
-    play.__name__: play for play in [three_tasks, two_turns, poll_and_cancel, cancel_before_write, push]
+    play.__name__: play
+    for play in [three_tasks, two_turns, poll_and_cancel, cancel_before_write, push, push_on_completion]
 }
 
 

@@ -19,6 +19,7 @@ from a2a.server.tasks import (
     InMemoryTaskStore,
 )
 from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
+from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 from opentelemetry.trace import use_span
 from starlette.applications import Starlette
 
@@ -77,12 +78,15 @@ class Worker(AgentExecutor):
 
     def handler_at(self, url):
         webhooks = InMemoryPushNotificationConfigStore()
+        client = httpx.AsyncClient(timeout=60)
+        if telemetry.EXPORTS:
+            HTTPXClientInstrumentor.instrument_client(client, telemetry.provider)
         return DefaultRequestHandler(
             self,
             InMemoryTaskStore(),
             agent_card(url),
             push_config_store=webhooks,
-            push_sender=BasePushNotificationSender(httpx.AsyncClient(timeout=60), webhooks),
+            push_sender=BasePushNotificationSender(client, webhooks),
         )
 
     def app_at(self, url):

@@ -58,6 +58,7 @@ fn gate_needs_no_root_and_quarantines_a_write_after_cancel() {
         gate.signal(Signal::SIGTERM);
         let exit = gate.finish();
         assert!(exit.has_code(code).stderr.contains("2 spans checked"), "{}", exit.stderr);
+        assert_eq!(exit.stderr.contains("--> unknown_service"), code != 0, "{}", exit.stderr);
 
         let lines = collector.finish_after_all(usize::from(code != 0), 2);
         let [write] = &marks(&lines, "Name : memory.store")[..] else { panic!("{lines:#?}") };

@@ -30,6 +30,9 @@ pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) 
         b"a2a.task.state" => labels.task_state = Some(task::state(value)),
         b"task_status" => labels.task_status = Some(task::state(value)),
         b"resume_nonce" => labels.has_resume_nonce = true,
+        b"http.request.method" | b"http.method" => {
+            labels.posts_or_deletes = matches!(value, b"POST" | b"DELETE");
+        }
         b"gen_ai.operation.name" => note_name(labels, value),
         _ => {}
     }

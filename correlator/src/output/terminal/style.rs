@@ -41,6 +41,8 @@ pub fn culprit(finding: &Finding) -> String {
         Some(program) => format!("{program} (pid {pid})"),
         None => format!("pid {pid}"),
     });
+    // The gate knows a program only by its `service.name`.
+    let process = process.or_else(|| finding.program.as_ref().map(ToString::to_string));
     let process = process.unwrap_or_else(|| "a process that is not observed".into());
     let text = finding.lifecycle.iter().fold(process, |process, lifecycle| format!("{process}, {lifecycle}"));
     printable(&text).to_string()

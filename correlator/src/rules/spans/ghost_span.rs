@@ -1,6 +1,6 @@
 use super::{calls_of, ended_task::Overstay, memory_span::delegates};
 use crate::{
-    model::{Departed, ROUNDING},
+    model::{Call, Departed, ROUNDING},
     observation::Role,
     record::Level,
     rules::{Account, Case, Charge, Claimed, Rule, Subject, Text},
@@ -20,7 +20,10 @@ pub const TEXT: Text = Text {
     fix: "Do not keep a session's or a task's context in callbacks and background tasks that outlive it. Give such \
         work a root span that links to the task. Where it continues the task on purpose, set `resume_nonce`.",
     legitimate: "An ordinary child of an ended span, a child of a span that is still open, and whatever runs under \
-        a poll, a cancel or the orchestrator's own span are not reported.",
+        a poll, a cancel or the orchestrator's own span are not reported. Nor, without `--strict`, is the span of a \
+        call that does no work, or of an HTTP POST or DELETE not seen to carry an operation: that is how an SDK \
+        pushes a task's last state, and closes a session. Other clean-up that starts directly under \
+        a task's span after its end is reported; start its span before the task ends, or give it `task_status`.",
 };
 
 pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
@@ -80,6 +83,9 @@ fn under_task(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
     if admits_end || requests.any(|it| it.task_status == state && excuses(it.memory.is_some())) {
         return None;
     }
+    if !case.strict && is_tidying_up(case, span) {
+        return None;
+    }
     let charged = [Rule::WriteAfterCancel, Rule::WorkAfterCancel]
         .into_iter()
         .find(|&rule| calls_of(case, span).any(|call| case.findings.is_charged(call.id, rule)));
@@ -99,4 +105,16 @@ fn under_task(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
     case.charge(charge.span(span).lifecycle(&overstay.lifecycle), || {
         overstay.account(format_args!("a span starts under {}, which has ended", overstay.lifecycle), span)
     })
+}
+
+/// Closing a session, cancelling a call, or pushing the news of the end to a webhook is no further work.
+fn is_tidying_up(case: &Case, span: &Span) -> bool {
+    match span.role() {
+        Some(role) => role != Role::Operation,
+        None => {
+            span.kind == Kind::Client
+                && span.labels().posts_or_deletes
+                && !calls_of(case, span).any(Call::is_operation)
+        }
+    }
 }

@@ -83,7 +83,7 @@ fn a_span_between_that_made_a_call_is_not_of_another_process() {
         WIRE,
         served(|play, server| {
             let request = play.span(server, 1, 4).under_remote(2).server();
-            server.http(&play.process("keys")).call(Ask::http("POST", "/check", "").header(context(1, 4)));
+            server.http(&play.process("keys")).call(tool(1, 4, 50));
             request.end();
             play.span(server, 1, 3).under(4)
         }),

@@ -51,6 +51,24 @@ fn a_ghost_that_calls_after_a_cancel_is_one_finding() {
 }
 
 #[test]
+fn tidying_up_after_a_task_is_quiet() {
+    let cancelling = |work: &Work| work.span(5).client().with("mcp.method.name", "notifications/cancelled");
+    expect_quiet(BOTH, after_task("canceled", cancelling));
+    let sending = |key, verb| after_task("completed", move |work| work.span(5).client().with(key, verb));
+    expect_quiet(BOTH, sending("http.method", "DELETE"));
+    expect_quiet(BOTH, sending("http.request.method", "DELETE"));
+    expect_strictly(BOTH, GHOST, sending("http.request.method", "DELETE"));
+    expect_quiet(BOTH, sending("http.request.method", "POST"));
+    expect(BOTH, GHOST, sending("http.request.method", "PUT"));
+    let posting_a_call = after_task("completed", |work| {
+        let span = work.span(5).client().with("http.request.method", "POST");
+        work.worker.http(&work.play.process("tools")).call(Ask::tool("add").header(context(1, 5)));
+        span
+    });
+    expect(WIRE, GHOST, posting_a_call);
+}
+
+#[test]
 fn task_that_outlives_its_request_is_quiet() {
     expect_quiet(BOTH, after_task("working", |work| work.span(5)));
     expect_quiet(BOTH, after_task("input-required", |work| work.span(5)));
