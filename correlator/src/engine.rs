@@ -22,7 +22,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(options: Options) -> Self {
         Self {
-            decoder: Decoder::new(),
+            decoder: Decoder::new().with_memory_tools(&options.memory_tools),
             model: Model::new(),
             rules: Rules::new(options),
             summary: Summary::default(),
@@ -73,6 +73,7 @@ impl Engine {
     /// Of the records that have been taken.
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { spans: self.model.world().forest.count, ..self.summary.clone() };
+        summary.suppressed.clone_from(self.rules.suppressed());
         self.decoder.report(&mut summary.evictions);
         self.model.report(&mut summary.evictions);
         self.rules.report(&mut summary.evictions);

@@ -22,7 +22,7 @@ pub enum Step<'a> {
 
 /// Plays the steps to the whole engine, over a socket or two pipes, and describes the calls.
 pub fn play<'a>(is_socket: bool, steps: impl IntoIterator<Item = Step<'a>>) -> Vec<String> {
-    let mut engine = Engine::new(Options { strict: true });
+    let mut engine = Engine::new(Options { strict: true, ..Options::default() });
     let (mut time, mut offsets, mut missed) = (Time(1), [0; 2], [0; 2]);
     for step in steps {
         let (Step::Write(bytes) | Step::Read(bytes) | Step::LoseWritten(bytes) | Step::LoseRead(bytes)) =

@@ -82,6 +82,17 @@ pub enum Outcome {
     Unanswered,
 }
 
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::Cancelled => "cancelled",
+            Self::Unanswered => "unanswered",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -278,6 +289,8 @@ pub struct Summary {
     #[serde(skip)]
     pub has_no_wire: bool,
     pub findings: LevelCounts,
+    /// How many calls, spans and processes the suppressions took from each rule.
+    pub suppressed: std::collections::BTreeMap<Rule, u64>,
     pub lost_bytes: u64,
     pub unreadable_streams: u64,
     /// Times that the kernel reported a loss which it could not measure in bytes.

@@ -57,7 +57,7 @@ fn executable() -> PathBuf {
 }
 
 /// The port on which a process listens at 127.0.0.1, for rotel does not print it.
-fn listening_port(pid: u32) -> Option<u16> {
+pub(crate) fn listening_port(pid: u32) -> Option<u16> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
     let open: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
     fs::read_to_string(format!("/proc/{pid}/net/tcp")).ok()?.lines().find_map(|line| {

@@ -9,6 +9,7 @@ mod collector;
 mod observer;
 mod process;
 mod program;
+mod prometheus;
 mod report;
 mod unprivileged;
 
@@ -18,5 +19,6 @@ pub use collector::Collector;
 pub use observer::{Observer, observe};
 pub use process::{Exit, Process};
 pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
+pub use prometheus::{Prometheus, http_get, promtool};
 pub use report::Report;
 pub use unprivileged::Unprivileged;

@@ -19,6 +19,7 @@ pub fn run(sh: &Shell) -> Result<()> {
         }
     }
     apt::install(sh, &[("chromium", "chromium")])?;
+    apt::unpack(sh, "prometheus")?;
     vm::install(sh)
 }
 

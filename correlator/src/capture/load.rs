@@ -38,6 +38,12 @@ const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 #[derive(Clone, Copy)]
 pub struct RingSize(u32);
 
+impl Default for RingSize {
+    fn default() -> Self {
+        Self(64 << 20)
+    }
+}
+
 impl FromStr for RingSize {
     type Err = &'static str;
 

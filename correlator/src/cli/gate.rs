@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 use nix::{
-    poll::{PollFd, PollFlags, PollTimeout, poll},
+    poll::{PollFd, PollFlags, poll},
     sys::{
         signal::{SigSet, Signal},
         signalfd::{SfdFlags, SignalFd},
@@ -12,6 +12,9 @@ use nix::{
 
 use super::{Failure, reporting::Reporting};
 use crate::{engine::Engine, gate, output::terminal::Notices, time::Time};
+
+/// The metrics need a sign of life.
+const IDLE_PAUSE_MS: u16 = 1000;
 
 #[derive(clap::Args)]
 pub struct Gate {
@@ -34,9 +37,10 @@ impl Gate {
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
         while signals.read_signal()?.is_none() {
+            outputs.refresh(|| engine.summary());
             outputs.flush();
             let mut awaited = [gate.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            poll(&mut awaited, PollTimeout::NONE)
+            poll(&mut awaited, IDLE_PAUSE_MS)
                 .or_else(|error| (error == nix::Error::EINTR).then_some(0).ok_or(error))?;
             let now = now();
             gate.serve(&mut engine, now, now);

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod config;
 mod doctor;
 mod explain;
 mod gate;
@@ -13,6 +14,8 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::Parser;
+#[cfg(test)]
+pub use config::Config;
 
 use crate::output::terminal;
 

@@ -27,9 +27,9 @@ const GATE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Size of the kernel's buffer; a larger one rides out longer bursts
-    #[arg(long, value_name = "SIZE", default_value = "64MiB")]
-    ring_size: RingSize,
+    /// Size of the kernel's buffer; a larger one rides out longer bursts [default: 64MiB]
+    #[arg(long, value_name = "SIZE")]
+    ring_size: Option<RingSize>,
     /// Receive OTLP here, mark suspect spans and forward all; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
     gate: Option<Listen>,
@@ -61,9 +61,15 @@ impl<'a> Observer<'a> {
         // Before any thread starts, since each inherits the mask.
         signals.thread_block()?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        let gate = options.gate.map(|listen| reporting.gate(listen)).transpose()?;
+        let config = reporting.config();
+        let ring_size = options.ring_size.or(config.limits.ring_size.map(|it| it.0)).unwrap_or_default();
+        let gate = options
+            .gate
+            .or(config.output.gate.map(|it| it.0))
+            .map(|listen| reporting.gate(listen))
+            .transpose()?;
         let mut engine = Engine::new(reporting.rules());
-        let mut capture = Capture::start(targets, options.ring_size, &mut engine)?;
+        let mut capture = Capture::start(targets, ring_size, &mut engine)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         // By level, one record in the ring would end every pause, and nothing would be batched.
@@ -118,6 +124,7 @@ impl<'a> Observer<'a> {
             gate.serve(&mut self.engine, now, drained.complete_until.unwrap_or(now) - patience);
         }
         self.engine.records().for_each(|record| self.outputs.record(&record));
+        self.outputs.refresh(|| self.engine.summary());
         self.outputs.flush();
         self.pause_ms = match drained.complete_until {
             None => 0,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("targets").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("targets").arg("config").required(true).multiple(true))]
 pub struct Watch {
     /// A process, with its present and future descendants; repeatable
     #[arg(long, group = "targets", value_parser = clap::value_parser!(Pid).range(1..=i64::from(i32::MAX)))]
@@ -29,15 +29,35 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn execute(self) -> Result<u8, Failure> {
+    pub fn execute(mut self) -> Result<u8, Failure> {
+        self.complete_targets()?;
         let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
         let targets = Targets::running(&self.pid, cgroups)?;
         let signals = [SIGINT, SIGTERM].into_iter().collect();
         let mut observer = Observer::start(&self.options, &targets, signals, Notices::AtOnce)?;
+        if !self.options.reporting.uses_standard_output() {
+            observer.outputs.add_status_line();
+        }
         observer.outputs.say("watching; Ctrl-C ends with a summary");
         sd_notify::notify(&[sd_notify::NotifyState::Ready])
             .context("cannot reach NOTIFY_SOCKET; unset it")?;
         while observer.step()?.is_none() && (!self.cgroup.is_empty() || observer.capture.has_trees()) {}
         Ok(observer.finish(None)?)
+    }
+
+    /// Targets from flags replace all those of the file.
+    fn complete_targets(&mut self) -> Result<(), Failure> {
+        let configured = &self.options.reporting.config().targets;
+        if self.pid.is_empty() && self.cgroup.is_empty() {
+            self.pid.extend(configured.pids.iter().map(|pid| pid.0));
+            self.cgroup.extend(configured.cgroups.iter().map(|path| path.0.clone()));
+        }
+        if self.pid.is_empty() && self.cgroup.is_empty() {
+            let error = anyhow!(
+                "nothing to watch; give --pid or --cgroup, or fill in [targets] in the configuration"
+            );
+            return Err(Failure::usage(error));
+        }
+        Ok(())
     }
 }

@@ -24,6 +24,7 @@ const MAX_BURST: usize = 16_384;
 
 pub struct Interpreter {
     pub digester: Digester,
+    pub memory_tools: memory::ExtraTools,
     /// Only the replies to these are searched for entries, which is costly.
     memory_calls: Table<(Pid, RpcId), MemoryCalls>,
     burst: usize,
@@ -42,6 +43,7 @@ impl Interpreter {
     pub fn new() -> Self {
         Self {
             digester: Digester::default(),
+            memory_tools: Default::default(),
             memory_calls: Table::new("memory calls", MAX_MEMORY_CALLS),
             burst: 0,
             unread: 0,
@@ -66,7 +68,7 @@ impl Interpreter {
         headers: Option<&Carried>,
         mut emit: impl FnMut(Message),
     ) -> bool {
-        let Self { digester, memory_calls, burst, unread } = self;
+        let Self { digester, memory_tools, memory_calls, burst, unread } = self;
         jsonrpc::messages(text, digester, |envelope| {
             *burst += 1;
             if *burst > MAX_BURST {
@@ -75,7 +77,8 @@ impl Interpreter {
             let id = envelope.id.and_then(jsonrpc::id);
             let message = match (envelope.method.and_then(Value::name), id) {
                 (Some(method), Some(id)) => {
-                    let request = request(&method, id.clone(), envelope, headers, digester);
+                    let mut request = request(&method, id.clone(), envelope, headers, digester);
+                    memory::recognise_extra(memory_tools, &mut request, envelope.params.arguments, digester);
                     if let Some(access) =
                         request.memory.as_ref().filter(|it| it.kind == MemoryKind::Read || it.is_echoed)
                     {

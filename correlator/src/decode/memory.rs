@@ -7,7 +7,7 @@ use super::{
     json::{Cursor, Value},
     jsonrpc::ResultFields,
 };
-use crate::observation::{Digest, Entries, Fact, MemoryAccess, MemoryKind};
+use crate::observation::{Digest, Entries, Fact, MemoryAccess, MemoryKind, Request};
 
 const WRITES: &[&str] = &[
     "add_memories",
@@ -92,13 +92,34 @@ const MAX_FACTS: usize = 100_000;
 
 pub fn tool_call(tool: &str, arguments: Option<Value>, digester: &Digester) -> Option<Box<MemoryAccess>> {
     let (name, kind) = classify(tool)?;
+    let entries = entries_of(arguments, digester);
+    let names_server = || tool[..tool.len() - name.len()].to_ascii_lowercase().contains("memory");
+    let is_generic = GENERIC_READS.contains(&name) && !names_server();
+    Some(MemoryAccess { kind, is_generic, is_echoed: ECHOED.contains(&name), entries }.into())
+}
+
+/// Tools that the user has named.
+pub type ExtraTools = std::collections::BTreeMap<String, MemoryKind>;
+
+pub fn recognise_extra(
+    tools: &ExtraTools,
+    request: &mut Request,
+    arguments: Option<Value>,
+    digester: &Digester,
+) {
+    let Some(tool) = request.tool.as_ref().filter(|_| !tools.is_empty()) else { return };
+    if let Some((name, &kind)) = unprefixed(tool).find_map(|name| tools.get_key_value(name)) {
+        let (is_echoed, entries) = (ECHOED.contains(&name.as_str()), entries_of(arguments, digester));
+        request.memory = Some(MemoryAccess { kind, is_generic: false, is_echoed, entries }.into());
+    }
+}
+
+fn entries_of(arguments: Option<Value>, digester: &Digester) -> Entries {
     let mut walk = Walk { digester, entries: Entries::default() };
     if let Some(arguments) = arguments {
         walk.value(&mut arguments.cursor(), 0);
     }
-    let names_server = || tool[..tool.len() - name.len()].to_ascii_lowercase().contains("memory");
-    let is_generic = GENERIC_READS.contains(&name) && !names_server();
-    Some(MemoryAccess { kind, is_generic, is_echoed: ECHOED.contains(&name), entries: walk.entries }.into())
+    walk.entries
 }
 
 pub fn resource_read(uri: Value) -> Option<Box<MemoryAccess>> {
@@ -111,12 +132,15 @@ pub fn resource_read(uri: Value) -> Option<Box<MemoryAccess>> {
     uri.bytes()?.starts_with(b"memory://").then(|| access.into())
 }
 
-/// Tries the whole name, then what follows each separator, since gateways prefix their servers' tools.
+/// The whole name, then what follows each separator, since gateways prefix their servers' tools.
+fn unprefixed(tool: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(tool).chain(tool.match_indices(['_', '-', '.', ':', '/']).map(|(at, _)| &tool[at + 1..]))
+}
+
 fn classify(tool: &str) -> Option<(&str, MemoryKind)> {
     use MemoryKind::*;
     let lists = [(WRITES, Write), (DELETES, Delete), (READS, Read), (GENERIC_READS, Read)];
-    let after_separators = tool.match_indices(['_', '-', '.', ':', '/']).map(|(at, _)| &tool[at + 1..]);
-    std::iter::once(tool).chain(after_separators).find_map(|name| {
+    unprefixed(tool).find_map(|name| {
         lists.iter().find(|(names, _)| names.binary_search(&name).is_ok()).map(|&(_, kind)| (name, kind))
     })
 }

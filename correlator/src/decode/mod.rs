@@ -99,6 +99,11 @@ impl Decoder {
         }
     }
 
+    pub fn with_memory_tools(mut self, tools: &[(String, crate::observation::MemoryKind)]) -> Self {
+        self.shared.interpreter.memory_tools = tools.iter().cloned().collect();
+        self
+    }
+
     pub fn event(&mut self, event: Event) {
         match event {
             Event::Data(at, bytes) => self.transfer(at, bytes, false),

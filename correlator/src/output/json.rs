@@ -45,6 +45,10 @@ impl JsonLines {
         self.spool.new_error().map(|error| format!("cannot write to {}: {error}", self.name))
     }
 
+    pub fn dropped(&self) -> u64 {
+        self.spool.dropped()
+    }
+
     /// Returns what was lost, if anything.
     pub fn finish(mut self, summary: &Summary) -> Option<String> {
         self.spool.push(Priority::Closing, |out| Line::Summary(summary).write(out));

@@ -1,17 +1,25 @@
 //! Where records go. No output can hold up capture: each has a bounded queue and a thread.
 
+mod counts;
 pub mod export;
 mod json;
 pub mod listener;
+mod metrics;
 pub mod otlp;
 mod report;
 mod spool;
 pub mod terminal;
 
-use std::io::Write;
+use std::{
+    io::Write,
+    net::TcpListener,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
+use counts::Counter;
 use json::JsonLines;
+use metrics::{Metrics, Snapshot};
 use otlp::Otlp;
 pub use otlp::Spans;
 use report::Report;
@@ -19,18 +27,34 @@ use terminal::{Notices, Terminal};
 
 use crate::record::{Record, Summary};
 
+/// Of the status line and the metrics.
+const REFRESH: Duration = Duration::from_millis(200);
+
 pub struct Outputs {
     terminal: Terminal,
     json: Option<JsonLines>,
     otlp: Option<Otlp>,
     report: Option<Report>,
+    metrics: Option<Metrics>,
+    /// Present if the metrics or the status line need it.
+    counter: Option<Counter>,
+    next_refresh: Instant,
     host: String,
 }
 
 impl Outputs {
     pub fn new(notices: Notices) -> Result<Self> {
         let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-        Ok(Self { terminal: Terminal::new(notices)?, json: None, otlp: None, report: None, host })
+        Ok(Self {
+            terminal: Terminal::new(notices)?,
+            json: None,
+            otlp: None,
+            report: None,
+            metrics: None,
+            counter: None,
+            next_refresh: Instant::now(),
+            host,
+        })
     }
 
     /// Writes the `start` record at once, so call it when the probes are live.
@@ -50,6 +74,43 @@ impl Outputs {
         Ok(())
     }
 
+    pub fn add_metrics(&mut self, socket: TcpListener) -> Result<()> {
+        let address = socket.local_addr()?;
+        self.metrics = Some(Metrics::start(socket)?);
+        self.counter.get_or_insert_with(Counter::new);
+        self.say(&format!("metrics are at http://{address}/metrics"));
+        Ok(())
+    }
+
+    pub fn add_call_lines(&mut self) {
+        self.terminal.show_calls();
+    }
+
+    /// Does nothing unless standard error is a terminal.
+    pub fn add_status_line(&mut self) {
+        if self.terminal.show_status() {
+            self.counter.get_or_insert_with(Counter::new);
+        }
+    }
+
+    /// Call it at least once a second: it is also the sign of life behind `/healthz`.
+    pub fn refresh(&mut self, summary: impl FnOnce() -> Summary) {
+        let Some(counter) = self.counter.as_ref().filter(|_| self.next_refresh <= Instant::now()) else {
+            return;
+        };
+        self.next_refresh = Instant::now() + REFRESH;
+        let summary = summary();
+        self.terminal.status(&summary, &counter.counts);
+        if let Some(metrics) = &self.metrics {
+            metrics.publish(Snapshot {
+                summary,
+                counts: counter.counts.clone(),
+                exports: self.otlp.as_ref().map(Otlp::progress).unwrap_or_default(),
+                json_dropped: self.json.as_ref().map_or(0, JsonLines::dropped),
+            });
+        }
+    }
+
     pub fn say(&mut self, text: &str) {
         self.terminal.say(text);
     }
@@ -64,6 +125,9 @@ impl Outputs {
         }
         if let Some(report) = &mut self.report {
             report.record(record);
+        }
+        if let Some(counter) = &mut self.counter {
+            counter.record(record);
         }
     }
 

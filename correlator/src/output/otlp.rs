@@ -12,7 +12,7 @@ use opentelemetry_proto::tonic::{
 };
 
 use super::{
-    export::{Config, Exporter},
+    export::{Config, Exporter, Progress},
     terminal,
 };
 use crate::{
@@ -56,6 +56,10 @@ impl Otlp {
             }
             Record::Call(_) | Record::Gap(_) => {}
         }
+    }
+
+    pub fn progress(&self) -> Vec<(&'static str, Progress)> {
+        self.exporter.progress()
     }
 
     /// Returns what was lost, if anything.

@@ -35,6 +35,8 @@ struct Batch {
 struct Progress {
     queued_bytes: AtomicUsize,
     written_records: AtomicU64,
+    /// Refused for want of room, or part of a write that failed.
+    dropped_records: AtomicU64,
 }
 
 pub struct Spool {
@@ -78,7 +80,13 @@ impl Spool {
             if self.batch.bytes.len() >= BATCH_BYTES {
                 self.flush();
             }
+        } else {
+            self.progress.dropped_records.fetch_add(1, Relaxed);
         }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.progress.dropped_records.load(Relaxed)
     }
 
     pub fn flush(&mut self) {
@@ -128,6 +136,7 @@ fn write_batches(
         let result =
             sink.write_all(separator).and_then(|()| sink.write_all(&bytes)).and_then(|()| sink.flush());
         is_torn = result.is_err();
+        progress.dropped_records.fetch_add(if is_torn { records } else { 0 }, Relaxed);
         match result {
             Ok(()) => _ = progress.written_records.fetch_add(records, Relaxed),
             Err(error) if !std::mem::replace(&mut has_failed, true) => drop(report.send(error)),
@@ -151,6 +160,7 @@ mod tests {
             spool.push(Priority::Bulk, |out| out.resize(out.len() + (1 << 20), b'c'));
         }
         spool.push(Priority::Finding, |out| out.extend(b"finding\n"));
+        assert_eq!(spool.dropped(), 12);
         let reading = thread::spawn(move || {
             let mut text = String::new();
             reader.read_to_string(&mut text).map(|_| text)

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Rule;
 use crate::{
     context::{Context, Parent},
-    model::{Call, Process, ProcessId, TaskKey},
+    model::{Call, Process, ProcessId, TaskKey, World},
     observation::Digest,
     record::{Level, SessionId},
     span::Span,
@@ -57,6 +57,10 @@ impl<'a> Charge<'a> {
             intended: None,
             lifecycle: None,
         }
+    }
+
+    pub(super) fn culprit(&self, world: &'a World) -> Option<&'a Process> {
+        self.process.or_else(|| world.sender(self.call?)).or_else(|| world.exporter(self.span?))
     }
 
     /// Counts the call, and makes it suspect.

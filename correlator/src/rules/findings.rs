@@ -1,6 +1,8 @@
 //! One cause, one finding: each rule and subject has one entry, with a count and a level that can move.
 
-use super::{Account, Case, Charge, Claimed, Rule, Subject, suspects::Suspects};
+use std::rc::Rc;
+
+use super::{Account, Case, Charge, Claimed, Policy, Rule, Subject, policy::Censor, suspects::Suspects};
 use crate::{
     context::{Context, Parent},
     model::Process,
@@ -17,6 +19,10 @@ pub struct Findings {
     open: Table<(Rule, Subject), Finding>,
     calls: Suspects<CallId>,
     spans: Suspects<Parent>,
+    /// What would be suspect but for the policy. Other rules leave it alone all the same.
+    excused_calls: Suspects<CallId>,
+    excused_spans: Suspects<Parent>,
+    pub censor: Censor,
     /// For subjects that are known only by a name.
     pub hasher: ahash::RandomState,
     serial: u64,
@@ -26,14 +32,17 @@ impl Case<'_> {
     /// A finding never falls by this. `account` is asked for only if the finding is new, or rises.
     pub fn charge(&mut self, charge: Charge, account: impl FnOnce() -> Account) -> Option<Claimed> {
         let Charge { rule, level, subject, call, span, context, intended, .. } = charge;
-        let Findings { open, records, serial, .. } = &mut *self.findings;
+        if self.findings.censor.silences(self.world, &charge) {
+            self.findings.censor.count_silenced(rule);
+            return self.mark(charge);
+        }
+        let Findings { open, records, serial, censor, .. } = &mut *self.findings;
         let known = open.touch(&(rule, subject)).map(|finding| finding.level);
         if known.is_none_or(|known| known < level) {
             let before = open.remove(&(rule, subject));
-            records.extend(open.make_room().map(|(_, evicted)| last_word(evicted)));
+            records.extend(open.make_room().and_then(|(_, evicted)| last_word(censor, evicted)));
             *serial += u64::from(before.is_none());
-            let process =
-                charge.process.or_else(|| self.world.sender(call?)).or_else(|| self.world.exporter(span?));
+            let process = charge.culprit(self.world);
             let Account { message, evidence } = account();
             let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
             let (key, count, calls) = match before {
@@ -69,16 +78,20 @@ impl Case<'_> {
             .calls
             .extend(call.or(charge.about).map(|call| call.id).filter(|_| finding.calls.len() < MAX_CALLS));
         if known.is_none_or(|known| known < level) {
-            records.push(Record::Finding(finding.clone()));
+            records.extend(censor.tell(finding.clone(), known));
         }
         self.mark(charge)
     }
 
     /// Makes the call or span suspect, without counting it.
     pub fn mark(&mut self, charge: Charge) -> Option<Claimed> {
-        if charge.level != Level::Notice {
-            charge.call.into_iter().for_each(|call| self.findings.calls.add(call.id, &charge));
-            charge.span.into_iter().for_each(|span| self.findings.spans.add(span.id, &charge));
+        let Findings { calls, spans, excused_calls, excused_spans, censor, .. } = &mut *self.findings;
+        let is_told =
+            censor.level(charge.rule, charge.level) != Level::Notice && !censor.silences(self.world, &charge);
+        if is_told || charge.level != Level::Notice {
+            let (calls, spans) = if is_told { (calls, spans) } else { (excused_calls, excused_spans) };
+            charge.call.into_iter().for_each(|call| calls.add(call.id, &charge));
+            charge.span.into_iter().for_each(|span| spans.add(span.id, &charge));
         }
         Some(Claimed)
     }
@@ -119,12 +132,15 @@ impl Case<'_> {
 }
 
 impl Findings {
-    pub fn new() -> Self {
+    pub fn new(policy: Rc<Policy>) -> Self {
         Self {
             records: Vec::new(),
             open: Table::new("findings", MAX_FINDINGS),
             calls: Suspects::new(),
             spans: Suspects::new(),
+            excused_calls: Suspects::new(),
+            excused_spans: Suspects::new(),
+            censor: Censor::new(policy),
             hasher: Default::default(),
             serial: 0,
         }
@@ -144,7 +160,19 @@ impl Findings {
     }
 
     pub fn is_charged(&self, call: CallId, rule: Rule) -> bool {
-        self.calls.get(&call).is_some_and(|(suspicion, _)| suspicion.rules.contains(&rule))
+        let mut charges = self.calls.get(&call).into_iter().chain(self.excused_calls.get(&call));
+        charges.any(|(suspicion, _)| suspicion.rules.contains(&rule))
+    }
+
+    pub fn has_claimed_call(&self, call: CallId) -> bool {
+        self.of_call(call).is_some()
+            || self.excused_calls.get(&call).and_then(|it| self.standing(it)).is_some()
+    }
+
+    /// The rules that hold something against a span, told or not.
+    pub fn rules_against(&self, span: Parent) -> Vec<Rule> {
+        let charges = self.spans.get(&span).into_iter().chain(self.excused_spans.get(&span));
+        charges.filter_map(|it| self.standing(it)).flat_map(|suspicion| suspicion.rules).collect()
     }
 
     pub fn of_call(&self, call: CallId) -> Option<Suspicion> {
@@ -157,8 +185,9 @@ impl Findings {
 
     /// At the level that its finding has by now.
     fn standing(&self, (suspicion, subject): &(Suspicion, Subject)) -> Option<Suspicion> {
-        let finding = self.open.get(&(*suspicion.rules.first()?, *subject));
-        let level = finding.map_or(suspicion.level, |finding| finding.level);
+        let rule = *suspicion.rules.first()?;
+        let finding = self.open.get(&(rule, *subject));
+        let level = self.censor.level(rule, finding.map_or(suspicion.level, |finding| finding.level));
         let finding = finding.map(|finding| finding.key.clone());
         (level != Level::Withdrawn).then(|| Suspicion { level, finding, ..suspicion.clone() })
     }
@@ -167,22 +196,24 @@ impl Findings {
         let mut findings: Vec<_> =
             std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, it)| it).collect();
         findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.time));
-        self.records.extend(findings.into_iter().map(last_word));
+        self.records.extend(findings.into_iter().filter_map(|finding| last_word(&self.censor, finding)));
     }
 
     pub fn report(&self, evictions: &mut Evictions) {
         self.open.report(evictions);
+        self.censor.report(evictions);
     }
 
     fn revise(&mut self, key: (Rule, Subject), level: Level, amend: impl FnOnce(&mut Finding)) {
         if let Some(finding) = self.open.get_mut(&key).filter(|finding| finding.level != level) {
-            (finding.level, finding.revision) = (level, Revision::LevelChanged);
+            let before = std::mem::replace(&mut finding.level, level);
+            finding.revision = Revision::LevelChanged;
             amend(finding);
-            self.records.push(Record::Finding(finding.clone()));
+            self.records.extend(self.censor.tell(finding.clone(), Some(before)));
         }
     }
 }
 
-fn last_word(finding: Finding) -> Record {
-    Record::Finding(Finding { revision: Revision::Last, ..finding })
+fn last_word(censor: &Censor, finding: Finding) -> Option<Record> {
+    censor.tell(Finding { revision: Revision::Last, ..finding }, None)
 }

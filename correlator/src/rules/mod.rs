@@ -11,6 +11,7 @@ mod ghost_call;
 mod hop;
 mod invalid_context;
 mod no_context;
+mod policy;
 mod process_scoped_context;
 mod reordered_fanout;
 mod request_id_reused;
@@ -29,9 +30,12 @@ mod wording;
 mod work_after_cancel;
 mod write_after_cancel;
 
+use std::{collections::BTreeMap, rc::Rc};
+
 pub use catalogue::{Rule, Text};
 use charge::{Charge, Subject};
 use findings::Findings;
+pub use policy::{Policy, Suppression};
 pub use spans::Marks;
 pub use wording::DOUBT;
 use wording::{Account, shown};
@@ -39,7 +43,7 @@ use wording::{Account, shown};
 use crate::{
     context::Parent,
     model::{Call, Change, Judge, World},
-    observation::Protocol,
+    observation::{MemoryKind, Protocol},
     record::{self, Level, Record},
     table::Evictions,
 };
@@ -47,10 +51,13 @@ use crate::{
 /// How many subjects a rule keeps evidence about.
 const MAX_EVIDENCE: usize = 16_384;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// Confirm the breaches of house rules that the standards allow.
     pub strict: bool,
+    pub policy: Rc<Policy>,
+    /// Beyond those that the decoder knows.
+    pub memory_tools: Vec<(String, MemoryKind)>,
 }
 
 /// What a rule works with.
@@ -83,8 +90,8 @@ pub struct Rules {
 impl Rules {
     pub fn new(options: Options) -> Self {
         Self {
+            findings: Findings::new(options.policy.clone()),
             options,
-            findings: Findings::new(),
             taints: tainted_read::Taints::new(),
             turns: task_scoped_context::Turns::new(),
             bleed: bleed::Bleed::new(),
@@ -106,6 +113,10 @@ impl Rules {
 
     pub fn finish(&mut self) {
         self.findings.finish();
+    }
+
+    pub fn suppressed(&self) -> &BTreeMap<Rule, u64> {
+        &self.findings.censor.suppressed
     }
 
     pub fn report(&self, evictions: &mut Evictions) {
@@ -160,7 +171,10 @@ impl Judge for Rules {
         match change {
             Change::Sent(call) if call.request.has_unknown_headers => {}
             Change::Sent(call) => self.sent(world, call),
-            Change::Received(call) => drop(self.arrivals.received(case, call)),
+            Change::Received(call) => {
+                case.findings.censor.note_server(world, call);
+                self.arrivals.received(case, call);
+            }
             Change::Answered(call, reply) => drop(self.taints.answered(case, call, reply)),
             Change::Served(process, work) => {
                 self.turns.served(case, process, work);

@@ -58,7 +58,7 @@ impl Scenario {
     }
 
     pub fn strict() -> Self {
-        Self::with(Options { strict: true })
+        Self::with(Options { strict: true, ..Options::default() })
     }
 
     pub fn with(options: Options) -> Self {

@@ -79,6 +79,17 @@ fn report_of_the_demo() {
     browser.close();
 }
 
+/// The first two calls ended before the fault was known.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_places_calls_by_the_carrier_at_fault() {
+    let page = Page::of(crate::workloads::agent(Sdk::Old, "--transport http --meta --header"));
+    let mut browser = page.open();
+    assert_eq!(marked_calls(&mut browser, "recorded"), json!([["A", 1, 1, 1, 1]]));
+    assert_eq!(marked_calls(&mut browser, "intended"), json!([["A"], ["B", 2, 2], ["C", 2, 2]]));
+    browser.close();
+}
+
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn report_keeps_wire_text_as_text_and_holds_no_payload() {

@@ -35,6 +35,7 @@ pub(crate) use backends::{Backends, SignalKind, Transports};
 pub(crate) use check::Answer;
 use config::Destination;
 pub(crate) use config::{Config, Protocol};
+pub(crate) use queue::Progress;
 use queue::Queue;
 pub(crate) use reply::{Code, ExportResponse, Failure, Receipt, Status};
 pub(crate) use retry::Retry;
@@ -128,6 +129,12 @@ impl Exporter {
         if let Some(queue) = &self.spans {
             queue.push(span);
         }
+    }
+
+    /// For each signal that has an endpoint.
+    pub(crate) fn progress(&self) -> Vec<(&'static str, Progress)> {
+        let logs = self.logs.iter().map(|queue| ("logs", queue.progress()));
+        logs.chain(self.spans.iter().map(|queue| ("traces", queue.progress()))).collect()
     }
 
     /// Sends what is queued, for at most the OTLP timeout; less when the collector cannot be reached.

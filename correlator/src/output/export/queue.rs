@@ -18,6 +18,17 @@ const BATCH_DELAY: Duration = Duration::from_millis(200);
 pub(super) struct Tally {
     offered: AtomicU64,
     sent: AtomicU64,
+    /// While the run lasts, the difference also holds what is still on its way.
+    given_up: AtomicU64,
+    failures: AtomicU64,
+}
+
+/// How the export of one signal has gone so far.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    pub sent: u64,
+    pub dropped: u64,
+    pub failures: u64,
 }
 
 impl Tally {
@@ -41,8 +52,18 @@ pub(super) struct Queue<T> {
 impl<T> Queue<T> {
     pub fn push(&self, record: T) {
         self.tally.offered.fetch_add(1, Relaxed);
-        // A record that does not fit is offered and never sent, which counts it as dropped.
-        let _ = self.sender.try_send(record);
+        if self.sender.try_send(record).is_err() {
+            self.tally.given_up.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let Tally { sent, given_up, failures, .. } = &*self.tally;
+        Progress {
+            sent: sent.load(Relaxed),
+            dropped: given_up.load(Relaxed),
+            failures: failures.load(Relaxed),
+        }
     }
 
     /// What is queued still comes out, without the delay.
@@ -81,6 +102,14 @@ impl<T: prost::Message> Batches<T> {
             batch.push(record);
         }
         Some(batch)
+    }
+
+    pub fn count_given_up(&self, records: u64) {
+        self.tally.given_up.fetch_add(records, Relaxed);
+    }
+
+    pub fn count_failure(&self) {
+        self.tally.failures.fetch_add(1, Relaxed);
     }
 
     pub fn count_sent(&self, records: u64) {

@@ -69,7 +69,10 @@ impl<S: Signal> Worker<S> {
             };
             match outcome {
                 Ok(receipt) => self.settle(count, receipt),
-                Err(failure) => self.note_loss(&failure.reason),
+                Err(failure) => {
+                    self.batches.count_given_up(count);
+                    self.note_loss(&failure.reason);
+                }
             }
             if self.connects_left == 0 || self.deadline().is_some_and(|deadline| self.not_before > deadline) {
                 return;
@@ -86,6 +89,7 @@ impl<S: Signal> Worker<S> {
                 Ok(receipt) => return Ok(receipt),
                 Err(failure) => failure,
             };
+            self.batches.count_failure();
             self.note_failure(&failure.reason);
             let deadline = self.deadline();
             match failure.retry {
@@ -125,6 +129,7 @@ impl<S: Signal> Worker<S> {
     fn settle(&mut self, count: u64, Receipt { rejected, remark }: Receipt) {
         let rejected = u64::try_from(rejected).unwrap_or(0).min(count);
         self.batches.count_sent(count - rejected);
+        self.batches.count_given_up(rejected);
         self.connects_left = CONNECTS_WHEN_FINISHING;
         if rejected > 0 {
             let what = format!("the collector rejected {rejected} of {count}");

@@ -1,6 +1,8 @@
 //! Text for people, on standard error.
 
+mod call;
 mod diagnostic;
+mod status;
 mod style;
 mod summary;
 
@@ -14,7 +16,10 @@ pub use style::{BOLD, WIDTH, counted, printable};
 use style::{ERROR, WARNING};
 pub use summary::Tally;
 
-use super::spool::{Priority, Spool};
+use super::{
+    counts::Counts,
+    spool::{Priority, Spool},
+};
 use crate::record::{Level, Record, Revision, Summary};
 
 /// When a notice is shown. Later traffic often withdraws one, so a run that will end waits for that.
@@ -28,15 +33,48 @@ pub struct Terminal {
     spool: Spool,
     notices: Notices,
     tally: Tally,
+    /// If calls are shown, how many found no room.
+    unshown_calls: Option<u64>,
+    /// The text of the status line, if there is one.
+    status: Option<String>,
 }
 
 impl Terminal {
     pub fn new(notices: Notices) -> io::Result<Self> {
-        Ok(Self { spool: Spool::start("terminal", anstream::stderr())?, notices, tally: Tally::default() })
+        Ok(Self {
+            spool: Spool::start("terminal", anstream::stderr())?,
+            notices,
+            tally: Tally::default(),
+            unshown_calls: None,
+            status: None,
+        })
+    }
+
+    pub fn show_calls(&mut self) {
+        self.unshown_calls = Some(0);
+    }
+
+    /// Returns whether there is a terminal to show it on.
+    pub fn show_status(&mut self) -> bool {
+        self.status = status::is_possible().then(String::new);
+        self.status.is_some()
+    }
+
+    pub fn status(&mut self, summary: &Summary, counts: &Counts) {
+        let Some(shown) = &mut self.status else { return };
+        let line = status::line(summary, counts);
+        if line != *shown {
+            *shown = line;
+            self.draw_status();
+        }
     }
 
     pub fn record(&mut self, record: &Record) {
         self.tally.record(record);
+        if let (Record::Call(call), Some(unshown)) = (record, self.unshown_calls) {
+            let is_shown = self.write(Priority::Bulk, call::call_line(call));
+            self.unshown_calls = Some(unshown + u64::from(!is_shown));
+        }
         let Record::Finding(finding) = record else { return };
         let is_put_off = self.notices == Notices::AtTheEnd && finding.rule.is_notice();
         let is_due = match finding.revision {
@@ -57,11 +95,19 @@ impl Terminal {
     }
 
     pub fn summary(&mut self, summary: &Summary) {
+        self.status = None;
+        if let Some(unshown @ 1..) = self.unshown_calls {
+            let calls = counted(unshown, "call");
+            self.warn(&format!("--calls left out {calls}: they came faster than standard error took them"));
+        }
         let text = self.tally.summary(summary).to_string();
         self.write(Priority::Closing, text.trim_end());
     }
 
     pub fn flush(&mut self) {
+        if !status::is_shown() {
+            self.draw_status();
+        }
         self.spool.flush();
     }
 
@@ -70,20 +116,33 @@ impl Terminal {
         self.spool.finish();
     }
 
-    fn write(&mut self, priority: Priority, text: impl Display) {
-        self.spool.push(priority, |out| drop(writeln!(out, "{text}")));
+    fn draw_status(&mut self) {
+        if let Some(line) = &self.status {
+            self.spool.push(Priority::Bulk, |out| out.extend(status::draw(line).bytes()));
+        }
+    }
+
+    /// Returns whether there was room.
+    fn write(&mut self, priority: Priority, text: impl Display) -> bool {
+        let mut is_queued = false;
+        self.spool.push(priority, |out| is_queued = writeln!(out, "{}{text}", status::erase()).is_ok());
+        is_queued
     }
 }
 
 /// For threads that may wait for standard error.
 pub fn warn_directly(text: &str) {
-    let _ = writeln!(anstream::stderr(), "{}", warning(text));
+    let _ = writeln!(anstream::stderr(), "{}{}", status::erase(), warning(text));
 }
 
 pub fn report_error(error: &anyhow::Error) {
     let text = format!("{error:#}");
-    let _ =
-        writeln!(anstream::stderr(), "{BOLD}correlator:{BOLD:#} {ERROR}error:{ERROR:#} {}", printable(&text));
+    let erased = status::erase();
+    let _ = writeln!(
+        anstream::stderr(),
+        "{erased}{BOLD}correlator:{BOLD:#} {ERROR}error:{ERROR:#} {}",
+        printable(&text)
+    );
 }
 
 fn warning(text: &str) -> String {

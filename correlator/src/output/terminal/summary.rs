@@ -27,6 +27,9 @@ impl Tally {
     pub fn summary(&self, summary: &Summary) -> impl Display {
         fmt::from_fn(|f| {
             self.findings(f, summary.findings)?;
+            for (rule, count) in &summary.suppressed {
+                writeln!(f, "  suppressed {}: {}", rule.name(), counted(*count, "time"))?;
+            }
             coverage(f, summary)
         })
     }

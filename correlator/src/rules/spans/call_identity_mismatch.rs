@@ -48,7 +48,7 @@ fn of_caller(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
         is_of_another.then_some((past, carried))
     })?;
     // Where a wire rule has blamed the call, that is the cause.
-    case.findings.of_call(past.call.id).is_none().then_some(())?;
+    (!case.findings.has_claimed_call(past.call.id)).then_some(())?;
     let charge = Charge::new(Rule::CallIdentityMismatch, Level::Confirmed, maker(span));
     case.charge(charge.span(span).about(past.call).intended(Some(span.id)), || {
         Account::new("a call went out with the span id of another call")

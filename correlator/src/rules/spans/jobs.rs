@@ -146,7 +146,7 @@ impl Jobs {
         let mut uncounted: Vec<_> = [previous, job]
             .into_iter()
             .flat_map(|job| stale_calls(world, job).map(move |(it, call)| (it, call, job)))
-            .filter(|(it, call, _)| *it == fault && case.findings.of_call(call.id).is_none())
+            .filter(|(it, call, _)| *it == fault && !case.findings.has_claimed_call(call.id))
             .collect();
         uncounted.sort_by_key(|(_, call, _)| call.id);
         uncounted.dedup_by_key(|(_, call, _)| call.id);

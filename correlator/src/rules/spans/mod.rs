@@ -43,16 +43,16 @@ impl SpanRules {
             bleed.was_stale(subject) || self.jobs.was_stale(subject)
         });
         self.strays.clear_caller(case, span);
-        let known = case.findings.of_span(span.id);
+        let known = case.findings.rules_against(span.id);
         // A house rule needs no relatives, so it can come first, and must not hide a fault.
-        if known.iter().flat_map(|it| &it.rules).any(|rule| !HOUSE_RULES.contains(rule)) {
+        if known.iter().any(|rule| !HOUSE_RULES.contains(rule)) {
             return;
         }
         let fault = memory_span::after_cancel(case, span)
             .or_else(|| ghost_span::judge(case, span))
             .or_else(|| self.strays.judge(case, span))
             .or_else(|| call_identity_mismatch::judge(case, span));
-        if fault.is_none() && known.is_none() {
+        if fault.is_none() && known.is_empty() {
             memory_span::status_missing(case, span)
                 .or_else(|| multiple_roots::judge(case, span))
                 .or_else(|| self.unnamed.judge(case, span));

@@ -10,6 +10,7 @@ mod generated;
 mod ghosts;
 mod hops;
 mod notices;
+mod policy;
 mod requests;
 mod respawns;
 mod taints;

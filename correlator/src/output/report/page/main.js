@@ -23,6 +23,7 @@ function pageHeader(run) {
   const levels = Object.keys(SIGNS).filter((level) => summary.findings[level] > 0);
   const label = (level) => (level === "notice" ? counted(summary.findings[level], level) : `${number(summary.findings[level])} ${level}`);
   const doubts = reservations(run);
+  const suppressed = Object.values(summary.suppressed).reduce((a, b) => a + b, 0);
   const seen = [run.has_wire && counted(summary.calls, "call"), (summary.spans > 0 || !run.has_wire) && counted(summary.spans, "span")];
   const when = calls.length > 0 && `${timestamp(calls[0].start).slice(0, 19)} UTC`;
   document.title = `correlator: ${levels.map(label).join(", ") || "no findings"}`;
@@ -37,7 +38,8 @@ function pageHeader(run) {
       levels.map((level) => [badge(level, label(level)), " "]),
       levels.length === 0 && html("span", { class: `badge ${doubts.length ? "suspected" : "sound"}` }, doubts.length ? "? no findings" : "✔ no findings"),
       ` in ${seen.filter(Boolean).join(" and ")}. `,
-      doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`) : "Nothing was lost or unreadable."));
+      doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`) : "Nothing was lost or unreadable.",
+      suppressed > 0 && [" ", html("a", { href: "#coverage" }, `${number(suppressed)} suppressed.`)]));
 }
 
 function coverageSection(run) {
@@ -59,6 +61,7 @@ function coverageSection(run) {
     counts("Not read", ["What", "Times"], reasons.map(({ description, count }) => [description, count])),
     gaps.length > 0 && html("details", {},
       html("summary", {}, `The first ${counted(gaps.length, "gap")}`), table(["Time", "Reason", "Program", "Pid", "Bytes"], gapRows)),
+    counts("Suppressed by the configuration", ["Rule", "Times"], Object.entries(summary.suppressed)),
     counts("Forgotten, to stay within a limit", ["Table", "Oldest entries"], Object.entries(summary.evictions)));
 }
 

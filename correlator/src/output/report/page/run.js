@@ -42,6 +42,11 @@ function readRun({ run, calls: rows }) {
   // Evidence can come after a call was recorded, and findings have the last word.
   for (const finding of findings) {
     for (const call of finding.calls.map((key) => byKey.get(key)).filter(Boolean)) {
+      // Its record names the carrier at fault only if the fault was known by then.
+      const other = readContext(call.otherTraceparent);
+      if (call.findings.length === 0 && other.trace && other.trace === finding.context.trace && other.trace !== call.trace) {
+        Object.assign(call, other, { otherTraceparent: call.traceparent, intended: readContext(call.traceparent) });
+      }
       if (!call.findings.includes(finding.key)) call.findings.push(finding.key);
       if (finding.level !== "notice" && !call.rules.includes(finding.rule)) call.rules.push(finding.rule);
     }

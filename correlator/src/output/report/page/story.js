@@ -9,9 +9,12 @@ const encloses = (parent, call) =>
   parent !== call && parent.role === "operation" && parent.receiver[0] !== null &&
   parent.receiver[0] === call.sender[0] && parent.start <= call.start && (call.start <= parent.end || isTurn(parent));
 
-/** The request that a call was made for, by the context that it carried. */
-const causeOf = (call, calls) =>
-  call.trace && calls.findLast((parent) => parent.trace === call.trace && encloses(parent, call));
+/** The request that a call's context places it under. One that repeats a parent id hangs beside its first use. */
+function causeOf(call, calls) {
+  if (!call.trace) return null;
+  const first = calls.find((it) => it.span === call.span && it.trace === call.trace && it.sender[0] === call.sender[0]);
+  return calls.findLast((parent) => parent.trace === call.trace && encloses(parent, first));
+}
 
 /** The request that came with the context that a call should have continued. */
 const intendedCauseOf = (call, { trace, span }, calls) =>
@@ -41,6 +44,13 @@ function storyOf(finding, { calls, byKey }) {
   for (const call of ofTask.filter((it) => isTurn(it) || isCancel(it)).slice(-MAX_TASK_CALLS)) chosen.add(call);
   const opener = calls.find((call) => call.role === "opener" && call.session === finding.lifecycle && call.session);
   if (opener) chosen.add(opener);
+
+  // If the evidence names no other call, the one before in the trace shows how it was.
+  const [first] = faulty;
+  if (first?.trace && cited.every((call) => faulty.includes(call))) {
+    const before = calls.findLast((call) => call.trace === first.trace && call.end <= first.start && call !== first);
+    if (before) chosen.add(before);
+  }
 
   // What else the process was doing meanwhile.
   const essential = [...chosen];

@@ -32,7 +32,7 @@ function layOut(story) {
   const lanes = new Map();
   const laneOf = (end) => {
     const owner = party(end);
-    if (!lanes.has(owner.id)) lanes.set(owner.id, { ...owner, rows: [] });
+    if (!lanes.has(owner.id)) lanes.set(owner.id, { ...owner, rows: [], shade: lanes.size % 2 ? "plain" : "shaded" });
     return lanes.get(owner.id);
   };
   // Callers go above those that they call.
@@ -55,7 +55,7 @@ function layOut(story) {
     const letterWidth = 13 + textWidth(traceLook(call.trace).letter);
     const right = Math.max(left + letterWidth, x.get(call.end));
     const isInside = left + letterWidth + textWidth(label) + 8 <= right;
-    const labelLeft = (isInside ? left + letterWidth : right) + 5;
+    const labelLeft = (isInside ? left + letterWidth : right) + 7;
     const row = place(lane, left, isInside ? right : labelLeft + textWidth(label));
     return { call, lane, from: laneOf(call.sender), left, right, label, labelLeft, letterWidth, row };
   });
@@ -72,10 +72,13 @@ function layOut(story) {
 
 const rowTop = ({ lane, row }) => lane.top + CHART.padding + row * CHART.row + (CHART.row - CHART.bar) / 2;
 
-function drawLane(lane, index, width) {
+/** Hides the arrows that pass behind a label. */
+const backing = (lane, x, y, text) => svg("rect", { class: lane.shade, x, y: y - 11, width: textWidth(text), height: 14 });
+
+function drawLane(lane, width) {
   const middle = lane.top + lane.height / 2;
   return svg("g", { class: "lane" },
-    svg("rect", { class: index % 2 ? "even" : "odd", x: 0, y: lane.top, width, height: lane.height }),
+    svg("rect", { class: lane.shade, x: 0, y: lane.top, width, height: lane.height }),
     svg("text", { class: "name", x: 10, y: middle - 2 }, shortened(lane.name, 20), svg("title", {}, lane.name)),
     svg("text", { class: "faint", x: 10, y: middle + 12 }, `${lane.role ?? "client"}, ${lane.detail}`));
 }
@@ -98,6 +101,7 @@ function drawSession(session) {
   const y = rowTop(session) + CHART.bar - 2;
   return svg("g", { class: `session ${traceLook(opener?.trace).colour}` },
     svg("path", { d: `M${left} ${y + 4}v-4H${right}v4` }),
+    backing(session.lane, left + 6, y - 5, label),
     svg("text", { class: "faint", x: left + 6, y: y - 5 }, label));
 }
 
@@ -138,6 +142,7 @@ function drawBar(bar, isFaulty) {
     svg("rect", { ...box, class: "head", width: letterWidth }),
     isFaulty && svg("rect", { ...box, class: "frame", x: left - 2, y: box.y - 2, width: right - left + 4, height: CHART.bar + 4 }),
     svg("text", { class: "letter", x: left + letterWidth / 2, y: box.y + 13 }, letter),
+    labelLeft > right && backing(bar.lane, labelLeft, box.y + 13, label),
     svg("text", { class: "label", x: labelLeft, y: box.y + 13 }, label));
 }
 
@@ -147,7 +152,7 @@ function timeline(story) {
   const isFaulty = (bar) => story.faulty.has(bar.call);
   const description = `Timeline of ${counted(bars.length, "call")} between ${lanes.map((lane) => lane.name).join(", ")}`;
   const chart = svg("svg", { class: "timeline", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description },
-    lanes.map((lane, index) => drawLane(lane, index, width)),
+    lanes.map((lane) => drawLane(lane, width)),
     drawTicks(layout),
     bars.map((bar) => drawArrow(bar, bars, isFaulty(bar))),
     bars.map((bar) => drawTask(bar, bars)),

@@ -1,0 +1,105 @@
+//! The file of `--config`. Whatever it says, a flag wins: see `docs/configuration.md`.
+
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf, rc::Rc};
+
+use serde::Deserialize;
+use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, RuleLevel, RuleName};
+
+use crate::{
+    capture::RingSize,
+    gate::Listen,
+    observation::MemoryKind,
+    output::{Spans, export},
+    record::Level,
+    rules::{self, Policy},
+};
+
+const MAX_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub strict: bool,
+    pub fail_on: Option<Choice<Level>>,
+    pub require_coverage: bool,
+    pub targets: Targets,
+    pub output: Output,
+    pub limits: Limits,
+    rules: BTreeMap<RuleName, Choice<RuleLevel>>,
+    suppress: Vec<Filter>,
+    memory: Memory,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, [targets]")]
+pub struct Targets {
+    pub pids: Vec<ProcessId>,
+    pub cgroups: Vec<Name<PathBuf>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, [output]")]
+pub struct Output {
+    pub json: Option<Name<PathBuf>>,
+    pub html: Option<Name<PathBuf>>,
+    pub calls: bool,
+    pub metrics_listen: Option<Parsed<Listen>>,
+    pub gate: Option<Parsed<Listen>>,
+    pub otlp_endpoint: Option<Parsed<Endpoint>>,
+    pub otlp_protocol: Option<Choice<export::Protocol>>,
+    pub otlp_spans: Option<Choice<Spans>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, [limits]")]
+pub struct Limits {
+    pub ring_size: Option<Parsed<RingSize>>,
+    pub report_size: Option<Parsed<ReportSize>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, [memory]")]
+struct Memory {
+    write: Vec<Name<String>>,
+    read: Vec<Name<String>>,
+    delete: Vec<Name<String>>,
+}
+
+impl Config {
+    /// The parser of `--config`, whose error message already names the file.
+    pub fn load(path: &str) -> Result<Box<Self>, String> {
+        let mut text = String::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
+        if read.map_err(|cause| format!("cannot read it: {cause}"))? as u64 > MAX_FILE {
+            return Err("it is larger than 1 MiB".into());
+        }
+        Self::parse(&text).map(Box::new)
+    }
+
+    /// The error does not quote its line, which may hold a password.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        toml::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.as_bytes().get(..span.start)).unwrap_or_default();
+            let line = 1 + memchr::memchr_iter(b'\n', before).count();
+            format!("line {line}: {}", crate::output::terminal::printable(error.message()))
+        })
+    }
+
+    pub fn rules(&self) -> rules::Options {
+        let levels = self.rules.iter().map(|(rule, level)| (rule.0, level.0.level())).collect();
+        let suppressions = self.suppress.iter().map(|filter| filter.0.clone()).collect();
+        let Memory { write, read, delete } = &self.memory;
+        let lists = [(write, MemoryKind::Write), (read, MemoryKind::Read), (delete, MemoryKind::Delete)];
+        let tools =
+            lists.into_iter().flat_map(|(names, kind)| names.iter().map(move |it| (it.0.clone(), kind)));
+        rules::Options {
+            strict: self.strict,
+            policy: Rc::new(Policy { levels, suppressions }),
+            memory_tools: tools.collect(),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The running figures that the metrics and the status line show, beyond those of the summary.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    observation::Protocol,
+    record::{Finding, Level, Record, Revision, SessionId},
+    rules::Rule,
+    table::Table,
+};
+
+/// A session that has been quiet for longer than this many others is counted again.
+const MAX_SESSIONS: usize = 32_768;
+
+#[derive(Clone, Default)]
+pub struct Counts {
+    /// By protocol and outcome.
+    pub calls: BTreeMap<(&'static str, &'static str), u64>,
+    pub suspect_calls: BTreeMap<Rule, u64>,
+    pub sessions: u64,
+    /// How often a finding has come to each level.
+    pub reached: BTreeMap<(Rule, Level), u64>,
+    /// How many findings are at each level now.
+    pub standing: BTreeMap<(Rule, Level), u64>,
+}
+
+impl Counts {
+    pub fn at_level(&self, level: Level) -> u64 {
+        self.standing.iter().filter(|((_, it), _)| *it == level).map(|(_, count)| count).sum()
+    }
+}
+
+pub struct Counter {
+    pub counts: Counts,
+    /// Of the findings that may still change, which the rules bound.
+    levels: ahash::HashMap<String, Level>,
+    sessions: Table<SessionId, ()>,
+}
+
+impl Counter {
+    pub fn new() -> Self {
+        let sessions = Table::new("counted sessions", MAX_SESSIONS);
+        Self { counts: Counts::default(), levels: Default::default(), sessions }
+    }
+
+    pub fn record(&mut self, record: &Record) {
+        match record {
+            Record::Call(call) => {
+                let protocol = if call.protocol == Protocol::A2a { "a2a" } else { "mcp" };
+                *self.counts.calls.entry((protocol, call.outcome.name())).or_default() += 1;
+                for &rule in call.suspicion.iter().flat_map(|suspicion| &suspicion.rules) {
+                    *self.counts.suspect_calls.entry(rule).or_default() += 1;
+                }
+                if let Some(session) = call.session {
+                    self.sessions.touch_or_insert_with(session, || self.counts.sessions += 1);
+                }
+            }
+            Record::Finding(finding) => self.revise(finding),
+            Record::Gap(_) => {}
+        }
+    }
+
+    fn revise(&mut self, &Finding { ref key, rule, level, revision, .. }: &Finding) {
+        let before = match revision {
+            Revision::Last => self.levels.remove(key),
+            Revision::First | Revision::LevelChanged => self.levels.insert(key.clone(), level),
+        };
+        if before != Some(level) {
+            if let Some(count) = before.and_then(|before| self.counts.standing.get_mut(&(rule, before))) {
+                *count -= 1;
+            }
+            *self.counts.standing.entry((rule, level)).or_default() += 1;
+            *self.counts.reached.entry((rule, level)).or_default() += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::{Ask, Scenario, context};
+
+    #[test]
+    fn a_finding_stands_at_one_level_and_is_counted_at_each_that_it_reached() {
+        let scenario = Scenario::new();
+        let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+        [Ask::initialize(), Ask::tool("add")].into_iter().for_each(|ask| tools.call(ask.meta(context(1, 1))));
+        let sample = scenario.finish().findings().next().unwrap().clone();
+        let mut counter = Counter::new();
+        for (level, revision) in [
+            (Level::Suspected, Revision::First),
+            (Level::Confirmed, Revision::LevelChanged),
+            (Level::Confirmed, Revision::Last),
+        ] {
+            counter.record(&Record::Finding(Finding { level, revision, ..sample.clone() }));
+        }
+        let levels = [Level::Suspected, Level::Confirmed];
+        assert_eq!(levels.map(|level| counter.counts.at_level(level)), [0, 1]);
+        assert_eq!(levels.map(|level| counter.counts.reached[&(sample.rule, level)]), [1, 1]);
+        assert!(counter.levels.is_empty());
+    }
+}

@@ -1,0 +1,150 @@
+//! The Prometheus text format. Every label value is a name from our own source, never from the wire.
+
+use std::{collections::BTreeMap, fmt};
+
+use crate::{
+    output::{counts::Counts, export::Progress},
+    record::{Level, Outcome, Summary},
+    rules::Rule,
+};
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub summary: Summary,
+    pub counts: Counts,
+    /// For each signal that is exported.
+    pub exports: Vec<(&'static str, Progress)>,
+    pub json_dropped: u64,
+}
+
+/// Labels, and a value.
+type Series = Vec<(String, u64)>;
+
+impl Snapshot {
+    /// Those without `_total` are gauges.
+    fn families(&self) -> Vec<(&'static str, &'static str, Series)> {
+        let Self { summary, counts, exports, json_dropped } = self;
+        let single = |value| vec![(String::new(), value)];
+        let by_signal = |figure: fn(&Progress) -> u64| {
+            exports.iter().map(|(signal, progress)| (label("signal", signal), figure(progress))).collect()
+        };
+        let gaps = summary
+            .gaps
+            .iter()
+            .map(|(reason, &count)| (format!("reason={}", serde_json::json!(reason)), count));
+        let evictions = summary.evictions.iter().map(|(table, &count)| (label("table", table), count));
+        vec![
+            ("build_info", "Always 1.", vec![(label("version", env!("CARGO_PKG_VERSION")), 1)]),
+            ("calls_total", "MCP and A2A calls that have ended.", by_outcome(&counts.calls)),
+            (
+                "calls_with_context_total",
+                "Calls with a valid traceparent.",
+                single(summary.calls_with_context),
+            ),
+            (
+                "suspect_calls_total",
+                "Calls that were suspect when they ended.",
+                by_rule(&counts.suspect_calls),
+            ),
+            ("sessions_total", "MCP sessions in which a call has ended.", single(counts.sessions)),
+            ("spans_total", "Spans of the application's that were checked.", single(summary.spans)),
+            ("findings", "Findings since the start, by their present level.", by_level(&counts.standing)),
+            ("findings_raised_total", "Times that a finding came to a level.", by_level(&counts.reached)),
+            (
+                "suppressed_total",
+                "Calls, spans and processes that a suppression matched.",
+                by_rule(&summary.suppressed),
+            ),
+            ("lost_bytes_total", "Bytes lost from recognised streams.", single(summary.lost_bytes)),
+            ("lost_events_total", "Losses that could not be measured in bytes.", single(summary.lost_events)),
+            (
+                "unreadable_streams_total",
+                "Streams that could not be decoded.",
+                single(summary.unreadable_streams),
+            ),
+            ("gaps_total", "Times that something could not be read.", gaps.collect()),
+            ("evictions_total", "Entries that a full table gave up.", evictions.collect()),
+            ("export_sent_total", "Records that the OTLP collector took.", by_signal(|it| it.sent)),
+            (
+                "export_dropped_total",
+                "Records that will never reach the collector.",
+                by_signal(|it| it.dropped),
+            ),
+            (
+                "export_failures_total",
+                "OTLP requests that failed, each attempt counted.",
+                by_signal(|it| it.failures),
+            ),
+            ("json_dropped_total", "Records that the JSON Lines lack.", single(*json_dropped)),
+        ]
+    }
+}
+
+impl fmt::Display for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (name, help, series) in self.families() {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            writeln!(f, "# HELP correlator_{name} {help}\n# TYPE correlator_{name} {kind}")?;
+            for (labels, value) in series {
+                let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
+                writeln!(f, "correlator_{name}{labels} {value}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn label(name: &str, value: &str) -> String {
+    format!("{name}={value:?}")
+}
+
+/// Zeros are written, since `increase` cannot see the first value of a series.
+fn with_zeros<K: Ord>(
+    counts: &BTreeMap<K, u64>,
+    keys: impl Iterator<Item = K>,
+    labels: fn(&K) -> String,
+) -> Series {
+    keys.map(|key| (labels(&key), counts.get(&key).copied().unwrap_or_default())).collect()
+}
+
+fn by_rule(counts: &BTreeMap<Rule, u64>) -> Series {
+    with_zeros(counts, Rule::ALL.iter().copied(), |rule| label("rule", rule.name()))
+}
+
+fn by_level(counts: &BTreeMap<(Rule, Level), u64>) -> Series {
+    let levels = [Level::Confirmed, Level::Suspected, Level::Notice];
+    let keys = Rule::ALL.iter().flat_map(|&rule| levels.map(|level| (rule, level)));
+    with_zeros(counts, keys, |(rule, level)| {
+        [label("rule", rule.name()), label("level", level.name())].join(",")
+    })
+}
+
+fn by_outcome(counts: &BTreeMap<(&'static str, &'static str), u64>) -> Series {
+    let outcomes = [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Unanswered];
+    let keys = ["mcp", "a2a"].into_iter().flat_map(|protocol| outcomes.map(|it| (protocol, it.name())));
+    with_zeros(counts, keys, |(protocol, outcome)| {
+        [label("protocol", protocol), label("outcome", outcome)].join(",")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_metric_is_documented_and_the_alerts_use_no_other() {
+        let names: Vec<_> =
+            Snapshot::default().families().iter().map(|it| format!("correlator_{}", it.0)).collect();
+        let documentation = include_str!("../../../../docs/metrics.md");
+        for name in &names {
+            assert!(documentation.contains(&format!("`{name}`")), "{name}");
+        }
+        let words = include_str!("../../../../packaging/alerts.yml")
+            .split(|c: char| !c.is_alphanumeric() && c != '_');
+        let used: Vec<_> = words.filter(|word| word.starts_with("correlator_")).collect();
+        assert!(
+            !used.is_empty() && used.iter().all(|word| names.iter().any(|name| name == word)),
+            "{used:?}"
+        );
+    }
+}
