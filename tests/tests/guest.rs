@@ -1,19 +1,20 @@
-//! Tests that observe a whole machine, and so run only in the guests of `cargo xtask vm`.
+//! Tests that observe a whole machine or start services, and so run only in the guests of `cargo xtask vm`.
 
 use std::fs;
 
-use correlator_tests::{Cgroup, Observer, correlator, plain};
+use correlator_tests::{Cgroup, Observer, Program, correlator, plain};
+use serde_json::Value;
 
 fn assert_in_guest() {
     let arguments = fs::read_to_string("/proc/cmdline").unwrap();
     assert!(
         arguments.contains("correlator_guest=1"),
-        "this test observes every process: run `cargo xtask vm`"
+        "this test takes a whole machine: run `cargo xtask vm`"
     );
 }
 
 #[test]
-#[ignore = "observes the whole machine: cargo xtask vm"]
+#[ignore = "takes a whole machine: cargo xtask vm"]
 fn root_cgroup_covers_every_process() {
     assert_in_guest();
     let earlier = plain("client.py pipe pause initialize call").start();
@@ -21,8 +22,54 @@ fn root_cgroup_covers_every_process() {
     let observer = Observer::watch(correlator("watch --cgroup /sys/fs/cgroup"));
     earlier.finish().has_code(0);
     let group = Cgroup::create("below-root");
-    group.containing(plain("client.py pipe initialize stale stale")).run().has_code(0);
+    group.containing(plain("client.py pipe initialize call call")).run().has_code(0);
     let report = observer.interrupt();
-    report.has_calls(&[("initialize", 2), ("tools/call", 3)]).every_call_has("outcome", "ok");
-    report.has_only("session_scoped_context", "suspected", 2);
+    report.has_calls(&[("initialize", 2), ("tools/call", 3)]).every_call_has("outcome", "ok").is_quiet();
+}
+
+const LOG: &str = "/tmp/services.log";
+
+#[track_caller]
+fn systemctl(arguments: &str) {
+    let exit = Program::new("systemctl").args(arguments).run();
+    assert_eq!(exit.code, Some(0), "{arguments}: {}\n{}", exit.stderr, fs::read_to_string(LOG).unwrap());
+}
+
+/// The guest has no journal.
+fn write_unit(path: &str, settings: &str) {
+    let path = std::path::Path::new("/etc/systemd/system").join(path);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, format!("[Service]\nStandardOutput=append:{LOG}\n{settings}\n")).unwrap();
+}
+
+#[test]
+#[ignore = "takes a whole machine: cargo xtask vm"]
+fn packaged_service_follows_an_agent_through_its_restarts() {
+    assert_in_guest();
+    fs::write(LOG, "").unwrap();
+    let agent = plain("client.py pipe initialize call").command();
+    let words = [agent.get_program()].into_iter().chain(agent.get_args());
+    let words: Vec<_> = words.map(|word| format!("\"{}\"", word.display())).collect();
+    let variables = agent.get_envs().filter_map(|(name, value)| Some((name.display(), value?.display())));
+    let variables: String =
+        variables.map(|(name, value)| format!("Environment=\"{name}={value}\"\n")).collect();
+    write_unit("agent.service", &format!("Type=oneshot\n{variables}ExecStart={}", words.join(" ")));
+    write_unit("correlator.service.d/log.conf", "");
+    let (group, records) = ("/sys/fs/cgroup/system.slice/agent.service", "/var/log/correlator/records.jsonl");
+    let configuration = format!("targets.cgroups = [{group:?}]\noutput.json = {records:?}\n");
+    fs::write("/etc/correlator/correlator.toml", configuration).unwrap();
+
+    systemctl("daemon-reload");
+    // systemd takes this group over for the agent's first run, and removes it after each.
+    fs::create_dir(group).unwrap();
+    systemctl("start correlator");
+    for _ in 0..3 {
+        systemctl("start agent");
+    }
+    systemctl("stop correlator");
+
+    let (log, records) = (fs::read_to_string(LOG).unwrap(), fs::read_to_string(records).unwrap());
+    let summary: Value = serde_json::from_str(records.lines().last().unwrap()).unwrap();
+    assert_eq!([&summary["calls"], &summary["lost_bytes"]], [6, 0], "{log}\n{records}");
+    assert!(log.contains("was made anew"), "{log}");
 }

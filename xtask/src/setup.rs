@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{apt, node, python, vm};
+use crate::{apt, dist, node, python, vm};
 
 /// This release borrows rustc's own LLVM, so it needs none on the system, and it moves together
 /// with `rust-toolchain.toml`.
@@ -20,6 +20,8 @@ pub fn run(sh: &Shell) -> Result<()> {
     }
     apt::install(sh, &[("chromium", "chromium")])?;
     apt::unpack(sh, "prometheus")?;
+    dist::install(sh)?;
+    apt::install(sh, &[("man", "man-db"), ("setpriv", "util-linux")])?;
     vm::install(sh)
 }
 

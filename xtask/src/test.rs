@@ -2,16 +2,20 @@
 
 use anyhow::{Result, ensure};
 use nix::unistd::geteuid;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
-use crate::python;
-use crate::workspace::{Profile, build_correlator};
+use crate::workspace::{Binary, Profile, build_correlator};
+use crate::{dist, python, vm};
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     lint_python(sh)?;
     lint_rust(sh)?;
     cmd!(sh, "cargo test --workspace").run()?;
-    run_live_tests(sh, filters)
+    run_live_tests(sh, filters)?;
+    if filters.is_empty() {
+        test_release(sh)?;
+    }
+    Ok(())
 }
 
 fn lint_python(sh: &Shell) -> Result<()> {
@@ -26,14 +30,29 @@ fn lint_python(sh: &Shell) -> Result<()> {
 fn lint_rust(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
-    // The probes compile only for the BPF target, which `--workspace` does not reach.
-    cmd!(sh, "cargo clippy --package correlator-ebpf --features probes --bin probes --profile probes")
-        .args(["--target", "bpfel-unknown-none", "-Zbuild-std=core", "--target-dir", "target/probes-lint"])
-        .args(["--", "-D", "warnings"])
+    cargo_on_probes(sh, "clippy", "x86_64").args(["--", "-D", "warnings"]).run()?;
+    // No test runs on arm64, so this is all that keeps its probes whole.
+    Ok(cargo_on_probes(sh, "build", "aarch64").run()?)
+}
+
+/// The probes compile only for the BPF target, which `--workspace` does not reach.
+fn cargo_on_probes<'a>(sh: &'a Shell, command: &str, architecture: &str) -> Cmd<'a> {
+    cmd!(sh, "cargo {command} --package correlator-ebpf --features probes --bin probes --profile probes")
+        .args(["--target", "bpfel-unknown-none", "-Zbuild-std=core", "--target-dir"])
+        .arg(format!("target/probes-{architecture}"))
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", r#"--cfg=bpf_target_arch="x86_64""#)
-        .run()?;
-    Ok(())
+        .env(
+            "RUSTFLAGS",
+            format!(r#"--cfg=bpf_target_arch="{architecture}" -Clink-arg=--btf -Ctarget-cpu=v3"#),
+        )
+}
+
+/// The packages, and their binary on older kernels.
+fn test_release(sh: &Shell) -> Result<()> {
+    dist::run(sh, &Binary::default())?;
+    let needing_root = if geteuid().is_root() { &[][..] } else { &["--skip", "installed_binary"] };
+    cmd!(sh, "cargo test --package correlator-tests --test package -- --ignored {needing_root...}").run()?;
+    vm::run(sh, &vm::Options::default())
 }
 
 fn run_live_tests(sh: &Shell, filters: &[String]) -> Result<()> {

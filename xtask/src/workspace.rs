@@ -32,3 +32,20 @@ pub fn build_correlator(sh: &Shell, profile: Profile) -> Result<PathBuf> {
     let target = sh.var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
     Ok(root().join(target).join(directory).join("correlator"))
 }
+
+/// Which build of correlator a task takes.
+#[derive(clap::Args, Default)]
+pub struct Binary {
+    /// Take this binary [default: make a release build]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+impl Binary {
+    pub fn build(&self, sh: &Shell) -> Result<PathBuf> {
+        match &self.binary {
+            Some(path) => Ok(std::path::absolute(path)?),
+            None => build_correlator(sh, Profile::Release),
+        }
+    }
+}

@@ -51,6 +51,20 @@ fn collector_is_tried_in_each_protocol() {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
+fn configuration_has_its_collector_and_cgroups_tried() {
+    let (collector, group) = (Collector::start("grpc"), Cgroup::create("configured"));
+    let (file, missing) = (tempfile::NamedTempFile::new().unwrap(), group.path().join("missing"));
+    let (url, path) = (&collector.url, group.path());
+    let output = format!("[output]\notlp_endpoint = {url:?}\notlp_protocol = 'grpc'");
+    fs::write(&file, format!("targets.cgroups = [{path:?}, {missing:?}]\n{output}")).unwrap();
+    let exit = correlator("doctor --config").arg(file.path()).run();
+    after_line(exit.has_code(FAILED), &format!("ok otlp {url} takes spans"));
+    after_line(&exit, &format!("ok target {}", path.display()));
+    after_line(&exit, &format!("failed target cannot open {}", missing.display()));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
 fn collector_that_is_wrong_or_silent_fails_and_shows_no_secret() {
     let (grpc, silent) = (Collector::start("grpc"), TcpListener::bind("127.0.0.1:0").unwrap());
     for url in [grpc.url.clone(), format!("http://{}", silent.local_addr().unwrap())] {

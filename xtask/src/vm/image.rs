@@ -1,4 +1,4 @@
-//! The guest's only file system: what the tests need of the host, each file at its path on the host.
+//! The guest's only file system: the package, and what the tests need of the host, at its paths there.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -9,10 +9,11 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{apt, python, workspace};
+use crate::{apt, dist, python, workspace};
 
 /// Busybox stands in for every other command.
-const COMMANDS: [&str; 3] = ["sh", "setpriv", "unshare"];
+const COMMANDS: [&str; 5] = ["install", "sh", "setpriv", "systemctl", "unshare"];
+const SYSTEMD: &str = "/lib/systemd/systemd";
 /// Parts of the names of what no test program imports, and what is most of the library's size.
 const UNUSED_PYTHON: [&str; 9] =
     ["site-packages", "test", "config-", "idlelib", "tkinter", "lib2to3", "ensurepip", "pydoc_data", ".opt-"];
@@ -31,7 +32,7 @@ pub fn build(sh: &Shell, binary: &Path, filters: &str) -> Result<Image> {
     let mut script = format!("#!{}\n", find("sh")?.display());
     for (name, value) in [
         ("BUSYBOX", busybox.as_os_str()),
-        ("CORRELATOR_BIN", binary.as_os_str()),
+        ("SYSTEMD", SYSTEMD.as_ref()),
         ("LIVE_TESTS", live.as_os_str()),
         ("GUEST_TESTS", guest.as_os_str()),
         ("FILTERS", filters.as_ref()),
@@ -44,10 +45,17 @@ pub fn build(sh: &Shell, binary: &Path, filters: &str) -> Result<Image> {
     fs::set_permissions(&init, Permissions::from_mode(0o755))?;
 
     let mut files = python_files(sh)?;
-    files.extend(commands.into_iter().chain([busybox, live, guest, binary.into(), init.clone()]));
-    let libraries = libraries(sh, &files)?;
+    files.extend(commands.into_iter().chain([busybox, live, guest, SYSTEMD.into(), init.clone()]));
+    let package = sh.create_temp_dir()?;
+    dist::stage(sh, binary, package.path())?;
+    let mut installed = Vec::new();
+    collect(package.path(), &[], &mut installed)?;
+    files.extend(libraries(sh, &[&files[..], &[binary.into()]].concat())?);
     let archive = directory.join("initramfs.cpio");
-    pack(sh, &[files, libraries].concat(), &archive)?;
+    // The kernel unpacks one archive after the other.
+    let output = File::create(&archive)?;
+    pack(sh, Path::new("/"), &files, &output)?;
+    pack(sh, package.path(), &installed, &output)?;
     Ok(Image { archive, init: init.display().to_string() })
 }
 
@@ -99,16 +107,17 @@ fn libraries(sh: &Shell, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(paths.map(PathBuf::from).collect())
 }
 
-fn pack(sh: &Shell, files: &[PathBuf], archive: &Path) -> Result<()> {
+fn pack(sh: &Shell, root: &Path, files: &[PathBuf], archive: &File) -> Result<()> {
     // The kernel makes no missing directory, and this order puts each before what it holds.
-    let paths: BTreeSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
-    let list = archive.with_extension("list");
-    sh.write_file(&list, paths.iter().map(|path| format!(".{}\n", path.display())).collect::<String>())?;
+    let paths: BTreeSet<_> =
+        files.iter().flat_map(|file| file.strip_prefix(root)).flat_map(Path::ancestors).collect();
+    let list = workspace::root().join("target/vm/list");
+    sh.write_file(&list, paths.iter().map(|path| format!("./{}\n", path.display())).collect::<String>())?;
     let status = Command::new("cpio")
         .args(["--create", "--format=newc", "--dereference", "--owner=0:0", "--quiet"])
-        .current_dir("/")
+        .current_dir(root)
         .stdin(File::open(list)?)
-        .stdout(File::create(archive)?)
+        .stdout(archive.try_clone()?)
         .status()?;
     ensure!(status.success(), "cpio could not pack the guest's files");
     Ok(())

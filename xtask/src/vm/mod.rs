@@ -12,11 +12,11 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::apt;
-use crate::workspace::{Profile, build_correlator};
+use crate::workspace::Binary;
 
 const KERNEL_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"];
 /// The live tests that depend on the kernel, and need no more than Python's standard library.
-const TESTS: [&str; 2] = ["capture::", "targets::"];
+const TESTS: [&str; 5] = ["capture::", "targets::", "privilege::", "service::", "doctor::process"];
 /// The last line of `init.sh`, if all went well.
 const PASSED: &str = "guest: passed";
 /// Turns a hung guest into a failure.
@@ -27,23 +27,30 @@ pub struct Options {
     /// Boot this x86-64 kernel image, not Debian's 6.1 and 6.12; repeatable
     #[arg(long, value_name = "VMLINUZ")]
     kernel: Vec<PathBuf>,
-    /// Test this binary [default: a release build]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
-    /// Run only the tests whose names contain one of these
+    #[command(flatten)]
+    binary: Binary,
+    /// Run only the live tests whose names contain one of these
     filters: Vec<String>,
 }
 
 pub fn install(sh: &Shell) -> Result<()> {
-    apt::install(sh, &[("qemu-system-x86_64", "qemu-system-x86"), ("cpio", "cpio"), ("busybox", "busybox")])?;
+    apt::install(
+        sh,
+        &[
+            ("qemu-system-x86_64", "qemu-system-x86"),
+            ("cpio", "cpio"),
+            ("busybox", "busybox"),
+            ("systemctl", "systemd"),
+        ],
+    )?;
     KERNEL_PACKAGES.iter().try_for_each(|package| apt::unpack(sh, package))
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     install(sh)?;
-    let binary = options.binary.clone().map_or_else(|| build_correlator(sh, Profile::Release), Ok)?;
+    let binary = options.binary.build(sh)?;
     let filters = if options.filters.is_empty() { TESTS.join(" ") } else { options.filters.join(" ") };
-    let image = image::build(sh, &std::path::absolute(binary)?, &filters)?;
+    let image = image::build(sh, &binary, &filters)?;
     let kernels = if options.kernel.is_empty() { debian_kernels(sh)? } else { options.kernel.clone() };
     for kernel in kernels {
         ensure!(boot(sh, &std::path::absolute(&kernel)?, &image)?, "failed on {}", kernel.display());
