@@ -170,6 +170,8 @@ pub struct Finding {
     pub program: Option<CompactString>,
     pub lifecycle: Option<String>,
     pub calls: Vec<CallId>,
+    /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.
+    pub intended_parents: Vec<(CallId, Parent)>,
     pub evidence: Vec<Evidence>,
     pub revision: Revision,
 }

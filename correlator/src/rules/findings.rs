@@ -45,10 +45,12 @@ impl Case<'_> {
             let process = charge.culprit(self.world);
             let Account { message, evidence } = account();
             let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
-            let (key, count, calls) = match before {
-                Some(before) if before.level != Level::Withdrawn => (before.key, before.count, before.calls),
-                Some(before) => (before.key, 0, Vec::new()),
-                None => (format!("{}-{serial}", rule.name()), 0, Vec::new()),
+            let (key, count, calls, intended_parents) = match before {
+                Some(before) if before.level != Level::Withdrawn => {
+                    (before.key, before.count, before.calls, before.intended_parents)
+                }
+                Some(before) => (before.key, 0, Vec::new(), Vec::new()),
+                None => (format!("{}-{serial}", rule.name()), 0, Vec::new(), Vec::new()),
             };
             let finding = Finding {
                 key,
@@ -56,6 +58,7 @@ impl Case<'_> {
                 level,
                 count,
                 calls,
+                intended_parents,
                 message,
                 evidence,
                 intended,
@@ -74,9 +77,10 @@ impl Case<'_> {
 
         let finding = open.get_mut(&(rule, subject))?;
         finding.count += u64::from(call.is_some() || span.is_some());
-        finding
-            .calls
-            .extend(call.or(charge.about).map(|call| call.id).filter(|_| finding.calls.len() < MAX_CALLS));
+        if finding.calls.len() < MAX_CALLS {
+            finding.calls.extend(call.or(charge.about).map(|call| call.id));
+            finding.intended_parents.extend(call.map(|call| call.id).zip(intended));
+        }
         if known.is_none_or(|known| known < level) {
             records.extend(censor.tell(finding.clone(), known));
         }

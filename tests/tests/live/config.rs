@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use correlator_tests::{Browser, Cgroup, Observer, Program, correlator, plain};
+use correlator_tests::{Browser, Cgroup, Collector, Observer, Program, correlator, plain};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use tempfile::TempDir;
@@ -96,6 +96,20 @@ fn report_size_bounds_the_report_and_keeps_its_pictures() {
     assert!(browser.texts("#calls .warning")[0].contains("of 3,002 calls"));
     assert_eq!(browser.texts(".bar .label"), ["initialize", "▲ echo"]);
     browser.close();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn configured_collector_is_tried_by_doctor_and_gets_the_findings() {
+    let collector = Collector::start("grpc");
+    let url = &collector.url;
+    let file = File::new(&format!(
+        "output = {{ otlp_endpoint = '{url}', otlp_protocol = 'grpc', otlp_spans = 'all' }}"
+    ));
+    let checks = file.given_to("doctor").run().stdout;
+    assert!(checks.iter().any(|line| line.contains(&format!("{url} takes"))), "{checks:#?}");
+    Observer::run(file.given_to("run"), fault()).finish();
+    assert_eq!(collector.finish_after(3).iter().filter(|line| line.starts_with("Span #")).count(), 3);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
-use correlator_tests::{Browser, Observer, Program, Sdk, correlator, plain, python, shell};
+use correlator_tests::{Browser, Collector, Observer, Program, Sdk, correlator, plain, python, shell};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use tempfile::TempDir;
+
+use crate::{spans::exporting, workloads::agent};
 
 struct Page(TempDir);
 
@@ -83,10 +85,31 @@ fn report_of_the_demo() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn report_places_calls_by_the_carrier_at_fault() {
-    let page = Page::of(crate::workloads::agent(Sdk::Old, "--transport http --meta --header"));
+    let page = Page::of(agent(Sdk::Old, "--transport http --meta --header"));
     let mut browser = page.open();
     assert_eq!(marked_calls(&mut browser, "recorded"), json!([["A", 1, 1, 1, 1]]));
     assert_eq!(marked_calls(&mut browser, "intended"), json!([["A"], ["B", 2, 2], ["C", 2, 2]]));
+    browser.close();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_shows_the_parents_that_spans_reveal() {
+    let collector = Collector::start("http/protobuf");
+    let page_of = |program| Page::of(exporting(program, &collector.url, "http/protobuf"));
+
+    let page = page_of(agent(Sdk::Old, "--transport http --header --jobs own-trace"));
+    let mut browser = page.open();
+    assert_eq!(marked_calls(&mut browser, "recorded"), json!([["A", 1, 1, 1, 1]]));
+    assert_eq!(marked_calls(&mut browser, "intended"), json!([["A"], ["B", 2, 2], ["C", 2, 2]]));
+    browser.close();
+
+    let page = page_of(agent(Sdk::New, "--transport http").env("SERVER_IGNORES_CONTEXT", "1"));
+    let mut browser = page.open();
+    assert_eq!(browser.texts(".where code"), ["misparented_span"]);
+    assert_eq!(browser.texts(".recorded .root").len(), 2);
+    assert_eq!(browser.texts(".intended .root").len(), 1);
+    assert_eq!(browser.texts(".intended li li .mended").len(), 1);
     browser.close();
 }
 
@@ -158,12 +181,10 @@ fn report_of_a_killed_watch_says_that_it_has_no_data() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn report_of_the_gate_shows_spans() {
-    let (page, collector) = (Page::new(), correlator_tests::Collector::start("http/protobuf"));
+    let (page, collector) = (Page::new(), Collector::start("http/protobuf"));
     let mut gate = page.written_by("gate --listen 0").arg("--otlp-endpoint").arg(&collector.url).start();
     let url = format!("http://{}", gate.wait_until_it_says("the gate listens on "));
-    crate::spans::exporting(python(Sdk::New, "sdk/cancelled_task.py"), &url, "http/protobuf")
-        .run()
-        .has_code(0);
+    exporting(python(Sdk::New, "sdk/cancelled_task.py"), &url, "http/protobuf").run().has_code(0);
     gate.signal(Signal::SIGTERM);
     gate.finish().has_code(0);
     let mut browser = page.open();

@@ -52,7 +52,10 @@ impl Findings {
 
     pub fn entries(&self) -> Value {
         let entry = |finding: &Finding| {
+            let parents =
+                finding.intended_parents.iter().map(|&(call, parent)| (call.0, traceparent(parent)));
             json!({
+                "parents": parents.collect::<Vec<_>>(),
                 "line": FindingLine::from(finding),
                 "lifecycle": finding.lifecycle,
                 "traceparent": finding.context.as_ref().map(|context| &context.traceparent),

@@ -27,10 +27,11 @@ function readCall([timing, kind, request, client, server, traceparent, otherTrac
 }
 
 function readRun({ run, calls: rows }) {
-  const findings = run.findings.map(({ line, traceparent, intended, ...rest }) => ({
+  const findings = run.findings.map(({ line, traceparent, intended, parents, ...rest }) => ({
     ...line, ...rest, ...run.rules[line.rule],
     context: readContext(traceparent),
     intended: intended && readContext(intended),
+    parents: new Map(parents.map(([key, parent]) => [key, readContext(parent)])),
     calls: line.calls.map((key) => Number(key.slice("call-".length))),
   }));
   const byFindingKey = new Map(findings.map((finding) => [finding.key, finding]));

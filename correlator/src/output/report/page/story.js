@@ -20,12 +20,8 @@ function causeOf(call, calls) {
 const intendedCauseOf = (call, { trace, span }, calls) =>
   calls.findLast((it) => it.trace === trace && it.span === span && encloses(it, call));
 
-function intendedOf(call, finding) {
-  if (finding.unit !== "call") return null;
-  if (call.findings[0] === finding.key && call.intended) return call.intended;
-  // That of the finding is known to fit only the call in its evidence.
-  return finding.cited.some(([label, key]) => label === "seen" && key === call.key) ? finding.intended : null;
-}
+const intendedOf = (call, finding) =>
+  finding.parents.get(call.key) ?? (call.findings[0] === finding.key ? call.intended : null);
 
 /** Gives the calls in order, the faulty ones among them, and what the evidence calls each. */
 function storyOf(finding, { calls, byKey }) {
