@@ -3,6 +3,10 @@
 #![no_main]
 #![feature(asm_experimental_arch)]
 #![expect(unsafe_code, reason = "probes read kernel and user memory; the verifier checks each access")]
+#![expect(
+    clippy::needless_borrows_for_generic_args,
+    reason = "a map value passed by value is copied to the stack"
+)]
 
 #[macro_use]
 mod kernel;
