@@ -41,9 +41,10 @@ pub struct Context {
 
 impl Context {
     pub fn parse(traceparent: &[u8], tracestate: Option<&[u8]>) -> Rc<Self> {
-        let traceparent = String::from_utf8_lossy(&traceparent[..traceparent.len().min(MAX_STATE)]);
-        let tracestate =
-            tracestate.map(whole_members).map(String::from_utf8_lossy).filter(|state| !state.is_empty());
+        // The lossy conversion is several times slower, even on valid text.
+        let text = |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let traceparent = text(&traceparent[..traceparent.len().min(MAX_STATE)]);
+        let tracestate = tracestate.map(whole_members).map(text).filter(|state| !state.is_empty());
         let parsed = parse_traceparent(traceparent.trim_matches(SPACE).as_bytes());
         let state_flaw = tracestate.as_deref().and_then(|state| check_tracestate(state).err());
         let state_limit = if state_flaw.is_some() { MAX_KEPT } else { MAX_STATE };
@@ -123,7 +124,9 @@ fn parse_traceparent(text: &[u8]) -> Result<(Parent, u8), &'static str> {
 
 fn lower_hex<const N: usize>(digits: &[u8]) -> Result<[u8; N], &'static str> {
     let mut bytes = [0; N];
-    if digits.iter().any(u8::is_ascii_uppercase) || hex::decode_to_slice(digits, &mut bytes).is_err() {
+    if digits.iter().fold(false, |found, digit| found | digit.is_ascii_uppercase())
+        || const_hex::decode_to_slice(digits, &mut bytes).is_err()
+    {
         return Err("it is not lower-case hexadecimal");
     }
     Ok(bytes)

@@ -60,6 +60,7 @@ pub struct Program {
     pub name: String,
     pub parent: Pid,
     pub cgroup: u64,
+    pub place: Option<std::rc::Rc<crate::place::Place>>,
     pub arguments: Vec<u8>,
     pub traceparent: Option<Vec<u8>>,
     pub tracestate: Option<Vec<u8>>,

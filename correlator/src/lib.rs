@@ -11,12 +11,15 @@ mod context;
 mod decode;
 mod engine;
 mod event;
+#[doc(hidden)]
+pub mod feed;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod gate;
 mod model;
 mod observation;
 mod output;
+mod place;
 mod record;
 mod rules;
 #[cfg(test)]

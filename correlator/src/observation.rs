@@ -350,6 +350,7 @@ pub struct Program {
     pub parent: Pid,
     /// Zero if unknown.
     pub cgroup: u64,
+    pub place: Option<Rc<crate::place::Place>>,
     /// Of the whole command line.
     pub command: Digest,
     pub context: Option<Rc<Context>>,

@@ -168,6 +168,7 @@ pub struct Finding {
     pub intended: Option<Parent>,
     pub pid: Option<Pid>,
     pub program: Option<CompactString>,
+    pub place: Option<Rc<crate::place::Place>>,
     pub lifecycle: Option<String>,
     pub calls: Vec<CallId>,
     /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.

@@ -2,14 +2,42 @@
 
 use std::hash::Hash;
 
-use hashlink::{LinkedHashMap, linked_hash_map::Entry};
+use hashbrown::HashTable;
+use lru_slab::LruSlab;
 
-/// When full, it gives up the entry that was inserted or touched longest ago.
+use crate::event::Pid;
+
+/// Owners are told apart by their pid modulo this.
+const OWNERS: usize = 4096;
+
+/// When full, it gives up the entry that was inserted or touched longest ago. While one owner holds more
+/// than a quarter of it, that owner's entries go first, so a noisy process cannot push out the others'.
 pub struct Table<K, V> {
-    entries: LinkedHashMap<K, V, ahash::RandomState>,
+    /// A full table reuses its slots in the order in which they lie, which the processor can foresee.
+    entries: LruSlab<Entry<K, V>>,
+    index: HashTable<Slot>,
+    hasher: ahash::RandomState,
     name: &'static str,
     cap: usize,
     evictions: u64,
+    shares: Shares,
+}
+
+type Slot = u32;
+
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    owner: u16,
+}
+
+#[derive(Default)]
+struct Shares {
+    /// Whose the next entries are.
+    owner: u16,
+    /// Indexed by owner. Empty in a table whose entries are no one's.
+    held: Vec<u32>,
+    largest: u16,
 }
 
 /// The names of tables that overflowed, and how many entries each gave up.
@@ -17,7 +45,18 @@ pub type Evictions = std::collections::BTreeMap<&'static str, u64>;
 
 impl<K: Hash + Eq, V> Table<K, V> {
     pub fn new(name: &'static str, cap: usize) -> Self {
-        Self { entries: LinkedHashMap::default(), name, cap, evictions: 0 }
+        let (entries, index, hasher) = Default::default();
+        Self { entries, index, hasher, name, cap, evictions: 0, shares: Shares::default() }
+    }
+
+    /// Entries that are made from now on are this process's.
+    pub fn on_behalf_of(&mut self, pid: Pid) -> &mut Self {
+        if self.shares.held.is_empty() {
+            self.shares.held = vec![0; OWNERS];
+            self.shares.held[0] = self.entries.len();
+        }
+        self.shares.owner = (pid as usize % OWNERS) as u16;
+        self
     }
 
     pub fn is_empty(&self) -> bool {
@@ -25,29 +64,22 @@ impl<K: Hash + Eq, V> Table<K, V> {
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.entries.get(key)
+        Some(&self.entries.peek(self.slot_of(key)?).value)
     }
 
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.entries.get_mut(key)
+        Some(&mut self.entries.peek_mut(self.slot_of(key)?).value)
     }
 
     /// Like [`Self::get_mut`], and puts the entry last in line for eviction.
     pub fn touch(&mut self, key: &K) -> Option<&mut V> {
-        self.entries.to_back(key)
+        Some(&mut self.entries.get_mut(self.slot_of(key)?).value)
     }
 
     pub fn touch_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
-        if self.entries.len() >= self.cap && !self.entries.contains_key(&key) {
-            self.make_room();
-        }
-        match self.entries.entry(key) {
-            Entry::Occupied(mut entry) => {
-                entry.to_back();
-                entry.into_mut()
-            }
-            Entry::Vacant(entry) => entry.insert(make()),
-        }
+        let hash = self.hasher.hash_one(&key);
+        let slot = self.find(hash, &key).unwrap_or_else(|| self.add(hash, key, make()));
+        &mut self.entries.get_mut(slot).value
     }
 
     pub fn touch_or_default(&mut self, key: K) -> &mut V
@@ -58,44 +90,97 @@ impl<K: Hash + Eq, V> Table<K, V> {
     }
 
     pub fn insert(&mut self, key: K, value: V) {
-        self.entries.insert(key, value);
-        if self.entries.len() > self.cap {
-            self.make_room();
+        let hash = self.hasher.hash_one(&key);
+        match self.find(hash, &key) {
+            Some(slot) => self.entries.get_mut(slot).value = value,
+            None => _ = self.add(hash, key, value),
         }
     }
 
     /// Evicts an entry if the table is full, for an owner that has more to do than drop it.
     pub fn make_room(&mut self) -> Option<(K, V)> {
-        if self.entries.len() < self.cap {
+        if self.index.len() < self.cap {
             return None;
         }
         self.evictions += 1;
-        self.entries.pop_front()
+        let noisy = Some(self.shares.largest).filter(|&owner| self.shares.of(owner) > self.cap / 4);
+        loop {
+            // Each that is spared goes to the back: over time, three at most for each that is evicted.
+            let slot = self.entries.lru()?;
+            if noisy.is_none_or(|noisy| self.entries.get_mut(slot).owner == noisy) {
+                return self.take(slot);
+            }
+        }
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        self.entries.remove(key)
+        let entry =
+            self.index.find_entry(self.hasher.hash_one(key), |&slot| self.entries.peek(slot).key == *key);
+        let entry = self.entries.remove(entry.ok()?.remove().0);
+        self.shares.release(entry.owner);
+        Some(entry.value)
     }
 
     /// Removes the entry that is first in line for eviction, if it is `expired`.
     pub fn pop_if(&mut self, expired: impl FnOnce(&V) -> bool) -> Option<(K, V)> {
-        self.entries.front().filter(|(_, value)| expired(value))?;
-        self.entries.pop_front()
+        self.take(self.entries.lru().filter(|&slot| expired(&self.entries.peek(slot).value))?)
     }
 
+    /// The first in line for eviction first.
     #[cfg(test)]
     pub fn keys(&self) -> impl Iterator<Item = &K> {
-        self.entries.keys()
+        self.entries.iter().rev().map(|(_, entry)| &entry.key)
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.entries.values_mut()
+        self.entries.iter_mut().rev().map(|(_, entry)| &mut entry.value)
     }
 
     pub fn report(&self, evictions: &mut Evictions) {
         if self.evictions != 0 {
             *evictions.entry(self.name).or_default() += self.evictions;
         }
+    }
+
+    #[inline]
+    fn slot_of(&self, key: &K) -> Option<Slot> {
+        if self.index.is_empty() { None } else { self.find(self.hasher.hash_one(key), key) }
+    }
+
+    fn find(&self, hash: u64, key: &K) -> Option<Slot> {
+        self.index.find(hash, |&slot| self.entries.peek(slot).key == *key).copied()
+    }
+
+    fn add(&mut self, hash: u64, key: K, value: V) -> Slot {
+        self.make_room();
+        let slot = self.entries.insert(Entry { key, value, owner: self.shares.admit() });
+        self.index.insert_unique(hash, slot, |&slot| self.hasher.hash_one(&self.entries.peek(slot).key));
+        slot
+    }
+
+    fn take(&mut self, slot: Slot) -> Option<(K, V)> {
+        let Entry { key, value, owner } = self.entries.remove(slot);
+        self.index.find_entry(self.hasher.hash_one(&key), |&other| other == slot).ok()?.remove();
+        self.shares.release(owner);
+        Some((key, value))
+    }
+}
+
+impl Shares {
+    fn of(&self, owner: u16) -> usize {
+        self.held.get(usize::from(owner)).map_or(0, |&held| held as usize)
+    }
+
+    fn admit(&mut self) -> u16 {
+        self.held.get_mut(usize::from(self.owner)).into_iter().for_each(|held| *held += 1);
+        if self.of(self.owner) > self.of(self.largest) {
+            self.largest = self.owner;
+        }
+        self.owner
+    }
+
+    fn release(&mut self, owner: u16) {
+        self.held.get_mut(usize::from(owner)).into_iter().for_each(|held| *held -= 1);
     }
 }
 
@@ -124,5 +209,15 @@ mod tests {
         let mut evictions = Evictions::new();
         table.report(&mut evictions);
         assert_eq!(evictions["things"], 2);
+    }
+
+    #[test]
+    fn a_noisy_owner_evicts_only_its_own_entries() {
+        let mut table = Table::new("things", 100);
+        (0..20).for_each(|key| table.on_behalf_of(key + 1).insert(key, ()));
+        (1000..9000).for_each(|key| table.on_behalf_of(77).insert(key, ()));
+        table.on_behalf_of(21).insert(20, ());
+        let (quiet, noisy): (Vec<Pid>, Vec<_>) = table.keys().partition(|&&key| key < 1000);
+        assert_eq!((quiet.len(), noisy), (21, (8921..9000).collect()));
     }
 }

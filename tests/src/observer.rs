@@ -44,6 +44,14 @@ impl Observer {
         json_in(&self.directory)
     }
 
+    /// Waits until the JSON has this text so many times.
+    #[track_caller]
+    pub fn wait_for_records(&mut self, text: &str, count: usize) {
+        let path = self.json_path();
+        self.process
+            .wait_for(text, || fs::read_to_string(&path).ok()?.matches(text).nth(count - 1).map(drop));
+    }
+
     /// Ends a `watch` as Ctrl-C does.
     #[track_caller]
     pub fn interrupt(self) -> Report {

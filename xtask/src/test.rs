@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use nix::unistd::geteuid;
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Shell, cmd};
 
-use crate::workspace::{Binary, Profile, build_correlator};
-use crate::{dist, python, vm};
+use crate::workspace::{Binary, Profile, build_correlator, cargo_on_probes};
+use crate::{bench, dist, python, vm};
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     lint_python(sh)?;
@@ -14,6 +14,7 @@ pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     run_live_tests(sh, filters)?;
     if filters.is_empty() {
         test_release(sh)?;
+        bench::soak(sh)?;
     }
     Ok(())
 }
@@ -30,21 +31,11 @@ fn lint_python(sh: &Shell) -> Result<()> {
 fn lint_rust(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
-    cargo_on_probes(sh, "clippy", "x86_64").args(["--", "-D", "warnings"]).run()?;
+    for name in ["probes", "floor"] {
+        cargo_on_probes(sh, "clippy", name, "x86_64").args(["--", "-D", "warnings"]).run()?;
+    }
     // No test runs on arm64, so this is all that keeps its probes whole.
-    Ok(cargo_on_probes(sh, "build", "aarch64").run()?)
-}
-
-/// The probes compile only for the BPF target, which `--workspace` does not reach.
-fn cargo_on_probes<'a>(sh: &'a Shell, command: &str, architecture: &str) -> Cmd<'a> {
-    cmd!(sh, "cargo {command} --package correlator-ebpf --features probes --bin probes --profile probes")
-        .args(["--target", "bpfel-unknown-none", "-Zbuild-std=core", "--target-dir"])
-        .arg(format!("target/probes-{architecture}"))
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env(
-            "RUSTFLAGS",
-            format!(r#"--cfg=bpf_target_arch="{architecture}" -Clink-arg=--btf -Ctarget-cpu=v3"#),
-        )
+    Ok(cargo_on_probes(sh, "build", "probes", "aarch64").run()?)
 }
 
 /// The packages, and their binary on older kernels.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
@@ -48,4 +48,16 @@ impl Binary {
             None => build_correlator(sh, Profile::Release),
         }
     }
+}
+
+/// The probes compile only for the BPF target, which `--workspace` does not reach.
+pub fn cargo_on_probes<'a>(sh: &'a Shell, command: &str, name: &str, architecture: &str) -> Cmd<'a> {
+    cmd!(sh, "cargo {command} --package correlator-ebpf --features {name} --bin {name} --profile probes")
+        .args(["--target", "bpfel-unknown-none", "-Zbuild-std=core", "--target-dir"])
+        .arg(format!("target/probes-{architecture}"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env(
+            "RUSTFLAGS",
+            format!(r#"--cfg=bpf_target_arch="{architecture}" -Clink-arg=--btf -Ctarget-cpu=v3"#),
+        )
 }

@@ -4,6 +4,7 @@ pub mod btf;
 mod cgroups;
 mod clock;
 mod load;
+mod places;
 pub mod privilege;
 mod records;
 mod targets;
@@ -19,13 +20,13 @@ use records::Translator;
 pub use targets::{Cgroup, Targets};
 
 use crate::{
-    event::{Event, Skip},
+    event::{Event, Program, Skip},
     record::GapReason,
     time::Time,
 };
 
 /// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
-const MAX_BATCH: usize = 16_384;
+const MAX_BATCH: usize = 4096;
 
 /// Takes events, and may answer with bytes that need no copying.
 pub trait Consumer {
@@ -46,17 +47,20 @@ pub struct Capture {
 
 pub struct Drained {
     pub records: usize,
-    /// Every event before this time has been delivered. Absent if records are still waiting.
-    pub complete_until: Option<Time>,
+    /// Every event before this time has been delivered.
+    pub complete_until: Time,
+    pub has_more: bool,
 }
 
 impl Capture {
     /// Returns once the probes are live. Processes that run already are described to `consumer`.
     pub fn start(targets: &Targets, ring_size: RingSize, consumer: &mut impl Consumer) -> Result<Self> {
         let mut probes = Probes::load(targets, ring_size)?;
-        let translator = Translator::new(clock::Clock::new());
+        let mut translator = Translator::new(clock::Clock::new());
         let time = translator.clock.now();
         targets.enrol(&mut probes.processes, |pid, program| {
+            let cgroup = translator.places.id_of(pid).unwrap_or_default();
+            let program = &Program { cgroup, place: translator.places.find(cgroup, pid), ..program.clone() };
             consumer.event(Event::Running { time, pid, program, found: true });
         })?;
         let counters = Default::default();
@@ -95,10 +99,8 @@ impl Capture {
         self.check_counters(began, consumer)?;
         for records in 0..MAX_BATCH {
             let Some(record) = self.probes.ring.next() else {
-                for loss in self.losses.drain(..) {
-                    consumer.event(Event::Dropped(&self.translator.position(&loss)));
-                }
-                return Ok(Drained { records, complete_until: Some(began) });
+                self.tell_losses(Time::END, consumer);
+                return Ok(Drained { records, complete_until: began, has_more: false });
             };
             self.translator.translate(&record, consumer);
             drop(record);
@@ -106,7 +108,16 @@ impl Capture {
                 self.skip(skip)?;
             }
         }
-        Ok(Drained { records: MAX_BATCH, complete_until: None })
+        let complete_until = began.min(self.translator.time);
+        self.tell_losses(complete_until, consumer);
+        Ok(Drained { records: MAX_BATCH, complete_until, has_more: true })
+    }
+
+    fn tell_losses(&mut self, until: Time, consumer: &mut impl Consumer) {
+        let is_due = |loss: &mut abi::Transfer| self.translator.clock.to_event(loss.header.time) <= until;
+        for loss in self.losses.extract_if(.., is_due) {
+            consumer.event(Event::Dropped(&self.translator.position(&loss)));
+        }
     }
 
     fn skip(&mut self, skip: Skip) -> Result<()> {
@@ -121,7 +132,7 @@ impl Capture {
     }
 
     fn check_counters(&mut self, time: Time, consumer: &mut impl Consumer) -> Result<()> {
-        if self.losses.is_empty() && self.counter_moved(counter::DROPS)? {
+        if self.counter_moved(counter::DROPS)? {
             self.losses.extend(self.probes.take_losses()?.into_iter().map(must_cast::<_, abi::Transfer>));
         }
         for (counter, reason) in [

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use bytemuck::{Pod, must_cast};
 use correlator_ebpf::{self as abi, Descriptors, Header, Process, Transfer, kind, medium};
 
-use super::{Consumer, clock::Clock};
+use super::{Consumer, clock::Clock, places::Places};
 use crate::{
     event::{Address, Ends, Event, Flow, Pid, Position, Program, StreamId},
     table::Table,
@@ -16,17 +16,26 @@ const MAX_DESCRIPTIONS: usize = 1024;
 
 pub struct Translator {
     pub clock: Clock,
+    pub places: Places,
+    /// Of the last record.
+    pub time: crate::time::Time,
     descriptions: Table<Pid, Program>,
 }
 
 impl Translator {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, descriptions: Table::new("descriptions", MAX_DESCRIPTIONS) }
+        Self {
+            time: clock.now(),
+            clock,
+            places: Places::new(),
+            descriptions: Table::new("descriptions", MAX_DESCRIPTIONS),
+        }
     }
 
     pub fn translate(&mut self, record: &[u8], consumer: &mut impl Consumer) -> Option<()> {
         let (header, text) = split::<Header>(record)?;
         let (time, pid) = (self.clock.to_event(header.time), header.pid);
+        self.time = time;
         match header.kind {
             kind::DATA => {
                 let (transfer, bytes) = split(record)?;
@@ -52,6 +61,7 @@ impl Translator {
                     name: String::from_utf8_lossy(name).into(),
                     parent: process.parent,
                     cgroup: process.cgroup,
+                    place: self.places.find(process.cgroup, pid),
                     complete: process.complete != 0,
                     ..self.descriptions.remove(&pid)?
                 };

@@ -66,7 +66,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 }
 
 pub fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("CORRELATOR_LOG", "off")).init();
+    start_logging();
     let result = match Command::parse() {
         Command::Run(run) => run.execute(),
         Command::Watch(watch) => watch.execute(),
@@ -79,4 +79,11 @@ pub fn main() -> ExitCode {
         terminal::report_error(&failure.error);
         failure.code
     }))
+}
+
+/// Only our own modules log: the HTTP libraries would print URLs and headers.
+fn start_logging() {
+    let level = std::env::var("CORRELATOR_LOG").ok().and_then(|level| level.rsplit('=').next()?.parse().ok());
+    let level = level.unwrap_or(log::LevelFilter::Off);
+    env_logger::Builder::new().filter_module("correlator", level).filter_module("probes", level).init();
 }

@@ -114,25 +114,22 @@ impl<'a> Observer<'a> {
     /// Returns whether the ring was emptied.
     fn drain(&mut self) -> Result<bool> {
         let drained = self.capture.drain(&mut self.engine)?;
-        if let Some(time) = drained.complete_until {
-            self.engine.advance(time);
-        }
+        self.engine.advance(drained.complete_until);
         if let Some(gate) = &mut self.gate {
             // Spans wait for the wire's evidence, unless capture is too far behind to give it.
             let now = self.capture.now();
-            let patience = if drained.complete_until.is_some() { LATE_WRITE } else { GATE_PATIENCE };
-            gate.serve(&mut self.engine, now, drained.complete_until.unwrap_or(now) - patience);
+            gate.serve(&mut self.engine, now, (drained.complete_until - LATE_WRITE).max(now - GATE_PATIENCE));
         }
         self.engine.records().for_each(|record| self.outputs.record(&record));
         self.outputs.refresh(|| self.engine.summary());
         self.outputs.flush();
-        self.pause_ms = match drained.complete_until {
-            None => 0,
-            Some(_) if self.gate.as_ref().is_some_and(Gate::is_holding) => GATE_PAUSE_MS,
-            Some(_) if drained.records == 0 && self.engine.is_settled() => IDLE_PAUSE_MS,
-            Some(_) => BUSY_PAUSE_MS,
+        self.pause_ms = match drained.records {
+            _ if drained.has_more => 0,
+            _ if self.gate.as_ref().is_some_and(Gate::is_holding) => GATE_PAUSE_MS,
+            0 if self.engine.is_settled() => IDLE_PAUSE_MS,
+            _ => BUSY_PAUSE_MS,
         };
-        Ok(drained.complete_until.is_some())
+        Ok(!drained.has_more)
     }
 }
 

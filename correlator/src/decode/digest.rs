@@ -37,7 +37,7 @@ impl Digester {
                 digest = self.of((digest, self.nested(cursor, depth + 1)?));
                 Some(())
             })?,
-            b'"' => digest = self.of(&*cursor.value()?.bytes()?),
+            b'"' => digest = self.of(&*cursor.value()?.canonical()),
             _ => {
                 let text = cursor.value()?.0;
                 let number = str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok());
@@ -57,6 +57,7 @@ mod tests {
         let digester = Digester::default();
         let of = |text: &str| digester.value(Value(text.as_bytes()));
         assert_eq!(of(r#"{"a":[1,"é"],"b":true}"#), of(r#"{ "b": true, "a": [1.0, "\u00e9"] }"#));
+        assert_eq!(of(r#""a\n/\"\\u""#), of(r#""\u0061\u000A\/\u0022\\u""#));
         let different =
             [r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#, r#"{"b":[1,2]}"#, r#"{"a":["1",2]}"#, "{}"].map(of);
         assert_eq!(std::collections::BTreeSet::from(different).len(), 5);

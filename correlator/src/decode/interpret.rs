@@ -6,6 +6,7 @@ use super::{
     a2a,
     carrier::Carried,
     digest::Digester,
+    echoes::Echoes,
     framer::mentions,
     json::Value,
     jsonrpc::{self, Envelope, ResultFields, TaskFields},
@@ -27,6 +28,7 @@ pub struct Interpreter {
     pub memory_tools: memory::ExtraTools,
     /// Only the replies to these are searched for entries, which is costly.
     memory_calls: Table<(Pid, RpcId), MemoryCalls>,
+    echoes: Echoes,
     burst: usize,
     /// The size of the messages beyond the burst.
     unread: u64,
@@ -45,6 +47,7 @@ impl Interpreter {
             digester: Digester::default(),
             memory_tools: Default::default(),
             memory_calls: Table::new("memory calls", MAX_MEMORY_CALLS),
+            echoes: Echoes::default(),
             burst: 0,
             unread: 0,
         }
@@ -68,7 +71,20 @@ impl Interpreter {
         headers: Option<&Carried>,
         mut emit: impl FnMut(Message),
     ) -> bool {
-        let Self { digester, memory_tools, memory_calls, burst, unread } = self;
+        let Self { digester, memory_tools, memory_calls, echoes, burst, unread } = self;
+        // Otherwise its meaning depends on who reads it, and where.
+        let stands_alone = headers.is_none() && *burst < MAX_BURST;
+        let is_for_anyone = |message: &Message, memory_calls: &Table<_, _>| match message {
+            Message::Request(request) => request.memory.is_none(),
+            Message::Reply(reply) => reply.entries.is_none() && memory_calls.is_empty(),
+            _ => true,
+        };
+        if stands_alone && let Some(message) = echoes.take(text).filter(|it| is_for_anyone(it, memory_calls))
+        {
+            *burst += 1;
+            emit(message);
+            return true;
+        }
         jsonrpc::messages(text, digester, |envelope| {
             *burst += 1;
             if *burst > MAX_BURST {
@@ -101,7 +117,11 @@ impl Interpreter {
                     reply(id, envelope, awaited, digester)
                 }
             };
-            message.into_iter().for_each(&mut emit);
+            let Some(message) = message else { return };
+            if stands_alone && envelope.length == text.len() && is_for_anyone(&message, memory_calls) {
+                echoes.keep(text, &message);
+            }
+            emit(message);
         })
     }
 

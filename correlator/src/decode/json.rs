@@ -38,9 +38,20 @@ impl<'a> Cursor<'a> {
     /// Calls `member` with each key; it must consume the value. Anything but an object is passed over.
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &[u8]) -> Option<()>) -> Option<()> {
         self.sequence(b'{', b'}', |cursor| {
-            let key = cursor.value()?.bytes()?;
+            let key = cursor.key()?;
             cursor.eat(b':').then(|| member(cursor, &key))?
         })
+    }
+
+    fn key(&mut self) -> Option<Cow<'a, [u8]>> {
+        if self.peek()? == b'"'
+            && let Some(length) = short_plain_string(&self.rest[1..])
+        {
+            let key = &self.rest[1..=length];
+            self.rest = &self.rest[length + 2..];
+            return Some(key.into());
+        }
+        self.value()?.bytes()
     }
 
     /// Calls `item` at each value, which it must consume. Anything but an array is passed over.
@@ -96,9 +107,37 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// The length of the string that goes on in `rest`, if it is short and has no escape. Most are, and end
+/// before a vectorised search has got going, so this looks at a word at a time.
+#[inline]
+fn short_plain_string(rest: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit set marks the first such byte.
+    let marks = |word: u64, byte: u8| {
+        let word = word ^ (ONES * u64::from(byte));
+        word.wrapping_sub(ONES) & !word & (ONES << 7)
+    };
+    for (index, word) in rest.as_chunks().0.iter().take(3).enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = marks(word, b'"') | marks(word, b'\\');
+        if found != 0 {
+            let length = 8 * index + found.trailing_zeros() as usize / 8;
+            return (rest[length] == b'"').then_some(length);
+        }
+    }
+    None
+}
+
 /// The index just past the string that opens at `open`.
+#[inline]
 fn string_end(text: &[u8], open: usize) -> Option<usize> {
-    let mut at = open + 1;
+    let start = open + 1;
+    short_plain_string(&text[start..])
+        .map(|length| start + length + 1)
+        .or_else(|| long_string_end(text, start))
+}
+
+fn long_string_end(text: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr::memchr(b'"', &text[at..])?;
         let backslashes = text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
@@ -143,11 +182,21 @@ impl<'a> Value<'a> {
     /// The content of a string, unescaped.
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
         let inner = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-        if memchr::memchr(b'\\', inner).is_none() {
+        if !inner.contains(&b'\\') {
             return Some(inner.into());
         }
         // An unpaired surrogate cannot be unescaped; its spelling still tells it from other strings.
         Some(serde_json::from_slice::<String>(self.0).map_or(inner.into(), |text| text.into_bytes().into()))
+    }
+
+    /// A string in one spelling of all that it could have: with only the escapes that JSON requires.
+    pub fn canonical(self) -> Cow<'a, [u8]> {
+        let is_optional = |at: usize| matches!(self.0.get(at + 1), Some(b'u' | b'/'));
+        if !memchr::memchr_iter(b'\\', self.0).any(is_optional) {
+            return self.0.into();
+        }
+        let respelt = serde_json::from_slice::<String>(self.0).and_then(|text| serde_json::to_vec(&text));
+        respelt.map_or(self.0.into(), Cow::Owned)
     }
 
     pub fn is(self, text: &str) -> bool {
@@ -175,7 +224,8 @@ impl<'a> Value<'a> {
 }
 
 pub fn name(bytes: &[u8]) -> CompactString {
-    let mut name = CompactString::from_utf8_lossy(&bytes[..bytes.len().min(MAX_NAME)]);
+    let kept = &bytes[..bytes.len().min(MAX_NAME)];
+    let mut name = CompactString::from_utf8(kept).unwrap_or_else(|_| CompactString::from_utf8_lossy(kept));
     if bytes.len() > MAX_NAME {
         // Unkeyed, so that both ends, and every run, shorten a name alike.
         let mut checksum = flate2::Crc::new();

@@ -165,6 +165,11 @@ impl<'a> TaskFields<'a> {
 }
 
 pub fn id(value: Value) -> Option<RpcId> {
+    // Nearly every id is a few digits.
+    if value.0.len() < 16 && value.0.iter().all(u8::is_ascii_digit) {
+        let number = value.0.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+        return Some(RpcId::Number(number.into()));
+    }
     value.name().map(RpcId::Text).or_else(|| {
         let number: serde_json::Number = serde_json::from_slice(value.0).ok()?;
         // A peer that keeps all numbers as floats answers `1` with `1.0`, or the reverse.

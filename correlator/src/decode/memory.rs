@@ -139,6 +139,10 @@ fn unprefixed(tool: &str) -> impl Iterator<Item = &str> {
 
 fn classify(tool: &str) -> Option<(&str, MemoryKind)> {
     use MemoryKind::*;
+    // Every other name has an underscore, so most tools need no search.
+    if !tool.contains('_') && !GENERIC_READS.iter().any(|name| tool.ends_with(name)) {
+        return None;
+    }
     let lists = [(WRITES, Write), (DELETES, Delete), (READS, Read), (GENERIC_READS, Read)];
     unprefixed(tool).find_map(|name| {
         lists.iter().find(|(names, _)| names.binary_search(&name).is_ok()).map(|&(_, kind)| (name, kind))

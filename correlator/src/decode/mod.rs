@@ -8,6 +8,7 @@ mod connections;
 mod conversation;
 mod descriptors;
 mod digest;
+mod echoes;
 mod exchange;
 mod framer;
 mod grpc;
@@ -168,7 +169,10 @@ impl Decoder {
             self.dispose(id, stream, at.time);
         }
         let shared = &mut self.shared;
-        let stream = self.streams.touch_or_insert_with(at.stream, || Stream::new(at, shared).into());
+        let stream = self
+            .streams
+            .on_behalf_of(at.pid)
+            .touch_or_insert_with(at.stream, || Stream::new(at, shared).into());
         let displaced = if bytes.is_empty() { None } else { self.descriptors.note(at, &mut stream.users) };
         stream.transfer(at, bytes, shared);
         if is_end {
@@ -226,6 +230,7 @@ impl Decoder {
             name: program.name.as_str().into(),
             parent: program.parent,
             cgroup: program.cgroup,
+            place: program.place.clone(),
             command: self.shared.interpreter.digester.of((&program.name, &program.arguments)),
             context: traceparent.map(|parent| Context::parse(parent, program.tracestate.as_deref())),
             is_complete: program.complete,

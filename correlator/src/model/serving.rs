@@ -52,7 +52,8 @@ impl Work {
 
 #[derive(Default)]
 pub struct Serving {
-    works: BTreeMap<CallId, Work>,
+    /// Boxed, since each process keeps a node with room for eleven.
+    works: BTreeMap<CallId, Box<Work>>,
     by_trace: BTreeSet<(TraceId, CallId)>,
     major: u32,
     untraced: u32,
@@ -74,12 +75,12 @@ impl Serving {
     }
 
     pub fn get(&self, call: CallId) -> Option<&Work> {
-        self.works.get(&call)
+        self.works.get(&call).map(AsRef::as_ref)
     }
 
     /// Oldest first.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = &Work> {
-        self.works.values()
+        self.works.values().map(AsRef::as_ref)
     }
 
     /// The one thing that it is busy with, if there is just one.
@@ -90,7 +91,7 @@ impl Serving {
     pub fn within(&self, trace: TraceId) -> impl Iterator<Item = &Work> {
         self.by_trace
             .range((trace, CallId(0))..=(trace, CallId(u64::MAX)))
-            .filter_map(|(_, call)| self.works.get(call))
+            .filter_map(|(_, call)| self.get(*call))
     }
 
     /// The contexts with which the works in a trace arrived.
@@ -127,7 +128,7 @@ impl Serving {
             }
             self.untraced += u32::from(request.traces().next().is_none());
             self.by_trace.extend(request.traces().map(|trace| (trace, call)));
-            Work {
+            Box::new(Work {
                 call,
                 request: request.clone(),
                 task,
@@ -139,12 +140,12 @@ impl Serving {
                 is_request_open: false,
                 is_task_active: false,
                 overlaps_before,
-            }
+            })
         })
     }
 
     /// Returns the work if the change has ended it.
-    pub(super) fn update(&mut self, call: CallId, change: impl FnOnce(&mut Work)) -> Option<Work> {
+    pub(super) fn update(&mut self, call: CallId, change: impl FnOnce(&mut Work)) -> Option<Box<Work>> {
         let work = self.works.get_mut(&call)?;
         change(work);
         if work.is_request_open || work.is_task_active {

@@ -64,7 +64,7 @@ pub struct Departed {
 }
 
 pub struct Sessions {
-    live: Table<SessionKey, Session>,
+    pub(super) live: Table<SessionKey, Session>,
     ended: Table<SessionKey, Session>,
     departed: Table<Parent, Departed>,
     /// Users see the numbers of real sessions, so stand-ins count down from the other end.

@@ -80,3 +80,18 @@ pub enum Step {
     Spans(Box<Export>, Bearer),
     Blind,
 }
+
+impl Step {
+    /// The process to which the state that the step makes is charged. Zero if that is not observed.
+    pub fn actor(&self) -> Option<Pid> {
+        match self {
+            Self::Opened(opening) => Some(opening.sender.map_or(0, |(thread, _)| thread.pid)),
+            Self::Received(_, thread, _) => Some(thread.pid),
+            Self::Reported(report) => Some(report.seen_by.pid),
+            Self::Process(pid, change) => {
+                Some(if let ProcessChange::Forked { parent } = **change { parent } else { *pid })
+            }
+            _ => None,
+        }
+    }
+}

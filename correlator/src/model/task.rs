@@ -71,7 +71,7 @@ impl std::fmt::Display for Task {
 }
 
 pub struct Tasks {
-    live: Table<TaskKey, Task>,
+    pub(super) live: Table<TaskKey, Task>,
     ended: Table<TaskKey, Task>,
     ended_by_id: Table<CompactString, TaskKey>,
     cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,

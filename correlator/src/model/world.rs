@@ -25,7 +25,7 @@ use crate::{
 
 const MAX_PROCESSES: usize = 32_768;
 /// How many pairs of a process and a trace are remembered.
-const MAX_TRACES: usize = 65_536;
+const MAX_TRACES: usize = 32_768;
 const MAX_STATEFUL: usize = 8;
 const MAX_SESSIONLESS: usize = 256;
 
@@ -112,6 +112,12 @@ impl World {
     pub(super) fn apply(&mut self, time: Time, step: Step, judge: &mut impl Judge) {
         self.now = time;
         self.lapse_tasks(judge);
+        if let Some(pid) = step.actor() {
+            self.traces.on_behalf_of(pid);
+            self.processes.on_behalf_of(pid);
+            self.sessions.live.on_behalf_of(pid);
+            self.tasks.live.on_behalf_of(pid);
+        }
         match step {
             Step::Opened(opening) => self.open(*opening, judge),
             Step::SentLate(call, pid) => {

@@ -159,6 +159,8 @@ pub struct FindingLine<'a> {
     intended_trace_id: Option<TraceId>,
     pid: Option<Pid>,
     program: Option<&'a str>,
+    #[serde(flatten)]
+    place: Option<&'a crate::place::Place>,
     calls: &'a [CallId],
     evidence: &'a [Evidence],
 }
@@ -177,6 +179,7 @@ impl<'a> From<&'a Finding> for FindingLine<'a> {
             intended_trace_id: finding.intended.map(|parent| parent.trace),
             pid: finding.pid,
             program: finding.program.as_deref(),
+            place: finding.place.as_deref(),
             calls: &finding.calls,
             evidence: &finding.evidence,
         }

@@ -90,7 +90,10 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
         .some("correlation.lifecycle", finding.lifecycle.as_ref())
         .number("process.pid", finding.pid)
-        .some("process.executable.name", finding.program.as_ref());
+        .some("process.executable.name", finding.program.as_ref())
+        .some("process.linux.cgroup", finding.place.as_ref().map(|place| &place.cgroup))
+        .some("container.id", finding.place.as_ref().and_then(|place| place.container_id.as_ref()))
+        .some("k8s.pod.uid", finding.place.as_ref().and_then(|place| place.pod_uid.as_ref()));
     LogRecord {
         time_unix_nano: finding.time.0,
         observed_time_unix_nano: jiff::Timestamp::now().as_nanosecond() as u64,

@@ -69,10 +69,11 @@ impl Case<'_> {
                     .map(|process| process.id.pid)
                     .or_else(|| Some(call?.sender?.pid))
                     .or_else(|| span?.exporter),
+                place: process.and_then(|process| process.program.as_ref()?.place.clone()),
                 program: process.and_then(Process::name).or_else(|| span?.resource.service.as_ref()).cloned(),
                 lifecycle: charge.lifecycle.map(ToString::to_string),
             };
-            open.insert((rule, subject), finding);
+            open.on_behalf_of(finding.pid.unwrap_or_default()).insert((rule, subject), finding);
         }
 
         let finding = open.get_mut(&(rule, subject))?;

@@ -5,8 +5,8 @@ use std::hash::Hash;
 use super::{Charge, Rule, Subject};
 use crate::{record::Suspicion, table::Table};
 
-/// More than the calls that are open or await their spans.
-const MAX_SUSPECTS: usize = 49_152;
+/// As many as there can be open calls.
+const MAX_SUSPECTS: usize = 32_768;
 
 /// Each with the subject of the first finding that it was counted in.
 pub struct Suspects<K>(Table<K, Box<(Suspicion, Subject)>>);

@@ -73,6 +73,7 @@ impl Process {
 
     fn describe(&self, parent: Pid, environment: Option<Context>, found: bool) {
         let program = &Program {
+            place: None,
             name: self.name.clone(),
             parent,
             cgroup: self.cgroup,

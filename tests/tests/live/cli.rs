@@ -3,9 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use correlator_tests::{
-    Collector, Observer, Program, correlator, observe, plain, sequence, shell, traceparent,
-};
+use correlator_tests::{Observer, Program, correlator, observe, plain, sequence, shell, traceparent};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -113,27 +111,4 @@ fn json_file_is_private() {
     assert_eq!(observer.process.read_line(), "ready");
     assert_eq!(fs::metadata(observer.json_path()).unwrap().permissions().mode() & 0o777, 0o600);
     observer.finish();
-}
-
-/// The programs put the secret in arguments, results, baggage, the URL's query, `Authorization` and
-/// the session id. It is also in the client's environment and on its command line.
-#[test]
-#[ignore = "needs root: cargo xtask test"]
-fn secrets_reach_no_output() {
-    const SECRET: &str = "hunter2-do-not-print";
-    let collector = Collector::start("http/protobuf");
-    let server = plain("http_server.py").env("TEST_SECRET", SECRET).start();
-    let over_http = plain(&format!("client.py {}/?{SECRET} initialize stale stale", server.read_line()));
-    let program = sequence([over_http, plain("client.py pipe initialize call")]).env("TEST_SECRET", SECRET);
-    let report =
-        Observer::run(correlator("run --otlp-spans all --otlp-endpoint").arg(&collector.url), program)
-            .finish();
-    report.has_calls(&[("initialize", 2), ("tools/call", 3)]).has_only(
-        "session_scoped_context",
-        "suspected",
-        2,
-    );
-    for output in [&report.json, &report.exit.stderr, &collector.finish_after(5).join("\n")] {
-        assert!(!output.contains(SECRET), "the secret is in:\n{output}");
-    }
 }

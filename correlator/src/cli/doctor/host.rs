@@ -86,7 +86,7 @@ fn overhear_a_child() -> Result<Capture> {
     let ring_size = "1MiB".parse().map_err(anyhow::Error::msg)?;
     let mut capture = Capture::start(&Targets::own_children(), ring_size, &mut heard)?;
     let said = Command::new("/proc/self/exe").arg("--version").stdin(Stdio::null()).output()?.stdout;
-    while capture.drain(&mut heard)?.complete_until.is_none() {}
+    while capture.drain(&mut heard)?.has_more {}
     ensure!(
         !said.is_empty() && heard.0 == said,
         "they load, but did not read a test process's pipe; please report this, with `uname -a`"

@@ -99,5 +99,5 @@ fn number(value: Option<Value>) -> u64 {
 }
 
 fn unhex(value: Option<Value>) -> Vec<u8> {
-    hex::decode(text(value)).unwrap_or_default()
+    const_hex::decode(text(value)).unwrap_or_default()
 }

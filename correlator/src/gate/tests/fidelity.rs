@@ -171,7 +171,7 @@ fn object(mut members: Vec<(&str, String)>, random: &mut Rng) -> String {
 fn as_json(spans: &[Sample], random: &mut Rng) -> String {
     let (mut items, array) = (Vec::new(), |items: &[String]| format!("[{} ]", items.join(" , ")));
     for span in spans {
-        let id = |bytes: &[u8]| format!("\"{}\"", hex::encode_upper(bytes));
+        let id = |bytes: &[u8]| format!("\"{}\"", const_hex::encode_upper(bytes));
         let start = if random.bool() { format!("\"{}\"", span.start) } else { span.start.to_string() };
         let mut own =
             vec![("traceId", id(&span.trace)), ("spanId", id(&span.id)), ("startTimeUnixNano", start)];

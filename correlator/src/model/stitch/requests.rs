@@ -141,7 +141,7 @@ impl Stitcher {
             is_in_doubt: false,
             duplicated_by: None,
         };
-        self.legs.calls.insert(call, pending);
+        self.legs.calls.on_behalf_of(sighting.pid).insert(call, pending);
         call
     }
 

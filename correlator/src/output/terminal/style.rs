@@ -41,6 +41,10 @@ pub fn culprit(finding: &Finding) -> String {
         Some(program) => format!("{program} (pid {pid})"),
         None => format!("pid {pid}"),
     });
+    let container = finding.place.as_ref().and_then(|place| place.container_id.as_ref());
+    let process = container
+        .into_iter()
+        .fold(process, |process, id| Some(format!("{} in container {id:.12}", process?)));
     // The gate knows a program only by its `service.name`.
     let process = process.or_else(|| finding.program.as_ref().map(ToString::to_string));
     let process = process.unwrap_or_else(|| "a process that is not observed".into());

@@ -1,0 +1,147 @@
+//! Starting a workload on one core, and an observer of it on the other.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Lines, Write},
+    path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::{
+    sched::{CpuSet, sched_setaffinity},
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+pub const WORKLOAD_CORE: usize = 0;
+pub const OBSERVER_CORE: usize = 1;
+
+pub struct Tools {
+    pub correlator: PathBuf,
+    pub floor: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    None,
+    Floor,
+    Correlator,
+    Strace,
+}
+
+/// Children inherit it.
+pub fn pin(core: usize) -> Result<()> {
+    let mut cores = CpuSet::new();
+    cores.set(core)?;
+    sched_setaffinity(Pid::from_raw(0), &cores).context("the benchmark needs two cores")
+}
+
+/// A workload that has started, and waits for its order.
+pub struct Running {
+    child: Child,
+    output: Lines<BufReader<ChildStdout>>,
+    pub pids: Vec<String>,
+}
+
+impl Running {
+    pub fn native(arguments: &str) -> Result<Self> {
+        Self::start(Command::new(std::env::current_exe()?).arg("workload").args(arguments.split(' ')))
+    }
+
+    pub fn start(command: &mut Command) -> Result<Self> {
+        pin(WORKLOAD_CORE)?;
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        pin(OBSERVER_CORE)?;
+        let mut output = BufReader::new(child.stdout.take().context("no output")?).lines();
+        let pids =
+            output.next().context("the workload did not start")??.split(' ').map(String::from).collect();
+        Ok(Self { child, output, pids })
+    }
+
+    /// Returns the seconds that it took.
+    pub fn work(&mut self) -> Result<f64> {
+        writeln!(self.child.stdin.as_ref().context("no input")?)?;
+        Ok(self.output.next().context("the workload failed")??.parse()?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Observer {
+    child: Option<Child>,
+    json: NamedTempFile,
+}
+
+impl Observer {
+    /// Returns once it observes.
+    pub fn attach(kind: Kind, target: &Running, tools: &Tools) -> Result<Self> {
+        let (json, pids) = (NamedTempFile::new()?, &target.pids);
+        let mut command = match kind {
+            Kind::None => return Ok(Self { child: None, json }),
+            Kind::Floor => Command::new(std::env::current_exe()?),
+            Kind::Correlator => Command::new(&tools.correlator),
+            Kind::Strace => Command::new("strace"),
+        };
+        match kind {
+            Kind::Floor => command.arg("floor").arg(&tools.floor).arg(json.path()).args(pids),
+            Kind::Strace => command
+                .args(["-f", "-e", "trace=read,write", "-s", "65536", "-p", &pids.join(","), "-o"])
+                .arg(json.path()),
+            _ => command.args(["watch", "--pid", &pids[0], "--json"]).arg(json.path()),
+        };
+        let child =
+            command.stderr(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
+        let observer = Self { child: Some(child), json };
+        observer.wait_for(|text| !text.is_empty())?;
+        Ok(observer)
+    }
+
+    /// Polls its output, until that satisfies `is_done`.
+    pub fn wait_for(&self, is_done: impl Fn(&str) -> bool) -> Result<()> {
+        let began = Instant::now();
+        while !is_done(&fs::read_to_string(self.json.path())?) {
+            ensure!(began.elapsed().as_secs() < 20, "the observer wrote nothing; the benchmark needs root");
+            sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    /// Of all its threads.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
+        process.tasks()?.map(|task| Ok(task?.schedstat()?.sum_exec_runtime as f64 / 1e9)).sum()
+    }
+
+    /// correlator's summary; null for the others.
+    pub fn finish(mut self) -> Result<Value> {
+        self.stop()?;
+        Ok(last_line(self.json.path())?.and_then(|line| serde_json::from_str(&line).ok()).unwrap_or_default())
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        if let Some(mut child) = self.child.take() {
+            kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM)?;
+            child.wait()?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Observer {
+    fn drop(&mut self) {
+        let _ = self.stop();
+    }
+}
+
+fn last_line(path: &Path) -> Result<Option<String>> {
+    Ok(BufReader::new(fs::File::open(path)?).lines().last().transpose()?)
+}

@@ -1,0 +1,51 @@
+//! Where a process runs: its cgroup, and the container and pod that runtimes name in that path.
+
+use serde::Serialize;
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Place {
+    pub cgroup: String,
+    pub container_id: Option<String>,
+    pub pod_uid: Option<String>,
+}
+
+impl Place {
+    /// Of nested containers, the innermost is named.
+    pub fn new(cgroup: String) -> Self {
+        let names =
+            || cgroup.rsplit('/').map(|name| name.trim_end_matches(".scope").trim_end_matches(".slice"));
+        let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let container =
+            names().filter_map(|name| name.rsplit(['-', ':']).next()).find(|id| id.len() == 64 && is_hex(id));
+        // systemd keeps dashes for its own hierarchy. A static pod's uid has none.
+        let pods = names().filter_map(|name| Some(name.rsplit_once("pod")?.1.replace('_', "-")));
+        let pod_uid = pods
+            .into_iter()
+            .find(|uid| uid.len() <= 36 && uid.replace('-', "").len() == 32 && uid.split('-').all(is_hex));
+        Self { container_id: container.map(String::from), pod_uid, cgroup }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_ids_that_each_runtime_puts_in_the_path() {
+        let (id, uid) = ("ab12".repeat(16), "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0");
+        let slice = uid.replace('-', "_");
+        for (path, has_container, has_pod) in [
+            (format!("/system.slice/docker-{id}.scope"), true, false),
+            (format!("/docker/{id}"), true, false),
+            (format!("/machine.slice/libpod-{id}.scope/container"), true, false),
+            (format!("/kubepods/burstable/pod{uid}/{id}"), true, true),
+            (format!("/kubepods.slice/kubepods-pod{slice}.slice/crio-{id}.scope"), true, true),
+            (format!("/kubepods.slice/kubepods-besteffort-pod{slice}.slice"), false, true),
+            ("/system.slice/podman.service".into(), false, false),
+        ] {
+            let (container_id, pod_uid) = (has_container.then(|| id.clone()), has_pod.then(|| uid.into()));
+            assert_eq!(Place::new(path.clone()), Place { cgroup: path, container_id, pod_uid });
+        }
+    }
+}
