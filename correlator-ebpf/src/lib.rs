@@ -15,6 +15,13 @@ pub const MAX_PROCESSES: u32 = 65_536;
 pub const MAX_STREAMS: u32 = 65_536;
 pub const MAX_LOSSES: u32 = 16_384;
 pub const SKIP_SLOTS: u32 = 16_384;
+pub const MAX_HANDSHAKES: u32 = 8_192;
+pub const MAX_TLS_SESSIONS: u32 = 32_768;
+
+/// Added to a socket's descriptor, it names the plaintext that the socket carries.
+pub const PLAINTEXT: u32 = 1 << 31;
+/// Marks the made-up descriptor of plaintext whose socket is unknown.
+pub const UNTIED: u32 = 3 << 30;
 
 /// Marks the global pid of a process that has none in correlator's PID namespace.
 pub const FOREIGN_PID: u32 = 1 << 31;
@@ -67,6 +74,19 @@ pub mod kind {
     pub const FOUND: u16 = 9;
     /// A [`Header`](super::Header): the last thread has gone.
     pub const EXIT: u16 = 10;
+    /// A [`Decrypting`](super::Decrypting).
+    pub const DECRYPTING: u16 = 11;
+    /// Only in a [`Notice`](super::Notice): the process has mapped code from a file.
+    pub const MAPPED: u16 = 12;
+}
+
+/// Bits of a uprobe's cookie, which say what the function does.
+pub mod function {
+    pub const READS: u64 = 1;
+    pub const WRITES: u64 = 2;
+    /// The length comes back through the fourth argument.
+    pub const EX: u64 = 4;
+    pub const FREE: u64 = 8;
 }
 
 /// Indexes of the `COUNTERS` map.
@@ -79,7 +99,9 @@ pub mod counter {
     pub const MAP_FULL: u32 = 2;
     /// System calls of 32-bit targets.
     pub const COMPAT_CALLS: u32 = 3;
-    pub const COUNT: u32 = 4;
+    /// Calls of OpenSSL that found every copier of their CPU in use.
+    pub const NO_COPIER: u32 = 4;
+    pub const COUNT: u32 = 5;
 }
 
 pub const READ: u16 = 0;
@@ -153,6 +175,26 @@ pub struct Process {
     pub complete: u32,
     pub cgroup: u64,
     pub name: [u8; 16],
+}
+
+/// A TLS connection whose plaintext will be read from now on.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Decrypting {
+    pub header: Header,
+    /// The stream that has its ciphertext, or zero if that is unknown.
+    pub socket: u64,
+    /// Non-zero if it began before the process had its probes.
+    pub is_late: u64,
+}
+
+/// Tells the thread that attaches uprobes that a process's code has changed, or that it has gone.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Notice {
+    /// One of [`kind`].
+    pub kind: u32,
+    pub pid: u32,
 }
 
 /// One direction of one stream: the key of `LOSSES`.

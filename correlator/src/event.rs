@@ -2,6 +2,8 @@
 
 use std::{net::SocketAddr, ops::RangeInclusive};
 
+use correlator_ebpf::{PLAINTEXT, UNTIED};
+
 use crate::{record::GapReason, time::Time};
 
 /// As correlator's own PID namespace numbers it.
@@ -54,6 +56,20 @@ pub struct Position {
     pub missed: u64,
 }
 
+impl Position {
+    /// Whether these bytes were taken from a TLS library, and not from a system call.
+    pub fn is_decrypted(&self) -> bool {
+        self.descriptor & PLAINTEXT != 0
+    }
+}
+
+/// The descriptors of the plaintext that these sockets carry, which ends when they are closed.
+pub fn plaintext_of(descriptors: &RangeInclusive<u32>) -> Option<RangeInclusive<u32>> {
+    let last = !UNTIED;
+    (*descriptors.start() <= last)
+        .then(|| descriptors.start() | PLAINTEXT..=last.min(*descriptors.end()) | PLAINTEXT)
+}
+
 /// What a process runs, and the context that it was given.
 #[derive(Clone, Default)]
 pub struct Program {
@@ -96,6 +112,15 @@ pub enum Event<'a> {
     Exited {
         time: Time,
         pid: Pid,
+    },
+    /// A TLS connection's plaintext will follow, as a stream of its own.
+    Decrypting {
+        time: Time,
+        pid: Pid,
+        /// The stream of its ciphertext, where that is known.
+        socket: Option<StreamId>,
+        /// It began before the process had its probes.
+        is_late: bool,
     },
     /// Something was missed, and the kernel cannot say whose it was.
     Blind {

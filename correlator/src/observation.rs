@@ -47,6 +47,7 @@ pub struct Sighting {
     pub stream: StreamId,
     pub flow: Flow,
     pub channel: Channel,
+    pub tls: bool,
 }
 
 /// One HTTP request and its response, as one end saw them.

@@ -122,6 +122,7 @@ pub struct Call {
     pub protocol: Protocol,
     pub direction: Direction,
     pub transport: Transport,
+    pub tls: bool,
     pub session: Option<SessionId>,
     pub task_id: Option<CompactString>,
     pub client_pid: Option<Pid>,
@@ -191,12 +192,14 @@ pub struct Evidence {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Gap {
     pub reason: GapReason,
     pub time: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<Pid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<CompactString>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
 }
@@ -211,6 +214,7 @@ pub enum GapReason {
     Malformed,
     TooManyExchanges,
     Tls,
+    TlsBeforeAttach,
     #[serde(rename = "http2_header_table")]
     Http2HeaderTable,
     Websocket,
@@ -244,6 +248,9 @@ impl GapReason {
             Self::Malformed => "HTTP framing or compression that could not be followed",
             Self::TooManyExchanges => "HTTP requests given up because too many were open on one connection",
             Self::Tls => "encrypted connections",
+            Self::TlsBeforeAttach => {
+                "the start of TLS connections that began before the probes were attached"
+            }
             Self::Http2HeaderTable => {
                 "HTTP/2 connections whose header table is unknown, after a gap or a late attach"
             }

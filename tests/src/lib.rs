@@ -4,6 +4,7 @@
 //! `cargo test -p correlator-tests --test live -- --ignored FILTER`.
 
 mod browser;
+mod certificates;
 mod cgroup;
 mod collector;
 mod observer;
@@ -14,6 +15,7 @@ mod report;
 mod unprivileged;
 
 pub use browser::Browser;
+pub use certificates::Certificates;
 pub use cgroup::Cgroup;
 pub use collector::Collector;
 pub use observer::{Observer, observe};

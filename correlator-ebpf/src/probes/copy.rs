@@ -2,6 +2,7 @@
 //! same, so a loss is an exact gap in one stream.
 
 use aya_ebpf::{
+    EbpfContext,
     helpers::{bpf_probe_read_user, generated},
     macros::map,
     maps::{Array, HashMap, PerCpuArray},
@@ -10,13 +11,17 @@ use aya_ebpf::{
 use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, SKIP_SLOTS, Skip, Transfer, counter, kind};
 
 use crate::{
+    hello,
     kernel::{Task, fetch_add, now, opaque, repeat},
     ring,
-    stream::{self, Counts},
+    stream::{self, Counts, Stream},
 };
 
 /// Enough for `IOV_MAX` segments and the 2 GiB that one system call can move.
 const MAX_STEPS: u32 = 1 << 18;
+
+/// A uprobe can be preempted by another, so each CPU has several copiers for them.
+const UPROBE_COPIERS: u32 = 4;
 
 /// Where a transfer's bytes lie in user memory. With no segment at all, they never came there.
 #[derive(Clone, Copy, Default)]
@@ -30,6 +35,7 @@ pub struct Source {
 /// The cursor lives in map memory, where the verifier assumes nothing and so checks the loop once.
 #[repr(C)]
 pub struct Copier {
+    claims: u64,
     source: Source,
     to_skip: u64,
     to_copy: u64,
@@ -45,7 +51,7 @@ struct Record {
 }
 
 #[map]
-static COPIERS: PerCpuArray<Copier> = PerCpuArray::with_max_entries(1, 0);
+static COPIERS: PerCpuArray<Copier> = PerCpuArray::with_max_entries(1 + UPROBE_COPIERS, 0);
 
 /// Written by correlator, for bytes that it has no use for.
 #[map]
@@ -59,8 +65,30 @@ static LOSSES: HashMap<Half, Transfer> = HashMap::with_max_entries(MAX_LOSSES, 0
 impl Copier {
     #[inline(always)]
     pub fn of_this_cpu() -> Option<&'static mut Self> {
-        // SAFETY: only `sys_exit` uses the copier, and the kernel never re-enters a probe on one CPU.
+        // SAFETY: only `sys_exit` uses the first copier, and the kernel never re-enters a probe on one CPU.
         COPIERS.get_ptr_mut(0).map(|copier| unsafe { &mut *copier })
+    }
+
+    /// One that no other uprobe holds, until [`Self::release`].
+    #[inline(always)]
+    pub fn claim() -> Option<&'static mut Self> {
+        for slot in 1..=UPROBE_COPIERS {
+            let copier = COPIERS.get_ptr_mut(slot)?;
+            // SAFETY: a probe stays on its CPU, and only the one that counts the first claim uses the rest.
+            unsafe {
+                if fetch_add(&raw mut (*copier).claims, 1) == 0 {
+                    return Some(&mut *copier);
+                }
+            }
+        }
+        ring::count(counter::NO_COPIER);
+        None
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self) {
+        // SAFETY: a reference is valid for writes.
+        unsafe { (&raw mut self.claims).write_volatile(0) };
     }
 
     /// Notes that `length` bytes moved through a descriptor, or with zero, that the flow has ended.
@@ -75,10 +103,23 @@ impl Copier {
 /// Reports what was prepared. As arguments, the same values would have the verifier check this once for
 /// each kind of system call, which takes seconds.
 #[inline(never)]
-pub fn transfer(context: &BtfTracePointContext, mut copier: &mut Copier) {
+pub fn transfer(context: &BtfTracePointContext, copier: &mut Copier) {
+    if let Some((id, stream)) = stream::behind(copier.record.transfer.descriptor) {
+        transfer_on(context, copier, id, stream, hello::note);
+    }
+}
+
+/// `inspect` sees the bytes first, even those that will be skipped.
+#[inline(always)]
+pub fn transfer_on(
+    context: &impl EbpfContext,
+    mut copier: &mut Copier,
+    id: u64,
+    stream: *mut Stream,
+    inspect: impl FnOnce(&Transfer, &Source),
+) {
     let Transfer { header, descriptor, .. } = copier.record.transfer;
     let length = copier.to_copy;
-    let Some((id, stream)) = stream::behind(descriptor) else { return };
     // SAFETY: other CPUs share the stream's entry, and change its counts only atomically.
     let (ends, counts) = unsafe { ((*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)]) };
     // SAFETY: as above.
@@ -97,6 +138,7 @@ pub fn transfer(context: &BtfTracePointContext, mut copier: &mut Copier) {
         return;
     }
 
+    inspect(transfer, &copier.source);
     let half = Half { stream: id, flow: header.flow.into() };
     let unwanted = unwanted_bytes(half, transfer).min(length);
     if unwanted != 0 {

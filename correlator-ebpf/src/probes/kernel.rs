@@ -2,7 +2,7 @@
 
 use core::{arch::asm, ffi::c_void, ptr};
 
-use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_probe_read_kernel, generated};
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_probe_read_kernel, bpf_probe_read_user, generated};
 use correlator_ebpf::{FOREIGN_PID, Settings};
 
 #[unsafe(no_mangle)]
@@ -59,6 +59,13 @@ fn load<T: Copy>(base: *const u8, offset: u64) -> T {
 pub fn read<T: Default>(address: u64) -> T {
     // SAFETY: the helper handles faults, and every `T` here is plain integers.
     unsafe { bpf_probe_read_kernel(address as *const T) }.unwrap_or_default()
+}
+
+/// Reads the current process's memory; a fault gives zero.
+#[inline(always)]
+pub fn read_user<T: Default>(address: u64) -> T {
+    // SAFETY: the helper handles faults, and every `T` here is plain integers.
+    unsafe { bpf_probe_read_user(address as *const T) }.unwrap_or_default()
 }
 
 /// Calls `step` until it returns non-zero, at most `limit` times.

@@ -11,13 +11,18 @@
 #[macro_use]
 mod kernel;
 mod copy;
+mod hello;
 mod process;
 mod ring;
 mod stream;
 mod syscall;
 mod targets;
+mod tls;
 
-use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use aya_ebpf::{
+    macros::{btf_tracepoint, uprobe, uretprobe},
+    programs::{BtfTracePointContext, ProbeContext, RetProbeContext},
+};
 use kernel::{Registers, Task};
 
 #[btf_tracepoint(function = "sys_exit")]
@@ -41,6 +46,18 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "sched_process_exit")]
 fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
     process::exited();
+    0
+}
+
+#[uprobe]
+fn tls_entered(context: ProbeContext) -> u32 {
+    tls::entered(&context);
+    0
+}
+
+#[uretprobe]
+fn tls_returned(context: RetProbeContext) -> u32 {
+    tls::returned(&context);
     0
 }
 

@@ -56,6 +56,9 @@ pub fn forked(context: &BtfTracePointContext, child: Task) {
     };
     let sent = ring::send(&record(kind::FORK, pid, parent, child, true));
     targets::remember(context, pid, if sent { role } else { role & !role::DESCRIBED });
+    if parent_role & role::LAUNCHER == 0 {
+        ring::notify(kind::FORK, pid);
+    }
 }
 
 #[inline(always)]
@@ -73,6 +76,7 @@ pub fn exited() {
         let pid = current_pid();
         if targets::forget(pid) {
             ring::send(&ring::header(kind::EXIT, pid));
+            ring::notify(kind::EXIT, pid);
         }
     }
 }
@@ -86,6 +90,7 @@ pub fn describe(context: &BtfTracePointContext, kind: u16, pid: u32, role: u32) 
     if !targets::remember(context, pid, role | role::DESCRIBED) {
         return;
     }
+    ring::notify(kind, pid);
     let task = Task::current();
     let (start, end) = task.arguments();
     let length = opaque(end.wrapping_sub(start)).min(CHUNK as u64);

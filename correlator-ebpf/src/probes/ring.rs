@@ -3,20 +3,24 @@
 use core::ptr;
 
 use aya_ebpf::{
+    EbpfContext,
     bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     helpers::generated::bpf_ringbuf_output,
     macros::map,
     maps::{Array, RingBuf},
-    programs::BtfTracePointContext,
 };
 use aya_log_ebpf::warn;
-use correlator_ebpf::{Header, counter};
+use correlator_ebpf::{Header, Notice, counter};
 
 use crate::kernel::{fetch_add, now};
 
 /// Sized by the loader.
 #[map]
 static RING: RingBuf = RingBuf::with_byte_size(0, 0);
+
+/// Unlike the main ring, it wakes its reader at once: a new program's first request is on its way.
+#[map]
+static NOTICES: RingBuf = RingBuf::with_byte_size(1 << 18, 0);
 
 #[map]
 static COUNTERS: Array<u64> = Array::with_max_entries(counter::COUNT, 0);
@@ -33,10 +37,16 @@ pub fn count(counter: u32) -> u64 {
 }
 
 #[inline(always)]
-pub fn map_is_full(context: &BtfTracePointContext, map: &str) {
+pub fn map_is_full(context: &impl EbpfContext, map: &str) {
     if count(counter::MAP_FULL) == 0 {
         warn!(context, "the kernel map {} is full", map);
     }
+}
+
+/// If this one is lost, the process gets no uprobe, and its TLS is reported as unreadable.
+#[inline(always)]
+pub fn notify(kind: u16, pid: u32) {
+    let _ = NOTICES.output::<Notice>(Notice { kind: kind.into(), pid }, 0);
 }
 
 /// Sends a record about a process or a descriptor.

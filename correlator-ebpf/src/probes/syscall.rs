@@ -1,12 +1,12 @@
 //! What each system call means for a stream. All are seen as they return, when the result says how
 //! many bytes really moved.
 
-use aya_ebpf::{helpers::bpf_probe_read_user, programs::BtfTracePointContext};
+use aya_ebpf::programs::BtfTracePointContext;
 use correlator_ebpf::{Descriptors, READ, WRITE, counter, kind, role};
 
 use crate::{
     copy::{self, Copier, Source},
-    kernel::{Registers, current_pid},
+    kernel::{Registers, current_pid, read_user},
     process, ring, targets,
 };
 
@@ -16,6 +16,8 @@ const MSG_TRUNC: u64 = 0x20;
 const MSG_ERRQUEUE: u64 = 0x2000;
 const SHUT_RD: u32 = 0;
 const CLOSE_RANGE_CLOEXEC: u64 = 0x4;
+const PROT_EXEC: u64 = 0x4;
+const MAP_ANONYMOUS: u64 = 0x20;
 const EPIPE: i64 = 32;
 const ECONNRESET: i64 = 104;
 
@@ -41,6 +43,7 @@ syscalls! {
     Read = 0, 63;
     Write = 1, 64;
     Close = 3, 57;
+    Mmap = 9, 222;
     Readv = 19, 65;
     Writev = 20, 66;
     Dup2 = 33;
@@ -92,6 +95,10 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
     };
     let Some(copier) = Copier::of_this_cpu() else { return };
     match syscall {
+        Mmap if third & PROT_EXEC != 0 && fourth & MAP_ANONYMOUS == 0 => {
+            return ring::notify(kind::MAPPED, pid);
+        }
+        Mmap => return,
         Close => return descriptors(kind::CLOSE, descriptor, descriptor),
         CloseRange if third & CLOSE_RANGE_CLOEXEC != 0 => return,
         CloseRange => return descriptors(kind::CLOSE, descriptor, second),
@@ -132,7 +139,7 @@ fn source(syscall: Syscall, second: u64, third: u64) -> Source {
     use Syscall::*;
     let [vector, segments] = match syscall {
         Readv | Writev | Preadv2 | Pwritev2 => [second, third],
-        Sendmsg | Recvmsg => user_words(second + 16),
+        Sendmsg | Recvmsg => read_user(second + 16),
         _ => return Source { address: second, length: third, ..Source::default() },
     };
     Source { vector, segments, ..Source::default() }
@@ -141,11 +148,5 @@ fn source(syscall: Syscall, second: u64, third: u64) -> Source {
 /// Only a read that had room for a byte proves, by returning none, that the stream has ended.
 #[inline(always)]
 fn has_room(source: &Source) -> bool {
-    source.length != 0 || (source.segments != 0 && user_words(source.vector)[1] != 0)
-}
-
-#[inline(always)]
-fn user_words(address: u64) -> [u64; 2] {
-    // SAFETY: the helper handles faults.
-    unsafe { bpf_probe_read_user(address as *const [u64; 2]) }.unwrap_or_default()
+    source.length != 0 || (source.segments != 0 && read_user::<[u64; 2]>(source.vector)[1] != 0)
 }

@@ -29,6 +29,6 @@ impl Clock {
     }
 }
 
-fn monotonic() -> u64 {
+pub fn monotonic() -> u64 {
     Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has this clock")).as_nanos() as u64
 }

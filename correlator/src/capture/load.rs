@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader,
     maps::{Array, HashMap, IterableMap, Map, MapData, RingBuf},
-    programs::{BtfTracePoint, ProgramError, tp_btf::BtfTracePointLink},
+    programs::{BtfTracePoint, ProgramError, ProgramFd, tp_btf::BtfTracePointLink},
     util::KernelVersion,
 };
 use aya_log::EbpfLogger;
@@ -22,12 +22,20 @@ use bytesize::ByteSize;
 use correlator_ebpf::{Settings, Transfer, role};
 use nix::libc;
 
-use super::{Targets, btf, cgroups::WatchedCgroups, privilege};
+use super::{
+    Targets, btf,
+    cgroups::WatchedCgroups,
+    privilege,
+    tls::{ProbedSince, Tls, Uprobes},
+};
+use crate::event::Pid;
 
 /// A map's key or value, in the form that aya takes.
 pub type Words<const N: usize> = [u64; N];
 type TransferWords = Words<{ size_of::<Transfer>() / 8 }>;
 pub type Processes = HashMap<MapData, u32, u32>;
+
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes.o"));
 
 /// `sys_exit` comes last, so no process is seen moving bytes before its forks are followed.
 const HOOKS: [&str; 4] = ["sched_process_exit", "sched_process_fork", "sched_process_exec", "sys_exit"];
@@ -63,7 +71,9 @@ pub struct Probes {
     pub log: EbpfLogger<&'static dyn log::Log>,
     losses: HashMap<MapData, Words<2>, TransferWords>,
     links: Vec<BtfTracePointLink>,
-    object: Ebpf,
+    programs: Vec<ProgramFd>,
+    unstarted: Option<(Uprobes, RingBuf<MapData>, ProbedSince)>,
+    tls: Option<Tls>,
 }
 
 impl Probes {
@@ -86,7 +96,8 @@ impl Probes {
             .btf(Some(&types))
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .map_max_entries("RING", ring_size)
-            .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes.o")))?;
+            .load(OBJECT)?;
+        let multi = Uprobes::load_multi(&object);
         let log = EbpfLogger::init(&mut object)?;
         for hook in HOOKS {
             let program = program(&mut object, hook)?;
@@ -99,12 +110,14 @@ impl Probes {
         let launcher = if targets.own_children { role::LAUNCHER } else { 0 };
         processes.insert(std::process::id(), role::OBSERVER | launcher, 0)?;
 
-        let mut links = Vec::new();
+        let (mut links, mut programs) = (Vec::new(), Vec::new());
         for hook in HOOKS {
             let program = program(&mut object, hook)?;
             let link = program.attach()?;
             links.push(program.take_link(link)?);
+            programs.push(program.fd()?.try_clone()?);
         }
+        let (notices, since) = (take(&mut object, "NOTICES")?, take(&mut object, "PROBED")?);
         Ok(Self {
             ring: take(&mut object, "RING")?,
             counters: take(&mut object, "COUNTERS")?,
@@ -114,11 +127,27 @@ impl Probes {
             processes,
             log,
             links,
-            object,
+            programs,
+            unstarted: multi
+                .map_or_else(|| Uprobes::load_perf_events(object), Ok)
+                .inspect_err(|error| log::warn!("TLS will be reported as unreadable: {error:#}"))
+                .ok()
+                .map(|uprobes| (uprobes, notices, since)),
+            tls: None,
         })
     }
 
+    /// Starts to read TLS, first in the targets that are `running`.
+    pub fn read_tls(&mut self, running: &[Pid]) -> Result<()> {
+        if let Some((uprobes, notices, since)) = self.unstarted.take() {
+            self.tls = Some(Tls::start(uprobes, notices, since, running)?);
+        }
+        Ok(())
+    }
+
     pub fn detach(&mut self) {
+        // Plaintext that outlasted the other hooks would have no process or close to go with it.
+        self.tls = None;
         self.links.clear();
     }
 
@@ -142,9 +171,8 @@ impl Probes {
     /// How often the kernel skipped a probe because it was already running on that CPU.
     pub fn recursion_misses(&self) -> Result<u64> {
         let mut total = 0;
-        for (_, program) in self.object.programs() {
-            let info =
-                fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd()?.as_fd().as_raw_fd()))?;
+        for program in &self.programs {
+            let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_fd().as_raw_fd()))?;
             let misses = info.lines().find_map(|line| line.strip_prefix("recursion_misses:"));
             total += misses.map_or(Ok(0), |count| count.trim().parse::<u64>())?;
         }

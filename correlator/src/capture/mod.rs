@@ -8,6 +8,7 @@ mod places;
 pub mod privilege;
 mod records;
 mod targets;
+mod tls;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -58,11 +59,14 @@ impl Capture {
         let mut probes = Probes::load(targets, ring_size)?;
         let mut translator = Translator::new(clock::Clock::new());
         let time = translator.clock.now();
+        let mut running = targets.cgroup_members();
         targets.enrol(&mut probes.processes, |pid, program| {
             let cgroup = translator.places.id_of(pid).unwrap_or_default();
             let program = &Program { cgroup, place: translator.places.find(cgroup, pid), ..program.clone() };
             consumer.event(Event::Running { time, pid, program, found: true });
+            running.push(pid);
         })?;
+        probes.read_tls(&running)?;
         let counters = Default::default();
         Ok(Self {
             probes,
@@ -138,6 +142,7 @@ impl Capture {
         for (counter, reason) in [
             (counter::LOST_RECORDS, GapReason::ProcessEventsLost),
             (counter::MAP_FULL, GapReason::KernelMapFull),
+            (counter::NO_COPIER, GapReason::ProbeSkipped),
             (counter::COMPAT_CALLS, GapReason::Program32Bit),
         ] {
             if self.counter_moved(counter)? {

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use bytemuck::{Pod, must_cast};
-use correlator_ebpf::{self as abi, Descriptors, Header, Process, Transfer, kind, medium};
+use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Transfer, kind, medium};
 
 use super::{Consumer, clock::Clock, places::Places};
 use crate::{
@@ -71,6 +71,11 @@ impl Translator {
                     program: &program,
                     found: header.kind == kind::FOUND,
                 });
+            }
+            kind::DECRYPTING => {
+                let (Decrypting { socket, is_late, .. }, _) = split(record)?;
+                let socket = (socket != 0).then_some(StreamId(socket));
+                consumer.event(Event::Decrypting { time, pid, socket, is_late: is_late != 0 });
             }
             kind::EXIT => consumer.event(Event::Exited { time, pid }),
             _ => {}

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
     path::{Path, PathBuf},
 };
 
@@ -69,6 +69,22 @@ impl Targets {
             Ok(status.tgid as Pid)
         };
         Ok(Self { own_children: false, cgroups, pids: pids.iter().map(leader).collect::<Result<_>>()? })
+    }
+
+    /// The processes now in the watched cgroups. The probes find each only at its next system call.
+    pub(super) fn cgroup_members(&self) -> Vec<Pid> {
+        let own = |cgroup: &Cgroup| PathBuf::from(format!("/proc/self/fd/{}", cgroup.0.as_raw_fd()));
+        let (mut directories, mut members): (Vec<_>, Vec<Pid>) =
+            (self.cgroups.iter().map(own).collect(), vec![]);
+        while let Some(directory) = directories.pop() {
+            let listed = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
+            members.extend(listed.lines().filter_map(|pid| pid.parse::<Pid>().ok()));
+            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+            directories
+                .extend(entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()));
+        }
+        members.retain(|&pid| pid != std::process::id());
+        members
     }
 
     /// Enters the `--pid` trees into the kernel's map. A process is entered before its children are

@@ -9,6 +9,9 @@ use crate::{
 /// An entry only waits for the other end, which mostly never comes, so an eviction loses nothing.
 const MAX_WAITING: usize = 32_768;
 
+/// The two addresses, and whether this is the plaintext inside their connection.
+type Key = (Address, Address, bool);
+
 struct Connection {
     serial: u64,
     sockets: [Option<StreamId>; 2],
@@ -17,7 +20,7 @@ struct Connection {
 }
 
 pub struct Connections {
-    open: Table<(Address, Address), Connection>,
+    open: Table<Key, Connection>,
     serial: u64,
 }
 
@@ -28,7 +31,7 @@ impl Connections {
 
     /// The stream's channels, indexed by flow.
     pub fn join(&mut self, at: &Position) -> [Channel; 2] {
-        let Some((key, side)) = key(at.ends) else { return [Channel::Pipe(at.stream); 2] };
+        let Some((key, side)) = key(at) else { return [Channel::Pipe(at.stream); 2] };
         // Addresses are reused: another socket on the same side means another connection.
         if self
             .open
@@ -55,7 +58,7 @@ impl Connections {
 
     /// Once a socket has heard from its peer, the peer has joined or is not observed, and nothing is left to wait for.
     pub fn leave(&mut self, at: &Position) {
-        if let Some((key, side)) = key(at.ends)
+        if let Some((key, side)) = key(at)
             && self.open.get(&key).is_some_and(|known| known.sockets[side] == Some(at.stream))
         {
             self.open.remove(&key);
@@ -79,11 +82,11 @@ impl Connections {
     }
 
     fn of(&mut self, at: &Position) -> Option<&mut Connection> {
-        self.open.get_mut(&key(at.ends)?.0)
+        self.open.get_mut(&key(at)?.0)
     }
 }
 
-fn key(ends: Ends) -> Option<((Address, Address), usize)> {
-    let Ends::Socket { local, peer } = ends else { return None };
-    Some(if local <= peer { ((local, peer), 0) } else { ((peer, local), 1) })
+fn key(at: &Position) -> Option<(Key, usize)> {
+    let Ends::Socket { local, peer } = at.ends else { return None };
+    Some(((local.min(peer), local.max(peer), at.is_decrypted()), usize::from(local > peer)))
 }

@@ -9,6 +9,7 @@ mod conversation;
 mod descriptors;
 mod digest;
 mod echoes;
+mod encrypted;
 mod exchange;
 mod framer;
 mod grpc;
@@ -55,6 +56,7 @@ struct Shared {
     interpreter: interpret::Interpreter,
     servers: head::Servers,
     connections: Connections,
+    encrypted: encrypted::Encrypted,
     exchanges: u64,
     observations: Vec<Observation>,
     skips: Vec<Skip>,
@@ -62,7 +64,13 @@ struct Shared {
 
 impl Shared {
     fn gap(&mut self, reason: GapReason, at: &Position, bytes: Option<u64>) {
-        self.observations.push(Observation::Gap(Gap { reason, time: at.time, pid: Some(at.pid), bytes }));
+        self.observations.push(Observation::Gap(Gap {
+            reason,
+            time: at.time,
+            pid: Some(at.pid),
+            program: None,
+            bytes,
+        }));
     }
 
     fn unseen(&mut self, at: &Position) {
@@ -92,6 +100,7 @@ impl Decoder {
                 interpreter: interpret::Interpreter::new(),
                 servers: head::Servers::new(),
                 connections: Connections::new(),
+                encrypted: encrypted::Encrypted::new(),
                 exchanges: 0,
                 observations: Vec::new(),
                 skips: Vec::new(),
@@ -106,11 +115,15 @@ impl Decoder {
     }
 
     pub fn event(&mut self, event: Event) {
+        self.shared.encrypted.event(&event, &mut self.shared.observations);
         match event {
             Event::Data(at, bytes) => self.transfer(at, bytes, false),
             Event::Dropped(at) => self.transfer(at, &[], false),
             Event::End(at) => self.transfer(at, &[], true),
             Event::Closed { time, pid, descriptors, replaced } => {
+                if let Some(plaintext) = event::plaintext_of(&descriptors) {
+                    self.close(time, pid, plaintext, !replaced);
+                }
                 self.close(time, pid, descriptors, !replaced);
             }
             Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
@@ -122,6 +135,7 @@ impl Decoder {
                 self.close(time, pid, 0..=u32::MAX, true);
                 self.process(time, pid, ProcessChange::Exited);
             }
+            Event::Decrypting { .. } => {}
             Event::Blind { time, reason } => self.blind(time, reason),
         }
     }
@@ -129,6 +143,7 @@ impl Decoder {
     /// Every event before `now` has been given.
     pub fn advance(&mut self, now: Time) {
         let Self { streams, shared, waiting, .. } = self;
+        shared.encrypted.advance(now, &mut shared.observations);
         waiting.retain(|id| streams.get_mut(id).is_some_and(|stream| stream.release(now, shared)));
         while let Some((_, id)) = self.unused.pop_front_if(|(since, _)| *since + LINGER <= now) {
             if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty()) {
@@ -160,6 +175,7 @@ impl Decoder {
         self.streams.report(evictions);
         self.shared.servers.report(evictions);
         self.shared.interpreter.report(evictions);
+        self.shared.encrypted.report(evictions);
     }
 
     fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {
@@ -243,6 +259,12 @@ impl Decoder {
         } else if std::mem::replace(&mut self.has_met_32_bit, true) {
             return;
         }
-        self.shared.observations.push(Observation::Gap(Gap { reason, time, pid: None, bytes: None }));
+        self.shared.observations.push(Observation::Gap(Gap {
+            reason,
+            time,
+            pid: None,
+            program: None,
+            bytes: None,
+        }));
     }
 }

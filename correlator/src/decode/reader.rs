@@ -71,6 +71,7 @@ impl<'a> Reader<'a> {
             stream: at.stream,
             flow: at.flow,
             channel,
+            tls: at.is_decrypted(),
         };
         Sink { at, sighting, channels, shared: self.shared }
     }

@@ -250,7 +250,8 @@ impl Half {
             if self.framer.is_between_messages() {
                 self.began = at.time;
                 if at.ends != Ends::Pipe && is_tls_record(bytes) && content.nature != Nature::Lines {
-                    return content.give_up(GapReason::Tls, at, shared);
+                    content.nature = Nature::Unreadable;
+                    return shared.encrypted.note(at, &mut shared.observations);
                 }
             }
             bytes = self.framer.advance(bytes, &mut Reader::new(at, self.began, content, shared));

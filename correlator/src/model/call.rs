@@ -18,6 +18,7 @@ pub struct Call {
     pub protocol: Protocol,
     pub direction: Direction,
     pub transport: Transport,
+    pub tls: bool,
     pub server: Digest,
     pub address: Option<SocketAddr>,
     /// When its first byte was seen.

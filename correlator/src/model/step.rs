@@ -35,6 +35,7 @@ pub struct Opening {
     pub protocol: Protocol,
     pub direction: Direction,
     pub transport: Transport,
+    pub tls: bool,
     pub session: SessionKey,
     pub server: Digest,
     pub address: Option<SocketAddr>,

@@ -128,7 +128,7 @@ impl<'a> From<&'a Call> for CallLine<'a> {
             task_id: call.task_id.as_deref(),
             session: call.session,
             transport: call.transport,
-            tls: false,
+            tls: call.tls,
             client_pid: call.client_pid,
             server_pid: call.server_pid,
             client_program: call.client_program.as_deref(),

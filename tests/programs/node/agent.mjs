@@ -1,5 +1,5 @@
 // Opens one session, and runs two jobs of two tool calls each.
-// Usage: agent.mjs stdio|http own-trace|startup-span
+// Usage: agent.mjs stdio|http|URL own-trace|startup-span
 
 import assert from "node:assert";
 

@@ -33,9 +33,14 @@ async function overHttp() {
   return { transport, close };
 }
 
+function atUrl(url) {
+  const transport = new StreamableHTTPClientTransport(new URL(url));
+  return { transport, close: () => transport.terminateSession().then(() => transport.close()) };
+}
+
 // The SDK sends no context itself, so each request gets `traceparent()` on its way out.
 export async function withSession(kind, traceparent, work) {
-  const { transport, close } = kind === "http" ? await overHttp() : overStdio();
+  const { transport, close } = await ({ stdio: overStdio, http: overHttp }[kind] ?? atUrl)(kind);
   const send = transport.send.bind(transport);
   transport.send = (message, options) => {
     if (message.method && "id" in message) {

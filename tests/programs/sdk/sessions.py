@@ -20,6 +20,7 @@ mcp.client.session.DISCOVER_TIMEOUT_SECONDS = 120
 
 def add_options(parser):
     parser.add_argument("--transport", choices=["stdio", "http", "http2", "sse"], default="stdio")
+    parser.add_argument("--url", help="of a server that runs already")
     parser.add_argument("--legacy", action="store_true", help="make mcp 2.x open with `initialize`")
     telemetry.add_options(parser)
 
@@ -39,7 +40,7 @@ async def open_session(options, server=None, **callbacks):
         if server or options.transport == "stdio":
             transport = stdio.stdio_client(server or python_server(TOOL_SERVER, "stdio"))
         else:
-            url = stack.enter_context(running(TOOL_SERVER, options.transport))
+            url = options.url or stack.enter_context(running(TOOL_SERVER, options.transport))
             if options.transport == "sse":
                 transport = sse.sse_client(f"{url}/sse", timeout=60)
             elif options.transport == "http2":

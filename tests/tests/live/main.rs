@@ -28,4 +28,6 @@ mod session_context;
 mod spans;
 mod targets;
 mod terminal;
+mod tls;
+mod uprobes;
 mod workloads;

@@ -110,6 +110,7 @@ impl Stitcher {
             protocol,
             direction,
             transport,
+            tls: sighting.tls,
             session,
             server,
             address,

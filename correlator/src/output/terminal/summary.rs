@@ -1,20 +1,37 @@
 //! The last words: what was found, and how much of the traffic that rests on.
 
-use std::fmt::{self, Display};
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Display},
+};
 
-use super::style::{self, BOLD, WARNING, counted, culprit};
-use crate::record::{Finding, Level, LevelCounts, Record, Revision, Summary};
+use compact_str::CompactString;
+
+use super::style::{self, BOLD, WARNING, counted, culprit, printable};
+use crate::event::Pid;
+use crate::record::{Finding, Gap, GapReason, Level, LevelCounts, Record, Revision, Summary};
 
 /// The gravest findings are listed, and the others counted.
 const MAX_LISTED: usize = 20;
+/// For each kind of gap, the first processes are named, and the others' gaps counted.
+const MAX_NAMED: usize = 10;
+
+type Owners = BTreeMap<(CompactString, Pid), u64>;
 
 #[derive(Default)]
 pub struct Tally {
     listed: Vec<Finding>,
+    owners: BTreeMap<GapReason, Owners>,
 }
 
 impl Tally {
     pub fn record(&mut self, record: &Record) {
+        if let Record::Gap(Gap { reason, pid: Some(pid), program: Some(program), .. }) = record {
+            let (owners, owner) = (self.owners.entry(*reason).or_default(), (program.clone(), *pid));
+            if owners.len() < MAX_NAMED || owners.contains_key(&owner) {
+                *owners.entry(owner).or_default() += 1;
+            }
+        }
         if let Record::Finding(finding) = record
             && finding.revision == Revision::Last
             && finding.level != Level::Withdrawn
@@ -30,7 +47,7 @@ impl Tally {
             for (rule, count) in &summary.suppressed {
                 writeln!(f, "  suppressed {}: {}", rule.name(), counted(*count, "time"))?;
             }
-            coverage(f, summary)
+            coverage(f, summary, &self.owners)
         })
     }
 
@@ -60,7 +77,7 @@ impl Tally {
     }
 }
 
-fn coverage(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
+fn coverage(f: &mut fmt::Formatter, summary: &Summary, owners: &BTreeMap<GapReason, Owners>) -> fmt::Result {
     write!(f, "{BOLD}correlator:{BOLD:#} ")?;
     if summary.spans > 0 || summary.has_no_wire {
         write!(
@@ -78,6 +95,13 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
     }
     for (reason, count) in &summary.gaps {
         writeln!(f, "  {WARNING}not read{WARNING:#}   {}: {}", reason.describe(), counted(*count, "time"))?;
+        let Some(owners) = owners.get(reason) else { continue };
+        for ((program, pid), count) in owners {
+            writeln!(f, "               {count} in {} (pid {pid})", printable(program))?;
+        }
+        if let more @ 1.. = count.saturating_sub(owners.values().sum()) {
+            writeln!(f, "               {more} in other processes")?;
+        }
     }
     for (table, count) in &summary.evictions {
         writeln!(

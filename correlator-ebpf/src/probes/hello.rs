@@ -1,0 +1,122 @@
+//! Finds the socket under an `SSL*`. Async runtimes never give OpenSSL a descriptor, and they interleave
+//! connections, so the order of calls says nothing. But a ClientHello carries a random number in clear
+//! text, and the `SSL` structure at each end keeps it. The structure is only searched: none of it leaves.
+
+use aya_ebpf::{
+    macros::map,
+    maps::{LruHashMap, PerCpuArray},
+};
+use correlator_ebpf::{Ends, MAX_HANDSHAKES, READ, Transfer, WRITE, medium};
+
+use crate::{
+    copy::Source,
+    kernel::{read_user, repeat},
+};
+
+/// A hello opens its stream, or follows a short exchange such as a proxy's `CONNECT`.
+const LATEST_OFFSET: u64 = 1024;
+/// OpenSSL 3 has the number within this many words of the structure's start.
+const INLINE_WORDS: u64 = 96;
+/// OpenSSL 1.1.1 has it within this many words of where the member `s3` points.
+const S3_WORDS: u64 = 32;
+const S3_MEMBER: u64 = 168;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Key {
+    random: u64,
+    pid: u32,
+    flow: u32,
+}
+
+/// The socket on which a hello was seen.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Hello {
+    pub stream: u64,
+    pub time: u64,
+    pub descriptor: u64,
+    pub ends: Ends,
+}
+
+/// An entry that nobody claims belongs to a library that we cannot read, and is evicted in time.
+#[map]
+static HELLOS: LruHashMap<Key, Hello> = LruHashMap::with_max_entries(MAX_HANDSHAKES, 0);
+
+/// Where a new entry is made, since `sys_exit` has no stack to spare on older kernels.
+#[map]
+static HELLO_DRAFTS: PerCpuArray<(Key, Hello)> = PerCpuArray::with_max_entries(1, 0);
+
+/// For the bytes of a system call, never for plaintext.
+#[inline(never)]
+pub fn note(transfer: &Transfer, source: &Source) {
+    if transfer.offset > LATEST_OFFSET || transfer.ends.medium == medium::PIPE {
+        return;
+    }
+    let start = if source.segments == 0 { source.address } else { read_user(source.vector) };
+    let random = match read_user::<u64>(start).to_le_bytes() {
+        [0x16, 3, _, _, _, 1, 0, _] => read_user(start + 11),
+        // A blocking server reads the record's header by itself.
+        [1, 0, _, _, 3, 3, _, _] => read_user(start + 6),
+        _ => return,
+    };
+    let Some(draft) = HELLO_DRAFTS.get_ptr_mut(0) else { return };
+    // SAFETY: only `sys_exit` comes here, and the kernel never re-enters a probe on one CPU.
+    let (key, hello) = unsafe { &mut *draft };
+    *key = Key { random, pid: transfer.header.pid, flow: transfer.header.flow.into() };
+    (hello.stream, hello.time) = (transfer.stream, transfer.header.time);
+    hello.descriptor = transfer.descriptor.into();
+    hello.ends = transfer.ends;
+    let _ = HELLOS.insert(&*key, &*hello, 0);
+}
+
+struct Search {
+    ssl: u64,
+    s3: u64,
+    key: Key,
+}
+
+/// The hello's random number, and where the structure keeps it.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub address: u64,
+    pub random: u64,
+}
+
+#[inline(always)]
+pub fn find(pid: u32, ssl: u64) -> Option<Mark> {
+    let mut search = Search { ssl, s3: read_user(ssl + S3_MEMBER), key: Key { random: 0, pid, flow: 0 } };
+    repeat((INLINE_WORDS + S3_WORDS) as u32, try_word, &mut search);
+    (search.key.random != 0).then_some(Mark { address: search.ssl, random: search.key.random })
+}
+
+extern "C" fn try_word(index: u64, search: &mut Search) -> i64 {
+    let address =
+        if index < INLINE_WORDS { search.ssl + index * 8 } else { search.s3 + (index - INLINE_WORDS) * 8 };
+    let key = Key { random: read_user(address), ..search.key };
+    if key.random == 0 || !(is_known(key, READ) || is_known(key, WRITE)) {
+        return 0;
+    }
+    (search.ssl, search.key) = (address, key);
+    1
+}
+
+#[inline(always)]
+fn is_known(key: Key, flow: u16) -> bool {
+    HELLOS.get_ptr(Key { flow: flow.into(), ..key }).is_some()
+}
+
+/// Takes the socket of a mark. One process may hold both ends, and then it must say which this is.
+#[inline(always)]
+pub fn claim(pid: u32, mark: Mark, is_client: Option<bool>) -> Option<Hello> {
+    let key = Key { random: mark.random, pid, flow: 0 };
+    let is_client = match (is_known(key, WRITE), is_known(key, READ)) {
+        (true, true) => is_client?,
+        (has_written, _) => has_written,
+    };
+    let key = Key { flow: if is_client { WRITE } else { READ }.into(), ..key };
+    // SAFETY: the value is copied at once; map memory stays readable while a probe runs.
+    let hello = *unsafe { HELLOS.get(key) }?;
+    let _ = HELLOS.remove(key);
+    Some(hello)
+}

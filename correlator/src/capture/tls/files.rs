@@ -1,0 +1,68 @@
+//! The files whose code a process runs, or is about to, reached through the process's own root.
+
+use std::{
+    env::consts::ARCH,
+    fs::{self, File},
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use nix::{
+    fcntl::{OFlag, OpenHow, ResolveFlag, openat2},
+    libc,
+};
+
+use crate::event::Pid;
+
+/// A part of a file that is mapped as code.
+pub struct Mapping<'a> {
+    /// Changes whenever the file may have.
+    pub line: &'a str,
+    start: u64,
+    end: u64,
+}
+
+pub fn maps(pid: Pid) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default()).into()
+}
+
+pub fn code(maps: &str) -> impl Iterator<Item = Mapping<'_>> {
+    maps.lines().filter_map(|line| {
+        let (range, rest) = line.split_once(' ')?;
+        let (start, end) =
+            range.split_once('-').filter(|_| rest.starts_with("r-xp") && rest.contains('/'))?;
+        let address = |text| u64::from_str_radix(text, 16).ok();
+        Some(Mapping { line, start: address(start)?, end: address(end)? })
+    })
+}
+
+impl Mapping<'_> {
+    /// Finds the very file, in any mount namespace, even if it has been deleted or replaced.
+    pub fn open(&self, pid: Pid) -> Option<File> {
+        let path = format!("/proc/{pid}/map_files/{:x}-{:x}", self.start, self.end);
+        readable(File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?)
+    }
+}
+
+/// Python can send a request a few milliseconds after it loads libssl, so it gets its probes before.
+/// A wrong guess costs nothing: the real library is still found when it is mapped.
+pub fn expected_library(pid: Pid) -> Option<File> {
+    let program = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    program.file_name()?.to_str()?.strip_prefix("python")?;
+    let root = File::open(format!("/proc/{pid}/root")).ok()?;
+    let bundled = program.parent()?.with_file_name("lib");
+    let system = [&format!("/usr/lib/{ARCH}-linux-gnu"), "/usr/lib64", "/usr/lib", "/lib"].map(PathBuf::from);
+    let open = |directory: &Path, name| {
+        let how =
+            OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+        readable(openat2(&root, &directory.join(name), how).ok()?.into())
+    };
+    let mut directories = std::iter::once(bundled).chain(system);
+    directories.find_map(|it| open(&it, "libssl.so.3").or_else(|| open(&it, "libssl.so.1.1")))
+}
+
+/// Opening a device or a FIFO could block, or have effects.
+fn readable(handle: File) -> Option<File> {
+    handle.metadata().ok().filter(fs::Metadata::is_file)?;
+    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()
+}

@@ -1,0 +1,104 @@
+//! Links that hold many uprobes each, which aya cannot make yet. Perf events take a global lock for tens
+//! of milliseconds as each is removed, so one process's exit would delay the next one's probes.
+#![expect(unsafe_code, reason = "aya has no call for BPF_TRACE_UPROBE_MULTI")]
+
+use std::{
+    ffi::CString,
+    io,
+    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+};
+
+use anyhow::{Context, Result};
+use aya::{Ebpf, maps::Map};
+use aya_obj::{
+    Object,
+    generated::{
+        BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, bpf_attr, bpf_cmd,
+        bpf_prog_type::BPF_PROG_TYPE_KPROBE,
+    },
+};
+use nix::libc;
+
+use super::symbols::Function;
+use crate::event::Pid;
+
+/// Loads programs of `object` so that they share the maps of `loaded`, which was made from it.
+pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 2]> {
+    let mut object = Object::parse(object)?;
+    let features = aya::features().btf().context("this kernel takes no BTF")?;
+    let types = object.fixup_and_sanitize_btf(features)?.context("the probes lack BTF")?.to_bytes();
+    let types = bpf(bpf_cmd::BPF_BTF_LOAD, |attributes| {
+        attributes.__bindgen_anon_7.btf = types.as_ptr() as u64;
+        attributes.__bindgen_anon_7.btf_size = types.len() as u32;
+    })?;
+
+    let definitions = std::mem::take(&mut object.maps);
+    let maps = definitions.iter().filter_map(|(name, definition)| {
+        use Map::*;
+        let (Array(map) | CgroupArray(map) | HashMap(map) | LruHashMap(map) | PerCpuArray(map)
+        | RingBuf(map)) = loaded.map(name)?
+        else {
+            return None;
+        };
+        Some((name.as_str(), map.fd().as_fd().as_raw_fd(), definition))
+    });
+    let text = object.functions.keys().map(|&(section, _)| section).collect();
+    object.relocate_maps(maps, &text)?;
+    object.relocate_calls(&text)?;
+
+    let [entry, exit] = names.map(|name| -> Result<_> {
+        let program = object.programs.get(name).with_context(|| format!("the probes lack {name}"))?;
+        let code = &object.functions[&program.function_key()];
+        let functions = code.func_info.func_info_bytes();
+        let mut label = [0; 16];
+        label.iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from as _);
+        Ok(bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
+            attributes.__bindgen_anon_3.prog_type = BPF_PROG_TYPE_KPROBE as u32;
+            attributes.__bindgen_anon_3.expected_attach_type = BPF_TRACE_UPROBE_MULTI as u32;
+            attributes.__bindgen_anon_3.prog_name = label;
+            attributes.__bindgen_anon_3.license = program.license.as_ptr() as u64;
+            attributes.__bindgen_anon_3.insns = code.instructions.as_ptr() as u64;
+            attributes.__bindgen_anon_3.insn_cnt = code.instructions.len() as u32;
+            attributes.__bindgen_anon_3.prog_btf_fd = types.as_raw_fd() as u32;
+            attributes.__bindgen_anon_3.func_info = functions.as_ptr() as u64;
+            attributes.__bindgen_anon_3.func_info_cnt = code.func_info.len() as u32;
+            attributes.__bindgen_anon_3.func_info_rec_size = code.func_info_rec_size as u32;
+        })?)
+    });
+    Ok([entry?, exit?])
+}
+
+pub fn attach(
+    program: &OwnedFd,
+    path: &str,
+    pid: Pid,
+    functions: &[Function],
+    on_return: bool,
+) -> Result<OwnedFd> {
+    let path = CString::new(path)?;
+    let (offsets, cookies): (Vec<_>, Vec<_>) = functions.iter().map(|it| (it.offset, it.cookie)).unzip();
+    Ok(bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
+        // SAFETY: every member of these unions is plain integers.
+        let probes = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };
+        (probes.path, probes.pid, probes.cnt) = (path.as_ptr() as u64, pid, offsets.len() as u32);
+        (probes.offsets, probes.cookies) = (offsets.as_ptr() as u64, cookies.as_ptr() as u64);
+        probes.flags = if on_return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
+        attributes.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        attributes.link_create.attach_type = BPF_TRACE_UPROBE_MULTI as u32;
+    })?)
+}
+
+/// Runs a command that gives a new descriptor.
+fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
+    // SAFETY: `bpf_attr` is plain integers.
+    let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
+    fill(&mut attributes);
+    // SAFETY: these commands only read what the attributes point to, and nothing else owns their result.
+    unsafe {
+        match libc::syscall(libc::SYS_bpf, command as libc::c_int, &raw mut attributes, size_of::<bpf_attr>())
+        {
+            ..0 => Err(io::Error::last_os_error()),
+            descriptor => Ok(OwnedFd::from_raw_fd(descriptor as _)),
+        }
+    }
+}

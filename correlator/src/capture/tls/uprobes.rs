@@ -1,0 +1,104 @@
+//! The two uprobe programs, attached to one process in the best way that the kernel has.
+
+use std::{
+    fs::File,
+    num::NonZeroU32,
+    os::fd::{AsRawFd, OwnedFd},
+};
+
+use anyhow::{Context, Result};
+use aya::{
+    Ebpf,
+    programs::{
+        UProbe,
+        uprobe::{UProbeAttachPoint, UProbeScope},
+    },
+    util::KernelVersion,
+};
+use correlator_ebpf::function::FREE;
+
+use super::{multi, symbols::Function};
+use crate::{capture::load::OBJECT, event::Pid};
+
+const PROGRAMS: [&str; 2] = ["tls_entered", "tls_returned"];
+/// Earlier kernels have such links too, but run them for a process's first thread alone.
+const MULTI_LINKS: KernelVersion = KernelVersion::new(6, 10, 0);
+
+/// Holds a descriptor. Dropping it removes its probes, and waits for the kernel.
+pub type Link = Box<dyn Send>;
+
+pub enum Uprobes {
+    Multi([OwnedFd; 2]),
+    PerfEvents(Box<Ebpf>),
+}
+
+impl Uprobes {
+    /// While `object` still has all its maps.
+    pub fn load_multi(object: &Ebpf) -> Option<Self> {
+        KernelVersion::current().ok().filter(|version| *version >= MULTI_LINKS)?;
+        let loaded = multi::load(OBJECT, object, PROGRAMS);
+        loaded.inspect_err(|error| log::debug!("no multi-uprobe links: {error:#}")).ok().map(Self::Multi)
+    }
+
+    pub fn load_perf_events(mut object: Ebpf) -> Result<Self> {
+        for name in PROGRAMS {
+            let program = program(&mut object, name)?;
+            program.load()?;
+            log::debug!("{name}: {:?} instructions verified", program.info()?.verified_instruction_count());
+        }
+        Ok(Self::PerfEvents(object.into()))
+    }
+
+    /// Returns are probed first, so no call is entered whose end would be missed.
+    pub fn attach(&mut self, pid: Pid, file: &File, functions: &[Function]) -> Result<Vec<Link>> {
+        // To the kernel, zero means every process.
+        let process = NonZeroU32::new(pid).context("no process has pid 0")?;
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let transfers: Vec<_> =
+            functions.iter().copied().filter(|function| function.cookie != FREE).collect();
+        let mut links: Vec<Link> = Vec::new();
+        for (on_return, functions) in [(true, &*transfers), (false, functions)] {
+            let index = usize::from(on_return);
+            match self {
+                Self::Multi(programs) => {
+                    links.push(Box::new(multi::attach(&programs[index], &path, pid, functions, on_return)?));
+                }
+                Self::PerfEvents(object) => {
+                    let program = program(object, PROGRAMS[index])?;
+                    for &Function { offset, cookie } in functions {
+                        let point = UProbeAttachPoint { location: offset.into(), cookie: Some(cookie) };
+                        let link = program.attach(point, &path, UProbeScope::OneProcess(process))?;
+                        links.push(Box::new(program.take_link(link)?));
+                    }
+                }
+            }
+        }
+        Ok(links)
+    }
+}
+
+fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut UProbe> {
+    Ok(object.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
+}
+
+/// These kernels return from a probed function through a new system call, and let a seccomp filter
+/// that does not know it kill the process.
+pub fn seccomp_is_fatal(kernel: KernelVersion) -> bool {
+    let version = KernelVersion::new;
+    cfg!(target_arch = "x86_64")
+        && [version(6, 11, 0)..version(6, 12, 14), version(6, 13, 0)..version(6, 13, 3)]
+            .iter()
+            .any(|faulty| faulty.contains(&kernel))
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_kernels_without_the_fix_are_unsafe_under_seccomp() {
+        let fatal = |(minor, patch)| seccomp_is_fatal(KernelVersion::new(6, minor, patch));
+        assert_eq!([(11, 0), (12, 13), (13, 2)].map(fatal), [true; 3]);
+        assert_eq!([(10, 9), (12, 14), (13, 3), (14, 0)].map(fatal), [false; 4]);
+    }
+}

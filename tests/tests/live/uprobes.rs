@@ -1,0 +1,222 @@
+//! Which processes get probes in OpenSSL, how soon, and what is said of TLS that they do not reach.
+
+use correlator_tests::{
+    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, correlator, node, observe, plain, python,
+    sequence, shell,
+};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A running server, and the means to call it.
+struct Site {
+    certificates: Certificates,
+    server: Process,
+    port: String,
+}
+
+impl Site {
+    fn start(place: impl FnOnce(Program) -> Program) -> Self {
+        Self::serving(python(Sdk::New, "tls/server.py"), place)
+    }
+
+    fn serving(server: Program, place: impl FnOnce(Program) -> Program) -> Self {
+        let certificates = Certificates::make();
+        let server = place(certificates.given_to(server)).start();
+        Self { port: server.read_line(), certificates, server }
+    }
+
+    fn outside() -> Self {
+        Self::start(|server| server)
+    }
+
+    fn caller(&self, program: Program) -> Program {
+        self.certificates.given_to(program.arg(&self.port))
+    }
+
+    fn client(&self, steps: &str) -> Program {
+        self.caller(python(Sdk::New, "tls/client.py")).args(steps)
+    }
+}
+
+fn watch(processes: &[&Process]) -> Observer {
+    let add = |command: Program, process: &&Process| command.args(&format!("--pid {}", process.pid()));
+    Observer::watch(processes.iter().fold(correlator("watch"), add))
+}
+
+fn gaps(report: &Report) -> Vec<Value> {
+    let records = report.json.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    records.filter(|record| record["type"] == "gap").collect()
+}
+
+#[track_caller]
+fn assert_read(report: &Report, calls: usize, gaps: Value) {
+    report.has_calls(&[("tools/call", calls)]).every_call_has("tls", true).every_call_has("outcome", "ok");
+    report.is_quiet().check("gaps", &report.summary["gaps"], &gaps);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn fresh_programs_lose_no_first_request() {
+    let site = Site::outside();
+    let (python, node) = (site.client("connect call"), site.caller(node("first_request.mjs")));
+    assert_read(&observe(sequence([python.clone(), node.clone(), python, node])), 4, json!({}));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn interleaved_connections_are_each_tied_to_their_own_socket() {
+    let cgroup = Cgroup::create("interleaved");
+    let site = Site::start(|server| cgroup.containing(server));
+    let observer = Observer::watch(correlator("watch --cgroup").arg(cgroup.path()));
+    cgroup.containing(site.caller(python(Sdk::New, "tls/interleaved.py"))).run().has_code(0);
+    let report = observer.interrupt();
+    assert_read(report.every_call_has("server_pid", site.server.pid()), 40, json!({}));
+    report.check(
+        "calls with no client",
+        report.calls.iter().filter(|it| it["client_pid"].is_null()).count(),
+        0,
+    );
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_large_call_is_read_whole_at_both_ends() {
+    let site = Site::outside();
+    let mut client = site.client("pause connect large call").start();
+    client.read_line();
+    let (observer, pid) = (watch(&[&site.server, &client]), client.pid());
+    client.write_line("");
+    client.finish().has_code(0);
+    let report = observer.interrupt();
+    report.every_call_has("client_pid", pid).every_call_has("server_pid", site.server.pid());
+    assert_read(report.every_call_has("carrier", "meta"), 2, json!({}));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_process_that_calls_itself_makes_one_call() {
+    let certificates = Certificates::make();
+    assert_read(&observe(certificates.given_to(python(Sdk::New, "tls/both_ends.py"))), 1, json!({}));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_connection_older_than_the_probes_is_read_from_then_on() {
+    // A server that is blocked inside `SSL_read` misses that read, and then the two ends cannot be paired.
+    let site = Site::serving(node("https_echo.mjs"), |server| server);
+    let mut client = site.client("connect call pause call call call").start();
+    client.read_line();
+    let (observer, pid) = (watch(&[&site.server, &client]), client.pid());
+    client.write_line("");
+    client.finish().has_code(0);
+    let report = observer.interrupt();
+    assert_read(report.every_call_has("client_pid", pid), 3, json!({"tls_before_attach": 2}));
+}
+
+/// A child races its probes, so each of its requests is read, or else its connection has a gap.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_forking_server_loses_nothing_in_silence() {
+    let site = Site::start(|server| server.arg("fork"));
+    let observer = watch(&[&site.server]);
+    // While correlator is stopped, the child is sure to win.
+    observer.process.signal(Signal::SIGSTOP);
+    site.client("connect call").run().has_code(0);
+    observer.process.signal(Signal::SIGCONT);
+    site.client(&"connect call ".repeat(10)).run().has_code(0);
+    observer.process.signal(Signal::SIGINT);
+    let report = observer.finish_with(0);
+
+    let gaps = gaps(&report);
+    report.check("a gap for the first child", gaps.iter().any(|gap| gap["reason"] == "tls"), true);
+    let owners = gaps.iter().map(|gap| &gap["pid"]).chain(report.calls.iter().map(|it| &it["server_pid"]));
+    let children: std::collections::BTreeSet<_> = owners.map(Value::as_u64).collect();
+    report.is_quiet().check("children with a call or a gap", children.len(), 11);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_forked_child_gets_probes_of_its_own() {
+    let site = Site::start(|server| server.arg("fork"));
+    let observer = watch(&[&site.server]);
+    site.client(&format!("connect {}", "call ".repeat(5000))).run().has_code(0);
+    let report = observer.interrupt();
+    let last = report.calls.iter().find(|call| call["id"] == 5001).map(|call| &call["tls"]);
+    report.check("the last call", last, Some(&true.into()));
+    let is_whole = report.calls.len() == 5000;
+    report.check("every call, or a gap", is_whole || report.summary["gaps"]["tls_before_attach"] == 1, true);
+}
+
+/// A uprobe is a changed instruction, which a process can see for itself.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn only_a_target_takes_probes_and_it_outlives_a_killed_observer_unchanged() {
+    let site = Site::outside();
+    let client = site.client("code pause connect call code pause call code");
+    let [mut target, mut bystander] = [client.start(), client.start()];
+    let code = |process: &Process| [process.read_line(), process.read_line()][0].clone();
+    let original = code(&target);
+    assert_eq!(code(&bystander), original);
+
+    let observer = watch(&[&target]);
+    target.write_line("");
+    bystander.write_line("");
+    assert_ne!(code(&target), original);
+    assert_eq!(code(&bystander), original);
+    assert_eq!(site.client("connect call code").run().has_code(0).stdout, [original.as_str()]);
+
+    observer.process.signal(Signal::SIGKILL);
+    observer.process.finish();
+    target.write_line("");
+    assert_eq!(target.finish().has_code(0).stdout, [original]);
+}
+
+/// The library is a private copy on a file system that only the client's mount namespace has.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_library_inside_a_container_is_read() {
+    let (site, directory) = (Site::outside(), TempDir::new().unwrap());
+    let script = r#"
+        mount -t tmpfs none "$1" && export LD_LIBRARY_PATH="$1" && shift &&
+        cp "$(ldd "$(command -v openssl)" | awk '/libssl/ { print $3 }')" "$LD_LIBRARY_PATH" && shift &&
+        exec "$@""#;
+    let client = shell(script).arg(directory.path()).wrapping(site.client("pause connect call"));
+    let container = Program::new("unshare").args("--mount --pid --fork").wrapping(client);
+    let cgroup = Cgroup::create("container");
+    let mut client = cgroup.containing(container).start();
+    client.read_line();
+    let members = std::fs::read_to_string(cgroup.path().join("cgroup.procs")).unwrap();
+    let maps = |pid| std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    assert!(members.lines().any(|pid| maps(pid).contains(directory.path().to_str().unwrap())));
+
+    let observer = Observer::watch(correlator("watch --cgroup").arg(cgroup.path()));
+    client.write_line("");
+    client.finish().has_code(0);
+    assert_read(&observer.interrupt(), 1, json!({}));
+}
+
+/// correlator's own exporter uses rustls, so one correlator serves as the unreadable program of another.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn tls_of_another_library_is_reported_by_process() {
+    let certificates = Certificates::make();
+    let file = |name| certificates.path().join(name);
+    let receiver =
+        python(Sdk::New, "otlp/tls_receiver.py").arg(file("server.pem")).arg(file("server.key")).start();
+    let exporter = correlator("run --otlp-endpoint")
+        .arg(receiver.read_line())
+        .env("OTEL_EXPORTER_OTLP_CERTIFICATE", file("authority.pem"))
+        .wrapping(plain("client.py pipe initialize call stale stale"));
+    let report = Observer::run(correlator("run"), exporter).finish_with(0);
+
+    let gaps = gaps(&report);
+    report.check("unreadable streams", &report.summary["unreadable_streams"], &gaps.len().into());
+    let pid = &gaps.first().expect("a gap")["pid"];
+    for gap in &gaps {
+        let expected = [&json!("tls"), &json!("correlator"), pid];
+        report.check("the gap", [&gap["reason"], &gap["program"], &gap["pid"]], expected);
+    }
+    let line = format!("{} in correlator (pid {pid})", gaps.len());
+    report.check(&line, report.exit.stderr.contains(&line), true);
+}
