@@ -13,8 +13,9 @@ impl Certificates {
     pub fn make() -> Self {
         let script = r#"
             cd "$1"
-            new="openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-            $new -subj /CN=authority -keyout authority.key -out authority.pem -addext keyUsage=keyCertSign &&
+            new="openssl req -config /dev/null -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+            $new -subj /CN=authority -keyout authority.key -out authority.pem \
+                -addext keyUsage=keyCertSign -addext basicConstraints=critical,CA:TRUE &&
             $new -subj /CN=server -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"#;
         let directory = TempDir::new().unwrap();

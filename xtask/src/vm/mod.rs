@@ -40,6 +40,7 @@ pub fn install(sh: &Shell) -> Result<()> {
             ("qemu-system-x86_64", "qemu-system-x86"),
             ("cpio", "cpio"),
             ("busybox", "busybox"),
+            ("openssl", "openssl"),
             ("systemctl", "systemd"),
         ],
     )?;
