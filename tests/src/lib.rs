@@ -23,4 +23,4 @@ pub use process::{Exit, Process};
 pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
 pub use prometheus::{Prometheus, http_get, promtool};
 pub use report::Report;
-pub use unprivileged::Unprivileged;
+pub use unprivileged::{Unprivileged, kernel_version};

@@ -30,3 +30,10 @@ impl Unprivileged {
             .args(arguments)
     }
 }
+
+/// Which capabilities it takes to read TLS depends on this.
+pub fn kernel_version() -> (u32, u32) {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap());
+    (numbers.next().unwrap(), numbers.next().unwrap())
+}

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use correlator_tests::{Cgroup, Observer, Program, correlator, plain};
+use correlator_tests::{
+    Certificates, Cgroup, Observer, Program, Sdk, correlator, kernel_version, plain, python,
+};
 use serde_json::Value;
 
 fn assert_in_guest() {
@@ -44,7 +46,7 @@ fn write_unit(path: &str, settings: &str) {
 
 #[test]
 #[ignore = "takes a whole machine: cargo xtask vm"]
-fn packaged_service_follows_an_agent_through_its_restarts() {
+fn packaged_service_reads_tls_and_follows_restarts() {
     assert_in_guest();
     fs::write(LOG, "").unwrap();
     let agent = plain("client.py pipe initialize call").command();
@@ -54,9 +56,23 @@ fn packaged_service_follows_an_agent_through_its_restarts() {
     let variables: String =
         variables.map(|(name, value)| format!("Environment=\"{name}={value}\"\n")).collect();
     write_unit("agent.service", &format!("Type=oneshot\n{variables}ExecStart={}", words.join(" ")));
-    write_unit("correlator.service.d/log.conf", "");
+    let for_old_kernels = "AmbientCapabilities=CAP_SYS_ADMIN\nCapabilityBoundingSet=CAP_SYS_ADMIN";
+    write_unit(
+        "correlator.service.d/local.conf",
+        if kernel_version() < (6, 10) { for_old_kernels } else { "" },
+    );
+
+    let certificates = Certificates::make();
+    let server = certificates.given_to(python(Sdk::New, "tls/server.py")).start();
+    let client = python(Sdk::New, &format!("tls/client.py {} pause connect call", server.read_line()));
+    let client = certificates.given_to(client).start();
+    assert_eq!(client.read_line(), "paused");
+
     let (group, records) = ("/sys/fs/cgroup/system.slice/agent.service", "/var/log/correlator/records.jsonl");
-    let configuration = format!("targets.cgroups = [{group:?}]\noutput.json = {records:?}\n");
+    let configuration = format!(
+        "targets.cgroups = [{group:?}]\ntargets.pids = [{}]\noutput.json = {records:?}\n",
+        client.pid()
+    );
     fs::write("/etc/correlator/correlator.toml", configuration).unwrap();
 
     systemctl("daemon-reload");
@@ -66,10 +82,11 @@ fn packaged_service_follows_an_agent_through_its_restarts() {
     for _ in 0..3 {
         systemctl("start agent");
     }
+    client.finish().has_code(0);
     systemctl("stop correlator");
 
     let (log, records) = (fs::read_to_string(LOG).unwrap(), fs::read_to_string(records).unwrap());
     let summary: Value = serde_json::from_str(records.lines().last().unwrap()).unwrap();
-    assert_eq!([&summary["calls"], &summary["lost_bytes"]], [6, 0], "{log}\n{records}");
+    assert_eq!([&summary["calls"], &summary["lost_bytes"]], [7, 0], "{log}\n{records}");
     assert!(log.contains("was made anew"), "{log}");
 }

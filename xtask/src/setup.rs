@@ -21,7 +21,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     apt::install(sh, &[("chromium", "chromium")])?;
     apt::unpack(sh, "prometheus")?;
     dist::install(sh)?;
-    apt::install(sh, &[("man", "man-db"), ("setpriv", "util-linux")])?;
+    apt::install(sh, &[("man", "man-db"), ("openssl", "openssl"), ("setpriv", "util-linux")])?;
     vm::install(sh)
 }
 

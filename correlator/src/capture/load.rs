@@ -180,6 +180,13 @@ impl Probes {
     }
 }
 
+/// Whether the probes for TLS load and attach.
+pub fn try_uprobes(ring_size: RingSize) -> Result<()> {
+    let mut probes = Probes::load(&Targets::own_children(), ring_size)?;
+    let (uprobes, ..) = probes.unstarted.as_mut().context("the kernel refused to load them")?;
+    super::inspect::try_on_ourselves(uprobes)
+}
+
 fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut BtfTracePoint> {
     Ok(object.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
 }

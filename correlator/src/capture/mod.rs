@@ -16,9 +16,10 @@ use anyhow::Result;
 use bytemuck::{must_cast, must_cast_ref};
 use correlator_ebpf::{self as abi, counter};
 use load::{Probes, Words};
-pub use load::{RingSize, check_kernel};
+pub use load::{RingSize, check_kernel, try_uprobes};
 use records::Translator;
 pub use targets::{Cgroup, Targets};
+pub use tls::inspect;
 
 use crate::{
     event::{Event, Program, Skip},

@@ -1,21 +1,35 @@
 //! The capabilities that correlator needs in place of root.
 
+use aya::util::KernelVersion;
 use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_capabilities};
+
+use super::tls::MULTI_LINKS;
 
 pub struct Need {
     capabilities: Set,
-    pub purpose: &'static str,
+    purpose: &'static str,
 }
 
 pub const PROBES: Need = Need { capabilities: Set::BPF.union(Set::PERFMON), purpose: "load the probes" };
-/// Without them, a process that runs already is described by the probes, at its next system call.
-pub const OTHER_USERS: Need = Need {
-    capabilities: Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH),
-    purpose: "find the TLS library of another user's process",
-};
 /// For `/proc/PID/map_files`.
-pub const LIBRARIES: Need = Need { capabilities: Set::CHECKPOINT_RESTORE, purpose: "open TLS libraries" };
-pub const NEEDS: [Need; 3] = [PROBES, LIBRARIES, OTHER_USERS];
+const LIBRARIES: Need = Need { capabilities: Set::CHECKPOINT_RESTORE, purpose: "read TLS" };
+const PERF_EVENTS: Need = Need { capabilities: Set::SYS_ADMIN, purpose: "read TLS before Linux 6.10" };
+const OTHER_USERS: Need = Need {
+    capabilities: Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH),
+    purpose: "read the TLS of other users' processes",
+};
+
+/// What this process may not do, though it can observe plain traffic, and the remedy for each.
+pub fn shortfalls() -> Vec<(String, String)> {
+    let is_old = KernelVersion::current().is_ok_and(|version| version < MULTI_LINKS);
+    let describe = |need: Need| {
+        Some((
+            format!("not permitted to {}", need.purpose),
+            format!("grant {}, or run as root", need.missing()?),
+        ))
+    };
+    [if is_old { PERF_EVENTS } else { LIBRARIES }, OTHER_USERS].into_iter().filter_map(describe).collect()
+}
 
 impl Need {
     /// The names of the capabilities that this process lacks, if any.

@@ -11,7 +11,7 @@ use nix::sys::{
 
 use super::{Failure, reporting::Reporting};
 use crate::{
-    capture::{Capture, Consumer, RingSize, Targets},
+    capture::{Capture, Consumer, RingSize, Targets, privilege},
     engine::Engine,
     event::{Event, Skip},
     gate::{Gate, Listen},
@@ -78,6 +78,9 @@ impl<'a> Observer<'a> {
             epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         }
         let mut outputs = reporting.open(export, notices)?;
+        for (lack, remedy) in privilege::shortfalls() {
+            outputs.say(&format!("{lack}; {remedy}"));
+        }
         if let Some(gate) = &gate {
             epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
             outputs.say(&format!("the gate listens on {}", gate.address));

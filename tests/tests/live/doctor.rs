@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::FileTypeExt;
 
-use correlator_tests::{Cgroup, Collector, Exit, Unprivileged, correlator, plain};
+use correlator_tests::{Cgroup, Collector, Exit, Program, Unprivileged, correlator, plain, shell};
 
 const FAILED: i32 = 125;
 
@@ -20,7 +20,9 @@ fn after_line(exit: &Exit, start: &str) -> String {
 #[ignore = "needs root: cargo xtask test"]
 fn host_that_is_fit_passes() {
     let exit = correlator("doctor").run();
-    for start in ["ok kernel", "ok btf", "ok privilege", "ok cgroups", "ok probes", "skipped otlp"] {
+    for start in
+        ["ok kernel", "ok btf", "ok privilege", "ok cgroups", "ok probes", "ok uprobes", "skipped otlp"]
+    {
         after_line(&exit, start);
     }
     assert!(!exit.has_code(0).stdout.concat().contains("help:"), "{exit:?}");
@@ -98,4 +100,18 @@ fn process_has_its_streams_and_cgroup_told() {
 fn process_that_is_missing_fails() {
     let exit = correlator("doctor --pid 4194305").run();
     assert!(after_line(exit.has_code(FAILED), "failed process no process has pid").contains("pgrep"));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn tls_library_is_named_or_missed() {
+    let examine = |program: Program| {
+        let process = program.start();
+        process.read_line();
+        correlator(&format!("doctor --pid {}", process.pid())).run()
+    };
+    let with_openssl = examine(plain("http_server.py"));
+    after_line(with_openssl.has_code(0), "ok tls read: OpenSSL in /");
+    let without = examine(shell("echo ready; read -r line"));
+    assert!(after_line(without.has_code(0), "warning tls it has no OpenSSL").starts_with("help:"));
 }

@@ -1,6 +1,6 @@
 //! Capabilities in place of root: the least set works, and no smaller one does.
 
-use correlator_tests::{Cgroup, Unprivileged, plain, shell};
+use correlator_tests::{Certificates, Cgroup, Sdk, Unprivileged, kernel_version, plain, python, shell};
 use nix::sys::signal::Signal;
 
 const LEAST: [&str; 2] = ["CAP_BPF", "CAP_PERFMON"];
@@ -41,4 +41,44 @@ fn the_command_inherits_no_capability() {
     let sets = shell("grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f 2");
     let exit = nobody.correlator(&LEAST, "run").wrapping(sets).run();
     assert_eq!(exit.has_code(0).stdout, ["0000000000000000"; 4]);
+}
+
+/// Those of the packaged unit, and what docs/service.md adds to them for older kernels.
+fn capabilities_for_tls() -> Vec<&'static str> {
+    let unit = include_str!("../../../packaging/correlator.service");
+    let granted = unit.lines().find_map(|line| line.strip_prefix("AmbientCapabilities=")).unwrap();
+    granted.split(' ').chain((kernel_version() < (6, 10)).then_some("CAP_SYS_ADMIN")).collect()
+}
+
+/// What correlator says of one call that root's process makes over TLS.
+fn watch_tls(nobody: &Unprivileged, capabilities: &[&str]) -> String {
+    let certificates = Certificates::make();
+    let server = certificates.given_to(python(Sdk::New, "tls/server.py")).start();
+    let client = python(Sdk::New, &format!("tls/client.py {} pause connect call", server.read_line()));
+    let client = certificates.given_to(client).start();
+    assert_eq!(client.read_line(), "paused");
+    let mut observer = nobody.correlator(capabilities, &format!("watch --pid {}", client.pid())).start();
+    observer.wait_until_it_says("watching");
+    client.finish().has_code(0);
+    observer.finish().has_code(0).stderr.clone()
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn the_units_capabilities_read_another_users_tls() {
+    let said = watch_tls(&Unprivileged::install(), &capabilities_for_tls());
+    assert!(said.contains("1 call seen") && !said.contains("CAP_"), "{said}");
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn each_capability_for_tls_is_needed_and_named() {
+    let (nobody, all) = (Unprivileged::install(), capabilities_for_tls());
+    let is_implied = |name| name == "CAP_CHECKPOINT_RESTORE" && all.contains(&"CAP_SYS_ADMIN");
+    for &lacking in all.iter().filter(|&&name| !LEAST.contains(&name) && !is_implied(name)) {
+        let rest: Vec<_> = all.iter().copied().filter(|&name| name != lacking).collect();
+        let said = watch_tls(&nobody, &rest);
+        let expected = ["0 calls seen", "1 stream unreadable", lacking];
+        assert!(expected.iter().all(|words| said.contains(words)), "without {lacking}:\n{said}");
+    }
 }

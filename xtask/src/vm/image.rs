@@ -46,6 +46,10 @@ pub fn build(sh: &Shell, binary: &Path, filters: &str) -> Result<Image> {
 
     let mut files = python_files(sh)?;
     files.extend(commands.into_iter().chain([busybox, live, guest, SYSTEMD.into(), init.clone()]));
+    let openssl = cmd!(sh, "openssl version -d").quiet().read()?;
+    files.push(
+        Path::new(openssl.split('"').nth(1).context("OpenSSL names no directory")?).join("openssl.cnf"),
+    );
     let package = sh.create_temp_dir()?;
     dist::stage(sh, binary, package.path())?;
     let mut installed = Vec::new();

@@ -9,7 +9,7 @@ run_tests() {
         tail -n 60 /tmp/load.log
         exit
     fi
-    grep -o '[a-z_]*: [^:]* instructions verified' /tmp/load.log
+    grep -o '[a-z_]*: [^:]* instructions verified' /tmp/load.log | sort -u
     "$GUEST_TESTS" --ignored --color never || failed=yes
     "$LIVE_TESTS" --ignored --color never $FILTERS || failed=yes
     [ "$failed" ] || echo "guest: passed"

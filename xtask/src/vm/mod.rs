@@ -16,7 +16,15 @@ use crate::workspace::Binary;
 
 const KERNEL_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"];
 /// The live tests that depend on the kernel, and need no more than Python's standard library.
-const TESTS: [&str; 5] = ["capture::", "targets::", "privilege::", "service::", "doctor::process"];
+const TESTS: [&str; 7] = [
+    "capture::",
+    "targets::",
+    "privilege::",
+    "service::",
+    "doctor::host_that_is_fit",
+    "uprobes::a_large_call",
+    "uprobes::only_a_target",
+];
 /// The last line of `init.sh`, if all went well.
 const PASSED: &str = "guest: passed";
 /// Turns a hung guest into a failure.
@@ -53,9 +61,13 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let filters = if options.filters.is_empty() { TESTS.join(" ") } else { options.filters.join(" ") };
     let image = image::build(sh, &binary, &filters)?;
     let kernels = if options.kernel.is_empty() { debian_kernels(sh)? } else { options.kernel.clone() };
+    let mut failed = Vec::new();
     for kernel in kernels {
-        ensure!(boot(sh, &std::path::absolute(&kernel)?, &image)?, "failed on {}", kernel.display());
+        if !boot(sh, &std::path::absolute(&kernel)?, &image)? {
+            failed.push(kernel);
+        }
     }
+    ensure!(failed.is_empty(), "tests failed on {failed:?}");
     Ok(())
 }
 

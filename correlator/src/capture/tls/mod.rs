@@ -4,6 +4,7 @@
 
 mod attacher;
 mod files;
+pub mod inspect;
 mod multi;
 mod symbols;
 mod uprobes;
@@ -25,7 +26,7 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 use uprobes::Link;
-pub use uprobes::Uprobes;
+pub use uprobes::{MULTI_LINKS, Uprobes};
 
 use crate::event::Pid;
 

@@ -22,7 +22,7 @@ use crate::{capture::load::OBJECT, event::Pid};
 
 const PROGRAMS: [&str; 2] = ["tls_entered", "tls_returned"];
 /// Earlier kernels have such links too, but run them for a process's first thread alone.
-const MULTI_LINKS: KernelVersion = KernelVersion::new(6, 10, 0);
+pub const MULTI_LINKS: KernelVersion = KernelVersion::new(6, 10, 0);
 
 /// Holds a descriptor. Dropping it removes its probes, and waits for the kernel.
 pub type Link = Box<dyn Send>;

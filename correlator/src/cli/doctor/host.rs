@@ -11,7 +11,7 @@ use procfs::process::Process;
 
 use super::check::{Check, Status};
 use crate::{
-    capture::{self, Capture, Consumer, Targets, privilege},
+    capture::{self, Capture, Consumer, RingSize, Targets, privilege},
     event::{Event, Skip},
 };
 
@@ -48,10 +48,8 @@ fn capabilities() -> Vec<Check> {
     if privilege::PROBES.missing().is_some() {
         return vec![Check::of_error("privilege", &anyhow::anyhow!(privilege::refusal()))];
     }
-    let lacks = privilege::NEEDS.iter().filter_map(|need| {
-        let remedy = format!("grant {}, or run as root", need.missing()?);
-        Some(Check::warning("privilege", format!("not permitted to {}", need.purpose), remedy))
-    });
+    let lacks =
+        privilege::shortfalls().into_iter().map(|(lack, remedy)| Check::warning("privilege", lack, remedy));
     let lacks: Vec<_> = lacks.collect();
     if lacks.is_empty() { vec![Check::ok("privilege", "every capability is there")] } else { lacks }
 }
@@ -74,16 +72,24 @@ fn cgroups(mount: Option<PathBuf>) -> Check {
 }
 
 fn probes() -> Vec<Check> {
-    match overhear_a_child() {
-        Ok(_) => vec![Check::ok("probes", "they load, and read a test process's pipe byte for byte")],
-        Err(error) => vec![Check::of_error("probes", &error)],
+    let ring_size = "1MiB".parse().expect("this is a size");
+    if let Err(error) = overhear_a_child(ring_size) {
+        return vec![Check::of_error("probes", &error)];
     }
+    let uprobes = match capture::try_uprobes(ring_size) {
+        Ok(()) => Check::ok("uprobes", "they load and attach"),
+        Err(error) => Check::warning(
+            "uprobes",
+            format!("TLS cannot be read: {error:#}"),
+            "grant any capability named above, and use a kernel built with CONFIG_UPROBE_EVENTS=y",
+        ),
+    };
+    vec![Check::ok("probes", "they load, and read a test process's pipe byte for byte"), uprobes]
 }
 
 /// Observes nothing but a second correlator, which prints its version.
-fn overhear_a_child() -> Result<Capture> {
+fn overhear_a_child(ring_size: RingSize) -> Result<()> {
     let mut heard = Heard::default();
-    let ring_size = "1MiB".parse().map_err(anyhow::Error::msg)?;
     let mut capture = Capture::start(&Targets::own_children(), ring_size, &mut heard)?;
     let said = Command::new("/proc/self/exe").arg("--version").stdin(Stdio::null()).output()?.stdout;
     while capture.drain(&mut heard)?.has_more {}
@@ -91,7 +97,7 @@ fn overhear_a_child() -> Result<Capture> {
         !said.is_empty() && heard.0 == said,
         "they load, but did not read a test process's pipe; please report this, with `uname -a`"
     );
-    Ok(capture)
+    Ok(())
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ mod check;
 mod host;
 mod process;
 mod streams;
+mod tls;
 
 use std::io::Write;
 
@@ -14,7 +15,7 @@ use crate::{capture::Cgroup, event::Pid, output::export};
 
 #[derive(clap::Args)]
 pub struct Doctor {
-    /// Also tell which of this process's streams can be read
+    /// Also tell which of this process's streams and TLS libraries can be read
     #[arg(long, value_parser = clap::value_parser!(Pid).range(1..=i64::from(i32::MAX)))]
     pid: Option<Pid>,
     /// Check this file, and the OTLP endpoint and the cgroups that it names

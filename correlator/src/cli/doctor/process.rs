@@ -4,7 +4,7 @@ use std::{fs::File, io::Read};
 
 use procfs::{ProcError, process::Process};
 
-use super::{check::Check, host::cgroup_mount, streams};
+use super::{check::Check, host::cgroup_mount, streams, tls};
 use crate::event::Pid;
 
 pub fn checks(pid: Pid) -> Vec<Check> {
@@ -41,5 +41,6 @@ fn examine(pid: Pid) -> Result<Vec<Check>, ProcError> {
         ));
     }
     checks.extend(streams::checks(&process)?);
+    checks.extend(tls::checks(&process));
     Ok(checks)
 }
