@@ -61,6 +61,11 @@ impl Position {
     pub fn is_decrypted(&self) -> bool {
         self.descriptor & PLAINTEXT != 0
     }
+
+    /// Whether they are plaintext whose socket is unknown, and so whose addresses are made up.
+    pub fn is_untied(&self) -> bool {
+        self.descriptor & UNTIED == UNTIED
+    }
 }
 
 /// The descriptors of the plaintext that these sockets carry, which ends when they are closed.

@@ -29,6 +29,7 @@ mod stream;
 mod task;
 #[cfg(test)]
 mod tests;
+mod untied;
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -81,6 +82,7 @@ impl Shared {
 pub struct Decoder {
     streams: Table<StreamId, Box<Stream>>,
     descriptors: Descriptors,
+    untied: untied::Untied,
     /// Streams with pieces that came early.
     waiting: ahash::HashSet<StreamId>,
     unused: VecDeque<(Time, StreamId)>,
@@ -93,6 +95,7 @@ impl Decoder {
         Self {
             streams: Table::new("streams", MAX_STREAMS),
             descriptors: Descriptors::default(),
+            untied: untied::Untied::new(),
             waiting: Default::default(),
             unused: VecDeque::new(),
             shared: Shared {
@@ -179,6 +182,8 @@ impl Decoder {
     }
 
     fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {
+        let renamed = at.is_untied().then(|| self.name_untied(at, bytes));
+        let at = renamed.as_ref().unwrap_or(at);
         if self.streams.get(&at.stream).is_none()
             && let Some((id, stream)) = self.streams.make_room()
         {
@@ -204,6 +209,15 @@ impl Decoder {
         if let Some(old) = displaced {
             self.release(old, at.time, at.pid, at.descriptor, true);
         }
+    }
+
+    fn name_untied(&mut self, at: &Position, bytes: &[u8]) -> Position {
+        if let Some(end) = self.untied.pair(at, bytes, self.streams.get(&at.stream).is_none())
+            && let Some(stream) = self.streams.get_mut(&end.stream)
+        {
+            stream.rejoin(&end, &mut self.shared);
+        }
+        self.untied.rename(at)
     }
 
     fn close(&mut self, time: Time, pid: Pid, range: std::ops::RangeInclusive<u32>, hangs_up: bool) {

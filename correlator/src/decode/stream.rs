@@ -82,6 +82,11 @@ impl Stream {
         Self { users: Users::default(), halves: [None, None], content }
     }
 
+    /// Its addresses have changed to those of `at`.
+    pub fn rejoin(&mut self, at: &Position, shared: &mut Shared) {
+        self.content.channels = shared.connections.join(at);
+    }
+
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], shared: &mut Shared) {
         if self.content.nature == Nature::Log && !bytes.is_empty() {
             self.reconsider_log(at, shared);

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use correlator_tests::{Certificates, Cgroup, Observer, Program, Report, Sdk, correlator, node, python};
+use correlator_tests::{
+    Certificates, Cgroup, Observer, Program, Report, Sdk, correlator, node, observe, python,
+};
 
 /// Whether the client, and the server, are observed.
 type Ends = [bool; 2];
@@ -81,4 +83,15 @@ fn python_sdk_on_uvloop() {
 fn node_sdk() {
     let client = |url: &str, jobs: &str| node(&format!("agent.mjs {url} {jobs}"));
     assert_https_is_like_http("https-node", 5, node("http_server.mjs"), client);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn http2() {
+    let (certificates, program) = (Certificates::make(), node("http2_late.mjs"));
+    let [clear, encrypted] = [program.clone(), certificates.given_to(program)].map(observe);
+    encrypted.has_calls(&[("tools/call", 3)]).every_call_has("tls", true).is_quiet();
+    encrypted.check("the calls", outline(&encrypted), outline(&clear));
+    encrypted.check("gaps", &encrypted.summary["gaps"], &serde_json::json!({}));
+    assert!(encrypted.calls.iter().all(|call| call["header_traceparent"] == call["traceparent"]));
 }

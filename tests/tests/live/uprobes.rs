@@ -103,8 +103,17 @@ fn a_process_that_calls_itself_makes_one_call() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn a_connection_older_than_the_probes_is_read_from_then_on() {
-    // A server that is blocked inside `SSL_read` misses that read, and then the two ends cannot be paired.
-    let site = Site::serving(node("https_echo.mjs"), |server| server);
+    assert_older_connection_is_read(&Site::serving(node("https_echo.mjs"), |server| server));
+}
+
+/// The server never shows the first request, since it entered `SSL_read` before it had probes.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_server_that_was_blocked_in_a_read_is_paired_with_its_client() {
+    assert_older_connection_is_read(&Site::outside());
+}
+
+fn assert_older_connection_is_read(site: &Site) {
     let mut client = site.client("connect call pause call call call").start();
     client.read_line();
     let (observer, pid) = (watch(&[&site.server, &client]), client.pid());
@@ -112,6 +121,9 @@ fn a_connection_older_than_the_probes_is_read_from_then_on() {
     client.finish().has_code(0);
     let report = observer.interrupt();
     assert_read(report.every_call_has("client_pid", pid), 3, json!({"tls_before_attach": 2}));
+    let later = report.calls.iter().filter(|call| call["id"] != 4);
+    let servers: Vec<_> = later.map(|call| call["server_pid"].clone()).collect();
+    report.check("the server of the later calls", servers, vec![json!(site.server.pid()); 2]);
 }
 
 /// A child races its probes, so each of its requests is read, or else its connection has a gap.

@@ -9,4 +9,5 @@ mod lines;
 mod order;
 mod properties;
 mod samples;
+mod untied;
 mod wire;
