@@ -7,8 +7,10 @@ use crate::{
     model::{Bearer, Model},
     observation::{Observation, Sighting},
     record::{Record, Summary},
+    recording::{Line, Tape},
     rules::{Marks, Options, Rules},
-    span::Encoding,
+    span::{Encoding, Export},
+    table::Evictions,
     time::Time,
 };
 
@@ -17,6 +19,7 @@ pub struct Engine {
     model: Model,
     rules: Rules,
     summary: Summary,
+    tape: Option<Tape>,
 }
 
 impl Engine {
@@ -26,7 +29,17 @@ impl Engine {
             model: Model::new(),
             rules: Rules::new(options),
             summary: Summary::default(),
+            tape: None,
         }
+    }
+
+    /// From now on, what the model is given also comes out of [`Self::recorded`].
+    pub fn start_recording(&mut self) {
+        self.tape = Some(Tape::default());
+    }
+
+    pub fn recorded(&mut self) -> impl Iterator<Item = Line> {
+        self.tape.iter_mut().flat_map(Tape::lines)
     }
 
     pub fn event(&mut self, event: Event) {
@@ -42,6 +55,9 @@ impl Engine {
     pub fn advance(&mut self, now: Time) {
         self.decoder.advance(now);
         self.pass_on();
+        if let Some(tape) = &mut self.tape {
+            tape.advanced(now, self.model.is_settled());
+        }
         self.model.advance(now, &mut self.rules);
     }
 
@@ -49,8 +65,22 @@ impl Engine {
     pub fn screen(&mut self, body: &[u8], encoding: Encoding, now: Time) -> Option<Vec<(Parent, Marks)>> {
         let export = self.decoder.spans(body, encoding)?;
         let ids: Vec<_> = export.spans.iter().map(|span| span.id).collect();
-        self.model.spans_at_once(now, export, &mut self.rules);
+        self.screened(now, export);
         Some(ids.into_iter().filter_map(|id| Some((id, self.rules.marks(self.model.world(), id)?))).collect())
+    }
+
+    /// Spans that the gate has received, now or in a recording.
+    pub fn screened(&mut self, now: Time, export: Export) {
+        if let Some(tape) = &mut self.tape {
+            tape.screened(now, &export);
+        }
+        self.model.spans_at_once(now, export, &mut self.rules);
+    }
+
+    /// Takes what was decoded when a recording was made.
+    pub fn observe(&mut self, observation: Observation) {
+        give(observation, &mut self.model, &mut self.rules);
+        self.model.relieve(&mut self.rules);
     }
 
     /// Whether time alone, with no new event, has nothing urgent to bring.
@@ -62,6 +92,11 @@ impl Engine {
     pub fn finish(&mut self, now: Time) {
         self.decoder.finish();
         self.pass_on();
+        if let Some(tape) = &mut self.tape {
+            let mut evictions = Evictions::new();
+            self.decoder.report(&mut evictions);
+            tape.ended(now, evictions);
+        }
         self.model.finish(now, &mut self.rules);
         self.rules.finish();
     }
@@ -82,20 +117,26 @@ impl Engine {
 
     fn pass_on(&mut self) {
         for observation in self.decoder.observations() {
-            match observation {
-                Observation::Message(sighting, route, message) => {
-                    self.model.message(sighting, &route, message);
-                }
-                Observation::Process(time, pid, change) => self.model.process(time, pid, change),
-                Observation::Spans(Sighting { time, pid, flow, .. }, export) => {
-                    let bearer =
-                        if flow == Flow::Write { Bearer::Sender(pid) } else { Bearer::Receiver(pid) };
-                    self.model.spans(time, export, bearer);
-                }
-                Observation::Blind(time) => self.model.blind(time),
-                Observation::Gap(gap) => self.rules.records().push(Record::Gap(gap)),
+            if let Some(tape) = &mut self.tape {
+                tape.observed(&observation);
             }
+            give(observation, &mut self.model, &mut self.rules);
         }
         self.model.relieve(&mut self.rules);
+    }
+}
+
+fn give(observation: Observation, model: &mut Model, rules: &mut Rules) {
+    match observation {
+        Observation::Message(sighting, route, message) => {
+            model.message(sighting, &route, message);
+        }
+        Observation::Process(time, pid, change) => model.process(time, pid, change),
+        Observation::Spans(Sighting { time, pid, flow, .. }, export) => {
+            let bearer = if flow == Flow::Write { Bearer::Sender(pid) } else { Bearer::Receiver(pid) };
+            model.spans(time, export, bearer);
+        }
+        Observation::Blind(time) => model.blind(time),
+        Observation::Gap(gap) => rules.records().push(Record::Gap(gap)),
     }
 }

@@ -21,6 +21,7 @@ mod observation;
 mod output;
 mod place;
 mod record;
+mod recording;
 mod rules;
 #[cfg(test)]
 mod scenario;

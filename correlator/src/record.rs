@@ -225,6 +225,7 @@ pub enum GapReason {
     ProcessEventsLost,
     KernelMapFull,
     ProbeSkipped,
+    RecordingIncomplete,
 }
 
 impl GapReason {
@@ -261,6 +262,7 @@ impl GapReason {
             Self::ProcessEventsLost => "process events dropped by a full ring (raise --ring-size)",
             Self::KernelMapFull => "entries refused by a full kernel map",
             Self::ProbeSkipped => "system calls for which the kernel skipped the probe",
+            Self::RecordingIncomplete => "places where a recording lacks lines, or is cut short",
         }
     }
 }

@@ -7,7 +7,7 @@ use compact_str::{CompactString, format_compact};
 
 use crate::{
     context::{Parent, SpanId},
-    event::Pid,
+    event::{Host, Pid},
     observation::{Digest, Protocol, Request, Role, TaskState},
     time::Time,
 };
@@ -38,6 +38,7 @@ pub struct Resource {
     pub digest: Digest,
     pub host: Option<Digest>,
     pub service: Option<CompactString>,
+    pub seen_on: Host,
 }
 
 #[derive(Clone, Debug)]
@@ -108,6 +109,11 @@ impl Span {
             posts_or_deletes: false,
         };
         self.labels.as_deref().unwrap_or(&NONE)
+    }
+
+    /// Where it was exported or, failing that, received.
+    pub fn seen_on(&self) -> Host {
+        self.exporter.map_or(self.resource.seen_on, Host::of)
     }
 
     pub fn role(&self) -> Option<Role> {

@@ -19,7 +19,7 @@ pub struct Report {
 impl Report {
     /// Also checks what holds for every run: the framing records, unique keys and a true summary.
     #[track_caller]
-    pub(crate) fn parse(json: String, exit: Exit) -> Self {
+    pub fn parse(json: String, exit: Exit) -> Self {
         let records: Vec<Value> = json.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
         let [start, .., summary] = records.as_slice() else { panic!("too few records:\n{json}") };
         let of_type = |name: &'static str| records.iter().filter(move |record| record["type"] == name);

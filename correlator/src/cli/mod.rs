@@ -7,6 +7,7 @@ mod gate;
 mod generate;
 mod invoker;
 mod observer;
+mod replay;
 mod reporting;
 mod run;
 mod watch;
@@ -37,6 +38,8 @@ enum Command {
     Run(run::Run),
     /// Observe what runs already, and all that it starts
     Watch(watch::Watch),
+    /// Judge recordings again; needs no root
+    Replay(replay::Replay),
     /// Check spans on their way to a backend; needs no root
     Gate(gate::Gate),
     /// List the rules, or explain one
@@ -70,6 +73,7 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(run) => run.execute(),
         Command::Watch(watch) => watch.execute(),
+        Command::Replay(replay) => replay.execute(),
         Command::Gate(gate) => gate.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Doctor(doctor) => doctor.execute(),

@@ -1,15 +1,21 @@
 //! The loop that `run` and `watch` share: from the ring, through the engine, to the outputs.
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::sys::{
     epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
     signal::SigSet,
     signalfd::{SfdFlags, SignalFd, siginfo},
 };
 
-use super::{Failure, reporting::Reporting};
+use super::{
+    Failure,
+    reporting::{Reporting, create_private},
+};
 use crate::{
     capture::{Capture, Consumer, RingSize, Targets, privilege},
     engine::Engine,
@@ -33,8 +39,27 @@ pub struct Options {
     /// Receive OTLP here, mark suspect spans and forward all; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
     gate: Option<Listen>,
+    /// Write the observations, free of payloads, for `replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     #[command(flatten)]
     pub reporting: Reporting,
+}
+
+impl Options {
+    fn recording(&self) -> Result<Option<&Path>> {
+        let path =
+            self.record.as_deref().or_else(|| Some(&self.reporting.config().output.record.as_ref()?.0));
+        ensure!(
+            path != Some(Path::new("-")),
+            "the recording cannot go to standard output; give --record a file"
+        );
+        ensure!(
+            !path.is_some_and(|path| self.reporting.writes_to(path)),
+            "--record and another output name the same file; give each its own"
+        );
+        Ok(path)
+    }
 }
 
 pub struct Observer<'a> {
@@ -58,6 +83,7 @@ impl<'a> Observer<'a> {
     ) -> Result<Self, Failure> {
         let reporting = &options.reporting;
         let export = reporting.export()?;
+        let recording = options.recording().map_err(Failure::usage)?;
         // Before any thread starts, since each inherits the mask.
         signals.thread_block()?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
@@ -69,6 +95,9 @@ impl<'a> Observer<'a> {
             .map(|listen| reporting.gate(listen))
             .transpose()?;
         let mut engine = Engine::new(reporting.rules());
+        if recording.is_some() {
+            engine.start_recording();
+        }
         let mut capture = Capture::start(targets, ring_size, &mut engine)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
@@ -80,6 +109,9 @@ impl<'a> Observer<'a> {
         let mut outputs = reporting.open(export, notices)?;
         for (lack, remedy) in privilege::shortfalls() {
             outputs.say(&format!("{lack}; {remedy}"));
+        }
+        if let Some(path) = recording {
+            outputs.add_recorder(path.display().to_string(), create_private(path)?)?;
         }
         if let Some(gate) = &gate {
             epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
@@ -110,6 +142,7 @@ impl<'a> Observer<'a> {
         }
         self.engine.finish(self.capture.now());
         self.engine.records().for_each(|record| self.outputs.record(&record));
+        self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
         let summary = crate::record::Summary { command_exit, ..self.engine.summary() };
         Ok(self.reporting.conclude(self.outputs, &summary))
     }
@@ -124,6 +157,7 @@ impl<'a> Observer<'a> {
             gate.serve(&mut self.engine, now, (drained.complete_until - LATE_WRITE).max(now - GATE_PATIENCE));
         }
         self.engine.records().for_each(|record| self.outputs.record(&record));
+        self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
         self.outputs.refresh(|| self.engine.summary());
         self.outputs.flush();
         self.pause_ms = match drained.records {

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io,
-    os::unix::fs::{OpenOptionsExt, fchown},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
     path::{Path, PathBuf},
 };
 
@@ -111,6 +111,14 @@ impl Reporting {
         self.json() == Some(Path::new("-"))
     }
 
+    /// Whether `--json` or `--html` names this file.
+    pub fn writes_to(&self, path: &Path) -> bool {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let is_same =
+            |output: &Path| output == path || identity(output).is_some_and(|it| Some(it) == identity(path));
+        self.json().into_iter().chain(self.html()).any(is_same)
+    }
+
     /// Call it first: it also refuses options that do not fit together.
     pub fn export(&self) -> Result<Option<export::Config>, Failure> {
         self.check().map_err(Failure::usage)?;
@@ -136,8 +144,12 @@ impl Reporting {
 
     /// Call it once nothing else can fail, since it replaces the files of an earlier run.
     pub fn open(&self, export: Option<export::Config>, notices: Notices) -> Result<Outputs> {
+        self.complete(Outputs::new(notices)?, export)
+    }
+
+    /// Adds those that the options ask for.
+    pub fn complete(&self, mut outputs: Outputs, export: Option<export::Config>) -> Result<Outputs> {
         let Config { output, limits, .. } = self.config();
-        let mut outputs = Outputs::new(notices)?;
         if let Some(listen) = self.metrics_listen.or(output.metrics_listen.map(|it| it.0)) {
             outputs.add_metrics(listen.bind()?)?;
         }
@@ -180,7 +192,7 @@ impl Reporting {
 }
 
 /// A new file belongs to whoever called `sudo`; one that exists keeps its owner and mode.
-fn create_private(path: &Path) -> Result<File> {
+pub fn create_private(path: &Path) -> Result<File> {
     let is_new = path.symlink_metadata().is_err();
     let file =
         File::options().write(true).create(true).create_new(is_new).truncate(true).mode(0o600).open(path);

@@ -23,6 +23,7 @@ pub struct Call {
     pub address: Option<SocketAddr>,
     /// When its first byte was seen.
     pub began: Time,
+    pub host: crate::event::Host,
     pub sender: Option<ProcessId>,
     pub receiver: Option<ProcessId>,
     /// The thread that wrote it, and when that write returned.

@@ -7,6 +7,7 @@ use compact_str::CompactString;
 use super::{Change, Judge, PastCall, Process, Task, World, forest::Bearer};
 use crate::{
     context::Parent,
+    event::Host,
     observation::TaskState,
     span::{CallName, Export, Kind, Span},
     time::{LATE_WRITE, Time},
@@ -22,12 +23,18 @@ pub const ROUNDING: Duration = Duration::from_millis(2);
 pub struct TaskEnd<'a> {
     pub state: TaskState,
     pub time: Time,
+    pub seen_on: Host,
     /// The span that told of it, unless the wire did.
     pub told_by: Option<&'a Span>,
     pub task: Option<&'a Task>,
 }
 
 impl World {
+    /// All of them, and this one first.
+    pub fn hosts_from(&self, first: Host) -> impl Iterator<Item = Host> + use<> {
+        std::iter::once(first).chain((0..=self.last_host.0).map(Host).filter(move |&host| host != first))
+    }
+
     pub fn exporter(&self, span: &Span) -> Option<&Process> {
         self.processes.get(&span.exporter?).map(|process| &**process)
     }
@@ -89,25 +96,45 @@ impl World {
             served
                 .retain(|past| past.call.request.carriers().any(|(parent, _)| Some(parent) == span.parent()));
         }
-        let mut calls = sent.chain(served);
+        let mut calls: smallvec::SmallVec<[_; 1]> = sent.chain(served).collect();
+        // A call between two hosts is in the recordings of both.
+        if calls.iter().any(|past| past.call.host == span.seen_on()) {
+            calls.retain(|past| past.call.host == span.seen_on());
+        }
+        let mut calls = calls.into_iter();
         calls.next().filter(|_| calls.next().is_none())
     }
 
-    /// How the task that a span names has ended, by the earliest account.
-    pub fn task_end(&self, span: &Span) -> Option<TaskEnd<'_>> {
+    /// How the task that a span names has ended, by the earliest account; one of `host` comes first.
+    pub fn task_end(&self, span: &Span, host: Host) -> Option<TaskEnd<'_>> {
         let id: &CompactString = span.labels().task_id.as_ref()?;
         let is_unique = id.len() >= UNIQUE_ID;
-        let task = self.tasks.ended_named(id).filter(|task| {
+        let mut named =
+            self.hosts_from(host).filter_map(|host| Some((host, self.tasks.ended_named(host, id)?)));
+        let on_wire = named.find(|(_, task)| {
             is_unique
                 || task.turns.iter().any(|turn| turn.request.traces().any(|trace| trace == span.id.trace))
         });
-        let by_wire = task.map(|it| TaskEnd { state: it.state, time: it.since, told_by: None, task });
+        let task = on_wire.map(|(_, task)| task);
+        let by_wire = on_wire.map(|(seen_on, it)| TaskEnd {
+            state: it.state,
+            time: it.since,
+            seen_on,
+            told_by: None,
+            task,
+        });
         let by_span = (self.forest.ending(id))
             .filter(|(teller, _)| {
                 is_unique || teller.id.trace == span.id.trace || teller.shares_process_with(span)
             })
-            .map(|(teller, state)| TaskEnd { state: *state, time: teller.end, told_by: Some(teller), task });
-        by_wire.into_iter().chain(by_span).min_by_key(|end| end.time)
+            .map(|(teller, state)| TaskEnd {
+                state: *state,
+                time: teller.end,
+                seen_on: teller.seen_on(),
+                told_by: Some(teller),
+                task,
+            });
+        by_wire.into_iter().chain(by_span).min_by_key(|end| (end.seen_on != host, end.time))
     }
 
     /// The spans named like the other calls that went out with the id of this call's span.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Call, ProcessId, step::SessionKey};
 use crate::{
     context::{Context, Parent, TraceId},
-    event::Flow,
+    event::{Flow, Host},
     observation::{Request, Role},
     record::{CallId, SessionId},
     table::{Evictions, Table, push_recent},
@@ -23,6 +23,7 @@ const MAX_OPENERS: usize = 4;
 #[derive(Clone)]
 pub struct Opener {
     pub call: CallId,
+    pub host: Host,
     pub request: Rc<Request>,
     pub sender: Option<ProcessId>,
     /// What its sender was serving in its trace.
@@ -66,7 +67,7 @@ pub struct Departed {
 pub struct Sessions {
     pub(super) live: Table<SessionKey, Session>,
     ended: Table<SessionKey, Session>,
-    departed: Table<Parent, Departed>,
+    departed: Table<(Host, Parent), Departed>,
     /// Users see the numbers of real sessions, so stand-ins count down from the other end.
     serial: u64,
     stand_ins: u64,
@@ -91,8 +92,8 @@ impl Sessions {
         self.live.get_mut(key).or_else(|| self.ended.get_mut(key))
     }
 
-    pub fn departed(&self, parent: Parent) -> Option<&Departed> {
-        self.departed.get(&parent)
+    pub fn departed(&self, host: Host, parent: Parent) -> Option<&Departed> {
+        self.departed.get(&(host, parent))
     }
 
     /// Makes sure of the session that a request is sent on. Returns whether it is new.
@@ -138,6 +139,7 @@ impl Sessions {
         if (is_stand_in || call.request.role == Role::Opener) && call.request.carriers().next().is_some() {
             let opener = Opener {
                 call: call.id,
+                host: call.host,
                 request: call.request.clone(),
                 sender: call.sender,
                 work,
@@ -168,10 +170,12 @@ impl Sessions {
         for opener in session.openers.iter().filter(|opener| session.is_real && !opener.is_stand_in) {
             for (parent, _) in opener.request.carriers() {
                 if !opener.is_borrowed
-                    || self.departed.get(&parent).is_none_or(|known| known.opener.is_borrowed)
+                    || self.departed(opener.host, parent).is_none_or(|known| known.opener.is_borrowed)
                 {
-                    self.departed
-                        .insert(parent, Departed { session: session.id, opener: opener.clone(), ended });
+                    self.departed.insert(
+                        (opener.host, parent),
+                        Departed { session: session.id, opener: opener.clone(), ended },
+                    );
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, rc::Rc};
 
 use super::{Bearer, ProcessId};
 use crate::{
-    event::{Flow, Pid},
+    event::{Flow, Host, Pid},
     observation::{Channel, Digest, ProcessChange, Protocol, Reply, Request, TaskReport},
     record::{CallId, Direction, Outcome, Transport},
     span::Export,
@@ -40,6 +40,7 @@ pub struct Opening {
     pub server: Digest,
     pub address: Option<SocketAddr>,
     pub began: Time,
+    pub host: Host,
     pub sender: Option<(Thread, Time)>,
     /// An earlier call that is still open under the same id.
     pub duplicates: Option<CallId>,

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::{Call, ProcessId, step::SessionKey};
 use crate::{
     context::{SpanId, TraceId},
+    event::Host,
     observation::{Digest, Request, TaskState},
     record::CallId,
     table::{Evictions, Table, push_recent},
@@ -73,7 +74,7 @@ impl std::fmt::Display for Task {
 pub struct Tasks {
     pub(super) live: Table<TaskKey, Task>,
     ended: Table<TaskKey, Task>,
-    ended_by_id: Table<CompactString, TaskKey>,
+    ended_by_id: Table<(Host, CompactString), TaskKey>,
     cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,
     /// A push notification names no server, so it is known by who sends or gets it.
     pub(super) parties: Table<(ProcessId, bool, CompactString), TaskKey>,
@@ -104,8 +105,8 @@ impl Tasks {
     }
 
     /// The last to end with this id, on whichever server.
-    pub fn ended_named(&self, id: &CompactString) -> Option<&Task> {
-        self.ended.get(self.ended_by_id.get(id)?)
+    pub fn ended_named(&self, host: Host, id: &CompactString) -> Option<&Task> {
+        self.ended.get(self.ended_by_id.get(&(host, id.clone()))?)
     }
 
     /// The latest first.
@@ -163,9 +164,9 @@ impl Tasks {
     }
 
     /// Files a task that has reached a terminal state.
-    pub fn retire(&mut self, key: TaskKey) {
+    pub fn retire(&mut self, key: TaskKey, host: Host) {
         if let Some(task) = self.live.remove(&key) {
-            task.id.iter().for_each(|id| self.ended_by_id.insert(id.clone(), key));
+            task.id.iter().for_each(|id| self.ended_by_id.insert((host, id.clone()), key));
             self.ended.insert(key, task);
         }
         let Some(task) = self.ended.get(&key).filter(|task| task.state == TaskState::Cancelled) else {

@@ -10,7 +10,7 @@ use super::{
     step::{Report, Source},
 };
 use crate::{
-    event::Flow,
+    event::{Flow, Host},
     observation::{Digest, Role, TaskState},
     record::{CallId, Outcome},
     table::push_recent,
@@ -116,7 +116,7 @@ impl World {
             _ => self.stop_serving(key, judge),
         }
         if state.is_terminal() {
-            self.tasks.retire(key);
+            self.tasks.retire(key, Host::of(seen_by.pid));
         }
     }
 
@@ -154,7 +154,7 @@ impl World {
         } else if task.id.is_none() {
             task.state = TaskState::Completed;
             let key = task.key;
-            self.tasks.retire(key);
+            self.tasks.retire(key, call.host);
         }
     }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     context::{Parent, SpanId, TraceId},
-    event::Pid,
+    event::{Host, Pid},
     observation::{ProcessChange, Protocol, Reply, Request, Role, TaskState},
     record::{self, CallId, Direction, Outcome, Transport},
     table::{Evictions, Table, push_recent},
@@ -42,6 +42,7 @@ pub struct World {
     pub(super) last_sent: Option<(CallId, SmallVec<[SpanId; 2]>)>,
     sessions: Sessions,
     succession: Succession,
+    pub(super) last_host: Host,
     serial: u64,
 }
 
@@ -64,8 +65,8 @@ impl World {
     }
 
     /// The ended session whose opener had this context.
-    pub fn departed(&self, parent: Parent) -> Option<&Departed> {
-        self.sessions.departed(parent)
+    pub fn departed(&self, host: Host, parent: Parent) -> Option<&Departed> {
+        self.sessions.departed(host, parent)
     }
 
     pub fn trace_use(&self, process: ProcessId, trace: TraceId) -> Option<&TraceUse> {
@@ -105,6 +106,7 @@ impl World {
             last_sent: None,
             sessions: Sessions::new(),
             succession: Succession::new(),
+            last_host: Host::default(),
             serial: 0,
         }
     }
@@ -174,9 +176,11 @@ impl World {
             server,
             address,
             began,
+            host,
             sender,
             duplicates,
         } = opening;
+        self.last_host = self.last_host.max(host);
         let process = sender.map(|(thread, _)| self.known_process(thread.pid).id);
         if let SessionKey::Sessionless { client, .. } = &mut session {
             *client = process.filter(|_| direction == Direction::ToServer);
@@ -191,6 +195,7 @@ impl World {
             server,
             address,
             began,
+            host,
             session,
             duplicates,
             sender: process,

@@ -45,6 +45,10 @@ impl JsonLines {
         self.spool.new_error().map(|error| format!("cannot write to {}: {error}", self.name))
     }
 
+    pub fn await_room(&self) {
+        self.spool.await_room();
+    }
+
     pub fn dropped(&self) -> u64 {
         self.spool.dropped()
     }

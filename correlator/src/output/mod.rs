@@ -6,6 +6,7 @@ mod json;
 pub mod listener;
 mod metrics;
 pub mod otlp;
+mod recorder;
 mod report;
 mod spool;
 pub mod terminal;
@@ -22,10 +23,14 @@ use json::JsonLines;
 use metrics::{Metrics, Snapshot};
 use otlp::Otlp;
 pub use otlp::Spans;
+use recorder::Recorder;
 use report::Report;
 use terminal::{Notices, Terminal};
 
-use crate::record::{Record, Summary};
+use crate::{
+    record::{Record, Summary},
+    recording::Line,
+};
 
 /// Of the status line and the metrics.
 const REFRESH: Duration = Duration::from_millis(200);
@@ -35,6 +40,7 @@ pub struct Outputs {
     json: Option<JsonLines>,
     otlp: Option<Otlp>,
     report: Option<Report>,
+    recorder: Option<Recorder>,
     metrics: Option<Metrics>,
     /// Present if the metrics or the status line need it.
     counter: Option<Counter>,
@@ -44,12 +50,16 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn new(notices: Notices) -> Result<Self> {
-        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+        Self::of_host(nix::unistd::gethostname()?.to_string_lossy().into_owned(), notices)
+    }
+
+    pub fn of_host(host: String, notices: Notices) -> Result<Self> {
         Ok(Self {
             terminal: Terminal::new(notices)?,
             json: None,
             otlp: None,
             report: None,
+            recorder: None,
             metrics: None,
             counter: None,
             next_refresh: Instant::now(),
@@ -71,6 +81,11 @@ impl Outputs {
     /// The report holds `call_bytes` of the latest calls.
     pub fn add_report(&mut self, name: String, sink: impl Write + 'static, call_bytes: usize) -> Result<()> {
         self.report = Some(Report::start(name, sink, call_bytes)?);
+        Ok(())
+    }
+
+    pub fn add_recorder(&mut self, name: String, sink: impl Write + Send + 'static) -> Result<()> {
+        self.recorder = Some(Recorder::start(name, sink, &self.host)?);
         Ok(())
     }
 
@@ -115,6 +130,27 @@ impl Outputs {
         self.terminal.say(text);
     }
 
+    pub fn warn(&mut self, text: &str) {
+        self.terminal.warn(text);
+    }
+
+    /// Does nothing unless standard error is a terminal.
+    pub fn show_progress(&mut self, line: String) {
+        self.terminal.progress(line);
+    }
+
+    /// Lets the files and the terminal catch up. Only a replay can afford to.
+    pub fn await_room(&self) {
+        self.terminal.await_room();
+        self.json.iter().for_each(JsonLines::await_room);
+    }
+
+    pub fn recorded(&mut self, line: &Line) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.record(line);
+        }
+    }
+
     pub fn record(&mut self, record: &Record) {
         self.terminal.record(record);
         if let Some(json) = &mut self.json {
@@ -132,7 +168,9 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) {
-        if let Some(trouble) = self.json.as_mut().and_then(JsonLines::flush) {
+        let troubles =
+            [self.json.as_mut().and_then(JsonLines::flush), self.recorder.as_mut().and_then(Recorder::flush)];
+        for trouble in troubles.into_iter().flatten() {
             self.terminal.warn(&trouble);
         }
         self.terminal.flush();
@@ -143,15 +181,17 @@ impl Outputs {
         self.terminal.summary(summary);
         self.terminal.flush();
         let json_loss = self.json.and_then(|json| json.finish(summary));
+        let recording_loss = self.recorder.and_then(Recorder::finish);
         let report = self.report.map(|report| report.finish(&self.host, summary));
         if let Some(Ok(name)) = &report {
             self.terminal.say(&format!("the report is in {name}"));
         }
         let report_loss = report.and_then(Result::err).map(|error| format!("{error:#}"));
-        for loss in json_loss.iter().chain(&report_loss).chain(&self.otlp.and_then(Otlp::finish)) {
+        let losses = [json_loss, recording_loss, report_loss];
+        for loss in losses.iter().flatten().chain(&self.otlp.and_then(Otlp::finish)) {
             self.terminal.warn(loss);
         }
         self.terminal.finish();
-        json_loss.is_none() && report_loss.is_none()
+        losses.iter().all(Option::is_none)
     }
 }

@@ -89,6 +89,13 @@ impl Spool {
         self.progress.dropped_records.load(Relaxed)
     }
 
+    /// For a source that can wait, so that nothing is dropped.
+    pub fn await_room(&self) {
+        while self.progress.queued_bytes.load(Relaxed) > MAX_QUEUED_BYTES / 4 {
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+
     pub fn flush(&mut self) {
         if self.batch.records > 0 {
             self.progress.queued_bytes.fetch_add(self.batch.bytes.len(), Relaxed);

@@ -28,7 +28,7 @@ fn under_ended_opener(case: &mut Case, call: &Call) -> Option<Claimed> {
     let world = case.world;
     let mut carriers = call.request.carriers().filter(|_| !call.request.has_resume_nonce);
     let (parent, context, departed) =
-        carriers.find_map(|(parent, context)| Some((parent, context, world.departed(parent)?)))?;
+        carriers.find_map(|(parent, context)| Some((parent, context, world.departed(call.host, parent)?)))?;
     let (sender, session, opener) = (world.sender(call), world.session(call)?, &departed.opener);
     let has_revived = session.id == departed.session && session.ended.is_none();
     let is_given = sender.is_some_and(|sender| {

@@ -28,6 +28,7 @@ use crate::{
     engine::Engine,
     event::{Event, Pid},
     record::{GapReason, Record},
+    recording,
     rules::{Marks, Options},
     span::Encoding,
     time::{LATE_WRITE, Time},
@@ -43,6 +44,8 @@ pub struct Scenario(Rc<RefCell<Stage>>);
 
 struct Stage {
     engine: Engine,
+    /// The same options, for the replay.
+    twin: Engine,
     now: Time,
     records: Vec<Record>,
     serial: u32,
@@ -62,8 +65,11 @@ impl Scenario {
     }
 
     pub fn with(options: Options) -> Self {
+        let mut engine = Engine::new(options.clone());
+        engine.start_recording();
         Self(Rc::new(RefCell::new(Stage {
-            engine: Engine::new(options),
+            engine,
+            twin: Engine::new(options),
             now: START,
             records: Vec::new(),
             serial: 100,
@@ -122,12 +128,17 @@ impl Scenario {
         self.0.borrow_mut().engine.screen(body, encoding, now)
     }
 
+    /// Also checks that a replay gives the same.
     pub fn finish(&self) -> Verdict {
         let now = self.tick();
         let stage = &mut *self.0.borrow_mut();
         stage.engine.finish(now);
         stage.records.extend(stage.engine.records());
-        Verdict { records: std::mem::take(&mut stage.records), summary: stage.engine.summary() }
+        let recording = recording::tests::file(stage.engine.recorded());
+        let (records, summary) = (std::mem::take(&mut stage.records), stage.engine.summary());
+        let verdict = Verdict { records, summary, recording };
+        recording::tests::assert_replays_alike(&verdict, &mut stage.twin);
+        verdict
     }
 
     /// Moves to the time of the next event.

@@ -5,6 +5,7 @@ use crate::record::{Call, Finding, Level, Record, Revision, Summary};
 pub struct Verdict {
     pub records: Vec<Record>,
     pub summary: Summary,
+    pub recording: String,
 }
 
 impl Verdict {

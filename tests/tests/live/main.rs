@@ -21,6 +21,7 @@ mod otlp;
 mod privilege;
 mod process_context;
 mod protocol;
+mod replay;
 mod respawn;
 mod safety;
 mod service;

@@ -46,6 +46,7 @@ pub struct Targets {
 pub struct Output {
     pub json: Option<Name<PathBuf>>,
     pub html: Option<Name<PathBuf>>,
+    pub record: Option<Name<PathBuf>>,
     pub calls: bool,
     pub metrics_listen: Option<Parsed<Listen>>,
     pub gate: Option<Parsed<Listen>>,

@@ -8,7 +8,7 @@ use super::{
     opposite, thread,
 };
 use crate::{
-    event::Flow,
+    event::{Flow, Host},
     model::step::{Opening, SessionKey, Step},
     observation::{Digest, Exchange, Protocol, Reply, Request, Route, Sighting},
     record::{CallId, Direction, Transport},
@@ -115,6 +115,7 @@ impl Stitcher {
             server,
             address,
             began: sighting.began,
+            host: Host::of(sighting.pid),
             sender: (sighting.flow == Flow::Write).then(|| (thread(sighting), sighting.time)),
             duplicates,
         };

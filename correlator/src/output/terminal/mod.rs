@@ -69,6 +69,16 @@ impl Terminal {
         }
     }
 
+    /// Takes the place of the status line.
+    pub fn progress(&mut self, line: String) {
+        self.status = status::is_possible().then_some(line);
+        self.draw_status();
+    }
+
+    pub fn await_room(&self) {
+        self.spool.await_room();
+    }
+
     pub fn record(&mut self, record: &Record) {
         self.tally.record(record);
         if let (Record::Call(call), Some(unshown)) = (record, self.unshown_calls) {

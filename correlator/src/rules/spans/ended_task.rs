@@ -28,9 +28,10 @@ impl<'a> Overstay<'a> {
         owner.role().is_none_or(|role| role == Role::Operation).then_some(())?;
         let end = case
             .world
-            .task_end(owner)
+            .task_end(owner, span.seen_on())
             .filter(|end| owner.start <= end.time && end.time + ROUNDING < span.start)?;
         let is_same_host = match end.told_by {
+            _ if end.seen_on != span.seen_on() => Some(false),
             None => span.exporter.map(|_| true),
             Some(teller)
                 if teller.shares_process_with(span) || teller.exporter.and(span.exporter).is_some() =>

@@ -36,15 +36,18 @@ pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
 
 fn under_opener(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
     let world = case.world;
-    let (session, ended) = match (parent.kind, parent.role()) {
+    let (session, ended, host) = match (parent.kind, parent.role()) {
         (Kind::Server, Some(Role::Opener)) => {
-            let session = world.session(world.call_of(parent)?.call).filter(|session| session.is_real)?;
-            (session.id, session.ended?)
+            let opener = world.call_of(parent)?.call;
+            let session = world.session(opener).filter(|session| session.is_real)?;
+            (session.id, session.ended?, opener.host)
         }
         (Kind::Client, _) | (_, Some(Role::Opener)) => {
             // A context that was passed on is the span of the call being served, not of the opener.
             let is_own = |it: &&Departed| !it.opener.is_borrowed || parent.role() == Some(Role::Opener);
-            world.departed(parent.id).filter(is_own).map(|it| (it.session, it.ended))?
+            let mut departed =
+                world.hosts_from(span.seen_on()).filter_map(|host| world.departed(host, parent.id));
+            departed.find(is_own).map(|it| (it.session, it.ended, it.opener.host))?
         }
         _ => return None,
     };
@@ -55,14 +58,15 @@ fn under_opener(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> 
     if span.kind == Kind::Server && calls().any(|past| past.call.request.has_resume_nonce) {
         return None;
     }
-    if calls().any(|past| case.findings.is_charged(past.call.id, Rule::GhostCall)) {
+    if calls().any(|past| past.call.host == host && case.findings.is_charged(past.call.id, Rule::GhostCall)) {
         case.confirm(Rule::GhostCall, subject, "witness", || {
             format!("that parent is the opener's own {parent}")
         });
         return case
             .mark(Charge::new(Rule::GhostCall, Level::Confirmed, subject).span(span).lifecycle(&session));
     }
-    let level = if span.exporter.is_some() { Level::Confirmed } else { Level::Suspected };
+    let level =
+        if span.exporter.is_some() && span.seen_on() == host { Level::Confirmed } else { Level::Suspected };
     case.charge(Charge::new(Rule::GhostSpan, level, subject).span(span).lifecycle(&session), || {
         Account::new(format_args!("a span starts under the opener of {session}, which has ended"))
             .with("opener", parent)

@@ -2,6 +2,7 @@
 
 mod callees;
 mod ghosts;
+mod hosts;
 mod house_rules;
 mod identities;
 mod jobs;

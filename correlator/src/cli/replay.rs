@@ -1,0 +1,85 @@
+//! `correlator replay`: judges recordings again, with no probes and no privilege.
+
+use std::{
+    fs::File,
+    io::BufReader,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Failure, reporting::Reporting};
+use crate::{
+    engine::Engine,
+    output::{Outputs, terminal::Notices},
+    recording::{Player, Reader},
+};
+
+/// A replay that is over sooner shows no progress.
+const PROGRESS_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// A file that --record wrote; several are taken for different hosts', and judged together
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+impl Replay {
+    pub fn execute(self) -> Result<u8, Failure> {
+        let export = self.reporting.export()?;
+        let readers = self.files.iter().map(|path| self.open(path)).collect::<Result<_>>();
+        let mut player = readers.and_then(Player::new).map_err(Failure::usage)?;
+        let mut engine = Engine::new(self.reporting.rules());
+        let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
+        let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
+        let mut outputs = self.reporting.complete(outputs, export)?;
+        for (host, Reader { name, header, .. }) in player.recordings().filter(|_| self.files.len() > 1) {
+            outputs.say(&format!("pids of {name} ({}) are shown plus {}", header.host, host.pid(0)));
+        }
+        if !self.reporting.rules().memory_tools.is_empty() {
+            outputs.say("memory tools are those that were configured while recording");
+        }
+
+        let size = self.files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+        let mut next_progress = Instant::now() + PROGRESS_PAUSE;
+        while player.step(&mut engine)? {
+            engine.records().for_each(|record| outputs.record(&record));
+            outputs.await_room();
+            if next_progress <= Instant::now() {
+                next_progress = Instant::now() + PROGRESS_PAUSE;
+                outputs.refresh(|| engine.summary());
+                if !self.reporting.uses_standard_output() {
+                    let read = player.recordings().map(|(_, reader)| reader.bytes_read).sum();
+                    outputs.show_progress(progress(read, size));
+                }
+                outputs.flush();
+            }
+        }
+        let warnings = player.finish(&mut engine);
+        for record in engine.records() {
+            outputs.record(&record);
+            outputs.await_room();
+        }
+        warnings.iter().for_each(|warning| outputs.warn(warning));
+        Ok(self.reporting.conclude(outputs, &player.summary(&engine)))
+    }
+
+    fn open(&self, path: &Path) -> Result<Reader> {
+        let name = path.display().to_string();
+        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+        ensure!(!self.reporting.writes_to(path), "an output would replace {name}; give it a file of its own");
+        Reader::open(name, Box::new(BufReader::new(file)))
+    }
+}
+
+/// The size of a pipe is zero.
+fn progress(read: u64, size: u64) -> String {
+    match (read * 100).checked_div(size).filter(|_| read <= size) {
+        Some(percent) => format!("replaying: {percent}% of {}", bytesize::ByteSize(size)),
+        None => format!("replaying: {}", bytesize::ByteSize(read)),
+    }
+}

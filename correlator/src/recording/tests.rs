@@ -1,0 +1,175 @@
+//! Every scenario of the rules' tests is also replayed: see [`assert_replays_alike`].
+
+use std::io::Cursor;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Header, Line, Player, Reader, capture, restore};
+use crate::{
+    context::{Context, Flaw},
+    engine::Engine,
+    record::{GapReason, Record},
+    rules::Options,
+    scenario::{Ask, Scenario, Verdict, context},
+};
+
+/// Made by the first release that recorded, from the faulty demo. It is never made anew.
+const VERSION_1: &str = include_str!("../../../tests/recordings/version-1.jsonl");
+
+pub fn file(lines: impl Iterator<Item = Line>) -> String {
+    let header = serde_json::to_string(&Header::new("test")).unwrap();
+    [header]
+        .into_iter()
+        .chain(lines.map(|line| serde_json::to_string(&line).unwrap()))
+        .map(|it| it + "\n")
+        .collect()
+}
+
+fn play(files: &[&str], engine: &mut Engine) -> Result<(Verdict, Vec<String>)> {
+    let open = |text: &&str| Reader::open("it".into(), Box::new(Cursor::new(text.to_string())));
+    let mut player = Player::new(files.iter().map(open).collect::<Result<_>>()?)?;
+    while player.step(engine)? {}
+    let warnings = player.finish(engine);
+    let records = engine.records().collect();
+    Ok((Verdict { records, summary: player.summary(engine), recording: String::new() }, warnings))
+}
+
+pub fn replay(files: &[&str]) -> (Verdict, Vec<String>) {
+    play(files, &mut Engine::new(Options::default())).unwrap()
+}
+
+#[track_caller]
+pub fn assert_replays_alike(live: &Verdict, engine: &mut Engine) {
+    let told = |verdict: &Verdict| {
+        let records = verdict.records.iter().filter_map(|record| match record {
+            Record::Call(it) => Some(json!([
+                it.key,
+                it.session,
+                it.client_pid,
+                it.server_pid,
+                it.start,
+                it.duration,
+                it.outcome
+            ])),
+            Record::Gap(_) | Record::Finding(_) => None,
+        });
+        let findings =
+            verdict.revisions().map(|it| json!([it.rule, it.level, it.count, it.time, it.pid, it.calls]));
+        let mut findings: Vec<_> = findings.map(|it| it.to_string()).collect();
+        findings.sort();
+        (records.collect::<Vec<_>>(), findings, json!(verdict.summary))
+    };
+    let (replayed, warnings) = play(&[&live.recording], engine).unwrap();
+    assert_eq!((told(&replayed), warnings), (told(live), Vec::new()), "the replay differs");
+}
+
+/// A copy of a recording, with each of its lines edited or left out.
+pub fn edited(recording: &str, mut keep: impl FnMut(&mut Value) -> bool) -> String {
+    let lines = recording.lines().skip(1).map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let kept = lines.filter_map(|mut line| keep(&mut line).then_some(line)).zip(1..);
+    file(kept.map(|(line, sequence)| Line { sequence, ..serde_json::from_value(line).unwrap() }))
+}
+
+fn stale_session() -> String {
+    let scenario = Scenario::new();
+    let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+    tools.call(Ask::initialize().meta(context(1, 1)));
+    (0..2).for_each(|_| tools.call(Ask::tool("add").meta(context(1, 1))));
+    scenario.finish().recording
+}
+
+const STALE: &str = "suspected session_scoped_context 2";
+
+#[test]
+fn version_1_gives_what_it_always_gave() {
+    let (verdict, warnings) = replay(&[VERSION_1]);
+    let mut lines = verdict.lines();
+    lines.sort();
+    assert_eq!(
+        lines,
+        ["confirmed session_scoped_context 3", "confirmed tainted_read 1", "confirmed write_after_cancel 1"]
+    );
+    assert_eq!((verdict.summary.calls, warnings.len()), (17, 0));
+}
+
+#[test]
+fn unknown_fields_and_entries_are_passed_over() {
+    let recording =
+        stale_session().replace("}\n", ",\"later\":[1]}\n").replacen(r#""forked""#, r#""later""#, 1);
+    let (verdict, warnings) = replay(&[&recording]);
+    assert_eq!((verdict.lines(), warnings.len()), (vec![STALE.into()], 0));
+}
+
+#[test]
+fn a_file_cut_anywhere_is_read_up_to_the_cut() {
+    let recording = stale_session();
+    let cuts = (recording.find('\n').unwrap()..recording.len() - 1).rev().step_by(37);
+    let calls = cuts.map(|cut| {
+        let (verdict, warnings) = replay(&[&recording[..cut]]);
+        assert_eq!(warnings, ["it is cut short, and was read up to the cut"]);
+        assert_eq!(verdict.summary.gaps[&GapReason::RecordingIncomplete], 1);
+        verdict.summary.calls
+    });
+    let mut calls: Vec<_> = calls.collect();
+    calls.dedup();
+    assert_eq!(calls, [3, 2, 1, 0]);
+}
+
+#[test]
+fn dropped_and_damaged_lines_are_a_gap() {
+    let recording = stale_session();
+    let line = recording.split_inclusive('\n').find(|line| line.contains("reply")).unwrap();
+    for remains in ["", "{\"sequence\":\n"] {
+        let (verdict, warnings) = replay(&[&recording.replace(line, remains)]);
+        assert_eq!(warnings, ["it lacks 1 of its lines, dropped while recording or damaged"]);
+        assert_eq!((verdict.summary.lost_events, verdict.summary.calls), (1, 3));
+    }
+}
+
+#[test]
+fn what_cannot_be_replayed_is_refused_by_name() {
+    let error = |files: &[&str]| play(files, &mut Engine::new(Options::default())).err().unwrap().to_string();
+    for other in ["", "\u{7f}ELF", r#"{"type":"start","schema":1}"#, r#"{"format":"other","version":1}"#] {
+        assert!(error(&[other]).starts_with("it is not a recording"), "{other}");
+    }
+    let newer = r#"{"format":"correlator-recording","version":2,"host":{}}"#;
+    assert!(error(&[newer]).ends_with("version 2, and this release reads up to 1; upgrade correlator"));
+    assert!(error(&[VERSION_1, VERSION_1]).contains("the same recording"));
+}
+
+#[test]
+fn two_hosts_with_equal_pids_streams_and_digests_stay_apart() {
+    let one = stale_session();
+    let (verdict, _) = replay(&[&one, &edited(&one, |_| true)]);
+    let mut pids: Vec<_> = verdict.expect(&[STALE, STALE]).findings().filter_map(|it| it.pid).collect();
+    pids.sort_unstable();
+    assert_eq!((pids, verdict.summary.calls), (vec![10_000_101, 20_000_101], 6));
+}
+
+#[test]
+fn a_session_that_ended_on_one_host_makes_no_ghost_of_a_call_on_another() {
+    let scenario = Scenario::new();
+    let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+    tools.call(Ask::initialize().meta(context(1, 1)));
+    tools.close();
+    scenario.wait(500);
+    let parting = scenario.now().0;
+    scenario.process("other").stdio(&scenario.process("tools")).call(Ask::tool("add").meta(context(1, 1)));
+    let whole = scenario.finish();
+    whole.expect(&["suspected ghost_call 1"]);
+    let half =
+        |is_first| edited(&whole.recording, |line| (line["time"].as_u64() <= Some(parting)) == is_first);
+    replay(&[&half(true), &half(false)]).0.expect_quiet();
+}
+
+#[test]
+fn malformed_context_stays_malformed() {
+    let good = format!("00-{:032}-{:016}-01", 1, 1);
+    let twice = format!("cc{}-a,{good}", &good[2..]);
+    for context in [Context::parse(b"00-\xff", Some(b"a=1")), Context::repeated(twice.as_bytes(), None)] {
+        assert_eq!(restore::context(capture::context(&context)), context);
+    }
+    let flawed_late = Context::parse(good.as_bytes(), Some(format!("a=1{}b", ",".repeat(600)).as_bytes()));
+    assert!(matches!(restore::context(capture::context(&flawed_late)).flaw, Some(Flaw::Tracestate(_))));
+}
