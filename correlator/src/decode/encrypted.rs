@@ -1,5 +1,5 @@
-//! Which encrypted sockets stayed unread, and whose they were. The plaintext of a socket comes only after
-//! its handshake, so the verdict waits.
+//! Which encrypted sockets stayed unread, and whose they were. A connection can lie idle after its handshake
+//! for any time, so the verdict waits until it has been used or closed.
 
 use std::time::Duration;
 
@@ -13,14 +13,16 @@ use crate::{
     time::Time,
 };
 
-/// Longer than any handshake that succeeds in practice.
+/// Longer than any handshake that succeeds in practice, and than plaintext lags behind its socket.
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_SOCKETS: usize = 32_768;
 const MAX_PROCESSES: usize = 16_384;
 
 pub struct Encrypted {
-    /// What to report for each socket, unless its plaintext comes.
-    unread: Table<StreamId, Gap>,
+    /// What to report for each socket that may have carried no more than a handshake.
+    idle: Table<StreamId, Gap>,
+    /// What to report for each other socket, and when, unless its plaintext comes.
+    unread: Table<StreamId, (Time, Gap)>,
     /// An eviction is routine: it matters only if the socket's stream is forgotten and met again.
     read: Table<StreamId, ()>,
     /// How many streams of plaintext each process has that could not be tied to a socket.
@@ -31,6 +33,7 @@ pub struct Encrypted {
 impl Encrypted {
     pub fn new() -> Self {
         Self {
+            idle: Table::new("idle encrypted sockets", MAX_SOCKETS),
             unread: Table::new("encrypted sockets", MAX_SOCKETS),
             read: Table::new("decrypted sockets", MAX_SOCKETS),
             untied: Table::new("processes with untied plaintext", MAX_PROCESSES),
@@ -50,6 +53,7 @@ impl Encrypted {
             Event::Exited { pid, .. } => drop(self.names.remove(&pid)),
             Event::Decrypting { time, pid, socket, is_late } => {
                 if let Some(socket) = socket {
+                    self.idle.remove(&socket);
                     self.unread.remove(&socket);
                     self.read.insert(socket, ());
                 } else {
@@ -66,17 +70,40 @@ impl Encrypted {
 
     /// The stream has proved to carry TLS records.
     pub fn note(&mut self, at: &Position, observations: &mut Vec<Observation>) {
-        if self.read.touch(&at.stream).is_some() || self.unread.get(&at.stream).is_some() {
+        let is_noted = self.idle.get(&at.stream).is_some() || self.unread.get(&at.stream).is_some();
+        if self.read.touch(&at.stream).is_some() || is_noted {
             return;
         }
-        if let Some((_, oldest)) = self.unread.make_room() {
+        if let Some((_, oldest)) = self.idle.make_room() {
             self.judge(oldest, observations);
         }
-        self.unread.insert(at.stream, self.gap(GapReason::Tls, at.time, at.pid));
+        self.idle.insert(at.stream, self.gap(GapReason::Tls, at.time, at.pid));
+    }
+
+    pub fn used(&mut self, at: &Position, observations: &mut Vec<Observation>) {
+        if self.idle.get(&at.stream).is_some_and(|gap| gap.time + PATIENCE <= at.time) {
+            self.expect_plaintext(at.stream, at.time, observations);
+        }
+    }
+
+    /// Whatever the socket carried should have shown by now, or will in a moment.
+    pub fn expect_plaintext(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
+        let Some(gap) = self.idle.remove(&socket) else { return };
+        if let Some((_, (_, oldest))) = self.unread.make_room() {
+            self.judge(oldest, observations);
+        }
+        self.unread.insert(socket, (now + PATIENCE, gap));
     }
 
     pub fn advance(&mut self, now: Time, observations: &mut Vec<Observation>) {
-        while let Some((_, gap)) = self.unread.pop_if(|gap| gap.time + PATIENCE <= now) {
+        while let Some((_, (_, gap))) = self.unread.pop_if(|(due, _)| *due <= now) {
+            self.judge(gap, observations);
+        }
+    }
+
+    pub fn finish(&mut self, observations: &mut Vec<Observation>) {
+        self.advance(Time::END, observations);
+        while let Some((_, gap)) = self.idle.pop_if(|_| true) {
             self.judge(gap, observations);
         }
     }

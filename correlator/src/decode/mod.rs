@@ -158,6 +158,7 @@ impl Decoder {
     /// Reports what was lost from streams that were never recognised.
     pub fn finish(&mut self) {
         self.advance(Time::END);
+        self.shared.encrypted.finish(&mut self.shared.observations);
         self.streams.values_mut().for_each(|stream| stream.settle_doubt(&mut self.shared));
     }
 
@@ -246,6 +247,7 @@ impl Decoder {
 
     fn dispose(&mut self, id: StreamId, mut stream: Box<Stream>, time: Time) {
         self.descriptors.forget(id, &stream.users);
+        self.shared.encrypted.expect_plaintext(id, time, &mut self.shared.observations);
         stream.dispose(time, &mut self.shared);
     }
 

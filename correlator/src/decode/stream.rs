@@ -240,8 +240,10 @@ impl Half {
 
     fn bytes(&mut self, at: &Position, mut bytes: &[u8], content: &mut Content, shared: &mut Shared) {
         self.last = *at;
-        if matches!(content.nature, Nature::Unknown | Nature::Foreign) {
-            self.is_binary = memchr::memchr(0, bytes).is_some();
+        match content.nature {
+            Nature::Unknown | Nature::Foreign => self.is_binary = memchr::memchr(0, bytes).is_some(),
+            Nature::Unreadable => shared.encrypted.used(at, &mut shared.observations),
+            _ => {}
         }
         let may_be_late = matches!(content.nature, Nature::Unknown | Nature::Foreign | Nature::Lines);
         if may_be_late && at.ends != Ends::Pipe && http2::is_traffic(bytes) {

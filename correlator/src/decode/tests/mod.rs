@@ -1,6 +1,7 @@
 //! The decoder, driven by the events that capture would give it.
 
 mod bad_input;
+mod encrypted;
 mod framing;
 mod grpc;
 mod http;
