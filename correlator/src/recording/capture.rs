@@ -119,7 +119,7 @@ impl Tape {
 
     fn message(&self, message: &Message) -> format::Message {
         match *message {
-            Message::Request(ref request) => format::Message::Request(self.request(request)),
+            Message::Request(ref request) => format::Message::Request(self.request(request).into()),
             Message::Reply(ref reply) => format::Message::Reply(format::Reply {
                 id: reply.id.as_ref().map(rpc_id),
                 outcome: reply.outcome.into(),

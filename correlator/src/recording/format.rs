@@ -154,7 +154,7 @@ pub struct Exchange {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    Request(Request),
+    Request(Box<Request>),
     Reply(Reply),
     Cancel { id: RpcId },
     TaskNews { protocol: Protocol, task: Task },

@@ -93,7 +93,7 @@ impl Player {
                 engine.screened(time, restorer.export(resources, left_out));
             }
             Entry::End { evictions } => {
-                evictions.into_iter().for_each(|(name, count)| self.evicted(name, count))
+                evictions.into_iter().for_each(|(name, count)| self.evicted(name, count));
             }
             entry => restorer.observation(time, entry).into_iter().for_each(|it| engine.observe(it)),
         }

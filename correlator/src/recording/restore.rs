@@ -113,7 +113,7 @@ impl Restorer {
 
     fn message(self, message: format::Message) -> Message {
         match message {
-            format::Message::Request(request) => Message::Request(self.request(request).into()),
+            format::Message::Request(request) => Message::Request(self.request(*request).into()),
             format::Message::Reply(reply) => Message::Reply(Reply {
                 id: reply.id.map(rpc_id),
                 outcome: reply.outcome.into(),
