@@ -34,8 +34,17 @@ fn lint_rust(sh: &Shell) -> Result<()> {
     for name in ["probes", "floor"] {
         cargo_on_probes(sh, "clippy", name, "x86_64").args(["--", "-D", "warnings"]).run()?;
     }
+    lint_fuzz_targets(sh)?;
     // No test runs on arm64, so this is all that keeps its probes whole.
     Ok(cargo_on_probes(sh, "build", "probes", "aarch64").run()?)
+}
+
+/// They are a workspace of their own, which takes this one's versions.
+fn lint_fuzz_targets(sh: &Shell) -> Result<()> {
+    sh.copy_file("Cargo.lock", "fuzz/Cargo.lock")?;
+    cmd!(sh, "cargo fmt --manifest-path fuzz/Cargo.toml --check").run()?;
+    let clippy = cmd!(sh, "cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target/fuzz");
+    Ok(clippy.args(["--", "-D", "warnings"]).env("RUSTFLAGS", "--cfg=fuzzing").run()?)
 }
 
 /// The packages, and their binary on older kernels.
