@@ -101,7 +101,9 @@ pub mod counter {
     pub const COMPAT_CALLS: u32 = 3;
     /// Calls of OpenSSL that found every copier of their CPU in use.
     pub const NO_COPIER: u32 = 4;
-    pub const COUNT: u32 = 5;
+
+    /// One value of a map, so that one system call reads them all.
+    pub type All = [u64; 5];
 }
 
 pub const READ: u16 = 0;

@@ -23,7 +23,7 @@ static RING: RingBuf = RingBuf::with_byte_size(0, 0);
 static NOTICES: RingBuf = RingBuf::with_byte_size(1 << 18, 0);
 
 #[map]
-static COUNTERS: Array<u64> = Array::with_max_entries(counter::COUNT, 0);
+static COUNTERS: Array<counter::All> = Array::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn header(kind: u16, pid: u32) -> Header {
@@ -33,7 +33,7 @@ pub fn header(kind: u16, pid: u32) -> Header {
 /// Returns the count before this one.
 #[inline(always)]
 pub fn count(counter: u32) -> u64 {
-    COUNTERS.get_ptr_mut(counter).map_or(0, |value| fetch_add(value, 1))
+    COUNTERS.get_ptr_mut(0).map_or(0, |all| fetch_add(all.cast::<u64>().wrapping_add(counter as usize), 1))
 }
 
 #[inline(always)]

@@ -19,7 +19,7 @@ use aya::{
 };
 use aya_log::EbpfLogger;
 use bytesize::ByteSize;
-use correlator_ebpf::{Settings, Transfer, role};
+use correlator_ebpf::{Settings, Transfer, counter, role};
 use nix::libc;
 
 use super::{
@@ -64,7 +64,7 @@ impl FromStr for RingSize {
 
 pub struct Probes {
     pub ring: RingBuf<MapData>,
-    pub counters: Array<MapData, u64>,
+    pub counters: Array<MapData, counter::All>,
     pub processes: Processes,
     pub cgroups: WatchedCgroups,
     pub skips: Array<MapData, Words<4>>,

@@ -10,7 +10,10 @@ mod records;
 mod targets;
 mod tls;
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    time::Duration,
+};
 
 use anyhow::Result;
 use bytemuck::{must_cast, must_cast_ref};
@@ -29,6 +32,8 @@ use crate::{
 
 /// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
 const MAX_BATCH: usize = 4096;
+/// How often to look for what no record tells.
+const RECHECK: Duration = Duration::from_secs(1);
 
 /// Takes events, and may answer with bytes that need no copying.
 pub trait Consumer {
@@ -40,11 +45,13 @@ pub trait Consumer {
 pub struct Capture {
     probes: Probes,
     translator: Translator,
-    counters: [u64; counter::COUNT as usize],
+    counters: counter::All,
     /// Losses taken from the kernel, to be told once every record before them has been.
     losses: Vec<abi::Transfer>,
     recursion_misses: u64,
     misses_checked: Time,
+    /// When, and the time of the last record then.
+    trees_checked: (Time, Time),
 }
 
 pub struct Drained {
@@ -76,6 +83,7 @@ impl Capture {
             losses: Vec::new(),
             recursion_misses: 0,
             misses_checked: time,
+            trees_checked: Default::default(),
         })
     }
 
@@ -88,7 +96,13 @@ impl Capture {
     }
 
     /// Whether a process of a `--pid` tree, or of the command's, still runs.
-    pub fn has_trees(&self) -> bool {
+    pub fn has_trees(&mut self) -> bool {
+        // Looking is most of an idle daemon's work, and an exit nearly always leaves a record.
+        let now = self.now();
+        if self.translator.time == self.trees_checked.1 && now.since(self.trees_checked.0) < RECHECK {
+            return true;
+        }
+        self.trees_checked = (now, self.translator.time);
         targets::any_tree_alive(&self.probes.processes)
     }
 
@@ -137,7 +151,10 @@ impl Capture {
     }
 
     fn check_counters(&mut self, time: Time, consumer: &mut impl Consumer) -> Result<()> {
-        if self.counter_moved(counter::DROPS)? {
+        let after = self.probes.counters.get(&0, 0)?;
+        let before = std::mem::replace(&mut self.counters, after);
+        let has_moved = |counter: u32| before[counter as usize] != after[counter as usize];
+        if has_moved(counter::DROPS) {
             self.losses.extend(self.probes.take_losses()?.into_iter().map(must_cast::<_, abi::Transfer>));
         }
         for (counter, reason) in [
@@ -146,11 +163,11 @@ impl Capture {
             (counter::NO_COPIER, GapReason::ProbeSkipped),
             (counter::COMPAT_CALLS, GapReason::Program32Bit),
         ] {
-            if self.counter_moved(counter)? {
+            if has_moved(counter) {
                 consumer.event(Event::Blind { time, reason });
             }
         }
-        if time.since(self.misses_checked).as_secs() >= 1 {
+        if time.since(self.misses_checked) >= RECHECK {
             self.misses_checked = time;
             let misses = self.probes.recursion_misses()?;
             if std::mem::replace(&mut self.recursion_misses, misses) != misses {
@@ -158,11 +175,6 @@ impl Capture {
             }
         }
         Ok(())
-    }
-
-    fn counter_moved(&mut self, counter: u32) -> Result<bool> {
-        let value = self.probes.counters.get(&counter, 0)?;
-        Ok(std::mem::replace(&mut self.counters[counter as usize], value) != value)
     }
 }
 
