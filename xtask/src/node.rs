@@ -1,4 +1,4 @@
-//! The Node packages of `tests/package.json`: the MCP SDK and the reference servers.
+//! The Node packages of `tests/package.json`: the MCP SDK, the reference servers and TypeScript.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ fn modules() -> PathBuf {
     workspace::root().join("tests/node_modules")
 }
 
-/// The directory that holds the reference servers' commands.
+/// The directory that holds the packages' commands.
 pub fn commands() -> PathBuf {
     modules().join(".bin")
 }

@@ -5,10 +5,11 @@ use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
 use crate::workspace::{Binary, Profile, build_correlator, cargo_on_probes};
-use crate::{bench, dist, python, vm};
+use crate::{bench, dist, node, python, vm};
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     lint_python(sh)?;
+    lint_page(sh)?;
     lint_rust(sh)?;
     cmd!(sh, "cargo test --workspace").run()?;
     run_live_tests(sh, filters)?;
@@ -26,6 +27,11 @@ fn lint_python(sh: &Shell) -> Result<()> {
     let mypy = python::program("tools", "mypy");
     let interpreter = python::program("new", "python");
     Ok(cmd!(sh, "{mypy} --python-executable {interpreter}").run()?)
+}
+
+fn lint_page(sh: &Shell) -> Result<()> {
+    let tsc = node::commands().join("tsc");
+    Ok(cmd!(sh, "{tsc} --project correlator/src/output/report/page").run()?)
 }
 
 fn lint_rust(sh: &Shell) -> Result<()> {

@@ -2,13 +2,17 @@
 
 const PAGE_ROWS = 50;
 
+/** @type {Record<string, (a: Call, b: Call) => number>} */
 const ORDERS = {
   "earliest first": (a, b) => a.start - b.start,
   "latest first": (a, b) => b.start - a.start,
   "slowest first": (a, b) => b.end - b.start - (a.end - a.start),
 };
 
-/** Keys end in a space, so that `call-1` can be told from `call-10`. */
+/**
+ * Keys end in a space, so that `call-1` can be told from `call-10`.
+ * @type {(call: Call) => string}
+ */
 const searchText = (call) =>
   (call.searchText ??= [
     `call-${call.key}`, call.protocol, call.transport, call.method, call.tool, call.session, call.task, call.outcome,
@@ -16,19 +20,24 @@ const searchText = (call) =>
     ...call.findings.map((key) => `finding:${key}`), "",
   ].join(" ").toLowerCase());
 
+/** @type {(query: string) => (call: Call) => boolean} */
 function matcher(query) {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   const terms = words.map((word) => (/^(call|session|finding:.*)-\d+$/.test(word) ? `${word} ` : word));
   return (call) => terms.every((term) => searchText(call).includes(term));
 }
 
+/** @type {(call: Call, run: Run, showCalls: ShowCalls) => Child[]} */
 function callCells(call, run, showCalls) {
+  /** @type {(query: string, text: Child) => HTMLElement} */
   const filter = (query, text) => html("button", { class: "link", title: query, click: () => showCalls(query) }, text);
+  /** @type {(it: End) => Child} */
   const end = (it) => [shortened(party(it).name, 24), it[0] !== null && html("span", { class: "faint" }, ` ${it[0]}`)];
+  /** @type {(rule: string) => HTMLElement} */
   const verdict = (rule) => {
     const finding = call.findings.map((key) => run.byFindingKey.get(key)).find((it) => it?.rule === rule);
     if (!finding) return html("div", {}, rule);
-    const open = () => (document.getElementById(finding.key).open = true);
+    const open = () => document.getElementById(finding.key)?.setAttribute("open", "");
     return html("a", { class: `verdict ${finding.level}`, href: `#${finding.key}`, click: open }, `${SIGNS[finding.level]} ${rule}`);
   };
   const malformed = call.traceparent !== null && html("span", { title: call.traceparent }, "malformed");
@@ -47,9 +56,13 @@ function callCells(call, run, showCalls) {
   ];
 }
 
-/** Gives a function that draws the section, and one that filters the table and goes to it. */
+/**
+ * Gives a function that draws the section, and one that filters the table and goes to it.
+ * @type {(run: Run) => { draw: () => HTMLElement, showCalls: ShowCalls }}
+ */
 function callsSection(run) {
   const headings = ["Call", "Start (UTC)", "From → to (pid)", "Request", "Session or task", "Trace", "Took", "Outcome", "Finding"];
+  /** @type {[Call[], number]} */
   let [matches, first] = [[], 0];
   const query = html("input", {
     type: "search", id: "filter", "aria-label": "Filter the calls", input: search,
@@ -70,6 +83,7 @@ function callsSection(run) {
     turnTo(0);
   }
 
+  /** @type {(index: number) => void} */
   function turnTo(index) {
     first = index;
     const page = matches.slice(first, first + PAGE_ROWS);
@@ -80,10 +94,11 @@ function callsSection(run) {
     next.disabled = first + PAGE_ROWS >= matches.length;
   }
 
+  /** @type {ShowCalls} */
   function showCalls(text) {
     [query.value, onlySuspect.checked] = [text, false];
     search();
-    document.getElementById("calls").scrollIntoView();
+    document.getElementById("calls")?.scrollIntoView();
   }
 
   function draw() {

@@ -4,11 +4,13 @@
 const OPEN_AT_FIRST = 10;
 const DOUBT = "unless";
 
+/** @type {(finding: Finding) => string} */
 function culprit({ pid, program, lifecycle }) {
   const process = pid ? `${program ?? "process"} (pid ${pid})` : (program ?? "a process that is not observed");
   return lifecycle ? `${process}, ${lifecycle}` : process;
 }
 
+/** @type {(finding: Finding, run: Run, showCalls: ShowCalls) => HTMLElement} */
 function findingBody(finding, run, showCalls) {
   const story = storyOf(finding, run);
   const facts = finding.evidence.filter(({ label }) => label !== DOUBT);
@@ -28,9 +30,11 @@ function findingBody(finding, run, showCalls) {
       story.faulty.size > 0 && html("button", { click: () => showCalls(`finding:${finding.key}`) }, "List its calls")));
 }
 
+/** @type {(finding: Finding, isOpen: boolean, body: () => HTMLElement) => HTMLElement} */
 function findingCard(finding, isOpen, body) {
   const { key, level, rule, message, count, unit, time } = finding;
   const where = [count > 0 && `${counted(count, unit)} from `, culprit(finding), ` · ${time.slice(11, 23)}`];
+  /** @type {() => void} */
   const draw = () => card.open && card.children.length === 1 && card.append(body());
   const card = html("details", { class: `finding ${level}`, id: key, open: isOpen && "", toggle: draw },
     html("summary", {},
@@ -40,9 +44,11 @@ function findingCard(finding, isOpen, body) {
   return card;
 }
 
+/** @type {(run: Run, showCalls: ShowCalls) => HTMLElement} */
 function findingsSection(run, showCalls) {
   const { findings, summary } = run;
   const total = Object.values(summary.findings).reduce((a, b) => a + b);
+  /** @type {(finding: Finding, index: number) => boolean} */
   const isOpen = ({ level }, index) => index < OPEN_AT_FIRST && (level !== "notice" || findings[0].level === level);
   return html("section", { id: "findings" },
     html("h2", {}, "Findings"),

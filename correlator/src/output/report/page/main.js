@@ -1,6 +1,9 @@
 // The page: the verdict, findings, calls and coverage.
 
-/** Why the absence of a finding may mean nothing. */
+/**
+ * Why the absence of a finding may mean nothing.
+ * @type {(run: Run) => string[]}
+ */
 function reservations({ summary, has_wire: hasWire }) {
   return [
     hasWire && summary.calls === 0 && "no MCP or A2A call was seen",
@@ -9,7 +12,7 @@ function reservations({ summary, has_wire: hasWire }) {
     summary.lost_events > 0 && `${counted(summary.lost_events, "event")} lost`,
     summary.unreadable_streams > 0 && `${counted(summary.unreadable_streams, "stream")} unreadable`,
     Object.keys(summary.evictions).length > 0 && "some state was forgotten",
-  ].filter(Boolean);
+  ].filter((it) => it !== false);
 }
 
 function switchTheme() {
@@ -18,9 +21,11 @@ function switchTheme() {
   style.colorScheme = isDark ? "light" : "dark";
 }
 
+/** @type {(run: Run) => HTMLElement} */
 function pageHeader(run) {
   const { summary, calls, host, version } = run;
-  const levels = Object.keys(SIGNS).filter((level) => summary.findings[level] > 0);
+  const levels = /** @type {Level[]} */ (Object.keys(SIGNS)).filter((level) => summary.findings[level] > 0);
+  /** @type {(level: Level) => string} */
   const label = (level) => (level === "notice" ? counted(summary.findings[level], level) : `${number(summary.findings[level])} ${level}`);
   const doubts = reservations(run);
   const suppressed = Object.values(summary.suppressed).reduce((a, b) => a + b, 0);
@@ -32,7 +37,7 @@ function pageHeader(run) {
       html("h1", {}, "correlator report"),
       html("span", { class: "faint" }, [host, when, `version ${version}`].filter(Boolean).join(" · ")),
       html("nav", {},
-        ["Findings", run.has_wire && "Calls", "Coverage"].filter(Boolean).map((name) => html("a", { href: `#${name.toLowerCase()}` }, name)),
+        ["Findings", run.has_wire && "Calls", "Coverage"].filter((it) => it !== false).map((name) => html("a", { href: `#${name.toLowerCase()}` }, name)),
         html("button", { id: "theme", click: switchTheme }, "Light or dark"))),
     html("p", { id: "verdict" },
       levels.map((level) => [badge(level, label(level)), " "]),
@@ -42,18 +47,21 @@ function pageHeader(run) {
       suppressed > 0 && [" ", html("a", { href: "#coverage" }, `${number(suppressed)} suppressed.`)]));
 }
 
+/** @type {(run: Run) => HTMLElement} */
 function coverageSection(run) {
   const { summary, gaps, gap_reasons: reasons } = run;
+  /** @type {[name: string, count: number][]} */
   const wire = run.has_wire
     ? [["calls", summary.calls], ["with context", summary.calls_with_context], ["bytes lost", summary.lost_bytes], ["unreadable streams", summary.unreadable_streams]]
     : [];
+  /** @type {(title: string, headings: string[], entries: [name: string, count: number][]) => Child} */
   const counts = (title, headings, entries) =>
     entries.length > 0 && [html("h4", {}, title), table(headings, entries.map(([name, count]) => [name, number(count)]))];
   const gapRows = gaps.map(({ time, reason, pid, program, bytes }) => [time, reason, program, pid, bytes && number(bytes)]);
   return html("section", { id: "coverage" },
     html("h2", {}, "Coverage"),
     html("div", { class: "figures" },
-      [...wire, ["spans checked", summary.spans]].map(([name, count]) => html("div", {}, html("b", {}, number(count)), " ", name))),
+      wire.concat([["spans checked", summary.spans]]).map(([name, count]) => html("div", {}, html("b", {}, number(count)), " ", name))),
     run.has_wire && summary.calls === 0 && html("p", { class: "warning" }, prose(
       "No MCP or A2A call was seen, so this run proves nothing. The agent may have made none, or may run outside " +
       "the target: a container is no descendant of `docker run`, and needs `watch --cgroup`.")),
@@ -65,14 +73,16 @@ function coverageSection(run) {
     counts("Forgotten, to stay within a limit", ["Table", "Oldest entries"], Object.entries(summary.evictions)));
 }
 
+/** @type {() => PageData | null} */
 function readData() {
   try {
-    return JSON.parse(document.getElementById("data").textContent);
+    return JSON.parse(document.getElementById("data")?.textContent ?? "");
   } catch {
     return null;
   }
 }
 
+/** @type {(data: PageData | null) => Child} */
 function page(data) {
   if (!data) {
     return [

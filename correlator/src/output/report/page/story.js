@@ -4,28 +4,42 @@ const MAX_FAULTY = 4;
 const MAX_PICTURED = 12;
 const MAX_TASK_CALLS = 4;
 
-/** Whether `parent` was being served by the sender of `call` when that was sent, in any trace. */
+/**
+ * Whether `parent` was being served by the sender of `call` when that was sent, in any trace.
+ * @type {(parent: Call, call: Call) => boolean}
+ */
 const encloses = (parent, call) =>
   parent !== call && parent.role === "operation" && parent.receiver[0] !== null &&
   parent.receiver[0] === call.sender[0] && parent.start <= call.start && (call.start <= parent.end || isTurn(parent));
 
-/** The request that a call's context places it under. One that repeats a parent id hangs beside its first use. */
+/**
+ * The request that a call's context places it under. One that repeats a parent id hangs beside its first use.
+ * @type {(call: Call, calls: Call[]) => Call | null | undefined}
+ */
 function causeOf(call, calls) {
   if (!call.trace) return null;
   const first = calls.find((it) => it.span === call.span && it.trace === call.trace && it.sender[0] === call.sender[0]);
-  return calls.findLast((parent) => parent.trace === call.trace && encloses(parent, first));
+  return calls.findLast((parent) => parent.trace === call.trace && encloses(parent, first ?? call));
 }
 
-/** The request that came with the context that a call should have continued. */
+/**
+ * The request that came with the context that a call should have continued.
+ * @type {(call: Call, intended: Context, calls: Call[]) => Call | undefined}
+ */
 const intendedCauseOf = (call, { trace, span }, calls) =>
   calls.findLast((it) => it.trace === trace && it.span === span && encloses(it, call));
 
+/** @type {(call: Call, finding: Finding) => Context | null} */
 const intendedOf = (call, finding) =>
   finding.parents.get(call.key) ?? (call.findings[0] === finding.key ? call.intended : null);
 
-/** Gives the calls in order, the faulty ones among them, and what the evidence calls each. */
+/**
+ * Gives the calls in order, the faulty ones among them, and what the evidence calls each.
+ * @type {(finding: Finding, run: Run) => Story}
+ */
 function storyOf(finding, { calls, byKey }) {
-  const held = (keys) => keys.map((key) => byKey.get(key)).filter(Boolean);
+  /** @type {(keys: number[]) => Call[]} */
+  const held = (keys) => keys.flatMap((key) => byKey.get(key) ?? []);
   const cited = held(finding.cited.map(([, key]) => key));
   const counted = held(finding.calls);
   const faulty = counted.filter((call, index) => index < MAX_FAULTY || cited.includes(call));
@@ -52,10 +66,11 @@ function storyOf(finding, { calls, byKey }) {
   const essential = [...chosen];
   const from = Math.min(...essential.map((call) => call.start));
   const to = Math.max(...essential.map((call) => call.end));
+  /** @type {(call: Call) => number} */
   const distance = (call) => Math.min(...faulty.map((it) => Math.abs(it.start - call.start)));
   const meanwhile = calls.filter((call) =>
     from <= call.start && call.start <= to && call.role === "operation" && !chosen.has(call) &&
-    [call.sender[0], call.receiver[0]].includes(finding.pid) && !call.findings.includes(finding.key) &&
+    [call.sender, call.receiver].some(([pid]) => pid === finding.pid) && !call.findings.includes(finding.key) &&
     essential.some((it) => it.trace === call.trace));
   meanwhile.sort((a, b) => distance(a) - distance(b));
   for (const call of meanwhile.slice(0, Math.max(0, MAX_PICTURED - chosen.size))) chosen.add(call);

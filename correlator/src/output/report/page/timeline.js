@@ -2,16 +2,23 @@
 
 const CHART = { width: 1080, gutter: 176, axis: 26, row: 25, bar: 18, padding: 7, letter: 7 };
 
-/** Milliseconds and minutes share one picture, so each interval is as wide as the logarithm of its length. */
+/**
+ * Milliseconds and minutes share one picture, so each interval is as wide as the logarithm of its length.
+ * @type {(times: number[], left: number, right: number) => (time: number) => number}
+ */
 function timeScale(times, left, right) {
   const sorted = [...new Set(times)].sort((a, b) => a - b);
   let total = 0;
   const offsets = sorted.map((time, index) => (total += index && 1 + Math.log10(1 + (time - sorted[index - 1]) / 1e3)));
-  return new Map(sorted.map((time, index) => [time, left + ((right - left) * offsets[index]) / (total || 1)]));
+  return (time) => left + ((right - left) * offsets[sorted.indexOf(time)]) / (total || 1);
 }
 
-/** Puts an extent in the first row of a lane that has room for it. */
+/**
+ * Puts an extent in the first row of a lane that has room for it.
+ * @type {(lane: Lane, from: number, to: number) => number}
+ */
 function place(lane, from, to) {
+  /** @type {(row: Extent[]) => boolean} */
   const isFree = (row) => row.every(([left, right]) => to + 6 <= left || right + 6 <= from);
   if (!lane.rows.some(isFree)) lane.rows.push([]);
   const index = lane.rows.findIndex(isFree);
@@ -19,21 +26,25 @@ function place(lane, from, to) {
   return index;
 }
 
+/** @type {(text: string) => number} */
 const textWidth = (text) => printable(text).length * CHART.letter;
 
+/** @type {(call: Call, story: Story) => string} */
 function barLabel(call, { finding, faulty }) {
   const name = shortened(call.tool ?? call.method, 28);
   const outcome = call.outcome === "ok" ? "" : ` (${call.outcome})`;
   return `${faulty.has(call) ? `${SIGNS[finding.level]} ` : ""}${name}${outcome}`;
 }
 
+/** @type {(story: Story) => Layout} */
 function layOut(story) {
   const { calls } = story;
+  /** @type {Map<Party["id"], Lane>} */
   const lanes = new Map();
+  /** @type {(end: End) => Lane} */
   const laneOf = (end) => {
     const owner = party(end);
-    if (!lanes.has(owner.id)) lanes.set(owner.id, { ...owner, rows: [], shade: lanes.size % 2 ? "plain" : "shaded" });
-    return lanes.get(owner.id);
+    return entry(lanes, owner.id, () => ({ ...owner, rows: [], shade: lanes.size % 2 ? "plain" : "shaded", top: 0, height: 0 }));
   };
   // Callers go above those that they call.
   const receivers = new Set(calls.map((call) => party(call.receiver).id));
@@ -42,18 +53,18 @@ function layOut(story) {
   for (const call of calls) laneOf(call.receiver).role ??= `${call.protocol.toUpperCase()} ${call.isToServer ? "server" : "client"}`;
 
   const x = timeScale(calls.flatMap((call) => [call.start, call.end]), CHART.gutter + 14, CHART.width - 170);
-  const sessions = [...new Set(calls.map((call) => call.session))].filter(Boolean).map((name) => {
+  const sessions = [...new Set(calls.map((call) => call.session))].filter((name) => name !== null).map((name) => {
     const members = calls.filter((call) => call.session === name);
     const opener = members.find((call) => call.role === "opener");
     const label = opener?.trace ? `${name}, opened in ${traceLook(opener.trace).letter}` : name;
-    const [lane, left] = [laneOf(members[0].receiver), x.get(members[0].start)];
-    const right = Math.max(left + 22, ...members.map((call) => x.get(call.end)));
+    const [lane, left] = [laneOf(members[0].receiver), x(members[0].start)];
+    const right = Math.max(left + 22, ...members.map((call) => x(call.end)));
     return { lane, label, opener, left, right, row: place(lane, left, Math.max(right, left + textWidth(label) + 8)) };
   });
   const bars = calls.map((call) => {
-    const [lane, left, label] = [laneOf(call.receiver), x.get(call.start), barLabel(call, story)];
+    const [lane, left, label] = [laneOf(call.receiver), x(call.start), barLabel(call, story)];
     const letterWidth = 13 + textWidth(traceLook(call.trace).letter);
-    const right = Math.max(left + letterWidth, x.get(call.end));
+    const right = Math.max(left + letterWidth, x(call.end));
     const isInside = left + letterWidth + textWidth(label) + 8 <= right;
     const labelLeft = (isInside ? left + letterWidth : right) + 7;
     const row = place(lane, left, isInside ? right : labelLeft + textWidth(label));
@@ -67,14 +78,19 @@ function layOut(story) {
     height += lane.height;
   }
   const width = Math.max(CHART.width, ...bars.map((bar) => bar.labelLeft + textWidth(bar.label)));
-  return { lanes: [...lanes.values()], sessions, bars, x, width, height };
+  return { lanes: [...lanes.values()], sessions, bars, width, height };
 }
 
+/** @type {(placed: Placed) => number} */
 const rowTop = ({ lane, row }) => lane.top + CHART.padding + row * CHART.row + (CHART.row - CHART.bar) / 2;
 
-/** Hides the arrows that pass behind a label. */
+/**
+ * Hides the arrows that pass behind a label.
+ * @type {(lane: Lane, x: number, y: number, text: string) => SVGElement}
+ */
 const backing = (lane, x, y, text) => svg("rect", { class: lane.shade, x, y: y - 11, width: textWidth(text), height: 14 });
 
+/** @type {(lane: Lane, width: number) => SVGElement} */
 function drawLane(lane, width) {
   const middle = lane.top + lane.height / 2;
   return svg("g", { class: "lane" },
@@ -83,6 +99,7 @@ function drawLane(lane, width) {
     svg("text", { class: "faint", x: 10, y: middle + 12 }, `${lane.role ?? "client"}, ${lane.detail}`));
 }
 
+/** @type {(layout: Layout) => Child} */
 function drawTicks({ bars, height }) {
   const origin = bars[0].call.start;
   let free = 0;
@@ -96,6 +113,7 @@ function drawTicks({ bars, height }) {
   });
 }
 
+/** @type {(session: Session) => SVGElement} */
 function drawSession(session) {
   const { left, right, label, opener } = session;
   const y = rowTop(session) + CHART.bar - 2;
@@ -105,7 +123,10 @@ function drawSession(session) {
     svg("text", { class: "faint", x: left + 6, y: y - 5 }, label));
 }
 
-/** From the request that the sender was serving, if that is pictured, to the call. */
+/**
+ * From the request that the sender was serving, if that is pictured, to the call.
+ * @type {(bar: Bar, bars: Bar[], isFaulty: boolean) => Child}
+ */
 function drawArrow(bar, bars, isFaulty) {
   const { call, from, lane, left } = bar;
   if (from === lane) return null;
@@ -119,7 +140,10 @@ function drawArrow(bar, bars, isFaulty) {
     svg("path", { d: `M${left + 1} ${end}l-4 ${-7 * sign}h8z` }));
 }
 
-/** A task outlives the request that began it. */
+/**
+ * A task outlives the request that began it.
+ * @type {(bar: Bar, bars: Bar[]) => Child}
+ */
 function drawTask(bar, bars) {
   const { call, right, labelLeft, label } = bar;
   const next = bars.find((it) => it.call.task === call.task && it.left > right);
@@ -128,6 +152,7 @@ function drawTask(bar, bars) {
   return from < next.left && svg("line", { class: `task ${traceLook(call.trace).colour}`, x1: from, x2: next.left, y1: y, y2: y });
 }
 
+/** @type {(bar: Bar, isFaulty: boolean) => SVGElement} */
 function drawBar(bar, isFaulty) {
   const { call, left, right, label, labelLeft, letterWidth } = bar;
   const { letter, colour } = traceLook(call.trace);
@@ -146,9 +171,11 @@ function drawBar(bar, isFaulty) {
     svg("text", { class: "label", x: labelLeft, y: box.y + 13 }, label));
 }
 
+/** @type {(story: Story) => HTMLElement} */
 function timeline(story) {
   const layout = layOut(story);
   const { lanes, sessions, bars, width, height } = layout;
+  /** @type {(bar: Bar) => boolean} */
   const isFaulty = (bar) => story.faulty.has(bar.call);
   const description = `Timeline of ${counted(bars.length, "call")} between ${lanes.map((lane) => lane.name).join(", ")}`;
   const chart = svg("svg", { class: "timeline", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description },

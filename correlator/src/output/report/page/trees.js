@@ -1,6 +1,9 @@
 // A finding's calls as their contexts place them, beside where they belong.
 
-/** For faults that are not about a parent: what the faulty call would be without them. */
+/**
+ * For faults that are not about a parent: what the faulty call would be without them.
+ * @type {Partial<Record<string, string>>}
+ */
 const REMEDIES = {
   write_after_cancel: "not sent, or tagged cancelled",
   work_after_cancel: "not sent, or tagged cancelled",
@@ -12,6 +15,7 @@ const REMEDIES = {
   tracestate_lost_on_respawn: "with its tracestate",
 };
 
+/** @type {(call: Call, note: string | Absent, mark: Mark) => TreeNode} */
 function callNode(call, note, mark) {
   const content = [
     html("span", { class: "what" }, shortened(callName(call), 48)), " ",
@@ -20,15 +24,24 @@ function callNode(call, note, mark) {
   return { content, mark, children: [] };
 }
 
+/** @type {(text: string, span: Id, mark?: Mark) => TreeNode} */
 const spanNode = (text, span, mark) => ({ content: [`${text} `, html("code", {}, span)], mark, children: [] });
 
-/** Gives a map of traces to nodes. With `isMended`, faulty calls are where they belong. */
+/**
+ * Gives a map of traces to nodes. With `isMended`, faulty calls are where they belong.
+ * @type {(story: Story, isMended: boolean) => Forest}
+ */
 function callForest({ finding, calls, faulty, notes }, isMended) {
+  /** @type {[Forest, Map<Call, TreeNode>, Map<Id, TreeNode>]} */
   const [traces, nodes, spans] = [new Map(), new Map(), new Map()];
-  const top = (trace) => traces.get(trace) ?? traces.set(trace, []).get(trace);
+  /** @type {(trace: Id) => TreeNode[]} */
+  const top = (trace) => entry(traces, trace, () => []);
+  /** @type {(context: Context) => TreeNode[]} */
   const underSpan = ({ trace, span }) => {
-    if (!spans.has(span)) top(trace).push(spans.set(span, spanNode("span", span)).get(span));
-    return spans.get(span).children;
+    const isNew = !spans.has(span);
+    const node = entry(spans, span, () => spanNode("span", span));
+    if (isNew) top(trace).push(node);
+    return node.children;
   };
   for (const call of calls) {
     const isFaulty = faulty.has(call);
@@ -37,22 +50,25 @@ function callForest({ finding, calls, faulty, notes }, isMended) {
     const mark = intended || remedy ? "mended" : isFaulty && "faulty";
     const doubt = isFaulty && isMended && "its parent is not known";
     const node = callNode(call, intended ? null : remedy || doubt || notes.get(call.key), mark);
-    const cause = nodes.get(intended ? intendedCauseOf(call, intended, calls) : causeOf(call, calls));
-    (cause?.children ?? (intended ? underSpan(intended) : top(call.trace))).push(node);
+    const cause = intended ? intendedCauseOf(call, intended, calls) : causeOf(call, calls);
+    const parent = cause && nodes.get(cause);
+    (parent?.children ?? (intended ? underSpan(intended) : top(call.trace))).push(node);
     nodes.set(call, node);
   }
   return traces;
 }
 
+/** @type {(finding: Finding, isMended: boolean) => Forest} */
 function spanForest({ context, intended }, isMended) {
   const span = spanNode("span", context.span, isMended ? "mended" : "faulty");
   const parent = intended && spanNode("the caller's span", intended.span);
   const traces = new Map(parent ? [[intended.trace, [parent]]] : []);
-  if (isMended) parent.children.push(span);
+  if (isMended) parent?.children.push(span);
   else traces.set(context.trace, [...(traces.get(context.trace) ?? []), span]);
   return traces;
 }
 
+/** @type {(nodes: TreeNode[], level: Level) => Child} */
 function drawNodes(nodes, level) {
   const signs = { faulty: SIGNS[level], mended: "✔" };
   return nodes.length > 0 && html("ul", {}, nodes.map(({ content, mark, children }) =>
@@ -61,6 +77,7 @@ function drawNodes(nodes, level) {
       drawNodes(children, level))));
 }
 
+/** @type {(title: string, name: string, traces: Forest, level: Level) => HTMLElement} */
 function drawForest(title, name, traces, level) {
   const roots = [...traces].map(([trace, nodes]) =>
     html("div", { class: "root" },
@@ -68,14 +85,16 @@ function drawForest(title, name, traces, level) {
   return html("section", { class: `tree ${name}` }, html("h4", {}, title), roots);
 }
 
+/** @type {(story: Story) => Child} */
 function trees(story) {
   const { finding, faulty } = story;
   const ofSpan = finding.unit === "span" || story.calls.length === 0;
   if (ofSpan && (finding.unit !== "span" || !finding.context.span)) return null;
   // Under `call_identity_mismatch`, the intended span is a namesake, and no parent.
   const hasParent = finding.intended && finding.rule !== "call_identity_mismatch";
+  /** @type {(isMended: boolean) => Forest} */
   const forest = (isMended) =>
-    ofSpan ? spanForest({ ...finding, intended: hasParent && finding.intended }, isMended) : callForest(story, isMended);
+    ofSpan ? spanForest({ ...finding, intended: hasParent ? finding.intended : null }, isMended) : callForest(story, isMended);
   const isKnown = ofSpan
     ? hasParent
     : [...faulty].some((call) => finding.rule in REMEDIES || intendedOf(call, finding));

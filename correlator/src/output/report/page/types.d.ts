@@ -1,0 +1,194 @@
+// For the type checker only: this file is no part of the page.
+
+// What the Rust side writes. Fields that the page does not read are left out.
+
+type Level = "confirmed" | "suspected" | "notice";
+type Outcome = "ok" | "error" | "cancelled" | "unanswered";
+type Role = "opener" | "operation" | "";
+type End = [pid: number | null, program: string | null, address?: string | null];
+
+/** `Row` in `calls.rs`. Times are in microseconds. */
+type CallRow = [
+  timing: [key: number, start: number, length: number, outcome: Outcome],
+  kind: [protocol: string, transport: string, direction: "to_server" | "to_client", role: Role],
+  request: [method: string, tool: string | null, id: string | number | null, session: number | null, task: string | null],
+  client: End,
+  server: End,
+  traceparent: string | null,
+  otherTraceparent: string | null,
+  suspicion: [rules: string[], finding: string | null, intended: string | null] | null,
+];
+
+/** `FindingLine` in `../json.rs`. */
+interface FindingLine {
+  key: string;
+  rule: string;
+  level: Level;
+  count: number;
+  message: string;
+  fix: string;
+  time: string;
+  pid?: number;
+  program?: string;
+  calls: string[];
+  evidence: { label: string; text: string }[];
+}
+
+/** `Findings::entries` in `findings.rs`. */
+interface FindingEntry {
+  line: FindingLine;
+  lifecycle: string | null;
+  traceparent: string | null;
+  intended: string | null;
+  parents: [call: number, traceparent: string][];
+  cited: [label: string, call: number][];
+}
+
+/** `Findings::rules` in `findings.rs`. */
+interface RuleText {
+  unit: "call" | "span";
+  sections: [heading: string, text: string][];
+}
+
+interface Summary {
+  calls: number;
+  calls_with_context: number;
+  spans: number;
+  findings: Record<Level, number>;
+  suppressed: Record<string, number>;
+  lost_bytes: number;
+  lost_events: number;
+  unreadable_streams: number;
+  evictions: Record<string, number>;
+}
+
+/** `Report::write_data` in `mod.rs`. */
+interface PageData {
+  run: {
+    version: string;
+    host: string;
+    summary: Summary;
+    has_wire: boolean;
+    findings: FindingEntry[];
+    rules: Record<string, RuleText>;
+    gap_reasons: { description: string; count: number }[];
+    gaps: { reason: string; time: string; pid?: number; program?: string; bytes?: number }[];
+  };
+  calls: CallRow[];
+}
+
+// What `run.js` makes of that.
+
+/** Undefined if the traceparent is absent or malformed. */
+type Id = string | undefined;
+
+interface Context {
+  traceparent: string | null;
+  trace: Id;
+  span: Id;
+}
+
+interface Call extends Context {
+  key: number;
+  start: number;
+  end: number;
+  outcome: Outcome;
+  protocol: string;
+  transport: string;
+  role: Role;
+  method: string;
+  tool: string | null;
+  id: string | number | null;
+  task: string | null;
+  session: string | null;
+  sender: End;
+  receiver: End;
+  isToServer: boolean;
+  otherTraceparent: string | null;
+  rules: string[];
+  findings: string[];
+  intended: Context | null;
+  searchText?: string;
+}
+
+interface Finding extends Omit<FindingLine, "calls">, Pick<FindingEntry, "lifecycle" | "cited">, RuleText {
+  context: Context;
+  intended: Context | null;
+  parents: Map<number, Context>;
+  calls: number[];
+}
+
+interface Run extends Omit<PageData["run"], "findings"> {
+  findings: Finding[];
+  byFindingKey: Map<string, Finding>;
+  calls: Call[];
+  byKey: Map<number, Call>;
+}
+
+interface Party {
+  id: number | string;
+  name: string;
+  detail: string;
+}
+
+// Drawing.
+
+type Absent = null | undefined | false;
+type Child = Node | string | number | Absent | Child[];
+type Attributes = Record<string, string | number | EventListener | Absent>;
+type ShowCalls = (query: string) => void;
+
+interface Story {
+  finding: Finding;
+  calls: Call[];
+  faulty: Set<Call>;
+  notes: Map<number, string>;
+}
+
+type Extent = [left: number, right: number];
+
+interface Lane extends Party {
+  rows: Extent[][];
+  shade: "plain" | "shaded";
+  role?: string;
+  top: number;
+  height: number;
+}
+
+interface Placed {
+  lane: Lane;
+  row: number;
+  left: number;
+  right: number;
+  label: string;
+}
+
+interface Session extends Placed {
+  opener: Call | undefined;
+}
+
+interface Bar extends Placed {
+  call: Call;
+  from: Lane;
+  labelLeft: number;
+  letterWidth: number;
+}
+
+interface Layout {
+  lanes: Lane[];
+  sessions: Session[];
+  bars: Bar[];
+  width: number;
+  height: number;
+}
+
+type Mark = "faulty" | "mended" | Absent;
+
+interface TreeNode {
+  content: Child;
+  mark: Mark;
+  children: TreeNode[];
+}
+
+/** The top nodes of each trace. */
+type Forest = Map<Id, TreeNode[]>;
