@@ -35,6 +35,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use connections::Connections;
 use descriptors::Descriptors;
+pub use framer::trim;
 use stream::Stream;
 
 use crate::{

@@ -20,7 +20,9 @@ use crate::{
 
 /// A flow that gives this much without a message is something else.
 const FOREIGN: u64 = 1 << 20;
-/// Unless it has had no line end yet: then it may be the rest of one long message.
+/// Text gets longer, since a server may print much before its first message.
+const FOREIGN_TEXT: u64 = 8 << 20;
+/// Or it has had no line end yet: then it may be the rest of one long message.
 const FOREIGN_LINE: u64 = super::buffer::MAX_MESSAGE as u64;
 /// A foreign flow is sampled again after this long, for this many bytes.
 const MUTE: Duration = Duration::from_secs(1);
@@ -240,6 +242,9 @@ impl Half {
 
     fn bytes(&mut self, at: &Position, mut bytes: &[u8], content: &mut Content, shared: &mut Shared) {
         self.last = *at;
+        if writes_standard_error(at) {
+            return;
+        }
         match content.nature {
             Nature::Unknown | Nature::Foreign => self.is_binary = memchr::memchr(0, bytes).is_some(),
             Nature::Unreadable => shared.encrypted.used(at, &mut shared.observations),
@@ -297,7 +302,11 @@ impl Half {
 
     fn consider_skipping(&mut self, content: &mut Content, shared: &mut Shared) {
         let (at, next, ahead) = (&self.last, self.sequence.next(), self.framer.body_ahead());
-        let limit = if self.framer.has_seen_line_end || self.is_binary { FOREIGN } else { FOREIGN_LINE };
+        let limit = match (self.is_binary, self.framer.has_seen_line_end) {
+            (true, _) => FOREIGN,
+            (false, true) => FOREIGN_TEXT,
+            (false, false) => FOREIGN_LINE,
+        };
         let is_skipping = self.skip.is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
         let (until_offset, until_time) = match content.nature {
             _ if is_skipping => return,

@@ -18,6 +18,7 @@ const MAX_EXITS: usize = 16;
 
 pub struct Predecessor {
     pub pid: Pid,
+    pub parent: Pid,
     pub environment: Option<Rc<Context>>,
     /// The latest contexts with a `tracestate` that it sent.
     pub sent: SmallVec<[Rc<Context>; 1]>,
@@ -49,6 +50,7 @@ impl Succession {
         self.order += 1;
         let exited = Rc::new(Predecessor {
             pid: process.id.pid,
+            parent: program.parent,
             environment,
             sent: process.stateful.clone(),
             order: self.order,

@@ -4,7 +4,8 @@ use crate::{model::Call, record::Level};
 pub const TEXT: Text = Text {
     summary: "two open requests share one JSON-RPC id",
     help: "give each request of a session an id of its own; a gateway must map its clients' ids to new ones",
-    finds: "Confirmed: two requests open at once with one id, in one session and direction.",
+    finds: "Confirmed: two requests open at once with one id, in one session and direction. Over stdio, this \
+        holds from the session's first reply, since a log of requests looks the same until then.",
     matters: "A reply is matched by id alone, so one caller can get the other's result, and the other none.",
     fix: "Draw ids from one counter for each session. A gateway that sends several clients' calls over one \
         upstream session must give them new ids, and map the replies back.",

@@ -14,8 +14,8 @@ pub const TEXT: Text = Text {
     finds: "A successor is a process that starts after another has exited, with the same program and arguments, \
         under the same parent or cgroup.\n\nConfirmed: its environment has the predecessor's trace without the \
         predecessor's `TRACESTATE`. Or its operations in that trace lack the `tracestate` that the predecessor's \
-        carried, and no request reached it in that trace without one.\n\nSuspected: only some members are gone. \
-        Under `--strict`, any difference is confirmed.",
+        carried, and no request reached it in that trace without one.\n\nSuspected: only some members are gone. Or \
+        the two share only their cgroup, and neither a parent process nor a `traceparent`. Under `--strict`, any difference is confirmed.",
     matters: "`tracestate` holds sampling thresholds and vendors' routing. The trace stays connected, while its \
         second half is sampled, counted or routed differently from its first.",
     fix: "Treat the two values as one context: pass both in the environment, and store both in a checkpoint. The \
@@ -40,12 +40,13 @@ impl Respawns {
             .filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
         let (predecessor, before) =
             latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
-        let level =
-            loss(before, given, case.strict).filter(|_| !self.is_launched_so(case, successor, given))?;
+        let loss = Loss::between(predecessor, before, successor, given, case.strict)
+            .filter(|_| !self.is_launched_so(case, successor, given))?;
+        let level = loss.level();
         let charge =
             Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
         case.charge(charge.process(Some(successor)).context(given), || {
-            account(predecessor, before, given, "in the environment", level)
+            account(predecessor, before, given, "in the environment", loss)
         })
     }
 
@@ -60,7 +61,7 @@ impl Respawns {
             latest(successor, context, |predecessor| predecessor.environment.as_slice())
         });
         let (predecessor, before) = found?;
-        let level = loss(before, context, case.strict)?;
+        let loss = Loss::between(predecessor, before, successor, context, case.strict)?;
         // If the trace came to it in a request, the loss is that caller's, or a matter for the hop's rules.
         let used = case.world.trace_use(successor.id, parent.trace);
         let came_so = used
@@ -71,8 +72,9 @@ impl Respawns {
         {
             return None;
         }
-        let charge = Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, parent.trace)?);
-        case.charge(charge.call(call), || account(predecessor, before, context, shown(call), level))
+        let charge =
+            Charge::new(Rule::TracestateLostOnRespawn, loss.level(), self.blame(successor, parent.trace)?);
+        case.charge(charge.call(call), || account(predecessor, before, context, shown(call), loss))
     }
 
     /// Whether its launcher got the trace both with and without a `tracestate`, and so may pass on either.
@@ -104,16 +106,38 @@ fn latest<'a>(
     })
 }
 
-fn loss(before: &Context, after: &Context, strict: bool) -> Option<Level> {
-    if !before.has_state() || after.flaw.is_some() {
-        None
-    } else if after.lacks_state() || (strict && !before.has_same_state(after)) {
-        Some(Level::Confirmed)
-    } else {
-        before
-            .members()
-            .any(|(key, _)| after.members().all(|(kept, _)| kept != key))
-            .then_some(Level::Suspected)
+#[derive(Clone, Copy, PartialEq)]
+enum Loss {
+    Certain,
+    Partial,
+    /// The two processes may be unrelated runs of one program.
+    InCgroup,
+}
+
+impl Loss {
+    fn between(
+        predecessor: &Predecessor,
+        before: &Context,
+        successor: &Process,
+        after: &Context,
+        strict: bool,
+    ) -> Option<Self> {
+        let given = predecessor.environment.as_ref().zip(successor.environment());
+        let is_restart = successor.program.as_ref().is_some_and(|it| it.parent == predecessor.parent)
+            || given.is_some_and(|(one, other)| one.parent == other.parent)
+            || before.parent == after.parent;
+        if !before.has_state() || after.flaw.is_some() {
+            None
+        } else if after.lacks_state() || (strict && !before.has_same_state(after)) {
+            Some(if is_restart || strict { Self::Certain } else { Self::InCgroup })
+        } else {
+            let is_gone = |(key, _)| after.members().all(|(kept, _)| kept != key);
+            before.members().any(is_gone).then_some(Self::Partial)
+        }
+    }
+
+    fn level(self) -> Level {
+        if self == Self::Certain { Level::Confirmed } else { Level::Suspected }
     }
 }
 
@@ -122,11 +146,11 @@ fn account(
     before: &Context,
     after: &Context,
     place: impl std::fmt::Display,
-    level: Level,
+    loss: Loss,
 ) -> Account {
-    let how = match (after.has_state(), level) {
+    let how = match (after.has_state(), loss) {
         (false, _) => "without its tracestate",
-        (true, Level::Suspected) => "without part of its tracestate",
+        (true, Loss::Partial) => "without part of its tracestate",
         (true, _) => "with another tracestate",
     };
     Account::new(format_args!("a restarted process continues a trace {how}"))
@@ -141,8 +165,14 @@ fn account(
         )
         .with("seen", format_args!("{}  {}  {place}", after.traceparent, state(after)))
         .house_rule(
-            level == Level::Confirmed && after.has_state(),
+            loss == Loss::Certain && after.has_state(),
             "tracestate must be identical across a respawn",
         )
-        .doubt(level == Level::Suspected, "those members were removed on purpose")
+        .doubt(
+            loss != Loss::Certain,
+            match loss {
+                Loss::Partial => "those members were removed on purpose",
+                _ => "the two have different parents, and run for different branches of the trace",
+            },
+        )
 }

@@ -103,6 +103,8 @@ fn a_message_written_to_standard_error_is_only_a_log() {
     assert_eq!(wire.write(line(call(1))).seen(), [""; 0]);
     wire.end.at.descriptor = 1;
     assert_eq!(wire.write(line(call(2))).seen(), [called(2)]);
+    wire.end.at.descriptor = 2;
+    assert_eq!(wire.write(line(call(3))).seen(), [""; 0]);
 }
 
 #[test]
@@ -115,7 +117,9 @@ fn printed_text_that_looks_like_http_hides_no_message() {
 #[test]
 fn a_foreign_stream_is_muted_but_the_rest_of_a_long_message_proves_nothing() {
     let mut log = Wire::pipe();
-    assert!(log.write(line("x".repeat(1000)).repeat(2000)).decoder.next_skip().is_some());
+    assert_eq!(log.write(line("x".repeat(1000)).repeat(8000)).decoder.next_skip(), None);
+    assert!(log.write(line("x".repeat(1000)).repeat(1000)).decoder.next_skip().is_some());
+    assert!(Wire::pipe().write("\0".repeat(2_000_000)).decoder.next_skip().is_some());
     let mut late = Wire::pipe();
-    assert_eq!(late.write(line("x".repeat(2_000_000))).decoder.next_skip(), None);
+    assert_eq!(late.write(line("x".repeat(10_000_000))).decoder.next_skip(), None);
 }

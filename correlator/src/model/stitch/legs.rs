@@ -47,7 +47,7 @@ pub struct Leg {
     pub pid: Pid,
     pub stream: StreamId,
     pub scope: Scope,
-    /// A hash of the JSON-RPC id.
+    /// Stands for the JSON-RPC id.
     pub id: u64,
     pub exchange: Option<ExchangeId>,
     pub replies: u32,

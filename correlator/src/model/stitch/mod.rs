@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     event::{Flow, Pid},
-    observation::{Channel, ExchangeId, Message, ProcessChange, Protocol, Reply, Route, Sighting},
+    observation::{Channel, ExchangeId, Message, ProcessChange, Protocol, Reply, Route, RpcId, Sighting},
     record::CallId,
     table::{Evictions, Table},
     time::Time,
@@ -112,6 +112,14 @@ impl Stitcher {
         self.peers.report(evictions);
         if self.timeline.released_early != 0 {
             evictions.insert("held steps", self.timeline.released_early);
+        }
+    }
+
+    /// Ids that count up keep their order, so the index of open calls is used only at its ends.
+    fn id_key(&self, id: Option<&RpcId>) -> u64 {
+        match id {
+            Some(RpcId::Number(number)) if let Some(number) = number.as_u64() => number,
+            _ => self.hasher.hash_one(id),
         }
     }
 

@@ -53,7 +53,7 @@ impl Stitcher {
     }
 
     pub(super) fn cancel(&mut self, sighting: Sighting, route: &Route, id: &RpcId) {
-        let id = self.hasher.hash_one(Some(id));
+        let id = self.id_key(Some(id));
         let own = match self.scope(&sighting, route, true) {
             // With no session, only the client knows which of a server's requests are its own.
             Scope::Exchange(_) if sighting.flow == Flow::Write => {
@@ -81,7 +81,7 @@ impl Stitcher {
     }
 
     fn answered(&mut self, sighting: &Sighting, route: &Route, id: Option<&RpcId>) -> Option<CallId> {
-        let (side, hash) = (opposite(sighting.flow), self.hasher.hash_one(id));
+        let (side, hash) = (opposite(sighting.flow), self.id_key(id));
         let within = |scope| self.legs.with_id(scope, side, hash).next();
         match route {
             // A REST reply has no id, and an error may lack one.

@@ -45,7 +45,7 @@ impl Stitcher {
             pid: sighting.pid,
             stream: sighting.stream,
             scope: self.scope(&sighting, route, protocol == Protocol::Mcp),
-            id: self.hasher.hash_one(request.id.as_ref()),
+            id: self.id_key(request.id.as_ref()),
             exchange: match route {
                 Route::Http(exchange) if direction == Direction::ToServer => Some(exchange.id),
                 _ => None,
@@ -165,8 +165,11 @@ impl Stitcher {
     }
 
     fn open_under_same_id(&self, leg: &Leg, flow: Flow) -> Option<CallId> {
-        if !matches!(leg.scope, Scope::Channel(_) | Scope::Session(..)) {
-            return None;
+        match leg.scope {
+            Scope::Session(..) => {}
+            // Until a reply shows otherwise, the channel may be a log of requests, or its replies unread.
+            Scope::Channel(channel) if self.peers.paired(channel).is_some() => {}
+            _ => return None,
         }
         let latest = self.legs.with_id(leg.scope, flow, leg.id).next_back()?;
         self.legs

@@ -63,6 +63,14 @@ fn an_id_that_is_open_twice_is_confirmed() {
 }
 
 #[test]
+fn an_id_may_repeat_in_a_log_of_requests() {
+    let scenario = Scenario::new();
+    let log = scenario.process("agent").stdio(&scenario.unobserved("tee"));
+    let _printed = [1, 2].map(|span| log.send(seventh(span)));
+    scenario.finish().expect_quiet();
+}
+
+#[test]
 fn an_id_may_repeat_with_no_session() {
     one_id_twice(Process::http).expect_quiet();
 }

@@ -57,6 +57,17 @@ fn a_wrapper_and_its_program_lose_it_once() {
 }
 
 #[test]
+fn runs_that_share_only_a_cgroup_need_one_traceparent_to_be_confirmed() {
+    for (span, expected) in [(1, CONFIRMED), (2, &["suspected tracestate_lost_on_respawn 1"])] {
+        let scenario = Scenario::new();
+        let [shell, tools] = ["shell", "tools"].map(|name| scenario.process(name));
+        run(&shell.spawn("one", None), &tools, Some(full(1)), full(10));
+        run(&shell.spawn("other", None), &tools, Some(context(1, span)), context(1, 20));
+        scenario.finish().expect(expected);
+    }
+}
+
+#[test]
 fn some_members_gone_is_suspected_and_any_change_is_confirmed_by_strict() {
     let (fewer, updated) = (context(1, 1).state("ot=th:8"), context(1, 1).state("acme=us,ot=th:8"));
     restarted(Scenario::new(), full(1), fewer.clone()).expect(&["suspected tracestate_lost_on_respawn 1"]);
