@@ -2,16 +2,15 @@
 
 use std::os::fd::AsFd;
 
-use nix::{
-    poll::{PollFd, PollFlags, poll},
-    sys::{
-        signal::{SigSet, Signal},
-        signalfd::{SfdFlags, SignalFd},
-    },
-};
+use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{Failure, reporting::Reporting};
-use crate::{engine::Engine, gate, output::terminal::Notices, time::Time};
+use super::{Failure, reporting::Reporting, signals};
+use crate::{
+    engine::Engine,
+    gate,
+    output::{Outputs, terminal::Notices},
+    time::Time,
+};
 
 /// The metrics need a sign of life.
 const IDLE_PAUSE_MS: u16 = 1000;
@@ -28,12 +27,11 @@ pub struct Gate {
 impl Gate {
     pub fn execute(self) -> Result<u8, Failure> {
         let export = self.reporting.export()?;
-        let signals: SigSet = [Signal::SIGINT, Signal::SIGTERM].into_iter().collect();
-        signals.thread_block()?;
-        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let files = self.reporting.files(None)?;
+        let signals = signals::receive(signals::endings())?;
         let mut gate = self.reporting.gate(self.listen)?;
         let mut engine = Engine::new(self.reporting.rules());
-        let mut outputs = self.reporting.open(export, Notices::AtOnce)?;
+        let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, export, files)?;
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
         while signals.read_signal()?.is_none() {

@@ -3,6 +3,7 @@
 mod config;
 mod doctor;
 mod explain;
+mod files;
 mod gate;
 mod generate;
 mod invoker;
@@ -10,6 +11,7 @@ mod observer;
 mod replay;
 mod reporting;
 mod run;
+mod signals;
 mod watch;
 
 use std::process::ExitCode;

@@ -9,13 +9,10 @@ use anyhow::{Result, ensure};
 use nix::sys::{
     epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
     signal::SigSet,
-    signalfd::{SfdFlags, SignalFd, siginfo},
+    signalfd::{SignalFd, siginfo},
 };
 
-use super::{
-    Failure,
-    reporting::{Reporting, create_private},
-};
+use super::{Failure, reporting::Reporting, signals};
 use crate::{
     capture::{Capture, Consumer, RingSize, Targets, privilege},
     engine::Engine,
@@ -54,10 +51,6 @@ impl Options {
             path != Some(Path::new("-")),
             "the recording cannot go to standard output; give --record a file"
         );
-        ensure!(
-            !path.is_some_and(|path| self.reporting.writes_to(path)),
-            "--record and another output name the same file; give each its own"
-        );
         Ok(path)
     }
 }
@@ -84,9 +77,8 @@ impl<'a> Observer<'a> {
         let reporting = &options.reporting;
         let export = reporting.export()?;
         let recording = options.recording().map_err(Failure::usage)?;
-        // Before any thread starts, since each inherits the mask.
-        signals.thread_block()?;
-        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let files = reporting.files(recording)?;
+        let signals = signals::receive(signals)?;
         let config = reporting.config();
         let ring_size = options.ring_size.or(config.limits.ring_size.map(|it| it.0)).unwrap_or_default();
         let gate = options
@@ -106,12 +98,9 @@ impl<'a> Observer<'a> {
         if let Some(wakeups) = capture.cgroups().wakeups() {
             epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         }
-        let mut outputs = reporting.open(export, notices)?;
+        let mut outputs = reporting.complete(Outputs::new(notices)?, export, files)?;
         for (lack, remedy) in privilege::shortfalls() {
             outputs.say(&format!("{lack}; {remedy}"));
-        }
-        if let Some(path) = recording {
-            outputs.add_recorder(path.display().to_string(), create_private(path)?)?;
         }
         if let Some(gate) = &gate {
             epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{Failure, reporting::Reporting};
 use crate::{
@@ -29,14 +29,15 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn execute(self) -> Result<u8, Failure> {
+    pub fn execute(mut self) -> Result<u8, Failure> {
+        self.reporting.forget_configured_outputs();
         let export = self.reporting.export()?;
-        let readers = self.files.iter().map(|path| self.open(path)).collect::<Result<_>>();
+        let readers = self.files.iter().map(|path| open(path)).collect::<Result<_>>();
         let mut player = readers.and_then(Player::new).map_err(Failure::usage)?;
         let mut engine = Engine::new(self.reporting.rules());
         let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
         let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
-        let mut outputs = self.reporting.complete(outputs, export)?;
+        let mut outputs = self.reporting.complete(outputs, export, self.reporting.files(None)?)?;
         for (host, Reader { name, header, .. }) in player.recordings().filter(|_| self.files.len() > 1) {
             outputs.say(&format!("pids of {name} ({}) are shown plus {}", header.host, host.pid(0)));
         }
@@ -46,7 +47,7 @@ impl Replay {
 
         let size = self.files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
         let mut next_progress = Instant::now() + PROGRESS_PAUSE;
-        while player.step(&mut engine)? {
+        while player.step(&mut engine).map_err(Failure::usage)? {
             engine.records().for_each(|record| outputs.record(&record));
             outputs.await_room();
             if next_progress <= Instant::now() {
@@ -67,13 +68,12 @@ impl Replay {
         warnings.iter().for_each(|warning| outputs.warn(warning));
         Ok(self.reporting.conclude(outputs, &player.summary(&engine)))
     }
+}
 
-    fn open(&self, path: &Path) -> Result<Reader> {
-        let name = path.display().to_string();
-        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-        ensure!(!self.reporting.writes_to(path), "an output would replace {name}; give it a file of its own");
-        Reader::open(name, Box::new(BufReader::new(file)))
-    }
+fn open(path: &Path) -> Result<Reader> {
+    let name = path.display().to_string();
+    let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+    Reader::open(name, Box::new(BufReader::new(file)))
 }
 
 /// The size of a pipe is zero.

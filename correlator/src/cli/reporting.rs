@@ -1,18 +1,18 @@
 //! The options on how to judge and where to report, which several commands share.
 
-use std::{
-    fs::File,
-    io,
-    os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
-    path::{Path, PathBuf},
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Failure,
+    config::Config,
+    exit,
+    files::{Files, OutputFile},
 };
-
-use anyhow::{Context, Result, anyhow, ensure};
-
-use super::{Failure, config::Config, exit, invoker::Invoker};
 use crate::{
     gate::{Gate, Listen},
-    output::{Outputs, Spans, export, terminal::Notices},
+    output::{Blocking, Outputs, Spans, export},
     record::{Level, Summary},
     rules,
 };
@@ -94,9 +94,10 @@ impl Reporting {
 
     fn check(&self) -> Result<()> {
         ensure!(self.fail_on().is_some() || !self.requires_coverage(), "--require-coverage needs --fail-on");
-        let Some(html) = self.html() else { return Ok(()) };
-        ensure!(html != Path::new("-"), "the report cannot go to standard output; give --html a file");
-        ensure!(Some(html) != self.json(), "--html and --json name the same file; give each its own");
+        ensure!(
+            self.html() != Some(Path::new("-")),
+            "the report cannot go to standard output; give --html a file"
+        );
         Ok(())
     }
 }
@@ -111,12 +112,15 @@ impl Reporting {
         self.json() == Some(Path::new("-"))
     }
 
-    /// Whether `--json` or `--html` names this file.
-    pub fn writes_to(&self, path: &Path) -> bool {
-        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let is_same =
-            |output: &Path| output == path || identity(output).is_some_and(|it| Some(it) == identity(path));
-        self.json().into_iter().chain(self.html()).any(is_same)
+    /// A service's configuration serves to judge its recordings, and its outputs stay the service's.
+    pub fn forget_configured_outputs(&mut self) {
+        if let Some(config) = &mut self.config {
+            config.output = Default::default();
+        }
+    }
+
+    pub fn files(&self, recording: Option<&Path>) -> Result<Files, Failure> {
+        Files::open(self.json().filter(|_| !self.uses_standard_output()), self.html(), recording)
     }
 
     /// Call it first: it also refuses options that do not fit together.
@@ -142,13 +146,13 @@ impl Reporting {
         Ok(Gate::start(listen.bind()?, backends)?)
     }
 
-    /// Call it once nothing else can fail, since it replaces the files of an earlier run.
-    pub fn open(&self, export: Option<export::Config>, notices: Notices) -> Result<Outputs> {
-        self.complete(Outputs::new(notices)?, export)
-    }
-
-    /// Adds those that the options ask for.
-    pub fn complete(&self, mut outputs: Outputs, export: Option<export::Config>) -> Result<Outputs> {
+    /// Adds those that the options ask for. Call it once nothing else can fail, since it empties the files.
+    pub fn complete(
+        &self,
+        mut outputs: Outputs,
+        export: Option<export::Config>,
+        files: Files,
+    ) -> Result<Outputs> {
         let Config { output, limits, .. } = self.config();
         if let Some(listen) = self.metrics_listen.or(output.metrics_listen.map(|it| it.0)) {
             outputs.add_metrics(listen.bind()?)?;
@@ -160,16 +164,16 @@ impl Reporting {
             let spans = self.otlp_spans.or(output.otlp_spans.map(|it| it.0));
             outputs.add_otlp(config, spans.unwrap_or(Spans::Suspect))?;
         }
-        match self.json() {
-            Some(_) if self.uses_standard_output() => {
-                outputs.add_json("standard output".into(), io::stdout())?;
-            }
-            Some(path) => outputs.add_json(path.display().to_string(), create_private(path)?)?,
-            None => {}
+        if let Some((name, file)) = files.recording.map(OutputFile::replace).transpose()? {
+            outputs.add_recorder(name, file)?;
         }
-        if let Some(path) = self.html() {
-            let call_bytes = limits.report_size.map_or(REPORT_SIZE, |it| it.0.0);
-            outputs.add_report(path.display().to_string(), create_private(path)?, call_bytes)?;
+        if let Some((name, file)) = files.html.map(OutputFile::replace).transpose()? {
+            outputs.add_report(name, file, limits.report_size.map_or(REPORT_SIZE, |it| it.0.0))?;
+        }
+        if let Some((name, file)) = files.json.map(OutputFile::replace).transpose()? {
+            outputs.add_json(name, file)?;
+        } else if self.uses_standard_output() {
+            outputs.add_json("standard output".into(), Blocking(std::io::stdout()))?;
         }
         Ok(outputs)
     }
@@ -189,18 +193,4 @@ impl Reporting {
         let is_whole = outputs.finish(summary);
         if is_whole || code != 0 { code } else { exit::FAILED }
     }
-}
-
-/// A new file belongs to whoever called `sudo`; one that exists keeps its owner and mode.
-pub fn create_private(path: &Path) -> Result<File> {
-    let is_new = path.symlink_metadata().is_err();
-    let file =
-        File::options().write(true).create(true).create_new(is_new).truncate(true).mode(0o600).open(path);
-    let file =
-        file.map_err(|cause| anyhow!("cannot write {}: {cause}; choose another path", path.display()))?;
-    if let Some(invoker) = Invoker::of_sudo()?.filter(|_| is_new) {
-        // Some file systems have no owners to change.
-        let _ = fchown(&file, Some(invoker.uid.as_raw()), Some(invoker.gid.as_raw()));
-    }
-    Ok(file)
 }

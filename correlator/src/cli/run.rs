@@ -1,10 +1,14 @@
 //! `correlator run`: starts a command, and stays out of its way.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::File,
     io,
-    os::unix::process::{CommandExt, ExitStatusExt},
+    os::{
+        fd::{FromRawFd, OwnedFd},
+        unix::process::{CommandExt, ExitStatusExt},
+    },
+    path::Path,
     process::{Child, Command},
     time::{Duration, Instant},
 };
@@ -12,7 +16,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use nix::{
     libc,
-    sys::signal::{SigSet, Signal, Signal::*, kill},
+    sys::signal::{SigHandler, SigSet, Signal, Signal::*, kill, signal},
     unistd::{Pid, dup2_stdin, dup2_stdout},
 };
 
@@ -45,11 +49,19 @@ impl Run {
             let error = anyhow!("`--json -` would mix with the command's standard output; give a file");
             return Err(Failure::usage(error));
         }
+        let inherited = inherited_descriptors();
         let command = self.prepare()?;
+        locate(command.get_program())?;
         let signals = PASSED_ON.into_iter().chain([SIGCHLD]).collect();
         let mut observer =
             Observer::start(&self.options, &Targets::own_children(), signals, Notices::AtTheEnd)?;
+        while let Some(early) = observer.step()? {
+            if early.ssi_signo != SIGCHLD as u32 {
+                return Ok(128 + early.ssi_signo as u8);
+            }
+        }
         let mut child = spawn(command)?;
+        drop(inherited);
         release_standard_streams()?;
         match follow(&mut observer, &mut child) {
             Ok(code) => Ok(observer.finish(Some(code))?),
@@ -63,7 +75,7 @@ impl Run {
         }
     }
 
-    /// The command gets the signal mask that we were given, and none of our privilege.
+    /// The command gets the signal state that we were given, and none of our privilege.
     #[expect(unsafe_code, reason = "only `pre_exec` can change the child alone")]
     fn prepare(&self) -> Result<Command> {
         let mut command = Command::new(&self.command[0]);
@@ -72,11 +84,14 @@ impl Run {
         if let Some(invoker) = &invoker {
             invoker.restore_environment(&mut command);
         }
-        // SAFETY: the closure makes system calls only, with no allocation or lock.
+        // SAFETY: no handler is installed, and the closure makes system calls only, with no allocation or lock.
         unsafe {
+            // Were it ignored, the kernel would throw the command's exit code away.
+            let on_child_exit = signal(SIGCHLD, SigHandler::SigDfl)?;
             command.pre_exec(move || {
                 privilege::keep_from_children()?;
                 invoker.as_ref().map_or(Ok(()), Invoker::assume)?;
+                signal(SIGCHLD, on_child_exit)?;
                 Ok(mask.thread_set_mask()?)
             });
         }
@@ -84,16 +99,37 @@ impl Run {
     }
 }
 
+/// A misspelt name must not cost the files of an earlier run.
+fn locate(program: &OsStr) -> Result<(), Failure> {
+    let is_present = program.as_encoded_bytes().contains(&b'/') && Path::new(program).exists();
+    let cause = if is_present { libc::EACCES } else { libc::ENOENT };
+    which::which(program).map(drop).map_err(|_| refusal(program, io::Error::from_raw_os_error(cause)))
+}
+
 fn spawn(mut command: Command) -> Result<Child, Failure> {
-    command.spawn().map_err(|cause| {
-        let program = command.get_program().display();
-        if cause.kind() == io::ErrorKind::NotFound {
-            let remedy = r#"under sudo, keep your PATH: sudo -E env "PATH=$PATH" correlator run …"#;
-            Failure { code: exit::NOT_FOUND, error: anyhow!("cannot find {program}; {remedy}") }
-        } else {
-            Failure { code: exit::CANNOT_RUN, error: anyhow!("cannot run {program}: {cause}") }
-        }
-    })
+    command.spawn().map_err(|cause| refusal(command.get_program(), cause))
+}
+
+fn refusal(program: &OsStr, cause: io::Error) -> Failure {
+    let program = program.display();
+    if cause.kind() == io::ErrorKind::NotFound {
+        let remedy = r#"under sudo, keep your PATH: sudo -E env "PATH=$PATH" correlator run …"#;
+        Failure { code: exit::NOT_FOUND, error: anyhow!("cannot find {program}; {remedy}") }
+    } else {
+        Failure { code: exit::CANNOT_RUN, error: anyhow!("cannot run {program}: {cause}") }
+    }
+}
+
+/// Those beyond the standard streams, which are the command's too.
+#[expect(unsafe_code, reason = "a descriptor that we were started with has no owner yet")]
+fn inherited_descriptors() -> Vec<OwnedFd> {
+    let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    // SAFETY: all that we open ourselves, the listing too, is closed on `exec`, so no other has an owner.
+    unsafe {
+        let is_inherited = |&number: &i32| number > 2 && libc::fcntl(number, libc::F_GETFD) == 0;
+        numbers.filter(is_inherited).map(|number| OwnedFd::from_raw_fd(number)).collect()
+    }
 }
 
 /// With our copies open, the command's peers would not see it close its input or output.

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
 use super::{
     Failure,
     observer::{self, Observer},
+    signals,
 };
 use crate::{
     capture::{Cgroup, Targets},
@@ -33,8 +33,7 @@ impl Watch {
         self.complete_targets()?;
         let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
         let targets = Targets::running(&self.pid, cgroups)?;
-        let signals = [SIGINT, SIGTERM].into_iter().collect();
-        let mut observer = Observer::start(&self.options, &targets, signals, Notices::AtOnce)?;
+        let mut observer = Observer::start(&self.options, &targets, signals::endings(), Notices::AtOnce)?;
         if !self.options.reporting.uses_standard_output() {
             observer.outputs.add_status_line();
         }

@@ -1,5 +1,6 @@
 //! Where records go. No output can hold up capture: each has a bounded queue and a thread.
 
+mod blocking;
 mod counts;
 pub mod export;
 mod json;
@@ -18,6 +19,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use blocking::Blocking;
 use counts::Counter;
 use json::JsonLines;
 use metrics::{Metrics, Snapshot};
@@ -139,10 +141,11 @@ impl Outputs {
         self.terminal.progress(line);
     }
 
-    /// Lets the files and the terminal catch up. Only a replay can afford to.
+    /// Lets the outputs catch up. Only a replay can afford to.
     pub fn await_room(&self) {
         self.terminal.await_room();
         self.json.iter().for_each(JsonLines::await_room);
+        self.otlp.iter().for_each(Otlp::await_room);
     }
 
     pub fn recorded(&mut self, line: &Line) {

@@ -58,6 +58,10 @@ impl Otlp {
         }
     }
 
+    pub fn await_room(&self) {
+        self.exporter.await_room();
+    }
+
     pub fn progress(&self) -> Vec<(&'static str, Progress)> {
         self.exporter.progress()
     }

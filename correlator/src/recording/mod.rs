@@ -14,4 +14,4 @@ pub mod tests;
 pub use capture::Tape;
 pub use format::{Header, Line};
 pub use player::Player;
-pub use reader::Reader;
+pub use reader::{Reader, is_recording};

@@ -103,14 +103,10 @@ impl Player {
     /// Returns a warning for each way in which a recording was not whole.
     pub fn finish(&self, engine: &mut Engine) -> Vec<String> {
         let mut warnings = Vec::new();
-        for Track { reader: Reader { name, missing_lines, .. }, has_ended, .. } in &self.tracks {
-            if *missing_lines > 0 {
-                warnings.push(format!(
-                    "{name} lacks {missing_lines} of its lines, dropped while recording or damaged"
-                ));
-            }
+        for Track { reader, has_ended, .. } in &self.tracks {
+            warnings.extend(reader.damage());
             if !has_ended {
-                warnings.push(format!("{name} is cut short, and was read up to the cut"));
+                warnings.push(format!("{} is cut short, and was read up to the cut", reader.name));
                 lose_sight(engine, self.latest);
             }
         }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::format::{FORMAT, Header, Line, VERSION};
+use crate::decode::trim;
 
 const MAX_HEADER: u64 = 64 << 10;
 /// The longest line is an export of the most spans.
@@ -15,11 +16,11 @@ pub struct Reader {
     pub name: String,
     pub header: Header,
     pub bytes_read: u64,
-    /// Dropped while recording, or damaged since.
-    pub missing_lines: u64,
     source: Box<dyn BufRead>,
     text: Vec<u8>,
     sequence: u64,
+    lines: u64,
+    has_hole: bool,
 }
 
 /// What the header of every version has.
@@ -29,36 +30,68 @@ struct Label {
     version: u64,
 }
 
+impl Label {
+    fn of(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(trim(line)).ok().filter(|label: &Self| label.format == FORMAT)
+    }
+}
+
+pub fn is_recording(mut source: impl BufRead) -> bool {
+    first_line(&mut source).is_ok_and(|line| Label::of(&line).is_some())
+}
+
+fn first_line(source: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    source.take(MAX_HEADER).read_until(b'\n', &mut text).map(|_| text)
+}
+
 impl Reader {
     pub fn open(name: String, mut source: Box<dyn BufRead>) -> Result<Self> {
-        let mut text = Vec::new();
-        let read = source.by_ref().take(MAX_HEADER).read_until(b'\n', &mut text);
-        let bytes_read = read.with_context(|| format!("cannot read {name}"))? as u64;
-        let Some(Label { version, .. }) =
-            serde_json::from_slice(&text).ok().filter(|label: &Label| label.format == FORMAT)
-        else {
-            bail!("{name} is not a recording; make one with --record on `run` or `watch`");
+        let text = first_line(&mut source).with_context(|| format!("cannot read {name}"))?;
+        let Some(Label { version, .. }) = Label::of(&text) else {
+            bail!("{name} is not a recording; make one with --record, or unpack it if it is compressed");
         };
         ensure!(
             version <= VERSION,
             "{name} is a recording of version {version}, and this release reads up to {VERSION}; upgrade correlator"
         );
-        let header = serde_json::from_slice(&text).with_context(|| format!("{name} has a damaged header"))?;
-        Ok(Self { name, header, bytes_read, missing_lines: 0, source, text, sequence: 0 })
+        let header =
+            serde_json::from_slice(trim(&text)).with_context(|| format!("{name} has a damaged header"))?;
+        let bytes_read = text.len() as u64;
+        Ok(Self { name, header, bytes_read, source, text, sequence: 0, lines: 0, has_hole: false })
     }
 
     /// The next sound line, and whether any is missing before it.
     pub fn next_line(&mut self) -> Result<Option<(Line, bool)>> {
         while self.read_text().with_context(|| format!("cannot read {}", self.name))? {
-            let line = serde_json::from_slice::<Line>(&self.text).ok();
-            if let Some(line) = line.filter(|line| line.sequence > self.sequence) {
-                let missing = line.sequence - self.sequence - 1;
-                self.missing_lines += missing;
-                self.sequence = line.sequence;
-                return Ok(Some((line, missing > 0)));
+            let Ok(line) = serde_json::from_slice::<Line>(&self.text) else {
+                ensure!(
+                    Label::of(&self.text).is_none(),
+                    "{} holds a second recording from byte {}; give each as a file of its own",
+                    self.name,
+                    self.bytes_read - self.text.len() as u64
+                );
+                continue;
+            };
+            // A step back is a hole too, or one damaged number would cost all the lines after it.
+            let step = line.sequence.wrapping_sub(std::mem::replace(&mut self.sequence, line.sequence));
+            if step != 0 {
+                self.lines += 1;
+                self.has_hole |= step != 1;
+                return Ok(Some((line, step != 1)));
             }
         }
         Ok(None)
+    }
+
+    /// What was wrong with the lines that have been read.
+    pub fn damage(&self) -> Option<String> {
+        self.has_hole.then(|| match self.sequence.saturating_sub(self.lines) {
+            0 => format!("{} has lines out of order", self.name),
+            missing => {
+                format!("{} lacks {missing} of its lines, dropped while recording or damaged", self.name)
+            }
+        })
     }
 
     /// An overlong line comes in pieces, none of which parses.

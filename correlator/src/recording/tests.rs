@@ -128,6 +128,19 @@ fn dropped_and_damaged_lines_are_a_gap() {
 }
 
 #[test]
+fn a_damaged_number_costs_no_other_line() {
+    let recording = stale_session().replace(r#""sequence":2,"#, r#""sequence":902,"#);
+    let (verdict, warnings) = replay(&[&recording]);
+    assert_eq!((verdict.summary.calls, warnings), (3, vec!["it has lines out of order".into()]));
+}
+
+#[test]
+fn a_byte_order_mark_and_other_line_ends_make_no_difference() {
+    let (verdict, warnings) = replay(&[&format!("\u{feff}{}", stale_session().replace('\n', "\r\n"))]);
+    assert_eq!((verdict.lines(), warnings.len()), (vec![STALE.into()], 0));
+}
+
+#[test]
 fn what_cannot_be_replayed_is_refused_by_name() {
     let error = |files: &[&str]| play(files, &mut Engine::new(Options::default())).err().unwrap().to_string();
     for other in ["", "\u{7f}ELF", r#"{"type":"start","schema":1}"#, r#"{"format":"other","version":1}"#] {
@@ -136,6 +149,8 @@ fn what_cannot_be_replayed_is_refused_by_name() {
     let newer = r#"{"format":"correlator-recording","version":2,"host":{}}"#;
     assert!(error(&[newer]).ends_with("version 2, and this release reads up to 1; upgrade correlator"));
     assert!(error(&[VERSION_1, VERSION_1]).contains("the same recording"));
+    let expected = format!("it holds a second recording from byte {};", VERSION_1.len());
+    assert!(error(&[&VERSION_1.repeat(2)]).starts_with(&expected));
 }
 
 #[test]

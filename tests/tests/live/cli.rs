@@ -7,6 +7,8 @@ use correlator_tests::{Observer, Program, correlator, observe, plain, sequence, 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use crate::loss::{obedient, order};
+
 fn suspected_fault() -> Program {
     plain("client.py pipe initialize stale stale")
 }
@@ -92,6 +94,54 @@ fn signals_are_passed_on() {
         assert_eq!(observer.process.read_line(), "ready");
         observer.process.signal(signal);
         observer.finish_with(40 + signal as i32);
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_signal_before_the_start_keeps_the_command_from_starting() {
+    let pending =
+        Program::new("env").arg("--block-signal=INT").followed_by(shell(r#"kill -INT $$; exec "$@""#));
+    let exit = pending.followed_by(correlator("run -- echo started")).run();
+    assert!(exit.has_code(128 + 2).stdout.is_empty(), "{exit:?}");
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn an_ignored_sigchld_stays_ignored_and_hides_no_exit_code() {
+    let command = correlator("run -- grep SigIgn /proc/self/status");
+    let exit = Program::new("env").arg("--ignore-signal=CHLD").followed_by(command).run();
+    let ignored =
+        u64::from_str_radix(exit.has_code(0).stdout[0].trim_start_matches("SigIgn:\t"), 16).unwrap();
+    assert_eq!(ignored >> (Signal::SIGCHLD as u32 - 1) & 1, 1);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_descriptor_that_the_command_closes_is_closed() {
+    let script = r#"exec 4>&1 5<&0; { "$@" 3>&1 >/dev/null <&5 & } | { cat; echo ended >&4; }"#;
+    let command = shell("echo written >&3; exec 3>&-; cat");
+    let process = shell(script).followed_by(correlator("run")).wrapping(command).start();
+    assert_eq!([process.read_line(), process.read_line()], ["written", "ended"]);
+    process.finish().has_code(0);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_hangup_ends_watch_with_its_summary_unless_it_is_ignored() {
+    for (disposition, calls) in [("--default-signal=HUP", 0), ("--ignore-signal=HUP", 2)] {
+        let mut target = obedient();
+        let watch = correlator(&format!("watch --pid {}", target.pid()));
+        let mut observer = Observer::watch(Program::new("env").arg(disposition).followed_by(watch));
+        observer.process.signal(Signal::SIGHUP);
+        if calls > 0 {
+            for count in 1..=calls {
+                order(&mut target, "calls 1 0");
+                observer.wait_for_records("tools/call", count);
+            }
+            observer.process.signal(Signal::SIGTERM);
+        }
+        assert_eq!(observer.finish().summary["calls"], calls);
     }
 }
 

@@ -8,6 +8,7 @@ mod containers;
 mod demo;
 mod doctor;
 mod errors;
+mod files;
 mod gate;
 mod gateway;
 mod ghost;

@@ -131,6 +131,12 @@ impl Exporter {
         }
     }
 
+    /// For a source that can wait, so that a collector that works gets every record.
+    pub(crate) fn await_room(&self) {
+        self.logs.iter().for_each(Queue::await_room);
+        self.spans.iter().for_each(Queue::await_room);
+    }
+
     /// For each signal that has an endpoint.
     pub(crate) fn progress(&self) -> Vec<(&'static str, Progress)> {
         let logs = self.logs.iter().map(|queue| ("logs", queue.progress()));

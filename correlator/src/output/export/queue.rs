@@ -1,8 +1,8 @@
 //! A bounded queue that never blocks its producer and hands out batches.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -21,6 +21,8 @@ pub(super) struct Tally {
     /// While the run lasts, the difference also holds what is still on its way.
     given_up: AtomicU64,
     failures: AtomicU64,
+    /// Whether the last attempt failed.
+    is_failing: AtomicBool,
 }
 
 /// How the export of one signal has gone so far.
@@ -54,6 +56,15 @@ impl<T> Queue<T> {
         self.tally.offered.fetch_add(1, Relaxed);
         if self.sender.try_send(record).is_err() {
             self.tally.given_up.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn await_room(&self) {
+        while self.sender.capacity() < self.sender.max_capacity() / 2
+            && !self.tally.is_failing.load(Relaxed)
+            && !self.sender.is_closed()
+        {
+            std::thread::sleep(Duration::from_millis(5));
         }
     }
 
@@ -110,9 +121,11 @@ impl<T: prost::Message> Batches<T> {
 
     pub fn count_failure(&self) {
         self.tally.failures.fetch_add(1, Relaxed);
+        self.tally.is_failing.store(true, Relaxed);
     }
 
     pub fn count_sent(&self, records: u64) {
         self.tally.sent.fetch_add(records, Relaxed);
+        self.tally.is_failing.store(false, Relaxed);
     }
 }

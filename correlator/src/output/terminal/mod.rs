@@ -17,6 +17,7 @@ use style::{ERROR, WARNING};
 pub use summary::Tally;
 
 use super::{
+    Blocking,
     counts::Counts,
     spool::{Priority, Spool},
 };
@@ -42,7 +43,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn new(notices: Notices) -> io::Result<Self> {
         Ok(Self {
-            spool: Spool::start("terminal", anstream::stderr())?,
+            spool: Spool::start("terminal", standard_error())?,
             notices,
             tally: Tally::default(),
             unshown_calls: None,
@@ -142,17 +143,22 @@ impl Terminal {
 
 /// For threads that may wait for standard error.
 pub fn warn_directly(text: &str) {
-    let _ = writeln!(anstream::stderr(), "{}{}", status::erase(), warning(text));
+    let _ = writeln!(standard_error(), "{}{}", status::erase(), warning(text));
 }
 
 pub fn report_error(error: &anyhow::Error) {
     let text = format!("{error:#}");
     let erased = status::erase();
     let _ = writeln!(
-        anstream::stderr(),
+        standard_error(),
         "{erased}{BOLD}correlator:{BOLD:#} {ERROR}error:{ERROR:#} {}",
         printable(&text)
     );
+}
+
+fn standard_error() -> impl Write + Send {
+    let sink: Box<dyn Write + Send> = Box::new(Blocking(io::stderr()));
+    anstream::AutoStream::new(sink, anstream::AutoStream::choice(&io::stderr()))
 }
 
 fn warning(text: &str) -> String {

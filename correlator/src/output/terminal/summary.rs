@@ -109,7 +109,9 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary, owners: &BTreeMap<GapReas
             "  {WARNING}forgotten{WARNING:#}  {table}: the oldest {count}, to stay within the limit"
         )?;
     }
-    if summary.calls == 0 && !summary.has_no_wire {
+    let is_explained =
+        summary.findings.reach(Level::Notice) || summary.gaps.contains_key(&GapReason::RecordingIncomplete);
+    if summary.calls == 0 && !summary.has_no_wire && !is_explained {
         writeln!(
             f,
             "  No MCP or A2A call was seen, so this proves nothing. The agent may have made none, or may run\n  \

@@ -30,3 +30,27 @@ async fn a_batch_ends_at_the_size_limit_and_a_larger_record_travels_alone() {
     let part = BATCH_BYTES * 2 / 5;
     assert_eq!(batch(10, &[part, part, part, BATCH_BYTES + 1, 1, 1]).await, (vec![2, 1, 1, 2], 0));
 }
+
+#[tokio::test]
+async fn a_source_that_waits_loses_nothing_and_does_not_wait_for_a_failing_collector() {
+    let (queue, mut batches) = queue::bounded(4);
+    let offer = |queue: &queue::Queue<Vec<u8>>| {
+        for _ in 0..100 {
+            queue.await_room();
+            queue.push(vec![0]);
+        }
+    };
+    let source = std::thread::spawn(move || {
+        offer(&queue);
+        queue
+    });
+    let mut taken = 0;
+    while taken < 100 {
+        taken += batches.next().await.unwrap().len();
+    }
+    let queue = source.join().unwrap();
+    assert_eq!(queue.progress().dropped, 0);
+    batches.count_failure();
+    offer(&queue);
+    assert_eq!(queue.progress().dropped, 96);
+}
