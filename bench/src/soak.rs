@@ -90,13 +90,13 @@ fn over_new_connection(feed: &mut Feed, serial: u64, request: &[u8], reply: &[u8
     feed.close(server);
 }
 
-/// Begins more large messages than the budget holds, and ends none.
+/// Begins more large messages than the budget holds, then more small ones than its reserve, and ends none.
 fn with_budget_spent(feed: &mut Feed) -> Result<f64> {
-    let filling = vec![b'x'; 1 << 20];
-    for stream in 0..16 {
-        let mut end = End::pipe(10, 5_000_000 + stream);
+    let sizes = [[8 << 20; 16].as_slice(), &[128 << 10; 256]].concat();
+    for (size, stream) in sizes.into_iter().zip(5_000_000..) {
+        let mut end = End::pipe(10, stream);
         feed.write(&mut end, b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n{\"text\":\"");
-        (0..8).for_each(|_| feed.write(&mut end, &filling));
+        (0..size / 4096).for_each(|_| feed.write(&mut end, &[b'x'; 4096]));
     }
     anonymous_mib()
 }

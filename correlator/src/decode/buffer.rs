@@ -4,9 +4,9 @@ use std::{cell::Cell, ops::Deref, rc::Rc};
 
 use crate::record::GapReason;
 
-pub const MAX_MESSAGE: usize = 24 << 20;
+pub const MAX_MESSAGE: usize = 20 << 20;
 /// Room for a message of the largest size at both of its ends, and for everyone else meanwhile.
-const BUDGET: usize = 56 << 20;
+const BUDGET: usize = 48 << 20;
 /// Large buffers leave this much of the budget to small ones.
 const RESERVE: usize = 8 << 20;
 const SMALL: usize = 256 << 10;

@@ -7,7 +7,6 @@ use crate::{event::Flow, observation::Ending, record::GapReason, time::LATE_WRIT
 
 const MAX_PIPELINED: usize = 1024;
 
-#[derive(Default)]
 pub struct Conversation {
     exchanges: VecDeque<OpenExchange>,
     /// The flow that carries requests: `Write` at a client.
@@ -21,6 +20,17 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    pub fn new() -> Self {
+        Self {
+            // Few clients pipeline, and there can be many connections.
+            exchanges: VecDeque::with_capacity(1),
+            requests: None,
+            has_lost_count: false,
+            distrusts_orphan: false,
+            is_interim: false,
+        }
+    }
+
     pub fn request(&mut self, head: &httparse::Request, sink: &mut Sink) {
         self.requests = Some(sink.at.flow);
         // A write is seen when it returns, so another thread can be seen reading the response first.

@@ -78,7 +78,7 @@ impl<'a> Reader<'a> {
 
     pub fn converse<T>(&mut self, act: impl FnOnce(&mut Conversation, &mut Sink) -> T) -> T {
         self.recognise(Nature::Http);
-        let mut conversation = self.content.conversation.take().unwrap_or_default();
+        let mut conversation = self.content.conversation.take().unwrap_or_else(|| Conversation::new().into());
         let result = act(&mut conversation, &mut self.sink());
         self.content.conversation = Some(conversation);
         result

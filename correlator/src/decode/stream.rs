@@ -48,8 +48,7 @@ struct Half {
     framer: Framer,
     /// When the message in progress began.
     began: Time,
-    last: Position,
-    skip: Option<Skip>,
+    skip: Option<Box<Skip>>,
     is_binary: bool,
     has_hung_up: bool,
 }
@@ -61,6 +60,8 @@ pub struct Content {
     pub channels: [Channel; 2],
     pub conversation: Option<Box<Conversation>>,
     pub http2: Option<Box<http2::Connection>>,
+    /// The latest, of either flow.
+    last: Position,
     /// Bytes dropped, and bytes skipped, before the stream was recognised.
     dropped: u64,
     skipped: u64,
@@ -80,7 +81,8 @@ impl Stream {
             shared.connections.set_log(at, true);
         }
         let nature = if is_log { Nature::Log } else { Nature::Unknown };
-        let content = Content { nature, channels, conversation: None, http2: None, dropped: 0, skipped: 0 };
+        let content =
+            Content { nature, channels, conversation: None, http2: None, last: *at, dropped: 0, skipped: 0 };
         Self { users: Users::default(), halves: [None, None], content }
     }
 
@@ -93,11 +95,13 @@ impl Stream {
         if self.content.nature == Nature::Log && !bytes.is_empty() {
             self.reconsider_log(at, shared);
         }
+        if self.content.last.time <= at.time {
+            self.content.last = *at;
+        }
         let half = self.halves[at.flow as usize].get_or_insert_with(|| Half {
             sequence: Sequence::starting_at(at),
             framer: Framer::new(&shared.budget, at.ends != Ends::Pipe),
             began: at.time,
-            last: *at,
             skip: None,
             is_binary: false,
             has_hung_up: false,
@@ -106,7 +110,7 @@ impl Stream {
         let (mut sequence, budget) = (std::mem::take(&mut half.sequence), shared.budget.clone());
         sequence.push(at, bytes, &budget, &mut |piece| half.take(piece, &mut self.content, shared));
         half.sequence = sequence;
-        half.consider_skipping(&mut self.content, shared);
+        half.consider_skipping(at, &mut self.content, shared);
     }
 
     /// With `2>&1`, messages share the stream with the log.
@@ -147,7 +151,7 @@ impl Stream {
 
     /// A descriptor that carried the stream was closed. Part of a line is kept, since a duplicate may complete it.
     pub fn left_by(&mut self, user: User, time: Time, shared: &mut Shared) {
-        let Some(last) = self.last() else { return };
+        let last = self.content.last;
         for flow in [Flow::Write, Flow::Read] {
             let is_gone = match last.ends {
                 Ends::Pipe => user.flows[flow as usize] && !self.users.any_in(flow),
@@ -170,7 +174,7 @@ impl Stream {
 
     pub fn dispose(&mut self, time: Time, shared: &mut Shared) {
         self.settle_doubt(shared);
-        let Some(last) = self.last() else { return };
+        let last = self.content.last;
         if self.halves.iter().flatten().any(|half| !half.has_hung_up && !half.framer.is_between_messages()) {
             shared.unseen(&last);
         }
@@ -185,13 +189,9 @@ impl Stream {
     /// A stream that lost bytes, and never showed what it was, may have held calls.
     pub fn settle_doubt(&mut self, shared: &mut Shared) {
         let dropped = std::mem::take(&mut self.content.dropped);
-        if let Some(last) = self.last().filter(|_| dropped != 0 && self.content.nature == Nature::Unknown) {
-            shared.gap(GapReason::DroppedUnrecognised, &last, Some(dropped));
+        if dropped != 0 && self.content.nature == Nature::Unknown {
+            shared.gap(GapReason::DroppedUnrecognised, &self.content.last, Some(dropped));
         }
-    }
-
-    fn last(&self) -> Option<Position> {
-        self.halves.iter().flatten().map(|half| half.last).max_by_key(|last| last.time)
     }
 
     fn hang_up(&mut self, at: &Position, shared: &mut Shared) {
@@ -241,7 +241,6 @@ impl Half {
     }
 
     fn bytes(&mut self, at: &Position, mut bytes: &[u8], content: &mut Content, shared: &mut Shared) {
-        self.last = *at;
         if writes_standard_error(at) {
             return;
         }
@@ -274,7 +273,6 @@ impl Half {
     }
 
     fn gap(&mut self, at: &Position, length: u64, content: &mut Content, shared: &mut Shared) {
-        self.last = *at;
         let is_in_body = length <= self.framer.body_ahead();
         let is_unwanted = content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow))
             && (is_in_body || self.framer.ends_by_close());
@@ -300,14 +298,15 @@ impl Half {
         self.framer.gap(length, &mut reader);
     }
 
-    fn consider_skipping(&mut self, content: &mut Content, shared: &mut Shared) {
-        let (at, next, ahead) = (&self.last, self.sequence.next(), self.framer.body_ahead());
+    fn consider_skipping(&mut self, at: &Position, content: &mut Content, shared: &mut Shared) {
+        let (next, ahead) = (self.sequence.next(), self.framer.body_ahead());
         let limit = match (self.is_binary, self.framer.has_seen_line_end) {
             (true, _) => FOREIGN,
             (false, true) => FOREIGN_TEXT,
             (false, false) => FOREIGN_LINE,
         };
-        let is_skipping = self.skip.is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
+        let is_skipping =
+            self.skip.as_ref().is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
         let (until_offset, until_time) = match content.nature {
             _ if is_skipping => return,
             Nature::Unreadable => (u64::MAX, at.time + MUTE),
@@ -326,7 +325,8 @@ impl Half {
             _ => return,
         };
         let skip = Skip { stream: at.stream, flow: at.flow, epoch: at.epoch, until_offset, until_time };
-        shared.skips.push(*self.skip.insert(skip));
+        self.skip = Some(skip.into());
+        shared.skips.push(skip);
     }
 }
 

@@ -128,7 +128,7 @@ fn an_enormous_batch_is_cut_short() {
 
 #[test]
 fn large_messages_that_spend_the_budget_leave_room_for_small_ones() {
-    let (mut wire, unfinished) = (Wire::client(), format!("{{{}", text(20 << 20)));
+    let (mut wire, unfinished) = (Wire::client(), format!("{{{}", text(MAX_MESSAGE * 5 / 6)));
     for connection in 0..3 {
         wire.end = End::connection(connection).0;
         wire.write(&unfinished);
