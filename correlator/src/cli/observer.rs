@@ -67,12 +67,13 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    /// Blocks `signals`, which [`Self::step`] then returns.
+    /// Blocks `signals`, which [`Self::step`] then returns. `confirm` can still call it off at no cost to any file.
     pub fn start(
         options: &'a Options,
         targets: &Targets,
         signals: SigSet,
         notices: Notices,
+        confirm: fn(&SignalFd) -> Result<(), Failure>,
     ) -> Result<Self, Failure> {
         let reporting = &options.reporting;
         let export = reporting.export()?;
@@ -98,6 +99,7 @@ impl<'a> Observer<'a> {
         if let Some(wakeups) = capture.cgroups().wakeups() {
             epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         }
+        confirm(&signals)?;
         let mut outputs = reporting.complete(Outputs::new(notices)?, export, files)?;
         for (lack, remedy) in privilege::shortfalls() {
             outputs.say(&format!("{lack}; {remedy}"));

@@ -48,8 +48,7 @@ impl Replay {
         let size = self.files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
         let mut next_progress = Instant::now() + PROGRESS_PAUSE;
         while player.step(&mut engine).map_err(Failure::usage)? {
-            engine.records().for_each(|record| outputs.record(&record));
-            outputs.await_room();
+            write_records(&mut engine, &mut outputs);
             if next_progress <= Instant::now() {
                 next_progress = Instant::now() + PROGRESS_PAUSE;
                 outputs.refresh(|| engine.summary());
@@ -61,12 +60,17 @@ impl Replay {
             }
         }
         let warnings = player.finish(&mut engine);
-        for record in engine.records() {
-            outputs.record(&record);
-            outputs.await_room();
-        }
+        write_records(&mut engine, &mut outputs);
         warnings.iter().for_each(|warning| outputs.warn(warning));
         Ok(self.reporting.conclude(outputs, &player.summary(&engine)))
+    }
+}
+
+/// Unlike capture, a replay can wait for its outputs.
+fn write_records(engine: &mut Engine, outputs: &mut Outputs) {
+    for record in engine.records() {
+        outputs.record(&record);
+        outputs.await_room();
     }
 }
 

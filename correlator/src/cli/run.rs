@@ -16,7 +16,10 @@ use std::{
 use anyhow::{Result, anyhow};
 use nix::{
     libc,
-    sys::signal::{SigHandler, SigSet, Signal, Signal::*, kill, signal},
+    sys::{
+        signal::{SigHandler, SigSet, Signal, Signal::*, kill, signal},
+        signalfd::SignalFd,
+    },
     unistd::{Pid, dup2_stdin, dup2_stdout},
 };
 
@@ -53,13 +56,13 @@ impl Run {
         let command = self.prepare()?;
         locate(command.get_program())?;
         let signals = PASSED_ON.into_iter().chain([SIGCHLD]).collect();
-        let mut observer =
-            Observer::start(&self.options, &Targets::own_children(), signals, Notices::AtTheEnd)?;
-        while let Some(early) = observer.step()? {
-            if early.ssi_signo != SIGCHLD as u32 {
-                return Ok(128 + early.ssi_signo as u8);
-            }
-        }
+        let mut observer = Observer::start(
+            &self.options,
+            &Targets::own_children(),
+            signals,
+            Notices::AtTheEnd,
+            unless_signalled,
+        )?;
         let mut child = spawn(command)?;
         drop(inherited);
         release_standard_streams()?;
@@ -104,6 +107,17 @@ fn locate(program: &OsStr) -> Result<(), Failure> {
     let is_present = program.as_encoded_bytes().contains(&b'/') && Path::new(program).exists();
     let cause = if is_present { libc::EACCES } else { libc::ENOENT };
     which::which(program).map(drop).map_err(|_| refusal(program, io::Error::from_raw_os_error(cause)))
+}
+
+fn unless_signalled(signals: &SignalFd) -> Result<(), Failure> {
+    while let Some(early) = signals.read_signal()? {
+        let signal = Signal::try_from(early.ssi_signo as i32)?;
+        if signal != SIGCHLD {
+            let error = anyhow!("{signal} came first, so the command was not started");
+            return Err(Failure { code: 128 + signal as u8, error });
+        }
+    }
+    Ok(())
 }
 
 fn spawn(mut command: Command) -> Result<Child, Failure> {

@@ -33,7 +33,8 @@ impl Watch {
         self.complete_targets()?;
         let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
         let targets = Targets::running(&self.pid, cgroups)?;
-        let mut observer = Observer::start(&self.options, &targets, signals::endings(), Notices::AtOnce)?;
+        let mut observer =
+            Observer::start(&self.options, &targets, signals::endings(), Notices::AtOnce, |_| Ok(()))?;
         if !self.options.reporting.uses_standard_output() {
             observer.outputs.add_status_line();
         }

@@ -19,6 +19,8 @@ pub struct Reader {
     source: Box<dyn BufRead>,
     text: Vec<u8>,
     sequence: u64,
+    /// Lines up to this number are repeats. It trails a jump, which may be one damaged number.
+    settled: u64,
     lines: u64,
     has_hole: bool,
 }
@@ -58,28 +60,35 @@ impl Reader {
         let header =
             serde_json::from_slice(trim(&text)).with_context(|| format!("{name} has a damaged header"))?;
         let bytes_read = text.len() as u64;
-        Ok(Self { name, header, bytes_read, source, text, sequence: 0, lines: 0, has_hole: false })
+        Ok(Self {
+            name,
+            header,
+            bytes_read,
+            source,
+            text,
+            sequence: 0,
+            settled: 0,
+            lines: 0,
+            has_hole: false,
+        })
     }
 
     /// The next sound line, and whether any is missing before it.
     pub fn next_line(&mut self) -> Result<Option<(Line, bool)>> {
         while self.read_text().with_context(|| format!("cannot read {}", self.name))? {
             let Ok(line) = serde_json::from_slice::<Line>(&self.text) else {
-                ensure!(
-                    Label::of(&self.text).is_none(),
-                    "{} holds a second recording from byte {}; give each as a file of its own",
-                    self.name,
-                    self.bytes_read - self.text.len() as u64
-                );
+                self.refuse_header()?;
                 continue;
             };
-            // A step back is a hole too, or one damaged number would cost all the lines after it.
-            let step = line.sequence.wrapping_sub(std::mem::replace(&mut self.sequence, line.sequence));
-            if step != 0 {
-                self.lines += 1;
-                self.has_hole |= step != 1;
-                return Ok(Some((line, step != 1)));
+            if line.sequence <= self.settled || line.sequence == self.sequence {
+                continue;
             }
+            let previous = std::mem::replace(&mut self.sequence, line.sequence);
+            let follows_hole = line.sequence - 1 != previous;
+            self.settled = if follows_hole { previous.min(line.sequence) } else { line.sequence };
+            self.lines += 1;
+            self.has_hole |= follows_hole;
+            return Ok(Some((line, follows_hole)));
         }
         Ok(None)
     }
@@ -92,6 +101,18 @@ impl Reader {
                 format!("{} lacks {missing} of its lines, dropped while recording or damaged", self.name)
             }
         })
+    }
+
+    /// After a file that a crash cut short, the next one's header is in the middle of a line.
+    fn refuse_header(&self) -> Result<()> {
+        let start = memchr::memmem::rfind(&self.text, br#"{"format""#).unwrap_or(0);
+        ensure!(
+            Label::of(&self.text[start..]).is_none(),
+            "{} holds a second recording from byte {}; give each as a file of its own",
+            self.name,
+            self.bytes_read - (self.text.len() - start) as u64
+        );
+        Ok(())
     }
 
     /// An overlong line comes in pieces, none of which parses.

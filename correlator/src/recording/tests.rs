@@ -135,6 +135,14 @@ fn a_damaged_number_costs_no_other_line() {
 }
 
 #[test]
+fn repeated_lines_are_judged_once() {
+    let recording = stale_session();
+    let lines: Vec<_> = recording.split_inclusive('\n').collect();
+    let (verdict, warnings) = replay(&[&[&lines[..lines.len() - 2], &lines[1..]].concat().concat()]);
+    assert_eq!((verdict.lines(), verdict.summary.calls, warnings.len()), (vec![STALE.into()], 3, 0));
+}
+
+#[test]
 fn a_byte_order_mark_and_other_line_ends_make_no_difference() {
     let (verdict, warnings) = replay(&[&format!("\u{feff}{}", stale_session().replace('\n', "\r\n"))]);
     assert_eq!((verdict.lines(), warnings.len()), (vec![STALE.into()], 0));
@@ -151,6 +159,8 @@ fn what_cannot_be_replayed_is_refused_by_name() {
     assert!(error(&[VERSION_1, VERSION_1]).contains("the same recording"));
     let expected = format!("it holds a second recording from byte {};", VERSION_1.len());
     assert!(error(&[&VERSION_1.repeat(2)]).starts_with(&expected));
+    let after_a_crash = [&VERSION_1[..300], VERSION_1].concat();
+    assert!(error(&[&after_a_crash]).starts_with("it holds a second recording from byte 300;"));
 }
 
 #[test]

@@ -99,15 +99,6 @@ fn signals_are_passed_on() {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
-fn a_signal_before_the_start_keeps_the_command_from_starting() {
-    let pending =
-        Program::new("env").arg("--block-signal=INT").followed_by(shell(r#"kill -INT $$; exec "$@""#));
-    let exit = pending.followed_by(correlator("run -- echo started")).run();
-    assert!(exit.has_code(128 + 2).stdout.is_empty(), "{exit:?}");
-}
-
-#[test]
-#[ignore = "needs root: cargo xtask test"]
 fn an_ignored_sigchld_stays_ignored_and_hides_no_exit_code() {
     let command = correlator("run -- grep SigIgn /proc/self/status");
     let exit = Program::new("env").arg("--ignore-signal=CHLD").followed_by(command).run();

@@ -55,6 +55,18 @@ fn a_failed_start_costs_no_file_and_leaves_none() {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
+fn a_signal_before_the_start_costs_no_file_and_keeps_the_command_from_starting() {
+    let directory = Directory::new();
+    let pending =
+        Program::new("env").arg("--block-signal=INT").followed_by(shell(r#"kill -INT $$; exec "$@""#));
+    let exit =
+        pending.followed_by(directory.correlator("run --json earlier --html new -- echo started")).run();
+    assert!(exit.has_code(128 + 2).stdout.is_empty(), "{exit:?}");
+    directory.is_untouched();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
 fn two_outputs_cannot_share_a_file_under_any_names() {
     let directory = Directory::new();
     fs::hard_link(directory.path("earlier"), directory.path("twin")).unwrap();
