@@ -1,6 +1,6 @@
 //! Open calls, indexed by where each end expects the reply.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::{collections::BTreeSet, ops::RangeInclusive, rc::Rc};
 
 use super::{MAX_OPEN_CALLS, Twin, peers};
 use crate::{
@@ -82,11 +82,15 @@ impl Pending {
 pub struct Legs {
     pub calls: Table<CallId, Pending>,
     by_scope: BTreeSet<(Scope, Flow, u64, CallId)>,
-    by_process: BTreeSet<(Pid, CallId, Flow)>,
+    by_process: BTreeSet<(Pid, Flow, u64, CallId)>,
 }
 
 const FIRST: CallId = CallId(0);
 const LAST: CallId = CallId(u64::MAX);
+
+fn keys_of(pid: Pid) -> RangeInclusive<(Pid, Flow, u64, CallId)> {
+    (pid, Flow::Read, 0, FIRST)..=(pid, Flow::Write, u64::MAX, LAST)
+}
 
 impl Legs {
     pub fn new() -> Self {
@@ -100,13 +104,13 @@ impl Legs {
     pub fn add(&mut self, call: CallId, flow: Flow, leg: Leg) {
         let Some(pending) = self.calls.get_mut(&call) else { return };
         self.by_scope.insert((leg.scope, flow, leg.id, call));
-        self.by_process.insert((leg.pid, call, flow));
+        self.by_process.insert((leg.pid, flow, leg.id, call));
         pending.legs[flow as usize] = Some(leg);
     }
 
     pub fn unindex(&mut self, call: CallId, flow: Flow, leg: &Leg) {
         self.by_scope.remove(&(leg.scope, flow, leg.id, call));
-        self.by_process.remove(&(leg.pid, call, flow));
+        self.by_process.remove(&(leg.pid, flow, leg.id, call));
     }
 
     /// Oldest first.
@@ -119,22 +123,21 @@ impl Legs {
     }
 
     pub fn of_process(&self, pid: Pid) -> impl Iterator<Item = (CallId, Flow)> {
-        self.by_process
-            .range((pid, FIRST, Flow::Read)..=(pid, LAST, Flow::Write))
-            .map(|&(_, call, flow)| (call, flow))
+        self.by_process.range(keys_of(pid)).map(|&(_, flow, _, call)| (call, flow))
     }
 
-    /// A scan, for a reply whose scope is not known yet.
+    /// For a reply whose scope is not known yet.
     pub fn search(&self, pid: Pid, flow: Flow, id: u64) -> impl Iterator<Item = (CallId, &Pending, &Leg)> {
-        self.of_process(pid).filter(move |(_, side)| *side == flow).filter_map(move |(call, _)| {
-            let pending = self.calls.get(&call)?;
-            let leg = pending.legs[flow as usize].as_ref().filter(|leg| leg.id == id)?;
-            Some((call, pending, leg))
-        })
+        self.by_process.range((pid, flow, id, FIRST)..=(pid, flow, id, LAST)).filter_map(
+            move |&(.., call)| {
+                let pending = self.calls.get(&call)?;
+                Some((call, pending, pending.legs[flow as usize].as_ref()?))
+            },
+        )
     }
 
     pub fn doubt_process(&mut self, pid: Pid) {
-        for (_, call, _) in self.by_process.range((pid, FIRST, Flow::Read)..=(pid, LAST, Flow::Write)) {
+        for (.., call) in self.by_process.range(keys_of(pid)) {
             if let Some(pending) = self.calls.get_mut(call) {
                 pending.is_in_doubt = true;
             }
