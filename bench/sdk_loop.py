@@ -1,7 +1,7 @@
 """A client and a server on the official MCP SDK, in a tight loop, as a workload of the benchmark.
 
-Usage: sdk_loop.py stdio|http|https CALLS. It prints its pid, waits for a line, makes the calls, prints
-their seconds, and waits for another line.
+Usage: sdk_loop.py stdio|http|https CALLS. It prints its pid. For each line of input, it makes the calls and
+prints their seconds.
 """
 
 import asyncio
@@ -62,12 +62,11 @@ async def measure(transport: str, calls: int) -> None:
         client = await stack.enter_async_context(mcp.Client(target))
         await client.call_tool("echo", {"message": "warm"})
         print(os.getpid(), flush=True)
-        sys.stdin.readline()
-        began = time.perf_counter()
-        for _ in range(calls):
-            await client.call_tool("echo", {"message": "x" * 256})
-        print(time.perf_counter() - began, flush=True)
-        sys.stdin.readline()
+        for _order in sys.stdin:
+            began = time.perf_counter()
+            for _ in range(calls):
+                await client.call_tool("echo", {"message": "x" * 256})
+            print(time.perf_counter() - began, flush=True)
 
 
 match sys.argv[1:]:

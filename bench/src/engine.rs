@@ -42,11 +42,20 @@ pub struct Load {
     pub sees_both_ends: bool,
     pub sessions: u32,
     pub open_calls: u64,
+    /// The calls take turns in these tasks' traces.
     pub tasks: u64,
+    pub has_text_ids: bool,
 }
 
-pub const PLAIN: Load =
-    Load { size: 512, calls: 300_000, sees_both_ends: true, sessions: 1, open_calls: 0, tasks: 0 };
+pub const PLAIN: Load = Load {
+    size: 512,
+    calls: 300_000,
+    sees_both_ends: true,
+    sessions: 1,
+    open_calls: 0,
+    tasks: 0,
+    has_text_ids: false,
+};
 
 /// Seconds for each call.
 pub fn cost(load: Load) -> Result<f64> {
@@ -60,19 +69,23 @@ pub fn cost(load: Load) -> Result<f64> {
         })
         .collect();
     let (mut request, mut reply) = (Template::request(load.size), Template::reply(load.size));
+    if load.has_text_ids {
+        (request, reply) = (request.with_text_id(), reply.with_text_id());
+    }
     start_tasks(&mut feed, load.tasks);
     let count = sessions.len() as u64;
     let began = Instant::now();
     for number in 0..load.calls + load.open_calls {
         if number < load.calls {
-            sessions[(number % count) as usize].ask(&mut feed, request.numbered(load.tasks + number));
+            let trace = number.checked_rem(load.tasks).unwrap_or(number);
+            sessions[(number % count) as usize].ask(&mut feed, request.in_trace(number, trace));
         }
         if let Some(number) = number.checked_sub(load.open_calls) {
-            sessions[(number % count) as usize].answer(&mut feed, reply.numbered(load.tasks + number));
+            sessions[(number % count) as usize].answer(&mut feed, reply.numbered(number));
         }
     }
-    let elapsed = began.elapsed();
     let summary = feed.finish();
+    let elapsed = began.elapsed();
     ensure!(
         summary["calls"] == load.calls + load.tasks && summary["lost_bytes"] == 0,
         "calls went missing: {summary}"
@@ -101,17 +114,26 @@ pub fn measure(rounds: usize) -> Result<()> {
     let large = Load { size: 1 << 20, calls: 300, ..one_end };
     let [one, both, large] = alternate(rounds, [one_end, PLAIN, large], cost)?;
     row("engine, 512 B, one end seen", one.map(|cost| 2.0 / cost).shown(0, " messages/s"));
-    row("engine, 512 B, both ends seen", both.map(|cost| 4.0 / cost).shown(0, " sightings/s"));
+    row("engine, 512 B, both ends seen", both.map(|cost| 2.0 / cost).shown(0, " messages/s"));
     row("engine, 1 MiB", large.map(|cost| f64::from(2 << 20) / cost / 1e9).shown(2, " GB/s"));
 
-    let scaled = [
-        ("10,000 sessions against 1,000", [1000, 10_000].map(|sessions| Load { sessions, ..PLAIN })),
-        ("10,000 open calls against 1,000", [1000, 10_000].map(|open_calls| Load { open_calls, ..PLAIN })),
-        ("10,000 tasks against 1,000", [1000, 10_000].map(|tasks| Load { tasks, ..PLAIN })),
+    let scaled: [(_, fn(u32) -> Load); 5] = [
+        ("sessions", |sessions| Load { sessions, ..PLAIN }),
+        ("open calls", |count| Load { open_calls: count.into(), ..PLAIN }),
+        ("open calls with text ids", |count| Load { open_calls: count.into(), has_text_ids: true, ..PLAIN }),
+        ("sessions with an open call each", |sessions| Load {
+            sessions,
+            open_calls: sessions.into(),
+            ..PLAIN
+        }),
+        ("tasks", |count| Load { tasks: count.into(), ..PLAIN }),
     ];
-    for (name, loads) in scaled {
-        let [few, many] = alternate(rounds, loads, cost)?;
-        row(&format!("cost of a call, {name}"), Samples::ratio(&many, &few).shown(2, " times"));
+    for (name, load) in scaled {
+        let [few, many] = alternate(rounds, [1000, 10_000].map(load), cost)?;
+        row(
+            &format!("cost of a call, 10,000 {name} against 1,000"),
+            Samples::ratio(&many, &few).shown(2, " times"),
+        );
     }
     Ok(())
 }

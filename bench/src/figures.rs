@@ -35,6 +35,10 @@ impl Samples {
         self.with(base, |own, base| own / base)
     }
 
+    pub fn sum(&self) -> f64 {
+        self.0.iter().sum()
+    }
+
     /// The median, then the least and the greatest.
     pub fn shown(&self, decimals: usize, unit: &str) -> String {
         let mut values = self.0.clone();

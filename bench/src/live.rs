@@ -7,12 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     figures::{Samples, alternate, row},
-    observers::{Kind, Observer, Running, Tools},
+    observers::{Kind, Observer, Reported, Running, Tools},
 };
 
 pub struct Live {
@@ -26,10 +25,10 @@ impl Live {
         let kinds = [Kind::None, Kind::Floor, Kind::Correlator, Kind::Strace];
         let [bare, floor, correlator, strace] = alternate(self.rounds, kinds, |kind| {
             let calls = if kind == Kind::Strace { 10_000 } else { 200_000 };
-            let (seconds, summary) =
+            let (seconds, seen) =
                 self.observe(kind, Running::native(&format!("ping-pong 512 {calls} 0"))?)?;
             if kind == Kind::Correlator {
-                (sent, reported) = (sent + calls, reported + count(&summary, "calls"));
+                (sent, reported) = (sent + calls, reported + seen.calls);
             }
             Ok(seconds / calls as f64)
         })?;
@@ -55,24 +54,23 @@ impl Live {
 
     pub fn python(&self, python: &Path) -> Result<()> {
         for transport in ["stdio", "http", "https"] {
-            let calls = if transport == "stdio" { 1500 } else { 600 };
-            let [bare, observed] = alternate(self.rounds, [Kind::None, Kind::Correlator], |kind| {
-                let mut command = Command::new(python);
-                let target =
-                    Running::start(command.args(["bench/sdk_loop.py", transport, &calls.to_string()]))?;
-                let (seconds, summary) = self.observe(kind, target)?;
-                ensure!(
-                    kind == Kind::None || count(&summary, "calls") == calls,
-                    "calls went missing: {summary}"
-                );
-                Ok(seconds)
-            })?;
-            row(
-                &format!("Python SDK, {transport}"),
-                bare.ratio(&observed).map(|it| it * 100.0).shown(1, "% of the bare rate"),
-            );
+            let [rate] = alternate(self.rounds, [transport], |it| self.share_of_bare_rate(python, it))?;
+            row(&format!("Python SDK, {transport}"), rate.shown(1, "% of the bare rate"));
         }
         Ok(())
+    }
+
+    /// Two copies take turns in short bursts: over whole runs, the machine drifts by more than is measured.
+    fn share_of_bare_rate(&self, python: &Path, transport: &str) -> Result<f64> {
+        const BURSTS: usize = 60;
+        const CALLS: usize = 15;
+        let arguments = ["bench/sdk_loop.py", transport, &CALLS.to_string()];
+        let start = || Running::start(Command::new(python).args(arguments));
+        let mut copies = [start()?, start()?];
+        let observer = Observer::attach(Kind::Correlator, &copies[1], &self.tools)?;
+        let [bare, observed] = alternate(BURSTS, [0, 1], |copy| copies[copy].work())?;
+        observer.finish()?.expect_calls((BURSTS * CALLS) as u64)?;
+        Ok(100.0 * bare.sum() / observed.sum())
     }
 
     pub fn bystanders(&self) -> Result<()> {
@@ -82,46 +80,50 @@ impl Live {
             let _observer = Observer::attach(kind, &idle, &self.tools)?;
             Running::native(workload)?.work()
         };
-        let kinds = [Kind::None, Kind::Floor, Kind::Correlator];
-        let [bare, floor, correlator] =
+        let kinds = [Kind::None, Kind::Floor, Kind::Correlator, Kind::CorrelatorOnCgroup];
+        let [bare, observed @ ..] =
             alternate(self.rounds, kinds, |kind| beside(kind, &format!("bulk 1 {TIMES}")))?;
-        let [floor, correlator] = [floor, correlator]
-            .map(|it| it.with(&bare, |own, bare| (own - bare) * 1e9 / f64::from(2 * TIMES)));
+        let [floor, by_pid, by_cgroup] =
+            observed.map(|it| it.with(&bare, |own, bare| (own - bare) * 1e9 / f64::from(2 * TIMES)));
         row("a process outside the target: the floor", floor.shown(0, " ns added to a system call"));
-        row("a process outside the target: correlator", correlator.shown(0, " ns added to a system call"));
-        row(
-            "a process outside the target: correlator",
-            correlator.ratio(&floor).shown(2, " times the floor's"),
-        );
+        for (flag, added) in [("--pid", by_pid), ("--cgroup", by_cgroup)] {
+            let measure = format!("a process outside the target: `{flag}`");
+            row(&measure, added.shown(0, " ns added to a system call"));
+            row(&measure, added.ratio(&floor).shown(2, " times the floor's"));
+        }
 
-        let bulk = "bulk 65536 150000";
-        let [outside, inside] = alternate(self.rounds, [false, true], |is_target| {
-            if is_target {
-                Ok(self.observe(Kind::Correlator, Running::native(bulk)?)?.0)
-            } else {
-                beside(Kind::Correlator, bulk)
-            }
-        })?;
-        row(
-            "a target moving other data, 64 KiB at a time",
-            inside.ratio(&outside).shown(2, " times an outsider's time"),
-        );
+        for (data, flag) in [("binary data", ""), ("text", " --text")] {
+            let bulk = format!("bulk 65536 50000{flag}");
+            let [outside, inside] = alternate(self.rounds, [false, true], |is_target| {
+                if is_target {
+                    Ok(self.observe(Kind::Correlator, Running::native(&bulk)?)?.0)
+                } else {
+                    beside(Kind::Correlator, &bulk)
+                }
+            })?;
+            let ratio = inside.ratio(&outside).shown(2, " times an outsider's time");
+            row(&format!("a target moving 3 GiB of {data} through one pipe"), ratio);
+        }
         Ok(())
     }
 
     pub fn daemon(&self) -> Result<()> {
-        let [idle, busy] = alternate(self.rounds, [false, true], |is_busy| {
-            let mut target = Running::native("ping-pong 512 40000 10000")?;
+        const CALLS: u64 = 40_000;
+        let (mut busy, mut idle) = (Samples::default(), Samples::default());
+        for _ in 0..self.rounds {
+            let mut target = Running::native(&format!("ping-pong 512 {CALLS} 10000"))?;
             let observer = Observer::attach(Kind::Correlator, &target, &self.tools)?;
-            sleep(Duration::from_millis(300));
-            let (before, began) = (observer.cpu_seconds()?, Instant::now());
-            if is_busy {
-                target.work().map(drop)?;
-            } else {
+            busy.0.push(observer.cpu_percent_during(|| {
+                ensure!(target.work()? < 4.1, "the workload fell behind its pace");
+                Ok(())
+            })?);
+            sleep(Duration::from_millis(500));
+            idle.0.push(observer.cpu_percent_during(|| {
                 sleep(Duration::from_secs(3));
-            }
-            Ok(100.0 * (observer.cpu_seconds()? - before) / began.elapsed().as_secs_f64())
-        })?;
+                Ok(())
+            })?);
+            observer.finish()?.expect_calls(CALLS)?;
+        }
         row("the daemon at 10,000 calls/s", busy.shown(1, "% of a core"));
         row("the daemon, idle", idle.shown(2, "% of a core"));
 
@@ -144,25 +146,31 @@ impl Live {
     }
 
     fn count_calls(&self, size: u64, calls: u64, rate: f64, pace: &str) -> Result<()> {
-        let (seconds, summary) =
-            self.observe(Kind::Correlator, Running::native(&format!("ping-pong {size} {calls} {rate}"))?)?;
-        let (reported, lost) = (count(&summary, "calls"), count(&summary, "lost_bytes"));
-        ensure!(reported == calls || lost > 0, "calls went missing, and no loss was counted: {summary}");
-        let megabytes = (2 * size * calls) as f64 / seconds / 1e6;
+        let (mut reported, mut lost) = (0, 0);
+        let [megabytes] = alternate(self.rounds, [Kind::Correlator], |kind| {
+            let (seconds, seen) =
+                self.observe(kind, Running::native(&format!("ping-pong {size} {calls} {rate}"))?)?;
+            let missing = calls.checked_sub(seen.calls).context("a call was reported twice")?;
+            // One lost page of a pipe spoils a large message.
+            ensure!(
+                seen.lacks_records || seen.lost_bytes >= missing * size.min(4096),
+                "{missing} calls went missing, and only {} bytes were counted as lost",
+                seen.lost_bytes
+            );
+            (reported, lost) = (reported + seen.calls, lost + seen.lost_bytes);
+            Ok((2 * size * calls) as f64 / seconds / 1e6)
+        })?;
         let size = if size < 1024 { format!("{size} B") } else { format!("{} KiB", size >> 10) };
+        let (speed, sent) = (megabytes.shown(0, " MB/s"), calls * self.rounds as u64);
         row(
-            &format!("ping-pong, {size}, {pace}"),
-            format!("{megabytes:.0} MB/s: {reported} of {calls} calls reported, {lost} bytes lost"),
+            &format!("ping-pong, {size}, {calls} calls {pace}"),
+            format!("{speed}: {reported} of {sent} calls reported, {lost} bytes lost"),
         );
         Ok(())
     }
 
-    fn observe(&self, kind: Kind, mut target: Running) -> Result<(f64, Value)> {
+    fn observe(&self, kind: Kind, mut target: Running) -> Result<(f64, Reported)> {
         let observer = Observer::attach(kind, &target, &self.tools)?;
         Ok((target.work()?, observer.finish()?))
     }
-}
-
-fn count(summary: &Value, field: &str) -> u64 {
-    summary[field].as_u64().unwrap_or_default()
 }

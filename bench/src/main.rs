@@ -1,5 +1,6 @@
 //! Measures what correlator costs. `docs/performance.md` has the method and the figures.
 
+mod cgroup;
 mod engine;
 mod figures;
 mod floor;

@@ -1,5 +1,7 @@
 //! MCP messages of a chosen size, renumbered in place so that making them costs next to nothing.
 
+pub const PROSE: &str =
+    r"The quick brown fox jumps over the lazy dog, and then it does the same once more.\n";
 const NUMBER: &str = "1000000000";
 const TRACE: &str = "0000000000000000";
 
@@ -32,8 +34,6 @@ impl Template {
 
     /// `@` in the text is filled with prose, so that the line has `size` bytes.
     fn new(size: usize, text: &str) -> Self {
-        const PROSE: &str =
-            r"The quick brown fox jumps over the lazy dog, and then it does the same once more.\n";
         let room = size.saturating_sub(text.len());
         let filling = PROSE.repeat(room / PROSE.len()) + &"x".repeat(room % PROSE.len());
         let line = text.replace('@', &filling) + "\n";
@@ -44,11 +44,22 @@ impl Template {
         }
     }
 
+    /// Strings do not count up in the index of open calls, as numbers do.
+    pub fn with_text_id(mut self) -> Self {
+        self.bytes[self.number_at] = b'"';
+        self.bytes.insert(self.number_at + NUMBER.len(), b'"');
+        self
+    }
+
     /// Each number gives its own id and its own trace.
     pub fn numbered(&mut self, number: u64) -> &[u8] {
+        self.in_trace(number, number)
+    }
+
+    pub fn in_trace(&mut self, number: u64, trace: u64) -> &[u8] {
         write_digits(&mut self.bytes[self.number_at + 1..][..NUMBER.len() - 1], number);
         if let Some(at) = self.trace_at {
-            write_digits(&mut self.bytes[at..][..TRACE.len()], number);
+            write_digits(&mut self.bytes[at..][..TRACE.len()], trace);
         }
         &self.bytes
     }

@@ -3,8 +3,8 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Lines, Write},
-    path::{Path, PathBuf},
-    process::{Child, ChildStdout, Command, Stdio},
+    path::PathBuf,
+    process::{Child, ChildStdout, Command, ExitStatus, Stdio},
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -18,6 +18,9 @@ use nix::{
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
+use crate::cgroup::EmptyCgroup;
+
+const OUTPUT_FAILED: i32 = 125;
 pub const WORKLOAD_CORE: usize = 0;
 pub const OBSERVER_CORE: usize = 1;
 
@@ -31,6 +34,8 @@ pub enum Kind {
     None,
     Floor,
     Correlator,
+    /// On an empty cgroup, so that every process is an outsider.
+    CorrelatorOnCgroup,
     Strace,
 }
 
@@ -79,6 +84,24 @@ impl Drop for Running {
 pub struct Observer {
     child: Option<Child>,
     json: NamedTempFile,
+    _cgroup: Option<EmptyCgroup>,
+}
+
+/// What correlator wrote.
+#[derive(Default)]
+pub struct Reported {
+    /// Those written with their context and their reply.
+    pub calls: u64,
+    pub lost_bytes: u64,
+    /// It said by its exit code that its output lacks records.
+    pub lacks_records: bool,
+}
+
+impl Reported {
+    pub fn expect_calls(&self, sent: u64) -> Result<()> {
+        ensure!(self.calls == sent, "{} of {sent} calls were reported", self.calls);
+        Ok(())
+    }
 }
 
 impl Observer {
@@ -86,21 +109,25 @@ impl Observer {
     pub fn attach(kind: Kind, target: &Running, tools: &Tools) -> Result<Self> {
         let (json, pids) = (NamedTempFile::new()?, &target.pids);
         let mut command = match kind {
-            Kind::None => return Ok(Self { child: None, json }),
+            Kind::None => return Ok(Self { child: None, json, _cgroup: None }),
             Kind::Floor => Command::new(std::env::current_exe()?),
-            Kind::Correlator => Command::new(&tools.correlator),
+            Kind::Correlator | Kind::CorrelatorOnCgroup => Command::new(&tools.correlator),
             Kind::Strace => Command::new("strace"),
         };
+        let cgroup = (kind == Kind::CorrelatorOnCgroup).then(EmptyCgroup::create).transpose()?;
         match kind {
             Kind::Floor => command.arg("floor").arg(&tools.floor).arg(json.path()).args(pids),
             Kind::Strace => command
                 .args(["-f", "-e", "trace=read,write", "-s", "65536", "-p", &pids.join(","), "-o"])
                 .arg(json.path()),
+            _ if let Some(cgroup) = &cgroup => {
+                command.args(["watch", "--cgroup"]).arg(&cgroup.0).arg("--json").arg(json.path())
+            }
             _ => command.args(["watch", "--pid", &pids[0], "--json"]).arg(json.path()),
         };
         let child =
             command.stderr(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
-        let observer = Self { child: Some(child), json };
+        let observer = Self { child: Some(child), json, _cgroup: cgroup };
         observer.wait_for(|text| !text.is_empty())?;
         Ok(observer)
     }
@@ -115,24 +142,34 @@ impl Observer {
         Ok(())
     }
 
+    pub fn cpu_percent_during(&self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+        let (before, began) = (self.cpu_seconds()?, Instant::now());
+        work()?;
+        Ok(100.0 * (self.cpu_seconds()? - before) / began.elapsed().as_secs_f64())
+    }
+
     /// Of all its threads.
-    pub fn cpu_seconds(&self) -> Result<f64> {
+    fn cpu_seconds(&self) -> Result<f64> {
         let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
         process.tasks()?.map(|task| Ok(task?.schedstat()?.sum_exec_runtime as f64 / 1e9)).sum()
     }
 
-    /// correlator's summary; null for the others.
-    pub fn finish(mut self) -> Result<Value> {
-        self.stop()?;
-        Ok(last_line(self.json.path())?.and_then(|line| serde_json::from_str(&line).ok()).unwrap_or_default())
+    /// Nothing, for any observer but correlator.
+    pub fn finish(mut self) -> Result<Reported> {
+        let lacks_records = self.stop()?.is_some_and(|status| status.code() == Some(OUTPUT_FAILED));
+        let mut reported = Reported { lacks_records, ..Reported::default() };
+        for line in BufReader::new(fs::File::open(self.json.path())?).lines() {
+            let record: Value = serde_json::from_str(&line?).unwrap_or_default();
+            reported.calls += u64::from(record["traceparent"].is_string() && record["outcome"] == "ok");
+            reported.lost_bytes += record["lost_bytes"].as_u64().unwrap_or_default();
+        }
+        Ok(reported)
     }
 
-    fn stop(&mut self) -> Result<()> {
-        if let Some(mut child) = self.child.take() {
-            kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM)?;
-            child.wait()?;
-        }
-        Ok(())
+    fn stop(&mut self) -> Result<Option<ExitStatus>> {
+        let Some(mut child) = self.child.take() else { return Ok(None) };
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM)?;
+        Ok(Some(child.wait()?))
     }
 }
 
@@ -140,8 +177,4 @@ impl Drop for Observer {
     fn drop(&mut self) {
         let _ = self.stop();
     }
-}
-
-fn last_line(path: &Path) -> Result<Option<String>> {
-    Ok(BufReader::new(fs::File::open(path)?).lines().last().transpose()?)
 }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::messages::Template;
+use crate::messages::{PROSE, Template};
 
 #[derive(clap::Subcommand)]
 pub enum Workload {
@@ -26,6 +26,8 @@ pub enum Workload {
     Bulk {
         size: usize,
         times: u64,
+        #[arg(long)]
+        text: bool,
     },
     /// Sends one call with a malformed context
     Fault,
@@ -36,9 +38,10 @@ impl Workload {
         match self {
             Self::PingPong { size, calls, rate } => ping_pong(size, calls, rate),
             Self::Server { size } => serve(size),
-            Self::Bulk { size, times } => {
-                let ((mut reader, mut writer), mut bytes) =
-                    (io::pipe()?, (0..=255).cycle().take(size).collect::<Vec<u8>>());
+            Self::Bulk { size, times, text } => {
+                let pattern = if text { format!("{PROSE}\n").into_bytes() } else { (0..=255).collect() };
+                let mut bytes: Vec<u8> = pattern.into_iter().cycle().take(size).collect();
+                let (mut reader, mut writer) = io::pipe()?;
                 timed(&[], || {
                     (0..times).try_for_each(|_| {
                         writer.write_all(&bytes).and_then(|()| reader.read_exact(&mut bytes))
