@@ -6,6 +6,7 @@ prints their seconds.
 
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -32,6 +33,8 @@ def echo(message: str) -> str:
 
 async def serve(certificate: str) -> None:
     listener, url = listen()
+    # Otherwise each reply waits 40 ms for an ACK, which hides any cost.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     app = server.streamable_http_app()
     web = uvicorn.Server(uvicorn.Config(app, log_level="critical", ssl_certfile=certificate or None))
     serving = asyncio.create_task(web.serve([listener]))

@@ -61,16 +61,24 @@ impl Live {
     }
 
     /// Two copies take turns in short bursts: over whole runs, the machine drifts by more than is measured.
+    /// Each is the observed one for half of the time, since two copies are never equally fast.
     fn share_of_bare_rate(&self, python: &Path, transport: &str) -> Result<f64> {
-        const BURSTS: usize = 60;
+        const BURSTS: usize = 30;
         const CALLS: usize = 15;
         let arguments = ["bench/sdk_loop.py", transport, &CALLS.to_string()];
         let start = || Running::start(Command::new(python).args(arguments));
         let mut copies = [start()?, start()?];
-        let observer = Observer::attach(Kind::Correlator, &copies[1], &self.tools)?;
-        let [bare, observed] = alternate(BURSTS, [0, 1], |copy| copies[copy].work())?;
-        observer.finish()?.expect_calls((BURSTS * CALLS) as u64)?;
-        Ok(100.0 * bare.sum() / observed.sum())
+        let (mut bare_seconds, mut observed_seconds) = (0.0, 0.0);
+        for _ in 0..copies.len() {
+            let observer = Observer::attach(Kind::Correlator, &copies[1], &self.tools)?;
+            let mut take_turns = |bursts| alternate(bursts, [0, 1], |copy| copies[copy].work());
+            let _warming_up = take_turns(1)?;
+            let [bare, observed] = take_turns(BURSTS)?;
+            observer.finish()?.expect_calls(((1 + BURSTS) * CALLS) as u64)?;
+            (bare_seconds, observed_seconds) = (bare_seconds + bare.sum(), observed_seconds + observed.sum());
+            copies.swap(0, 1);
+        }
+        Ok(100.0 * bare_seconds / observed_seconds)
     }
 
     pub fn bystanders(&self) -> Result<()> {
