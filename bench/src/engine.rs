@@ -117,7 +117,8 @@ pub fn measure(rounds: usize) -> Result<()> {
     row("engine, 512 B, both ends seen", both.map(|cost| 2.0 / cost).shown(0, " messages/s"));
     row("engine, 1 MiB", large.map(|cost| f64::from(2 << 20) / cost / 1e9).shown(2, " GB/s"));
 
-    let scaled: [(_, fn(u32) -> Load); 5] = [
+    type Scaling = fn(u32) -> Load;
+    let scaled: [(_, Scaling); 5] = [
         ("sessions", |sessions| Load { sessions, ..PLAIN }),
         ("open calls", |count| Load { open_calls: count.into(), ..PLAIN }),
         ("open calls with text ids", |count| Load { open_calls: count.into(), has_text_ids: true, ..PLAIN }),
