@@ -19,12 +19,15 @@ fn build_probes() -> Result<(), Box<dyn std::error::Error>> {
         return Err("the probes need a linker: run `cargo install bpf-linker@0.10.3 --locked`".into());
     }
 
-    let architecture = format!("--cfg=bpf_target_arch=\"{}\"", env::var("CARGO_CFG_TARGET_ARCH")?);
+    // A checkout shares one directory among its profiles, since building `core` is most of the work.
+    let name = env::var("CARGO_CFG_TARGET_ARCH")?;
+    let directory = env::var("CORRELATOR_PROBES_DIR").map_or(out.clone(), |it| format!("{it}-{name}").into());
+    let architecture = format!("--cfg=bpf_target_arch=\"{name}\"");
     let flags = [&architecture, "-Clink-arg=--btf", "-Ctarget-cpu=v3"];
     let build = Command::new(env::var("CARGO")?)
         .args(["build", "--quiet", "--package=correlator-ebpf", "--features=probes", "--profile=probes"])
         .args(["--target=bpfel-unknown-none", "-Zbuild-std=core", "--target-dir"])
-        .arg(&out)
+        .arg(&directory)
         // The BPF target has no prebuilt `core`, and building one is unstable.
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
@@ -34,6 +37,6 @@ fn build_probes() -> Result<(), Box<dyn std::error::Error>> {
         eprintln!("the probes did not build");
         std::process::exit(1);
     }
-    fs::copy(out.join("bpfel-unknown-none/probes/probes"), out.join("probes.o"))?;
+    fs::copy(directory.join("bpfel-unknown-none/probes/probes"), out.join("probes.o"))?;
     Ok(())
 }

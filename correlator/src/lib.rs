@@ -13,7 +13,7 @@ mod engine;
 mod event;
 #[doc(hidden)]
 pub mod feed;
-#[cfg(fuzzing)]
+#[doc(hidden)]
 pub mod fuzz;
 mod gate;
 mod model;

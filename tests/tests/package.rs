@@ -19,7 +19,7 @@ fn installed() -> TempDir {
 }
 
 #[test]
-#[ignore = "needs root and the packages: cargo xtask test"]
+#[ignore = "needs root and the packages: cargo xtask release-check"]
 fn installed_binary_finds_a_fault_with_the_packaged_configuration() {
     let root = installed();
     let correlator = shell(r#"cd "$1" && shift && exec usr/bin/correlator "$@""#).arg(root.path());
@@ -29,7 +29,7 @@ fn installed_binary_finds_a_fault_with_the_packaged_configuration() {
 }
 
 #[test]
-#[ignore = "needs the packages: cargo xtask test"]
+#[ignore = "needs the packages: cargo xtask release-check"]
 fn tarball_has_the_same_files() {
     let (root, unpacked) = (installed(), TempDir::new().unwrap());
     let tar = Program::new("tar").args("--extract --strip-components=1 -f").arg(package(".tar.gz"));
@@ -39,7 +39,7 @@ fn tarball_has_the_same_files() {
 }
 
 #[test]
-#[ignore = "needs the packages: cargo xtask test"]
+#[ignore = "needs the packages: cargo xtask release-check"]
 fn unit_is_valid_and_hardened() {
     let root = installed();
     // systemd looks for the program, and for the manual page, on this machine.
@@ -56,7 +56,7 @@ fn unit_is_valid_and_hardened() {
 }
 
 #[test]
-#[ignore = "needs the packages: cargo xtask test"]
+#[ignore = "needs the packages: cargo xtask release-check"]
 fn manual_and_completions_know_the_options() {
     let root = installed();
     let share = root.path().join("usr/share");

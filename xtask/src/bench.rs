@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
-use crate::workspace::{Profile, build_correlator, cargo_on_probes};
+use crate::workspace::{build_correlator, cargo_on_probes};
 use crate::{apt, python};
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
@@ -30,7 +30,7 @@ pub fn soak(sh: &Shell) -> Result<()> {
 }
 
 fn build_harness(sh: &Shell) -> Result<PathBuf> {
-    let correlator = build_correlator(sh, Profile::Release)?;
+    let correlator = build_correlator(sh)?;
     cmd!(sh, "cargo build --release --package correlator-bench").run()?;
     Ok(correlator.with_file_name("correlator-bench"))
 }

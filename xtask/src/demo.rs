@@ -7,11 +7,11 @@ use anyhow::Result;
 use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
-use crate::workspace::{Profile, build_correlator};
+use crate::workspace::build_correlator;
 use crate::{node, python};
 
 pub fn run(sh: &Shell) -> Result<()> {
-    let correlator = build_correlator(sh, Profile::Release)?;
+    let correlator = build_correlator(sh)?;
     let python = python::program("new", "python");
     let path = path_with_node_commands(sh)?;
     for variant in ["faulty", "fixed"] {

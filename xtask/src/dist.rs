@@ -16,12 +16,8 @@ pub fn directory() -> PathBuf {
     workspace::root().join("target/dist")
 }
 
-pub fn install(sh: &Shell) -> Result<()> {
-    apt::install(sh, &[("strip", "binutils"), ("dpkg-shlibdeps", "dpkg-dev")])
-}
-
 pub fn run(sh: &Shell, binary: &Binary) -> Result<()> {
-    install(sh)?;
+    apt::install(sh, &[("strip", "binutils"), ("dpkg-shlibdeps", "dpkg-dev")])?;
     let binary = binary.build(sh)?;
     sh.remove_path(directory())?;
     sh.create_dir(directory())?;
@@ -53,7 +49,7 @@ pub fn stage(sh: &Shell, binary: &Path, tree: &Path) -> Result<()> {
     let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     for path in sh.read_dir(".")? {
         let name = name_of(&path);
-        if name.starts_with("LICENSE") || name == "README.md" {
+        if name.starts_with("LICENSE") || name.ends_with(".md") {
             put(&path, &format!("{DOCUMENTS}/{name}"))?;
         }
     }

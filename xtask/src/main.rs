@@ -4,8 +4,11 @@ mod apt;
 mod bench;
 mod demo;
 mod dist;
+mod fuzz;
+mod lint;
 mod node;
 mod python;
+mod release;
 mod setup;
 mod stamp;
 mod test;
@@ -14,19 +17,26 @@ mod workspace;
 
 use anyhow::Result;
 use clap::Parser;
+use workspace::build_correlator;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
-    /// Install what the build, the tests and the demo need
+    /// Build target/release/correlator, and install only what that needs
+    Build,
+    /// Install what the build and the demo need; no system package is among it
     Setup,
-    /// Run the linters, the unit tests, the live tests (as root), then `dist`, `vm` and the soak
+    /// Run the linters, the unit tests and the live tests (as root)
     Test {
-        /// Run only the live tests whose names contain one of these, and nothing after them
+        /// Run only the tests whose names contain one of these, and no linter
         filters: Vec<String>,
     },
+    /// Run the slow checks, as root: packages, other kernels, the soak and fuzzing
+    ReleaseCheck,
     /// Run the capture tests on Linux 6.1 and 6.12, under QEMU
     Vm(vm::Options),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
     /// Build a tarball and a Debian package in target/dist
     Dist(workspace::Binary),
     /// Measure what correlator costs, as root
@@ -43,14 +53,16 @@ fn main() -> Result<()> {
     let task = Task::parse();
     let sh = workspace::shell()?;
     match task {
-        Task::Setup | Task::Test { .. } => setup::run(&sh)?,
-        Task::Dist(_) => setup::for_building(&sh)?,
+        Task::Build | Task::Dist(_) | Task::Fuzz(_) => setup::for_building(&sh)?,
         _ => setup::for_running(&sh)?,
     }
     match task {
+        Task::Build => build_correlator(&sh).map(|path| println!("{}", path.display())),
         Task::Setup => Ok(()),
         Task::Test { filters } => test::run(&sh, &filters),
+        Task::ReleaseCheck => release::check(&sh),
         Task::Vm(options) => vm::run(&sh, &options),
+        Task::Fuzz(options) => fuzz::run(&sh, &options),
         Task::Dist(binary) => dist::run(&sh, &binary),
         Task::Bench { arguments } => bench::run(&sh, &arguments),
         Task::Demo => demo::run(&sh),

@@ -1,31 +1,28 @@
-//! `cargo xtask setup`: the Rust tools that build the probes, then what the tests run.
+//! `cargo xtask setup`: the Rust tools that build the probes, and the agents' packages.
+//!
+//! A task that needs system packages installs them itself.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{apt, dist, node, python, vm};
+use crate::{node, python};
 
 /// This release borrows rustc's own LLVM, so it needs none on the system, and it moves together
 /// with `rust-toolchain.toml`.
 const BPF_LINKER_VERSION: &str = "0.10.3";
 
-pub fn run(sh: &Shell) -> Result<()> {
-    for_running(sh)?;
+pub fn rust_linters(sh: &Shell) -> Result<()> {
     for (subcommand, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
         if output_of(cmd!(sh, "cargo {subcommand} --version")).is_none() {
             cmd!(sh, "rustup component add {component}").run()?;
         }
     }
-    apt::install(sh, &[("chromium", "chromium")])?;
-    apt::unpack(sh, "prometheus")?;
-    dist::install(sh)?;
-    apt::install(sh, &[("man", "man-db"), ("openssl", "openssl"), ("setpriv", "util-linux")])?;
-    vm::install(sh)
+    Ok(())
 }
 
-/// What it takes to build correlator and run it on agents. No system package is among it.
+/// What it takes to build correlator and run it on agents.
 pub fn for_running(sh: &Shell) -> Result<()> {
     for_building(sh)?;
     python::install(sh)?;
@@ -34,7 +31,7 @@ pub fn for_running(sh: &Shell) -> Result<()> {
 
 pub fn for_building(sh: &Shell) -> Result<()> {
     install_rust_source(sh)?;
-    install_bpf_linker(sh)
+    install_crate(sh, "bpf-linker", BPF_LINKER_VERSION)
 }
 
 /// The BPF target has no prebuilt `core`, so the probe build compiles it from source.
@@ -63,10 +60,10 @@ fn copy_rust_source_from_conda(sh: &Shell, rustlib: &Path) -> Result<()> {
     Ok(cmd!(sh, "cp -RL {prefix}/lib/rustlib/src {rustlib}").run()?)
 }
 
-fn install_bpf_linker(sh: &Shell) -> Result<()> {
-    let installed = output_of(cmd!(sh, "bpf-linker --version")).unwrap_or_default();
-    if !installed.split_whitespace().any(|word| word == BPF_LINKER_VERSION) {
-        cmd!(sh, "cargo install bpf-linker@{BPF_LINKER_VERSION} --locked").run()?;
+pub fn install_crate(sh: &Shell, name: &str, version: &str) -> Result<()> {
+    let installed = output_of(cmd!(sh, "{name} --version")).unwrap_or_default();
+    if !installed.split_whitespace().any(|word| word == version) {
+        cmd!(sh, "cargo install {name}@{version} --locked").run()?;
     }
     Ok(())
 }

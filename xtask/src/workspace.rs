@@ -16,21 +16,14 @@ pub fn shell() -> Result<Shell> {
     Ok(sh)
 }
 
-#[derive(Clone, Copy)]
-pub enum Profile {
-    Debug,
-    Release,
+/// Makes a release build, and returns the path of the binary.
+pub fn build_correlator(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build --package correlator --release").run()?;
+    Ok(target_directory(sh).join("release/correlator"))
 }
 
-/// Builds `correlator` and returns the path of the binary.
-pub fn build_correlator(sh: &Shell, profile: Profile) -> Result<PathBuf> {
-    let (flag, directory) = match profile {
-        Profile::Debug => (None, "debug"),
-        Profile::Release => (Some("--release"), "release"),
-    };
-    cmd!(sh, "cargo build --package correlator {flag...}").run()?;
-    let target = sh.var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    Ok(root().join(target).join(directory).join("correlator"))
+pub fn target_directory(sh: &Shell) -> PathBuf {
+    root().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
 /// Which build of correlator a task takes.
@@ -45,12 +38,14 @@ impl Binary {
     pub fn build(&self, sh: &Shell) -> Result<PathBuf> {
         match &self.binary {
             Some(path) => Ok(std::path::absolute(path)?),
-            None => build_correlator(sh, Profile::Release),
+            None => build_correlator(sh),
         }
     }
 }
 
 /// The probes compile only for the BPF target, which `--workspace` does not reach.
+///
+/// The flags and the directory are those of `correlator/build.rs`, so that `core` is built once.
 pub fn cargo_on_probes<'a>(sh: &'a Shell, command: &str, name: &str, architecture: &str) -> Cmd<'a> {
     cmd!(sh, "cargo {command} --package correlator-ebpf --features {name} --bin {name} --profile probes")
         .args(["--target", "bpfel-unknown-none", "-Zbuild-std=core", "--target-dir"])

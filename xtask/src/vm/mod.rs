@@ -41,7 +41,7 @@ pub struct Options {
     filters: Vec<String>,
 }
 
-pub fn install(sh: &Shell) -> Result<()> {
+fn install(sh: &Shell) -> Result<()> {
     apt::install(
         sh,
         &[
@@ -49,6 +49,8 @@ pub fn install(sh: &Shell) -> Result<()> {
             ("cpio", "cpio"),
             ("busybox", "busybox"),
             ("openssl", "openssl"),
+            ("setpriv", "util-linux"),
+            ("strip", "binutils"),
             ("systemctl", "systemd"),
         ],
     )?;
