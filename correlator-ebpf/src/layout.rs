@@ -53,6 +53,12 @@ layout! {
     mm_env_start: "mm_struct.env_start",
     mm_env_end: "mm_struct.env_end",
 
+    cgroup_level: "cgroup.level",
+    cgroup_node: "cgroup.kn",
+    cgroup_root: "cgroup.root",
+    node_id: "kernfs_node.id",
+    root_hierarchy: "cgroup_root.hierarchy_id",
+
     files_table: "files_struct.fdt",
     table_size: "fdtable.max_fds",
     table_files: "fdtable.fd",

@@ -11,10 +11,14 @@ pub use layout::{Layout, Member};
 /// The most payload in one record. Twice this must fit in a per-CPU value, which the kernel caps at 32 KiB.
 pub const CHUNK: usize = 16_000;
 pub const MAX_CGROUPS: u32 = 64;
+/// The kernel's own limit for a cgroup's path in a tracepoint.
+pub const MAX_CGROUP_PATH: usize = 1024;
 pub const MAX_PROCESSES: u32 = 65_536;
 pub const MAX_STREAMS: u32 = 65_536;
 pub const MAX_LOSSES: u32 = 16_384;
 pub const SKIP_SLOTS: u32 = 16_384;
+/// The standard signals, without the real-time ones.
+pub const MAX_SIGNALS: u32 = 32;
 pub const MAX_HANDSHAKES: u32 = 8_192;
 pub const MAX_TLS_SESSIONS: u32 = 32_768;
 
@@ -50,6 +54,8 @@ pub mod role {
     pub const OBSERVER: u32 = 4;
     /// With `OBSERVER`: its children are targets.
     pub const LAUNCHER: u32 = 8;
+    /// The launcher's own child. Its children do not inherit this.
+    pub const COMMAND: u32 = 16;
 }
 
 /// Values of [`Header::kind`].
@@ -78,6 +84,8 @@ pub mod kind {
     pub const DECRYPTING: u16 = 11;
     /// Only in a [`Notice`](super::Notice): the process has mapped code from a file.
     pub const MAPPED: u16 = 12;
+    /// Only in a [`Notice`](super::Notice): another thread has become the first, and uprobes go with the old one.
+    pub const NEW_LEADER: u16 = 13;
 }
 
 /// Bits of a uprobe's cookie, which say what the function does.
@@ -199,6 +207,24 @@ pub struct Notice {
     pub pid: u32,
 }
 
+/// The latest cgroup that was made at a watched path: a value of `REMADE`. Zero if there has been none.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Remade {
+    pub id: u64,
+    /// Its depth in the hierarchy.
+    pub level: u64,
+}
+
+/// When a signal was last sent, in `CLOCK_MONOTONIC`: a value of `SIGNALS`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Signalled {
+    pub launcher: u64,
+    /// By anyone but the launcher.
+    pub command: u64,
+}
+
 /// One direction of one stream: the key of `LOSSES`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -223,4 +249,9 @@ pub struct Skip {
     pub epoch: u64,
     pub until_offset: u64,
     pub until_time: u64,
+}
+
+impl Skip {
+    /// As `until_offset`: the whole stream, except for what looks like the start of a message.
+    pub const MUTED: u64 = u64::MAX;
 }

@@ -6,7 +6,7 @@ use crate::{
     event::{Event, Flow, Skip},
     model::{Bearer, Model},
     observation::{Observation, Sighting},
-    record::{Record, Summary},
+    record::{Gap, GapReason, Record, Summary, Survivor},
     recording::{Line, Tape},
     rules::{Marks, Options, Rules},
     span::{Encoding, Export},
@@ -27,8 +27,8 @@ impl Engine {
         Self {
             decoder: Decoder::new().with_memory_tools(&options.memory_tools),
             model: Model::new(),
+            summary: Summary { rules_off: options.policy.rules_off(), ..Summary::default() },
             rules: Rules::new(options),
-            summary: Summary::default(),
             tape: None,
         }
     }
@@ -83,6 +83,23 @@ impl Engine {
         self.model.relieve(&mut self.rules);
     }
 
+    /// Something was missed that capture knows nothing of.
+    pub fn gap(&mut self, reason: GapReason, now: Time) {
+        let observation = Observation::Gap(Gap::new(reason, now));
+        if let Some(tape) = &mut self.tape {
+            tape.observed(&observation);
+        }
+        self.observe(observation);
+    }
+
+    /// Of several recordings' commands, the first that failed is told.
+    pub fn command_ended(&mut self, code: u8, survivors: impl IntoIterator<Item = Survivor>) {
+        if matches!(self.summary.command_exit, None | Some(0)) {
+            self.summary.command_exit = Some(code);
+        }
+        self.summary.left_running.extend(survivors);
+    }
+
     /// Whether time alone, with no new event, has nothing urgent to bring.
     pub fn is_settled(&self) -> bool {
         self.model.is_settled()
@@ -95,7 +112,7 @@ impl Engine {
         if let Some(tape) = &mut self.tape {
             let mut evictions = Evictions::new();
             self.decoder.report(&mut evictions);
-            tape.ended(now, evictions);
+            tape.ended(now, evictions, &self.summary);
         }
         self.model.finish(now, &mut self.rules);
         self.rules.finish();
@@ -137,6 +154,6 @@ fn give(observation: Observation, model: &mut Model, rules: &mut Rules) {
             model.spans(time, export, bearer);
         }
         Observation::Blind(time) => model.blind(time),
-        Observation::Gap(gap) => rules.records().push(Record::Gap(gap)),
+        Observation::Gap(gap) => rules.gap(gap),
     }
 }

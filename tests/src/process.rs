@@ -86,7 +86,7 @@ impl Process {
 
     /// Polls for something that the process will bring about, and fails if it exits first.
     #[track_caller]
-    pub(crate) fn wait_for<T>(&mut self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_for<T>(&mut self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         let found = poll(|| {
             let exited = self.child.try_wait().unwrap().is_some();
             let value = probe();

@@ -31,7 +31,7 @@ enum Task {
         /// Run only the tests whose names contain one of these, and no linter
         filters: Vec<String>,
     },
-    /// Run the slow checks, as root: packages, other kernels, the soak and fuzzing
+    /// Run the slow checks, as root: the full matrices, packages, other kernels, the soak and fuzzing
     ReleaseCheck,
     /// Run the capture tests on Linux 6.1 and 6.12, under QEMU
     Vm(vm::Options),

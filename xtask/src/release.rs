@@ -5,7 +5,7 @@ use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
 use crate::workspace::{Binary, cargo_on_probes};
-use crate::{apt, bench, dist, fuzz, vm};
+use crate::{apt, bench, dist, fuzz, test, vm};
 
 pub fn check(sh: &Shell) -> Result<()> {
     ensure!(
@@ -14,6 +14,7 @@ pub fn check(sh: &Shell) -> Result<()> {
     );
     // No test runs on arm64, so this is all that keeps its probes whole.
     cargo_on_probes(sh, "build", "probes", "aarch64").run()?;
+    test::run_matrices(sh)?;
     test_packages(sh)?;
     vm::run(sh, &vm::Options::default())?;
     bench::soak(sh)?;

@@ -7,18 +7,27 @@ use xshell::{Cmd, Shell, cmd};
 use crate::workspace::target_directory;
 use crate::{apt, lint};
 
-const AS_ROOT: &str = r#"sudo -E env "PATH=$PATH" cargo xtask test"#;
+/// In the name of each live test that only repeats another with other versions, transports or options.
+const MATRIX: &str = "::matrix_";
 
 pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
     if filters.is_empty() {
         lint::run(sh)?;
+        return run_tests(sh, &["--skip".into(), MATRIX.into()]);
     }
+    run_tests(sh, filters)
+}
+
+pub fn run_matrices(sh: &Shell) -> Result<()> {
+    run_tests(sh, &[MATRIX.into()])
+}
+
+fn run_tests(sh: &Shell, filters: &[String]) -> Result<()> {
     // Every command names the same packages, since another choice of features builds the dependencies again.
-    cmd!(sh, "cargo build --workspace --exclude correlator-fuzz --all-targets").run()?;
-    let tests =
-        |targets: &[&str]| cmd!(sh, "cargo test --workspace --exclude correlator-fuzz {targets...} --");
-    let unit = || tests(&["--lib"]).args(filters);
-    let live = || tests(&["--test", "live"]).arg("--ignored").args(filters);
+    let packages = ["--workspace", "--exclude", "correlator-fuzz"];
+    cmd!(sh, "cargo build {packages...} --all-targets").run()?;
+    let unit = || cmd!(sh, "cargo test {packages...} --lib --bins -- {filters...}");
+    let live = || cmd!(sh, "cargo test {packages...} --test live -- --ignored {filters...}");
     let (has_unit, has_live) = (has_tests(unit())?, has_tests(live())?);
     ensure!(has_unit || has_live, "no test has `{}` in its name", filters.join("` or `"));
     if has_unit {
@@ -29,7 +38,7 @@ pub fn run(sh: &Shell, filters: &[String]) -> Result<()> {
         live().env("CORRELATOR_BIN", target_directory(sh).join("debug/correlator")).run()?;
     } else if has_live {
         eprintln!("The live tests were NOT run: they load eBPF probes, which needs root. To run them:");
-        eprintln!("    {AS_ROOT}");
+        eprintln!("    sudo -E env \"PATH=$PATH\" cargo xtask test");
         ensure!(sh.var_os("CI").is_none(), "CI is set, so the live tests must run");
     }
     Ok(())

@@ -11,9 +11,22 @@ pub fn root() -> &'static Path {
 
 /// A shell whose relative paths start at the root of the workspace.
 pub fn shell() -> Result<Shell> {
+    forget_own_package();
     let sh = Shell::new()?;
     sh.change_dir(root());
     Ok(sh)
+}
+
+/// `cargo run` describes xtask in these variables. Some build scripts watch them, and would run again each
+/// time that `cargo` and `cargo xtask` take turns.
+#[expect(unsafe_code, reason = "xshell cannot remove a variable for all its commands")]
+fn forget_own_package() {
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            // SAFETY: no other thread has been started.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
 }
 
 /// Makes a release build, and returns the path of the binary.

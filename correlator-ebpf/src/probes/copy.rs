@@ -12,7 +12,7 @@ use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, SKIP_SLOTS, Skip, Transfe
 
 use crate::{
     hello,
-    kernel::{Task, fetch_add, now, opaque, repeat},
+    kernel::{Task, fetch_add, now, opaque, read_user, repeat},
     ring,
     stream::{self, Counts, Stream},
 };
@@ -30,6 +30,14 @@ pub struct Source {
     pub length: u64,
     pub vector: u64,
     pub segments: u64,
+}
+
+impl Source {
+    /// The address of its first byte.
+    #[inline(always)]
+    pub fn start(&self) -> u64 {
+        if self.segments == 0 { self.address } else { read_user(self.vector) }
+    }
 }
 
 /// The cursor lives in map memory, where the verifier assumes nothing and so checks the loop once.
@@ -140,7 +148,7 @@ pub fn transfer_on(
 
     inspect(transfer, &copier.source);
     let half = Half { stream: id, flow: header.flow.into() };
-    let unwanted = unwanted_bytes(half, transfer).min(length);
+    let unwanted = unwanted_bytes(half, transfer, &copier.source).min(length);
     if unwanted != 0 {
         transfer.offset += unwanted;
         transfer.missed = miss(unwanted);
@@ -166,17 +174,27 @@ pub fn transfer_on(
 }
 
 #[inline(always)]
-fn unwanted_bytes(half: Half, transfer: &Transfer) -> u64 {
+fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source) -> u64 {
     match SKIPS.get(half.skip_slot()) {
         Some(skip)
             if skip.stream == half.stream
                 && skip.epoch == u64::from(transfer.ends.epoch)
-                && transfer.header.time < skip.until_time =>
+                && transfer.header.time < skip.until_time
+                && !(skip.until_offset == Skip::MUTED && may_begin_message(source)) =>
         {
             skip.until_offset.saturating_sub(transfer.offset)
         }
         _ => 0,
     }
+}
+
+/// A muted stream can turn to messages at any time, and SDKs begin each with a write of its own.
+#[inline(always)]
+fn may_begin_message(source: &Source) -> bool {
+    matches!(
+        read_user::<u32>(source.start()).to_le_bytes(),
+        [b'{', b'"' | b' ', ..] | [b'[', b'{', ..] | [b'P', b'O', b'S', b'T'] | [b'H', b'T', b'T', b'P']
+    )
 }
 
 /// Takes the next piece of the source, and sends the record once it is full or the last.

@@ -53,7 +53,7 @@ pub fn note(transfer: &Transfer, source: &Source) {
     if transfer.offset > LATEST_OFFSET || transfer.ends.medium == medium::PIPE {
         return;
     }
-    let start = if source.segments == 0 { source.address } else { read_user(source.vector) };
+    let start = source.start();
     let random = match read_user::<u64>(start).to_le_bytes() {
         [0x16, 3, _, _, _, 1, 0, _] => read_user(start + 11),
         // A blocking server reads the record's header by itself.

@@ -10,10 +10,12 @@
 
 #[macro_use]
 mod kernel;
+mod cgroups;
 mod copy;
 mod hello;
 mod process;
 mod ring;
+mod signals;
 mod stream;
 mod syscall;
 mod targets;
@@ -39,13 +41,25 @@ fn sched_process_fork(context: BtfTracePointContext) -> i32 {
 
 #[btf_tracepoint(function = "sched_process_exec")]
 fn sched_process_exec(context: BtfTracePointContext) -> i32 {
-    process::executed(&context);
+    process::executed(&context, context.arg(1));
     0
 }
 
 #[btf_tracepoint(function = "sched_process_exit")]
 fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
     process::exited();
+    0
+}
+
+#[btf_tracepoint(function = "cgroup_mkdir")]
+fn cgroup_mkdir(context: BtfTracePointContext) -> i32 {
+    cgroups::made(context.arg(0), context.arg(1));
+    0
+}
+
+#[btf_tracepoint(function = "signal_generate")]
+fn signal_generate(context: BtfTracePointContext) -> i32 {
+    signals::sent(context.arg(0), Task(context.arg(2)));
     0
 }
 

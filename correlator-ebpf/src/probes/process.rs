@@ -46,9 +46,9 @@ pub fn forked(context: &BtfTracePointContext, child: Task) {
     let parent_role = targets::role_of(parent);
     let role = if parent_role & role::LAUNCHER != 0 {
         // What the launcher's child does before its `exec` is not the command's doing.
-        role::TREE | role::DESCRIBED
+        role::TREE | role::DESCRIBED | role::COMMAND
     } else if targets::is_observed(parent_role) {
-        parent_role
+        parent_role & !role::COMMAND
     } else {
         // The number may still be listed for a process that exited while correlator was adding it.
         targets::forget(pid);
@@ -61,11 +61,15 @@ pub fn forked(context: &BtfTracePointContext, child: Task) {
     }
 }
 
+/// `old_thread` is the number that the thread had when it called `exec`.
 #[inline(always)]
-pub fn executed(context: &BtfTracePointContext) {
+pub fn executed(context: &BtfTracePointContext, old_thread: u32) {
     let pid = current_pid();
     let role = targets::role_of(pid);
     if targets::is_observed(role) {
+        if old_thread != Task::current().thread() {
+            ring::notify(kind::NEW_LEADER, pid);
+        }
         describe(context, kind::EXEC, pid, role);
     }
 }

@@ -1,20 +1,13 @@
 //! Which processes are observed.
 
-use aya_ebpf::{
-    macros::map,
-    maps::{CgroupArray, HashMap},
-    programs::BtfTracePointContext,
-};
-use correlator_ebpf::{MAX_CGROUPS, MAX_PROCESSES, role};
+use aya_ebpf::{macros::map, maps::HashMap, programs::BtfTracePointContext};
+use correlator_ebpf::{MAX_PROCESSES, role};
 
-use crate::{kernel::repeat, ring};
+use crate::{cgroups, ring};
 
 /// The [`role`] of every process that is, or was, a target.
 #[map]
 static PROCESSES: HashMap<u32, u32> = HashMap::with_max_entries(MAX_PROCESSES, 0);
-
-#[map]
-static CGROUPS: CgroupArray = CgroupArray::with_max_entries(MAX_CGROUPS, 0);
 
 #[inline(always)]
 pub fn role_of(pid: u32) -> u32 {
@@ -26,25 +19,7 @@ pub fn role_of(pid: u32) -> u32 {
 /// each time, since processes move in and out.
 #[inline(always)]
 pub fn is_observed(role: u32) -> bool {
-    role & role::TREE != 0 || (role & role::OBSERVER == 0 && in_watched_cgroup())
-}
-
-#[inline(always)]
-fn in_watched_cgroup() -> bool {
-    let cgroups = setting!(cgroups);
-    let mut inside = 0;
-    if cgroups != 0 {
-        repeat(cgroups, test_cgroup, &mut inside);
-    }
-    inside != 0
-}
-
-extern "C" fn test_cgroup(index: u64, inside: &mut u64) -> i64 {
-    if CGROUPS.current_task_under_cgroup(index as u32) == Ok(true) {
-        *inside = 1;
-        return 1;
-    }
-    0
+    role & role::TREE != 0 || (role & role::OBSERVER == 0 && cgroups::holds_current_process())
 }
 
 #[inline(always)]

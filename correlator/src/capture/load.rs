@@ -26,7 +26,7 @@ use super::{
     Targets, btf,
     cgroups::WatchedCgroups,
     privilege,
-    tls::{ProbedSince, Tls, Uprobes},
+    tls::{ProbedSince, Tls, Uprobes, harm_of_uprobes},
 };
 use crate::event::Pid;
 
@@ -37,8 +37,8 @@ pub type Processes = HashMap<MapData, u32, u32>;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes.o"));
 
-/// `sys_exit` comes last, so no process is seen moving bytes before its forks are followed.
-const HOOKS: [&str; 4] = ["sched_process_exit", "sched_process_fork", "sched_process_exec", "sys_exit"];
+/// An interrupt can make the kernel skip this one, and no traffic is lost by that.
+const SIGNAL_HOOK: &str = "signal_generate";
 /// The first with `bpf_loop`.
 const OLDEST_KERNEL: KernelVersion = KernelVersion::new(5, 17, 0);
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -68,6 +68,7 @@ pub struct Probes {
     pub processes: Processes,
     pub cgroups: WatchedCgroups,
     pub skips: Array<MapData, Words<4>>,
+    pub signals: Array<MapData, Words<2>>,
     pub log: EbpfLogger<&'static dyn log::Log>,
     losses: HashMap<MapData, Words<2>, TransferWords>,
     links: Vec<BtfTracePointLink>,
@@ -98,30 +99,39 @@ impl Probes {
             .map_max_entries("RING", ring_size)
             .load(OBJECT)?;
         let multi = Uprobes::load_multi(&object);
+        let hooks = hooks(targets);
         let log = EbpfLogger::init(&mut object)?;
-        for hook in HOOKS {
+        for &hook in &hooks {
             let program = program(&mut object, hook)?;
             program.load(hook, &types)?;
             log::debug!("{hook}: {:?} instructions verified", program.info()?.verified_instruction_count());
         }
 
-        let cgroups = WatchedCgroups::new(take(&mut object, "CGROUPS")?, &targets.cgroups)?;
+        let cgroups = WatchedCgroups::new(
+            take(&mut object, "CGROUPS")?,
+            take(&mut object, "CGROUP_PATHS")?,
+            take(&mut object, "REMADE")?,
+            &targets.cgroups,
+        )?;
         let mut processes: Processes = take(&mut object, "PROCESSES")?;
         let launcher = if targets.own_children { role::LAUNCHER } else { 0 };
         processes.insert(std::process::id(), role::OBSERVER | launcher, 0)?;
 
         let (mut links, mut programs) = (Vec::new(), Vec::new());
-        for hook in HOOKS {
+        for &hook in &hooks {
             let program = program(&mut object, hook)?;
             let link = program.attach()?;
             links.push(program.take_link(link)?);
-            programs.push(program.fd()?.try_clone()?);
+            if hook != SIGNAL_HOOK {
+                programs.push(program.fd()?.try_clone()?);
+            }
         }
         let (notices, since) = (take(&mut object, "NOTICES")?, take(&mut object, "PROBED")?);
         Ok(Self {
             ring: take(&mut object, "RING")?,
             counters: take(&mut object, "COUNTERS")?,
             skips: take(&mut object, "SKIPS")?,
+            signals: take(&mut object, "SIGNALS")?,
             losses: take(&mut object, "LOSSES")?,
             cgroups,
             processes,
@@ -139,7 +149,8 @@ impl Probes {
 
     /// Starts to read TLS, first in the targets that are `running`.
     pub fn read_tls(&mut self, running: &[Pid]) -> Result<()> {
-        if let Some((uprobes, notices, since)) = self.unstarted.take() {
+        if let Some((uprobes, notices, since)) = self.unstarted.take().filter(|_| harm_of_uprobes().is_none())
+        {
             self.tls = Some(Tls::start(uprobes, notices, since, running)?);
         }
         Ok(())
@@ -180,8 +191,19 @@ impl Probes {
     }
 }
 
+/// `sys_exit` comes last, so no process is seen moving bytes before its forks are followed.
+fn hooks(targets: &Targets) -> Vec<&'static str> {
+    let mut hooks = Vec::from_iter(targets.own_children.then_some(SIGNAL_HOOK));
+    hooks.extend((!targets.cgroups.is_empty()).then_some("cgroup_mkdir"));
+    hooks.extend(["sched_process_exit", "sched_process_fork", "sched_process_exec", "sys_exit"]);
+    hooks
+}
+
 /// Whether the probes for TLS load and attach.
 pub fn try_uprobes(ring_size: RingSize) -> Result<()> {
+    if let Some(harm) = harm_of_uprobes() {
+        bail!(harm);
+    }
     let mut probes = Probes::load(&Targets::own_children(), ring_size)?;
     let (uprobes, ..) = probes.unstarted.as_mut().context("the kernel refused to load them")?;
     super::inspect::try_on_ourselves(uprobes)

@@ -20,13 +20,14 @@ use bytemuck::{must_cast, must_cast_ref};
 use correlator_ebpf::{self as abi, counter};
 use load::{Probes, Words};
 pub use load::{RingSize, check_kernel, try_uprobes};
+use nix::sys::signal::Signal;
 use records::Translator;
 pub use targets::{Cgroup, Targets};
-pub use tls::inspect;
+pub use tls::{harm_of_uprobes, inspect};
 
 use crate::{
     event::{Event, Program, Skip},
-    record::GapReason,
+    record::{GapReason, Survivor},
     time::Time,
 };
 
@@ -103,7 +104,24 @@ impl Capture {
             return true;
         }
         self.trees_checked = (now, self.translator.time);
-        targets::any_tree_alive(&self.probes.processes)
+        // One pass can miss both a parent that exits and the child that it leaves.
+        (0..2).any(|_| targets::tree_members(&self.probes.processes).next().is_some())
+    }
+
+    /// The processes of those trees that still run.
+    pub fn survivors(&self) -> Vec<Survivor> {
+        let describe = |pid| Some(Survivor { pid, program: targets::name_of(pid)?.into() });
+        let mut survivors: Vec<_> =
+            targets::tree_members(&self.probes.processes).filter_map(describe).collect();
+        survivors.sort_by_key(|survivor| survivor.pid);
+        survivors.dedup_by_key(|survivor| survivor.pid);
+        survivors
+    }
+
+    /// Whether someone else sent the command this signal `within` so long before we were last sent it, or since.
+    pub fn command_was_sent(&self, signal: Signal, within: Duration) -> Result<bool> {
+        let abi::Signalled { launcher, command } = must_cast(self.probes.signals.get(&(signal as u32), 0)?);
+        Ok(command != 0 && command + within.as_nanos() as u64 >= launcher)
     }
 
     /// Stops new records. Those in the ring can still be drained.
@@ -169,7 +187,8 @@ impl Capture {
         }
         if time.since(self.misses_checked) >= RECHECK {
             self.misses_checked = time;
-            let misses = self.probes.recursion_misses()?;
+            // Without a descriptor to spare it cannot be read, and the next look makes up for that.
+            let misses = self.probes.recursion_misses().unwrap_or(self.recursion_misses);
             if std::mem::replace(&mut self.recursion_misses, misses) != misses {
                 consumer.event(Event::Blind { time, reason: GapReason::ProbeSkipped });
             }

@@ -12,15 +12,19 @@ pub struct Need {
 
 pub const PROBES: Need = Need { capabilities: Set::BPF.union(Set::PERFMON), purpose: "load the probes" };
 /// For `/proc/PID/map_files`.
-const LIBRARIES: Need = Need { capabilities: Set::CHECKPOINT_RESTORE, purpose: "read TLS" };
+const LIBRARIES: Need = Need {
+    capabilities: Set::CHECKPOINT_RESTORE,
+    purpose: "open a library that was replaced on disk after it was loaded",
+};
 const PERF_EVENTS: Need = Need { capabilities: Set::SYS_ADMIN, purpose: "read TLS before Linux 6.10" };
 const OTHER_USERS: Need = Need {
     capabilities: Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH),
     purpose: "read the TLS of other users' processes",
 };
 
-/// What this process may not do, though it can observe plain traffic, and the remedy for each.
-pub fn shortfalls() -> Vec<(String, String)> {
+/// What this process may not do, though it can observe plain traffic, and the remedy for each. Its own
+/// children are its own user's, and load their libraries after it starts.
+pub fn shortfalls(of_own_children: bool) -> Vec<(String, String)> {
     let is_old = KernelVersion::current().is_ok_and(|version| version < MULTI_LINKS);
     let describe = |need: Need| {
         Some((
@@ -28,7 +32,12 @@ pub fn shortfalls() -> Vec<(String, String)> {
             format!("grant {}, or run as root", need.missing()?),
         ))
     };
-    [if is_old { PERF_EVENTS } else { LIBRARIES }, OTHER_USERS].into_iter().filter_map(describe).collect()
+    let mut needs = Vec::from_iter(is_old.then_some(PERF_EVENTS));
+    if !of_own_children {
+        needs.extend((!is_old).then_some(LIBRARIES));
+        needs.push(OTHER_USERS);
+    }
+    needs.into_iter().filter_map(describe).collect()
 }
 
 impl Need {

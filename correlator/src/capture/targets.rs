@@ -9,7 +9,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use correlator_ebpf::{CHUNK, MAX_CGROUPS, role};
-use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
+use nix::{
+    errno::Errno,
+    sys::{
+        signal::kill,
+        statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs},
+    },
+};
 use procfs::process::{Process, all_processes};
 
 use super::{load::Processes, records::note_variable};
@@ -48,7 +54,7 @@ impl AsFd for Cgroup {
 }
 
 pub struct Targets {
-    pub(super) own_children: bool,
+    pub own_children: bool,
     pub(super) cgroups: Vec<Cgroup>,
     pids: BTreeSet<Pid>,
 }
@@ -119,15 +125,26 @@ impl Targets {
     }
 }
 
-/// An entry can outlast its process, if that exited while being entered.
-pub fn any_tree_alive(processes: &Processes) -> bool {
-    processes.iter().flatten().any(|(pid, role)| role & role::TREE != 0 && is_alive(pid))
+/// The processes of the trees that still run. An entry can outlast its process, if that exited while being entered.
+pub fn tree_members(processes: &Processes) -> impl Iterator<Item = Pid> {
+    processes
+        .iter()
+        .flatten()
+        .filter(|&(pid, role)| role & role::TREE != 0 && is_alive(pid))
+        .map(|(pid, _)| pid)
 }
 
 fn is_alive(pid: Pid) -> bool {
-    let stat = Process::new(pid as i32).and_then(|process| process.stat());
-    // A leader that has exited is a zombie while its other threads run on.
-    stat.is_ok_and(|stat| stat.state != 'Z' || stat.num_threads > 1)
+    match Process::new(pid as i32).and_then(|process| process.stat()) {
+        // A leader that has exited is a zombie while its other threads run on.
+        Ok(stat) => stat.state != 'Z' || stat.num_threads > 1,
+        // Reading `/proc` also fails for want of a descriptor. This takes none, and sends no signal.
+        Err(_) => kill(nix::unistd::Pid::from_raw(pid as i32), None) != Err(Errno::ESRCH),
+    }
+}
+
+pub fn name_of(pid: Pid) -> Option<String> {
+    Some(Process::new(pid as i32).ok()?.stat().ok()?.comm)
 }
 
 fn describe(pid: Pid) -> Option<Program> {

@@ -4,11 +4,10 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{Failure, reporting::Reporting, signals};
+use super::{Failure, descriptors::Limit, reporting::Reporting, signals};
 use crate::{
     engine::Engine,
-    gate,
-    output::{Outputs, terminal::Notices},
+    output::{Listen, Outputs, terminal::Notices},
     time::Time,
 };
 
@@ -19,19 +18,19 @@ const IDLE_PAUSE_MS: u16 = 1000;
 pub struct Gate {
     /// Receive OTLP over HTTP and gRPC here; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
-    listen: gate::Listen,
+    listen: Listen,
     #[command(flatten)]
     reporting: Reporting,
 }
 
 impl Gate {
     pub fn execute(self) -> Result<u8, Failure> {
-        let export = self.reporting.export()?;
-        let files = self.reporting.files(None)?;
+        Limit::raise()?;
+        let mut prepared = self.reporting.prepare(None, Some(self.listen))?;
         let signals = signals::receive(signals::endings())?;
-        let mut gate = self.reporting.gate(self.listen)?;
+        let mut gate = prepared.start_gate()?.expect("it was prepared with one");
         let mut engine = Engine::new(self.reporting.rules());
-        let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, export, files)?;
+        let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, prepared)?;
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
         while signals.read_signal()?.is_none() {
@@ -44,11 +43,13 @@ impl Gate {
             gate.serve(&mut engine, now, now);
             engine.records().for_each(|record| outputs.record(&record));
         }
-        outputs.say(&gate.finish());
+        outputs.say(&gate.finish(&mut engine, now()));
         engine.finish(now());
         engine.records().for_each(|record| outputs.record(&record));
-        Ok(self
-            .reporting
-            .conclude(outputs, &crate::record::Summary { has_no_wire: true, ..engine.summary() }))
+        Ok(self.reporting.conclude(
+            outputs,
+            &crate::record::Summary { has_no_wire: true, ..engine.summary() },
+            None,
+        ))
     }
 }

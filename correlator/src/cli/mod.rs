@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod config;
+mod descriptors;
 mod doctor;
 mod explain;
 mod files;
@@ -8,10 +9,12 @@ mod gate;
 mod generate;
 mod invoker;
 mod observer;
+mod relay;
 mod replay;
 mod reporting;
 mod run;
 mod signals;
+mod verdict;
 mod watch;
 
 use std::process::ExitCode;

@@ -12,23 +12,28 @@ use nix::sys::{
     signalfd::{SignalFd, siginfo},
 };
 
-use super::{Failure, reporting::Reporting, signals};
+use super::{
+    Failure,
+    reporting::{Prepared, Reporting},
+    signals,
+};
 use crate::{
-    capture::{Capture, Consumer, RingSize, Targets, privilege},
+    capture::{Capture, Consumer, RingSize, Targets, harm_of_uprobes, privilege},
     engine::Engine,
     event::{Event, Skip},
-    gate::{Gate, Listen},
-    output::{Outputs, terminal::Notices},
+    gate::Gate,
+    output::{Listen, Outputs, terminal::Notices},
+    record::GapReason,
     time::LATE_WRITE,
 };
 
 /// The probes wake the reader only as the ring fills, so these bound how long an event waits.
 const BUSY_PAUSE_MS: u16 = 25;
 const IDLE_PAUSE_MS: u16 = 100;
-const GATE_PAUSE_MS: u16 = 10;
+const SHORT_PAUSE_MS: u16 = 10;
 const GATE_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Options {
     /// Size of the kernel's buffer; a larger one rides out longer bursts [default: 64MiB]
     #[arg(long, value_name = "SIZE")]
@@ -44,7 +49,20 @@ pub struct Options {
 }
 
 impl Options {
-    fn recording(&self) -> Result<Option<&Path>> {
+    pub fn of(reporting: Reporting) -> Self {
+        Self { reporting, ..Self::default() }
+    }
+
+    pub fn gate(&self) -> Option<Listen> {
+        self.gate.or(self.reporting.config().output.gate.map(|it| it.0))
+    }
+
+    /// All that can be refused before the probes are loaded.
+    pub fn prepare(&self) -> Result<Prepared, Failure> {
+        self.reporting.prepare(self.recording().map_err(Failure::usage)?, self.gate())
+    }
+
+    pub fn recording(&self) -> Result<Option<&Path>> {
         let path =
             self.record.as_deref().or_else(|| Some(&self.reporting.config().output.record.as_ref()?.0));
         ensure!(
@@ -76,19 +94,13 @@ impl<'a> Observer<'a> {
         confirm: fn(&SignalFd) -> Result<(), Failure>,
     ) -> Result<Self, Failure> {
         let reporting = &options.reporting;
-        let export = reporting.export()?;
-        let recording = options.recording().map_err(Failure::usage)?;
-        let files = reporting.files(recording)?;
+        let mut prepared = options.prepare()?;
         let signals = signals::receive(signals)?;
         let config = reporting.config();
         let ring_size = options.ring_size.or(config.limits.ring_size.map(|it| it.0)).unwrap_or_default();
-        let gate = options
-            .gate
-            .or(config.output.gate.map(|it| it.0))
-            .map(|listen| reporting.gate(listen))
-            .transpose()?;
+        let gate = prepared.start_gate()?;
         let mut engine = Engine::new(reporting.rules());
-        if recording.is_some() {
+        if prepared.files.recording.is_some() {
             engine.start_recording();
         }
         let mut capture = Capture::start(targets, ring_size, &mut engine)?;
@@ -100,8 +112,11 @@ impl<'a> Observer<'a> {
             epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         }
         confirm(&signals)?;
-        let mut outputs = reporting.complete(Outputs::new(notices)?, export, files)?;
-        for (lack, remedy) in privilege::shortfalls() {
+        let mut outputs = reporting.complete(Outputs::new(notices)?, prepared)?;
+        if let Some(harm) = harm_of_uprobes() {
+            outputs.say(&format!("TLS is not read: {harm}"));
+        }
+        for (lack, remedy) in privilege::shortfalls(targets.own_children) {
             outputs.say(&format!("{lack}; {remedy}"));
         }
         if let Some(gate) = &gate {
@@ -117,25 +132,41 @@ impl<'a> Observer<'a> {
             Ok(_) | Err(nix::Error::EINTR) => {}
             Err(error) => return Err(error.into()),
         }
-        for path in self.capture.cgroups().renew() {
-            self.outputs.say(&format!("{} was made anew, and is watched again", path.display()));
-        }
+        self.renew_cgroups();
         self.drain()?;
         Ok(self.signals.read_signal()?)
     }
 
+    /// Keeps the next step from waiting long.
+    pub fn hurry(&mut self) {
+        self.pause_ms = self.pause_ms.min(SHORT_PAUSE_MS);
+    }
+
     /// Gives the exit code.
     pub fn finish(mut self, command_exit: Option<u8>) -> Result<u8> {
+        if let Some(code) = command_exit {
+            self.engine.command_ended(code, self.capture.survivors());
+        }
+        self.renew_cgroups();
         self.capture.detach();
         while !self.drain()? {}
         if let Some(gate) = self.gate {
-            self.outputs.say(&gate.finish());
+            self.outputs.say(&gate.finish(&mut self.engine, self.capture.now() - LATE_WRITE));
         }
         self.engine.finish(self.capture.now());
         self.engine.records().for_each(|record| self.outputs.record(&record));
         self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
-        let summary = crate::record::Summary { command_exit, ..self.engine.summary() };
-        Ok(self.reporting.conclude(self.outputs, &summary))
+        Ok(self.reporting.conclude(self.outputs, &self.engine.summary(), command_exit))
+    }
+
+    fn renew_cgroups(&mut self) {
+        let renewal = self.capture.cgroups().renew();
+        for path in renewal.paths {
+            self.outputs.say(&format!("{} was made anew, and is watched again", path.display()));
+        }
+        if renewal.is_late {
+            self.engine.event(Event::Blind { time: self.capture.now(), reason: GapReason::CgroupReplaced });
+        }
     }
 
     /// Returns whether the ring was emptied.
@@ -153,7 +184,7 @@ impl<'a> Observer<'a> {
         self.outputs.flush();
         self.pause_ms = match drained.records {
             _ if drained.has_more => 0,
-            _ if self.gate.as_ref().is_some_and(Gate::is_holding) => GATE_PAUSE_MS,
+            _ if self.gate.as_ref().is_some_and(Gate::is_holding) => SHORT_PAUSE_MS,
             0 if self.engine.is_settled() => IDLE_PAUSE_MS,
             _ => BUSY_PAUSE_MS,
         };

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Failure, reporting::Reporting};
+use super::{Failure, reporting::Reporting, signals};
 use crate::{
     engine::Engine,
     output::{Outputs, terminal::Notices},
@@ -31,13 +31,13 @@ pub struct Replay {
 impl Replay {
     pub fn execute(mut self) -> Result<u8, Failure> {
         self.reporting.forget_configured_outputs();
-        let export = self.reporting.export()?;
+        signals::survive_size_limit()?;
         let readers = self.files.iter().map(|path| open(path)).collect::<Result<_>>();
         let mut player = readers.and_then(Player::new).map_err(Failure::usage)?;
         let mut engine = Engine::new(self.reporting.rules());
         let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
         let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
-        let mut outputs = self.reporting.complete(outputs, export, self.reporting.files(None)?)?;
+        let mut outputs = self.reporting.complete(outputs, self.reporting.prepare(None, None)?)?;
         for (host, Reader { name, header, .. }) in player.recordings().filter(|_| self.files.len() > 1) {
             outputs.say(&format!("pids of {name} ({}) are shown plus {}", header.host, host.pid(0)));
         }
@@ -62,7 +62,7 @@ impl Replay {
         let warnings = player.finish(&mut engine);
         write_records(&mut engine, &mut outputs);
         warnings.iter().for_each(|warning| outputs.warn(warning));
-        Ok(self.reporting.conclude(outputs, &player.summary(&engine)))
+        Ok(self.reporting.conclude(outputs, &player.summary(&engine), None))
     }
 }
 

@@ -1,6 +1,12 @@
 //! The options on how to judge and where to report, which several commands share.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io,
+    net::TcpListener,
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,17 +15,18 @@ use super::{
     config::Config,
     exit,
     files::{Files, OutputFile},
+    verdict::{self, Verdict},
 };
 use crate::{
-    gate::{Gate, Listen},
-    output::{Blocking, Outputs, Spans, export},
+    gate::Gate,
+    output::{Listen, Outputs, Spans, export},
     record::{Level, Summary},
     rules,
 };
 
 const REPORT_SIZE: usize = 32 << 20;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reporting")]
 pub struct Reporting {
     /// Read settings from a TOML file; flags win
@@ -43,7 +50,7 @@ pub struct Reporting {
     /// Export findings to this base URL [default: from the OTEL_EXPORTER_OTLP_* variables]
     #[arg(long, value_name = "URL")]
     otlp_endpoint: Option<String>,
-    /// How to export [default: from the variables, else http/protobuf]
+    /// How to export [default: from the variables and the port, else http/protobuf]
     #[arg(long, value_name = "PROTOCOL")]
     otlp_protocol: Option<export::Protocol>,
     /// Which calls to export as spans [default: suspect]
@@ -52,7 +59,7 @@ pub struct Reporting {
     /// Exit with 3 on a finding at this level or above, and with 4 if the run proves nothing
     #[arg(long, value_name = "LEVEL")]
     fail_on: Option<Level>,
-    /// Exit with 4 also if a stream could not be read
+    /// With --fail-on, exit with 4 also if anything could not be read or was forgotten [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     require_coverage: Option<bool>,
@@ -62,17 +69,42 @@ pub struct Reporting {
     strict: Option<bool>,
 }
 
+/// What the outputs need of the system. Dropping it leaves every file as it was.
+pub struct Prepared {
+    pub files: Files,
+    export: Option<export::Config>,
+    warnings: Vec<String>,
+    metrics: Option<TcpListener>,
+    gate: Option<(TcpListener, export::Backends)>,
+}
+
+impl Prepared {
+    /// It starts a thread, so block the signals first.
+    pub fn start_gate(&mut self) -> Result<Option<Gate>> {
+        self.gate.take().map(|(listener, backends)| Gate::start(listener, backends)).transpose()
+    }
+}
+
 /// Each setting, from its flag or else from the file.
 impl Reporting {
+    /// With the only flags that `doctor` has.
+    pub fn of(
+        config: Option<Box<Config>>,
+        otlp_endpoint: Option<String>,
+        otlp_protocol: Option<export::Protocol>,
+    ) -> Self {
+        Self { config, otlp_endpoint, otlp_protocol, ..Self::default() }
+    }
+
     pub fn config(&self) -> &Config {
         self.config.as_ref().unwrap_or(&self.no_config)
     }
 
-    fn json(&self) -> Option<&Path> {
+    pub fn json(&self) -> Option<&Path> {
         self.json.as_deref().or_else(|| Some(&self.config().output.json.as_ref()?.0))
     }
 
-    fn html(&self) -> Option<&Path> {
+    pub fn html(&self) -> Option<&Path> {
         self.html.as_deref().or_else(|| Some(&self.config().output.html.as_ref()?.0))
     }
 
@@ -88,12 +120,15 @@ impl Reporting {
         self.fail_on.or(self.config().fail_on.map(|it| it.0))
     }
 
-    fn requires_coverage(&self) -> bool {
-        self.require_coverage.unwrap_or(self.config().require_coverage)
+    fn requires_coverage(&self) -> Option<bool> {
+        self.require_coverage.or(self.config().require_coverage)
     }
 
     fn check(&self) -> Result<()> {
-        ensure!(self.fail_on().is_some() || !self.requires_coverage(), "--require-coverage needs --fail-on");
+        ensure!(
+            self.fail_on().is_some() || self.requires_coverage() != Some(true),
+            "--require-coverage needs --fail-on"
+        );
         ensure!(
             self.html() != Some(Path::new("-")),
             "the report cannot go to standard output; give --html a file"
@@ -119,78 +154,92 @@ impl Reporting {
         }
     }
 
-    pub fn files(&self, recording: Option<&Path>) -> Result<Files, Failure> {
-        Files::open(self.json().filter(|_| !self.uses_standard_output()), self.html(), recording)
+    pub fn otlp(&self, gate: Option<Listen>) -> Result<export::Settings> {
+        let flags = export::Flags { endpoint: self.otlp_endpoint(), protocol: self.otlp_protocol(), gate };
+        export::Settings::resolve(flags, |name| Some(std::env::var_os(name)?.to_string_lossy().into()))
     }
 
-    /// Call it first: it also refuses options that do not fit together.
-    pub fn export(&self) -> Result<Option<export::Config>, Failure> {
+    /// Refuses what cannot work, and opens the files and the ports.
+    pub fn prepare(&self, recording: Option<&Path>, gate: Option<Listen>) -> Result<Prepared, Failure> {
         self.check().map_err(Failure::usage)?;
-        let variable = |name: &str| std::env::var(name).ok();
-        export::Config::resolve(self.otlp_endpoint(), self.otlp_protocol(), variable).map_err(Failure::usage)
+        let export::Settings { export, backends, warnings } = self.otlp(gate).map_err(Failure::usage)?;
+        let backends =
+            gate.map(|gate| usable_by(gate, backends, &warnings)).transpose().map_err(Failure::usage)?;
+        let files =
+            Files::open(self.json().filter(|_| !self.uses_standard_output()), self.html(), recording)?;
+        let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
+        let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
+        Ok(Prepared { files, export, warnings, metrics, gate: gate.zip(backends) })
     }
 
-    /// Starts a gate that forwards to where the findings go.
-    pub fn gate(&self, listen: Listen) -> Result<Gate, Failure> {
-        let variable = |name: &str| std::env::var(name).ok();
-        let backends = export::Backends::resolve(self.otlp_endpoint(), self.otlp_protocol(), variable);
-        let backends = backends.and_then(|backends| {
-            let backends = backends.context("the gate has nowhere to forward to; give --otlp-endpoint")?;
-            ensure!(
-                !backends.addresses().any(|address| listen.is_reached_by(address)),
-                "the gate would forward to itself; name the backend with --otlp-endpoint, and leave the variable to the agent"
-            );
-            Ok(backends)
-        });
-        let backends = backends.map_err(Failure::usage)?;
-        Ok(Gate::start(listen.bind()?, backends)?)
-    }
-
-    /// Adds those that the options ask for. Call it once nothing else can fail, since it empties the files.
-    pub fn complete(
-        &self,
-        mut outputs: Outputs,
-        export: Option<export::Config>,
-        files: Files,
-    ) -> Result<Outputs> {
-        let Config { output, limits, .. } = self.config();
-        if let Some(listen) = self.metrics_listen.or(output.metrics_listen.map(|it| it.0)) {
-            outputs.add_metrics(listen.bind()?)?;
+    /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.
+    pub fn complete(&self, mut outputs: Outputs, prepared: Prepared) -> Result<Outputs> {
+        let (Config { output, limits, .. }, files) = (self.config(), prepared.files);
+        prepared.warnings.iter().for_each(|warning| outputs.warn(warning));
+        if let Some(listener) = prepared.metrics {
+            outputs.add_metrics(listener)?;
         }
         if self.calls.unwrap_or(output.calls) {
             outputs.add_call_lines();
         }
-        if let Some(config) = export {
-            let spans = self.otlp_spans.or(output.otlp_spans.map(|it| it.0));
-            outputs.add_otlp(config, spans.unwrap_or(Spans::Suspect))?;
+        let spans = self.otlp_spans.or(output.otlp_spans.map(|it| it.0)).unwrap_or(Spans::Suspect);
+        match prepared.export.map_or(Ok(()), |config| outputs.add_otlp(config, spans)) {
+            // The agent's variables alone must not keep it from running.
+            Err(error) if self.otlp_endpoint().is_none() => {
+                outputs.warn(&format!("nothing is exported: {error:#}"));
+            }
+            result => result?,
         }
-        if let Some((name, file)) = files.recording.map(OutputFile::replace).transpose()? {
+        if let Some((name, file)) = start(files.recording, &mut outputs)? {
             outputs.add_recorder(name, file)?;
         }
-        if let Some((name, file)) = files.html.map(OutputFile::replace).transpose()? {
+        if let Some((name, file)) = start(files.html, &mut outputs)? {
             outputs.add_report(name, file, limits.report_size.map_or(REPORT_SIZE, |it| it.0.0))?;
         }
-        if let Some((name, file)) = files.json.map(OutputFile::replace).transpose()? {
+        if let Some((name, file)) = start(files.json, &mut outputs)? {
             outputs.add_json(name, file)?;
         } else if self.uses_standard_output() {
-            outputs.add_json("standard output".into(), Blocking(std::io::stdout()))?;
+            outputs.add_json("standard output".into(), io::stdout().as_fd().try_clone_to_owned()?.into())?;
         }
         Ok(outputs)
     }
 
     /// Writes the summary, and gives the exit code.
-    pub fn conclude(&self, mut outputs: Outputs, summary: &Summary) -> u8 {
-        let is_blind = (if summary.has_no_wire { summary.spans } else { summary.calls }) == 0
-            || summary.lost_bytes > 0
-            || (self.requires_coverage() && summary.unreadable_streams + summary.lost_events > 0);
-        let code = match (summary.command_exit, self.fail_on()) {
-            (Some(code @ 1..), _) => code,
-            (_, Some(level)) if summary.findings.reach(level) => exit::FINDINGS,
-            (_, Some(_)) if is_blind => exit::PROVES_NOTHING,
-            _ => 0,
+    pub fn conclude(&self, mut outputs: Outputs, summary: &Summary, command_exit: Option<u8>) -> u8 {
+        let Verdict { code, reason } = match (command_exit, self.fail_on()) {
+            (Some(0) | None, Some(level)) => {
+                verdict::judge(summary, level, self.requires_coverage().unwrap_or(true))
+            }
+            (code, _) => Verdict { code: code.unwrap_or(0), reason: None },
         };
         outputs.flush();
-        let is_whole = outputs.finish(summary);
+        let is_whole = outputs.finish(summary, reason.as_deref());
         if is_whole || code != 0 { code } else { exit::FAILED }
     }
+}
+
+/// The gate forwards to where the findings go.
+fn usable_by(
+    gate: Listen,
+    backends: Option<export::Backends>,
+    warnings: &[String],
+) -> Result<export::Backends> {
+    let cause = warnings.iter().map(|warning| format!(" ({warning})")).collect::<String>();
+    let backends = backends
+        .with_context(|| format!("the gate has nowhere to forward to; give --otlp-endpoint{cause}"))?;
+    ensure!(
+        !backends.leads_to(gate),
+        "the gate would forward to itself; name the backend with --otlp-endpoint, and leave the variable to the agent"
+    );
+    Ok(backends)
+}
+
+fn start(output: Option<OutputFile>, outputs: &mut Outputs) -> Result<Option<(String, File)>> {
+    let Some(output) = output else { return Ok(None) };
+    let name = output.name.clone();
+    let (file, kept) = output.start()?;
+    if let Some(kept) = kept {
+        outputs.say(&format!("the earlier {name} is kept as {}", kept.display()));
+    }
+    Ok(Some((name, file)))
 }

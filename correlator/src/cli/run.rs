@@ -17,23 +17,28 @@ use anyhow::{Result, anyhow};
 use nix::{
     libc,
     sys::{
-        signal::{SigHandler, SigSet, Signal, Signal::*, kill, signal},
+        signal::{SigHandler, SigSet, Signal, Signal::SIGCHLD, signal},
         signalfd::SignalFd,
     },
-    unistd::{Pid, dup2_stdin, dup2_stdout},
+    unistd::{dup2_stdin, dup2_stdout},
 };
 
 use super::{
-    Failure, exit,
+    Failure,
+    descriptors::Limit,
+    exit,
     invoker::Invoker,
     observer::{self, Observer},
+    relay::{PASSED_ON, Relay},
 };
 use crate::{
     capture::{Targets, privilege},
-    output::terminal::{self, Notices},
+    output::{
+        export::OWN_HEADERS,
+        terminal::{self, Notices},
+    },
 };
 
-const PASSED_ON: [Signal; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// How long descendants are still observed after the command, since servers end when their input does.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -78,12 +83,12 @@ impl Run {
         }
     }
 
-    /// The command gets the signal state that we were given, and none of our privilege.
+    /// The command gets the signal state and the limits that we were given, and none of our privilege.
     #[expect(unsafe_code, reason = "only `pre_exec` can change the child alone")]
     fn prepare(&self) -> Result<Command> {
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]);
-        let (invoker, mask) = (Invoker::of_sudo()?, SigSet::thread_get_mask()?);
+        command.args(&self.command[1..]).env_remove(OWN_HEADERS);
+        let (invoker, mask, limit) = (Invoker::of_sudo()?, SigSet::thread_get_mask()?, Limit::raise()?);
         if let Some(invoker) = &invoker {
             invoker.restore_environment(&mut command);
         }
@@ -92,6 +97,7 @@ impl Run {
             // Were it ignored, the kernel would throw the command's exit code away.
             let on_child_exit = signal(SIGCHLD, SigHandler::SigDfl)?;
             command.pre_exec(move || {
+                limit.restore()?;
                 privilege::keep_from_children()?;
                 invoker.as_ref().map_or(Ok(()), Invoker::assume)?;
                 signal(SIGCHLD, on_child_exit)?;
@@ -154,26 +160,21 @@ fn release_standard_streams() -> Result<()> {
 
 /// Gives the command's exit code.
 fn follow(observer: &mut Observer, child: &mut Child) -> Result<u8> {
+    let mut relay = Relay::to(child.id());
     let status = loop {
-        let received = observer.step()?;
+        if relay.is_waiting() {
+            observer.hurry();
+        }
+        if let Some(received) = observer.step()? {
+            relay.receive(Signal::try_from(received.ssi_signo as i32)?);
+        }
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        let Some(received) = received else { continue };
-        let signal = Signal::try_from(received.ssi_signo as i32)?;
-        // A key at the terminal signals the whole foreground group, the command too.
-        let is_from_keyboard = received.ssi_code == libc::SI_KERNEL && [SIGINT, SIGQUIT].contains(&signal);
-        if signal != SIGCHLD && !is_from_keyboard {
-            // It fails only if the command has become another user's.
-            let _ = kill(Pid::from_raw(child.id() as i32), signal);
-        }
+        relay.pass_on(&observer.capture)?;
     };
     let ended = Instant::now();
-    while observer.capture.has_trees() {
-        if ended.elapsed() > GRACE {
-            observer.outputs.say("processes that the command left running are no longer observed");
-            break;
-        }
+    while observer.capture.has_trees() && ended.elapsed() <= GRACE {
         observer.step()?;
     }
     Ok(exit_code(status))

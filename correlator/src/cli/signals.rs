@@ -12,9 +12,14 @@ use nix::{
 
 /// Call it before any thread starts, since each inherits the mask.
 pub fn receive(signals: SigSet) -> nix::Result<SignalFd> {
-    // With this one blocked, a file at `ulimit -f` gives an error, as a full disk does.
-    (signals | Signal::SIGXFSZ).thread_block()?;
+    survive_size_limit()?;
+    signals.thread_block()?;
     SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+}
+
+/// Makes a file at `ulimit -f` give an error, as a full disk does.
+pub fn survive_size_limit() -> nix::Result<()> {
+    SigSet::from(Signal::SIGXFSZ).thread_block()
 }
 
 /// Those that end a command with its summary. `nohup` keeps its meaning.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{
     Failure,
+    descriptors::Limit,
     observer::{self, Observer},
     signals,
 };
@@ -14,6 +15,9 @@ use crate::{
     event::Pid,
     output::terminal::Notices,
 };
+
+pub const NO_TARGET: &str =
+    "nothing to watch; give --pid or --cgroup, or fill in [targets] in the configuration";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("targets").arg("config").required(true).multiple(true))]
@@ -30,6 +34,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn execute(mut self) -> Result<u8, Failure> {
+        Limit::raise()?;
         self.complete_targets()?;
         let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
         let targets = Targets::running(&self.pid, cgroups)?;
@@ -48,15 +53,15 @@ impl Watch {
     /// Targets from flags replace all those of the file.
     fn complete_targets(&mut self) -> Result<(), Failure> {
         let configured = &self.options.reporting.config().targets;
-        if self.pid.is_empty() && self.cgroup.is_empty() {
+        if let Some(configured) = configured
+            && self.pid.is_empty()
+            && self.cgroup.is_empty()
+        {
             self.pid.extend(configured.pids.iter().map(|pid| pid.0));
             self.cgroup.extend(configured.cgroups.iter().map(|path| path.0.clone()));
         }
         if self.pid.is_empty() && self.cgroup.is_empty() {
-            let error = anyhow!(
-                "nothing to watch; give --pid or --cgroup, or fill in [targets] in the configuration"
-            );
-            return Err(Failure::usage(error));
+            return Err(Failure::usage(anyhow!(NO_TARGET)));
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! What a request says of its context, in `_meta`, in A2A `metadata` or in HTTP headers.
 
-use std::rc::Rc;
+use std::{borrow::Cow, rc::Rc};
 
 use super::{json::Value, task};
 use crate::{
-    context::Context,
+    context::{Context, Kind, Raw},
     observation::{Request, TaskState},
 };
 
@@ -26,12 +26,12 @@ impl Carried {
         object.cursor().object(|cursor, key| {
             let mut value = None;
             cursor.keep(&mut value)?;
-            let text = || value.map(|value| value.bytes().unwrap_or(value.0.into()));
+            let text = || value.map(typed_text);
             match key {
                 b"traceparent" => traceparent = text(),
                 b"tracestate" => tracestate = text(),
                 b"baggage" | b"resume_nonce" | b"task_status" => {
-                    carried.read_member(key, &text().unwrap_or_default());
+                    carried.read_member(key, &text()?.1);
                 }
                 b"io.modelcontextprotocol/protocolVersion" => {
                     (carried.is_mcp, carried.is_stateless) = (true, true);
@@ -40,7 +40,9 @@ impl Carried {
             }
             Some(())
         });
-        carried.context = traceparent.map(|parent| Context::parse(&parent, tracestate.as_deref()));
+        let [traceparent, tracestate] =
+            [&traceparent, &tracestate].map(|it| it.as_ref().map(|(kind, bytes)| Raw { kind: *kind, bytes }));
+        carried.context = traceparent.map(|parent| Context::of_values(parent, tracestate));
         carried
     }
 
@@ -93,4 +95,17 @@ impl Carried {
             _ => {}
         }
     }
+}
+
+/// The content of a string, or the JSON of any other value.
+fn typed_text(value: Value<'_>) -> (Kind, Cow<'_, [u8]>) {
+    let kind = match value.0.first() {
+        Some(b'"') => Kind::String,
+        Some(b'{') => Kind::Object,
+        Some(b'[') => Kind::Array,
+        Some(b't' | b'f') => Kind::Boolean,
+        Some(b'n') => Kind::Null,
+        _ => Kind::Number,
+    };
+    (kind, value.bytes().unwrap_or(value.0.into()))
 }

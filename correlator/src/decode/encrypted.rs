@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use compact_str::CompactString;
-
+use super::programs::Programs;
 use crate::{
     event::{Event, Pid, Position, StreamId},
     observation::{Observation, ProcessChange},
@@ -27,7 +26,6 @@ pub struct Encrypted {
     read: Table<StreamId, ()>,
     /// How many streams of plaintext each process has that could not be tied to a socket.
     untied: Table<Pid, u32>,
-    names: Table<Pid, CompactString>,
 }
 
 impl Encrypted {
@@ -37,20 +35,12 @@ impl Encrypted {
             unread: Table::new("encrypted sockets", MAX_SOCKETS),
             read: Table::new("decrypted sockets", MAX_SOCKETS),
             untied: Table::new("processes with untied plaintext", MAX_PROCESSES),
-            names: Table::new("program names", MAX_PROCESSES),
         }
     }
 
-    pub fn event(&mut self, event: &Event, observations: &mut Vec<Observation>) {
+    pub fn event(&mut self, event: &Event, programs: &Programs, observations: &mut Vec<Observation>) {
         match *event {
-            Event::Running { pid, program, .. } => self.names.insert(pid, program.name.as_str().into()),
-            Event::Forked { pid, parent, .. } => {
-                self.untied.remove(&pid);
-                if let Some(name) = self.names.touch(&parent).cloned() {
-                    self.names.insert(pid, name);
-                }
-            }
-            Event::Exited { pid, .. } => drop(self.names.remove(&pid)),
+            Event::Forked { pid, .. } => drop(self.untied.remove(&pid)),
             Event::Decrypting { time, pid, socket, is_late } => {
                 if let Some(socket) = socket {
                     self.idle.remove(&socket);
@@ -60,7 +50,7 @@ impl Encrypted {
                     *self.untied.touch_or_default(pid) += 1;
                 }
                 if is_late {
-                    observations.push(Observation::Gap(self.gap(GapReason::TlsBeforeAttach, time, pid)));
+                    observations.push(Observation::Gap(programs.gap(GapReason::TlsBeforeAttach, time, pid)));
                     observations.push(Observation::Process(time, pid, ProcessChange::Unseen));
                 }
             }
@@ -69,7 +59,7 @@ impl Encrypted {
     }
 
     /// The stream has proved to carry TLS records.
-    pub fn note(&mut self, at: &Position, observations: &mut Vec<Observation>) {
+    pub fn note(&mut self, at: &Position, programs: &Programs, observations: &mut Vec<Observation>) {
         let is_noted = self.idle.get(&at.stream).is_some() || self.unread.get(&at.stream).is_some();
         if self.read.touch(&at.stream).is_some() || is_noted {
             return;
@@ -77,7 +67,7 @@ impl Encrypted {
         if let Some((_, oldest)) = self.idle.make_room() {
             self.judge(oldest, observations);
         }
-        self.idle.insert(at.stream, self.gap(GapReason::Tls, at.time, at.pid));
+        self.idle.insert(at.stream, programs.gap(GapReason::Tls, at.time, at.pid));
     }
 
     pub fn used(&mut self, at: &Position, observations: &mut Vec<Observation>) {
@@ -109,7 +99,6 @@ impl Encrypted {
     }
 
     pub fn report(&self, evictions: &mut Evictions) {
-        self.names.report(evictions);
         self.untied.report(evictions);
     }
 
@@ -119,9 +108,5 @@ impl Encrypted {
             Some(streams @ 1..) => *streams -= 1,
             _ => observations.push(Observation::Gap(gap)),
         }
-    }
-
-    fn gap(&self, reason: GapReason, time: Time, pid: Pid) -> Gap {
-        Gap { reason, time, pid: Some(pid), program: self.names.get(&pid).cloned(), bytes: None }
     }
 }

@@ -20,6 +20,7 @@ pub mod json;
 mod jsonrpc;
 mod mcp;
 mod memory;
+mod programs;
 pub mod protobuf;
 mod reader;
 mod sequence;
@@ -59,6 +60,7 @@ struct Shared {
     servers: head::Servers,
     connections: Connections,
     encrypted: encrypted::Encrypted,
+    programs: programs::Programs,
     exchanges: u64,
     observations: Vec<Observation>,
     skips: Vec<Skip>,
@@ -66,13 +68,7 @@ struct Shared {
 
 impl Shared {
     fn gap(&mut self, reason: GapReason, at: &Position, bytes: Option<u64>) {
-        self.observations.push(Observation::Gap(Gap {
-            reason,
-            time: at.time,
-            pid: Some(at.pid),
-            program: None,
-            bytes,
-        }));
+        self.observations.push(Observation::Gap(Gap { bytes, ..self.programs.gap(reason, at.time, at.pid) }));
     }
 
     fn unseen(&mut self, at: &Position) {
@@ -105,6 +101,7 @@ impl Decoder {
                 servers: head::Servers::new(),
                 connections: Connections::new(),
                 encrypted: encrypted::Encrypted::new(),
+                programs: programs::Programs::new(),
                 exchanges: 0,
                 observations: Vec::new(),
                 skips: Vec::new(),
@@ -119,7 +116,8 @@ impl Decoder {
     }
 
     pub fn event(&mut self, event: Event) {
-        self.shared.encrypted.event(&event, &mut self.shared.observations);
+        self.shared.programs.event(&event);
+        self.shared.encrypted.event(&event, &self.shared.programs, &mut self.shared.observations);
         match event {
             Event::Data(at, bytes) => self.transfer(at, bytes, false),
             Event::Dropped(at) => self.transfer(at, &[], false),
@@ -181,6 +179,7 @@ impl Decoder {
         self.shared.servers.report(evictions);
         self.shared.interpreter.report(evictions);
         self.shared.encrypted.report(evictions);
+        self.shared.programs.report(evictions);
     }
 
     fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {
@@ -276,12 +275,6 @@ impl Decoder {
         } else if std::mem::replace(&mut self.has_met_32_bit, true) {
             return;
         }
-        self.shared.observations.push(Observation::Gap(Gap {
-            reason,
-            time,
-            pid: None,
-            program: None,
-            bytes: None,
-        }));
+        self.shared.observations.push(Observation::Gap(Gap::new(reason, time)));
     }
 }

@@ -262,7 +262,7 @@ impl Half {
                 self.began = at.time;
                 if at.ends != Ends::Pipe && is_tls_record(bytes) && content.nature != Nature::Lines {
                     content.nature = Nature::Unreadable;
-                    return shared.encrypted.note(at, &mut shared.observations);
+                    return shared.encrypted.note(at, &shared.programs, &mut shared.observations);
                 }
             }
             bytes = self.framer.advance(bytes, &mut Reader::new(at, self.began, content, shared));

@@ -3,7 +3,6 @@
 //! Nothing is stored here: a sender is answered with what the backend answered, so whatever was
 //! acknowledged has arrived.
 
-mod address;
 mod annotate;
 mod answer;
 mod request;
@@ -19,7 +18,6 @@ use std::{
     thread,
 };
 
-pub use address::Listen;
 use annotate::Additions;
 use anyhow::{Context, Result};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -29,16 +27,29 @@ use tokio::sync::{oneshot, watch};
 use crate::{
     engine::Engine,
     output::{export::Backends, otlp},
+    record::GapReason,
     span::Encoding,
     time::Time,
 };
 
 /// An export that waits for its verdict.
 struct Held {
-    body: Bytes,
+    /// Absent if its compression is one that we cannot undo.
+    body: Option<Bytes>,
     encoding: Encoding,
-    /// Gets `None` if the export is malformed.
+    /// Gets `None` if the export is malformed. If it is dropped, the export passes as it is.
     verdict: oneshot::Sender<Option<Additions>>,
+}
+
+impl Held {
+    fn judge(self, engine: &mut Engine, now: Time) {
+        let Some(body) = self.body else { return engine.gap(GapReason::ContentEncoding, now) };
+        let marks = engine.screen(&body, self.encoding, now);
+        let additions =
+            marks.map(|marks| marks.iter().map(|(id, marks)| (*id, otlp::span_marks(marks))).collect());
+        // A sender that has gone will send the spans again.
+        let _ = self.verdict.send(additions);
+    }
 }
 
 /// The engine's side of the gate. Dropping it lets spans pass unjudged.
@@ -82,11 +93,7 @@ impl Gate {
         let _ = self.bell.read();
         self.waiting.extend(self.inbox.try_iter().map(|held| (now, held)));
         while let Some((_, held)) = self.waiting.pop_front_if(|(came, _)| *came <= judged) {
-            let marks = engine.screen(&held.body, held.encoding, judged);
-            let additions =
-                marks.map(|marks| marks.iter().map(|(id, marks)| (*id, otlp::span_marks(marks))).collect());
-            // A sender that has gone will send the spans again.
-            let _ = held.verdict.send(additions);
+            held.judge(engine, judged);
         }
     }
 
@@ -95,9 +102,14 @@ impl Gate {
     }
 
     /// Lets the requests in progress end, and says what passed.
-    pub fn finish(self) -> String {
-        drop((self.inbox, self.waiting));
+    pub fn finish(self, engine: &mut Engine, now: Time) -> String {
         self.stop.send_replace(true);
+        // The inbox ends with the server.
+        self.waiting
+            .into_iter()
+            .map(|(_, held)| held)
+            .chain(self.inbox)
+            .for_each(|held| held.judge(engine, now));
         self.thread.join().map_or_else(|_| "the gate failed".into(), |tally| tally.to_string())
     }
 }

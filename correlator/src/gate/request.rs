@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use flate2::read::MultiGzDecoder;
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::{
     HeaderMap, Method, StatusCode,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
@@ -11,7 +11,10 @@ use http::{
 use prost::bytes::Bytes;
 
 use super::answer::Refusal;
-use crate::{output::export::SignalKind, span::Encoding};
+use crate::{
+    output::export::{Compression, Message, SignalKind},
+    span::Encoding,
+};
 
 /// As the OTLP specification recommends. It holds before decompression and after.
 pub const MAX_REQUEST: usize = 64 << 20;
@@ -54,9 +57,8 @@ pub fn message(
     headers: &HeaderMap,
     dialect: Dialect,
     body: Bytes,
-    mut reserve: impl FnMut(usize) -> Result<(), Refusal>,
-) -> Result<Bytes, Refusal> {
-    const STEP: u64 = 256 << 10;
+    reserve: impl FnMut(usize) -> Result<(), Refusal>,
+) -> Result<Message, Refusal> {
     let (coding, body) = match (dialect, &*body) {
         (Dialect::Http(_), _) => (headers.get(CONTENT_ENCODING), body),
         (Dialect::Grpc, &[flag @ (0 | 1), a, b, c, d, ref rest @ ..])
@@ -68,23 +70,28 @@ pub fn message(
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body is not one gRPC message"));
         }
     };
-    match coding.map(|coding| coding.as_bytes().to_ascii_lowercase()).as_deref() {
-        None | Some(b"" | b"identity") => return Ok(body),
-        Some(b"gzip") => {}
-        Some(_) => {
-            return Err(Refusal::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "compress with gzip, or not at all",
-            ));
-        }
-    }
-    let (mut decoder, mut plain) = (MultiGzDecoder::new(&*body), Vec::new());
+    let name = coding.map(|coding| coding.as_bytes().to_ascii_lowercase()).unwrap_or_default();
+    let (bytes, compression) = match (coding, &*name) {
+        (None, _) | (_, b"" | b"identity") => (body, Compression::None),
+        (_, b"gzip") => (inflate(MultiGzDecoder::new(&*body), reserve)?, Compression::Undone),
+        (_, b"deflate") => (inflate(ZlibDecoder::new(&*body), reserve)?, Compression::Undone),
+        (Some(other), _) => (body, Compression::Unknown(other.clone())),
+    };
+    Ok(Message { bytes, encoding: dialect.encoding(), compression, headers: passed_on(headers) })
+}
+
+fn inflate(
+    mut decoder: impl Read,
+    mut reserve: impl FnMut(usize) -> Result<(), Refusal>,
+) -> Result<Bytes, Refusal> {
+    const STEP: u64 = 256 << 10;
+    let mut plain = Vec::new();
     loop {
         match decoder.by_ref().take(STEP).read_to_end(&mut plain) {
             Ok(0) => return Ok(plain.into()),
             Ok(_) if plain.len() > MAX_REQUEST => return Err(too_large()),
             Ok(added) => reserve(added)?,
-            Err(_) => return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body is not valid gzip")),
+            Err(_) => return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body cannot be decompressed")),
         }
     }
 }
@@ -94,7 +101,7 @@ pub fn too_large() -> Refusal {
 }
 
 /// The sender's credentials and tenant go on to the backend; what describes this hop does not.
-pub fn passed_on(headers: &HeaderMap) -> HeaderMap {
+fn passed_on(headers: &HeaderMap) -> HeaderMap {
     const OF_THIS_HOP: [&str; 12] = [
         "accept",
         "accept-encoding",

@@ -29,13 +29,11 @@ use super::{
     answer::{self, Answer, Refusal},
     request::{self, Dialect, MAX_REQUEST},
 };
-use crate::{
-    output::{
-        export::{Receipt, SignalKind, Transports},
-        listener,
-    },
-    span::Encoding,
+use crate::output::{
+    export::{Compression, Message, Receipt, SignalKind, Transports},
+    listener,
 };
+use crate::span::Encoding;
 
 pub const MAX_REQUESTS: usize = 256;
 /// For all bodies together, as they came and inflated. One of the largest size fits.
@@ -59,6 +57,7 @@ pub struct Tally {
     forwarded: u64,
     refused: u64,
     last_refusal: String,
+    connections_not_kept: u64,
 }
 
 impl Server {
@@ -84,12 +83,14 @@ impl Server {
             let server = Arc::clone(&shared);
             async move { Ok::<_, Infallible>(server.answer(request).await) }
         };
-        listener::serve(listener, handle, stopping, server.backends.longest_timeout()).await;
+        let connections_not_kept =
+            listener::serve(listener, handle, stopping, server.backends.longest_timeout()).await;
         let last_refusal = server.last_refusal.borrow().clone();
         Tally {
             forwarded: server.forwarded.load(Relaxed),
             refused: server.refused.load(Relaxed),
             last_refusal,
+            connections_not_kept,
         }
     }
 
@@ -135,13 +136,6 @@ impl Server {
         let backend = self.backends.of(signal);
         let backend =
             backend.ok_or(Refusal::new(StatusCode::NOT_FOUND, "the gate has no endpoint for this signal"))?;
-        let encoding = dialect.encoding();
-        if encoding == Encoding::Json && backend.is_grpc() {
-            return Err(Refusal::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "the backend takes gRPC, so send protobuf",
-            ));
-        }
 
         let mut memory = Memory { pool: Arc::clone(&self.bytes), held: None };
         let body = timeout(BODY_TIMEOUT, read(body, &mut memory)).await;
@@ -149,18 +143,19 @@ impl Server {
             body.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come in 30 s"))??;
         let mut message = request::message(&head.headers, dialect, body, |bytes| memory.reserve(bytes))?;
         if signal == SignalKind::Traces {
-            message = self.screen(message, encoding).await?;
+            message.bytes = self.screen(&message).await?;
         }
-        let mut headers = request::passed_on(&head.headers);
-        headers.append(VIA, self.via.clone());
-        let (code, outcome) = backend.relay(headers, message, encoding).await;
+        message.headers.append(VIA, self.via.clone());
+        let (code, outcome) = backend.attempt(&message).await;
         outcome.map_err(|failure| Refusal::of_backend(code, &failure))
     }
 
-    async fn screen(&self, body: Bytes, encoding: Encoding) -> Result<Bytes, Refusal> {
+    async fn screen(&self, message: &Message) -> Result<Bytes, Refusal> {
+        let (body, encoding) = (message.bytes.clone(), message.encoding);
+        let is_readable = !matches!(message.compression, Compression::Unknown(_));
         let (verdict, awaited) = oneshot::channel();
         // With the engine gone, the spans pass as they are.
-        let _ = self.outbox.send(Held { body: body.clone(), encoding, verdict });
+        let _ = self.outbox.send(Held { body: is_readable.then(|| body.clone()), encoding, verdict });
         let _ = self.bell.write(1);
         let malformed = || Refusal::new(StatusCode::BAD_REQUEST, "the body is not an OTLP trace export");
         match awaited.await {
@@ -205,16 +200,17 @@ async fn read(mut body: Incoming, memory: &mut Memory) -> Result<Bytes, Refusal>
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match (self.forwarded, self.refused) {
-            (0, 0) => f.write_str("nothing was sent to the gate; point the agent's OTLP endpoint at it"),
-            (forwarded, 0) => write!(f, "requests through the gate: {forwarded} forwarded"),
-            (forwarded, refused) => {
-                write!(
-                    f,
-                    "requests through the gate: {forwarded} forwarded, {refused} refused ({})",
-                    self.last_refusal
-                )
-            }
+        if (self.forwarded, self.refused) == (0, 0) {
+            return f.write_str("nothing was sent to the gate; point the agent's OTLP endpoint at it");
         }
+        write!(f, "requests through the gate: {} forwarded", self.forwarded)?;
+        if self.refused > 0 {
+            write!(f, ", {} refused ({})", self.refused, self.last_refusal)?;
+        }
+        if self.connections_not_kept > 0 {
+            let count = self.connections_not_kept;
+            write!(f, "; connections closed after one request, since too many were open: {count}")?;
+        }
+        Ok(())
     }
 }

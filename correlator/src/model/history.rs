@@ -48,6 +48,8 @@ pub struct History {
     hasher: ahash::RandomState,
     /// Calls that left before any span could be compared with them.
     pub missed: u64,
+    /// Spans of calls that came after those calls had left.
+    pub late_spans: u64,
 }
 
 impl History {
@@ -60,6 +62,7 @@ impl History {
             by_name: BTreeSet::new(),
             hasher: Default::default(),
             missed: 0,
+            late_spans: 0,
         }
     }
 

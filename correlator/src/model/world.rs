@@ -151,6 +151,9 @@ impl World {
         if self.history.missed != 0 {
             evictions.insert("calls that await their spans", self.history.missed);
         }
+        if self.history.late_spans != 0 {
+            evictions.insert("calls of spans that came late", self.history.late_spans);
+        }
     }
 
     pub(super) fn process_id(&self, pid: Pid) -> Option<ProcessId> {

@@ -2,33 +2,43 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, Version, header::CONNECTION};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto::Builder,
 };
+use nix::sys::resource::{Resource, getrlimit};
 use tokio::{
     net::TcpListener,
     sync::{Notify, Semaphore, watch},
     time::{sleep, timeout},
 };
 
-/// Below the usual limit of 1,024 descriptors. Others wait in the kernel's queue.
-const MAX_CONNECTIONS: u32 = 512;
+/// So many connections are kept open between requests. As many again are served once and closed, which
+/// soon makes room for those that wait in the kernel's queue.
+const MAX_KEPT: u64 = 512;
 const IDLE: Duration = Duration::from_secs(60);
+/// How long one that is not kept may take to begin its request.
+const FIRST_REQUEST: Duration = Duration::from_secs(2);
 
-/// Once `stopping` turns true, requests in progress get `grace` to end.
+/// Once `stopping` turns true, requests in progress get `grace` to end. Gives the number of connections
+/// that were not kept.
 pub async fn serve<B, F>(
     listener: TcpListener,
     handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
     mut stopping: watch::Receiver<bool>,
     grace: Duration,
-) where
+) -> u64
+where
     B: hyper::body::Body<Data: Send, Error = Infallible> + Send + 'static,
     F: Future<Output = Result<Response<B>, Infallible>> + Send + 'static,
 {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+    // The uprobes may take half of the descriptors, and each request to a backend takes one.
+    let most_kept =
+        getrlimit(Resource::RLIMIT_NOFILE).map_or(MAX_KEPT, |(limit, _)| MAX_KEPT.min(limit / 8)) as u32;
+    let [kept, places] = [most_kept, 2 * most_kept].map(|count| Arc::new(Semaphore::new(count as usize)));
+    let mut not_kept = 0;
     loop {
         let accept = async { (Arc::clone(&places).acquire_owned().await, listener.accept().await) };
         let (place, stream) = tokio::select! {
@@ -42,25 +52,38 @@ pub async fn serve<B, F>(
         };
         let _ = stream.set_nodelay(true);
         let (handle, mut stopping) = (handle.clone(), stopping.clone());
+        let lease = Arc::clone(&kept).try_acquire_owned().ok();
+        let is_kept = lease.is_some();
+        not_kept += u64::from(!is_kept);
         tokio::spawn(async move {
             let activity = Notify::new();
-            let service = service_fn(|request| {
+            let service = service_fn(|request: Request<Incoming>| {
                 activity.notify_one();
-                handle(request)
+                let is_last = !is_kept && request.version() < Version::HTTP_2;
+                let response = handle(request);
+                async move {
+                    let mut response = response.await?;
+                    response
+                        .headers_mut()
+                        .extend(is_last.then(|| (CONNECTION, HeaderValue::from_static("close"))));
+                    Ok::<_, Infallible>(response)
+                }
             });
             let builder = Builder::new(TokioExecutor::new());
             let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-            let idle = async { while timeout(IDLE, activity.notified()).await.is_ok() {} };
+            let patience = if is_kept { IDLE } else { FIRST_REQUEST };
+            let due = async { while timeout(patience, activity.notified()).await.is_ok() && is_kept {} };
             tokio::select! {
                 _ = &mut connection => return,
-                () = idle => {}
+                () = due => {}
                 _ = stopping.wait_for(|&stop| stop) => {}
             }
             connection.as_mut().graceful_shutdown();
-            let _ = timeout(grace, connection).await;
-            drop(place);
+            let _ = timeout(IDLE + grace, connection).await;
+            drop((place, lease));
         });
     }
     drop(listener);
-    let _ = places.acquire_many(MAX_CONNECTIONS).await;
+    let _ = timeout(grace, places.acquire_many(2 * most_kept)).await;
+    not_kept
 }

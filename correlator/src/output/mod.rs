@@ -1,8 +1,10 @@
 //! Where records go. No output can hold up capture: each has a bounded queue and a thread.
 
+mod address;
 mod blocking;
 mod counts;
 pub mod export;
+mod file_sink;
 mod json;
 pub mod listener;
 mod metrics;
@@ -13,14 +15,16 @@ mod spool;
 pub mod terminal;
 
 use std::{
-    io::Write,
+    fs::File,
     net::TcpListener,
     time::{Duration, Instant},
 };
 
+pub use address::{Listen, PortInUse};
 use anyhow::Result;
-pub use blocking::Blocking;
+use blocking::Blocking;
 use counts::Counter;
+use file_sink::file_sink;
 use json::JsonLines;
 use metrics::{Metrics, Snapshot};
 use otlp::Otlp;
@@ -70,8 +74,8 @@ impl Outputs {
     }
 
     /// Writes the `start` record at once, so call it when the probes are live.
-    pub fn add_json(&mut self, name: String, sink: impl Write + Send + 'static) -> Result<()> {
-        self.json = Some(JsonLines::start(name, sink, &self.host)?);
+    pub fn add_json(&mut self, name: String, file: File) -> Result<()> {
+        self.json = Some(JsonLines::start(name, file_sink(file), &self.host)?);
         Ok(())
     }
 
@@ -81,13 +85,13 @@ impl Outputs {
     }
 
     /// The report holds `call_bytes` of the latest calls.
-    pub fn add_report(&mut self, name: String, sink: impl Write + 'static, call_bytes: usize) -> Result<()> {
-        self.report = Some(Report::start(name, sink, call_bytes)?);
+    pub fn add_report(&mut self, name: String, file: File, call_bytes: usize) -> Result<()> {
+        self.report = Some(Report::start(name, file_sink(file), call_bytes)?);
         Ok(())
     }
 
-    pub fn add_recorder(&mut self, name: String, sink: impl Write + Send + 'static) -> Result<()> {
-        self.recorder = Some(Recorder::start(name, sink, &self.host)?);
+    pub fn add_recorder(&mut self, name: String, file: File) -> Result<()> {
+        self.recorder = Some(Recorder::start(name, file_sink(file), &self.host)?);
         Ok(())
     }
 
@@ -180,8 +184,9 @@ impl Outputs {
     }
 
     /// Returns whether the files that were asked for are whole. A collector's outage is only reported.
-    pub fn finish(mut self, summary: &Summary) -> bool {
+    pub fn finish(mut self, summary: &Summary, verdict: Option<&str>) -> bool {
         self.terminal.summary(summary);
+        verdict.into_iter().for_each(|verdict| self.terminal.say(verdict));
         self.terminal.flush();
         let json_loss = self.json.and_then(|json| json.finish(summary));
         let recording_loss = self.recorder.and_then(Recorder::finish);

@@ -136,14 +136,10 @@ fn write_batches(
     progress: &Progress,
     report: mpsc::Sender<io::Error>,
 ) {
-    let (mut has_failed, mut is_torn) = (false, false);
+    let mut has_failed = false;
     for Batch { bytes, records } in queue {
-        // A line that a failed write cut short must not swallow the next one.
-        let separator: &[u8] = if is_torn { b"\n" } else { b"" };
-        let result =
-            sink.write_all(separator).and_then(|()| sink.write_all(&bytes)).and_then(|()| sink.flush());
-        is_torn = result.is_err();
-        progress.dropped_records.fetch_add(if is_torn { records } else { 0 }, Relaxed);
+        let result = sink.write_all(&bytes).and_then(|()| sink.flush());
+        progress.dropped_records.fetch_add(if result.is_err() { records } else { 0 }, Relaxed);
         match result {
             Ok(()) => _ = progress.written_records.fetch_add(records, Relaxed),
             Err(error) if !std::mem::replace(&mut has_failed, true) => drop(report.send(error)),

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     context::{Context, Flaw, Parent},
     observation::*,
+    record::Summary,
     span::{Export, Labels, Span},
     table::Evictions,
     time::Time,
@@ -59,9 +60,10 @@ impl Tape {
         }
     }
 
-    pub fn ended(&mut self, now: Time, evictions: Evictions) {
+    pub fn ended(&mut self, now: Time, evictions: Evictions, summary: &Summary) {
         let evictions = evictions.into_iter().map(|(name, count)| (name.into(), count)).collect();
-        self.push(now, Entry::End { evictions });
+        let left_running = summary.left_running.iter().map(|it| (it.pid, it.program.clone())).collect();
+        self.push(now, Entry::End { evictions, command_exit: summary.command_exit, left_running });
     }
 
     pub fn lines(&mut self) -> impl Iterator<Item = Line> {
@@ -263,9 +265,9 @@ fn rpc_id(id: &RpcId) -> format::RpcId {
 }
 
 pub(super) fn context(context: &Context) -> format::Context {
-    let (traceparent_flaw, tracestate_flaw) = match context.flaw {
-        Some(Flaw::Traceparent(flaw)) => (Some(flaw.into()), None),
-        Some(Flaw::Tracestate(flaw)) => (None, Some(flaw.into())),
+    let (traceparent_flaw, tracestate_flaw) = match context.flaw.as_deref() {
+        Some(Flaw::Traceparent(flaw)) => (Some(flaw.clone()), None),
+        Some(Flaw::Tracestate(flaw)) => (None, Some(flaw.clone())),
         None => (None, None),
     };
     format::Context {

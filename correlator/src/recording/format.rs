@@ -100,6 +100,10 @@ pub enum Entry {
         /// From the tables of decoding, which a replay does not repeat.
         #[serde(default)]
         evictions: BTreeMap<String, u64>,
+        command_exit: Option<u8>,
+        /// The pid and the program of each descendant that outlived the command.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left_running: Vec<(u32, CompactString)>,
     },
     #[serde(other)]
     Unknown,
@@ -204,7 +208,7 @@ pub struct Request {
 pub struct Context {
     pub traceparent: Box<str>,
     pub tracestate: Option<Box<str>>,
-    /// Malformed text is cut short, so its flaw cannot always be found again.
+    /// Malformed text is not always kept, so its flaw cannot be found again.
     pub traceparent_flaw: Option<Box<str>>,
     pub tracestate_flaw: Option<Box<str>>,
 }

@@ -63,6 +63,7 @@ words! {
         KernelMapFull = "kernel_map_full",
         ProbeSkipped = "probe_skipped",
         RecordingIncomplete = "recording_incomplete",
+        CgroupReplaced = "cgroup_replaced",
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     engine::Engine,
     event::Host,
     observation::Observation,
-    record::{Gap, GapReason, Summary},
+    record::{GapReason, Summary, Survivor},
     table::Evictions,
     time::Time,
 };
@@ -31,7 +31,6 @@ struct Track {
     /// With whether lines are missing before it.
     next: Option<(Line, bool)>,
     clock: Option<Time>,
-    has_ended: bool,
 }
 
 impl Track {
@@ -60,7 +59,7 @@ impl Player {
                 bail!("{} and {} are the same recording; give it once", twin.reader.name, reader.name);
             }
             let (next, restorer) = (reader.next_line()?, Restorer(Host(host)));
-            tracks.push(Track { reader, restorer, next, clock: None, has_ended: false });
+            tracks.push(Track { reader, restorer, next, clock: None });
         }
         Ok(Self { tracks, latest: Time::default(), evictions: Evictions::new() })
     }
@@ -82,7 +81,6 @@ impl Player {
         if follows_hole {
             lose_sight(engine, time);
         }
-        track.has_ended = line.is_last();
         match line.entry {
             Entry::Clock => {
                 track.clock = Some(time);
@@ -92,7 +90,13 @@ impl Player {
             Entry::Spans { seen: None, resources, left_out } => {
                 engine.screened(time, restorer.export(resources, left_out));
             }
-            Entry::End { evictions } => {
+            Entry::End { evictions, command_exit, left_running } => {
+                let survivors = left_running
+                    .into_iter()
+                    .map(|(pid, program)| Survivor { pid: restorer.0.pid(pid), program });
+                if let Some(code) = command_exit {
+                    engine.command_ended(code, survivors);
+                }
                 evictions.into_iter().for_each(|(name, count)| self.evicted(name, count));
             }
             entry => restorer.observation(time, entry).into_iter().for_each(|it| engine.observe(it)),
@@ -103,9 +107,9 @@ impl Player {
     /// Returns a warning for each way in which a recording was not whole.
     pub fn finish(&self, engine: &mut Engine) -> Vec<String> {
         let mut warnings = Vec::new();
-        for Track { reader, has_ended, .. } in &self.tracks {
+        for Track { reader, .. } in &self.tracks {
             warnings.extend(reader.damage());
-            if !has_ended {
+            if !reader.has_ended {
                 warnings.push(format!("{} is cut short, and was read up to the cut", reader.name));
                 lose_sight(engine, self.latest);
             }
@@ -131,7 +135,6 @@ impl Player {
 }
 
 fn lose_sight(engine: &mut Engine, time: Time) {
-    let reason = GapReason::RecordingIncomplete;
     engine.observe(Observation::Blind(time));
-    engine.observe(Observation::Gap(Gap { reason, time, pid: None, program: None, bytes: None }));
+    engine.gap(GapReason::RecordingIncomplete, time);
 }

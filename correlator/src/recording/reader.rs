@@ -23,6 +23,7 @@ pub struct Reader {
     settled: u64,
     lines: u64,
     has_hole: bool,
+    pub has_ended: bool,
 }
 
 /// What the header of every version has.
@@ -70,6 +71,7 @@ impl Reader {
             settled: 0,
             lines: 0,
             has_hole: false,
+            has_ended: false,
         })
     }
 
@@ -88,6 +90,7 @@ impl Reader {
             self.settled = if follows_hole { previous.min(line.sequence) } else { line.sequence };
             self.lines += 1;
             self.has_hole |= follows_hole;
+            self.has_ended = line.is_last();
             return Ok(Some((line, follows_hole)));
         }
         Ok(None)
@@ -106,8 +109,11 @@ impl Reader {
     /// After a file that a crash cut short, the next one's header is in the middle of a line.
     fn refuse_header(&self) -> Result<()> {
         let start = memchr::memmem::rfind(&self.text, br#"{"format""#).unwrap_or(0);
+        // The parts of a rotated file each start with its header.
+        let is_own = |header: Header| !header.id.is_empty() && header.id == self.header.id;
+        let goes_on = !self.has_ended && serde_json::from_slice(&self.text).is_ok_and(is_own);
         ensure!(
-            Label::of(&self.text[start..]).is_none(),
+            goes_on || Label::of(&self.text[start..]).is_none(),
             "{} holds a second recording from byte {}; give each as a file of its own",
             self.name,
             self.bytes_read - (self.text.len() - start) as u64

@@ -16,7 +16,6 @@ use crate::{
     time::Time,
 };
 
-const FLAW_NOT_KEPT: &str = "it is malformed past the part that was kept";
 /// More than any gap, and little enough to be added up.
 const MAX_GAP_BYTES: u64 = 1 << 40;
 
@@ -48,6 +47,7 @@ impl Restorer {
                 pid: pid.map(|pid| self.0.pid(pid)),
                 program,
                 bytes: bytes.map(|bytes| bytes.min(MAX_GAP_BYTES)),
+                excused: false,
             }),
             Entry::Clock | Entry::End { .. } | Entry::Unknown => return None,
         })
@@ -235,21 +235,7 @@ fn rpc_id(id: format::RpcId) -> RpcId {
 }
 
 pub(super) fn context(recorded: format::Context) -> Rc<Context> {
-    let (traceparent, tracestate) =
-        (recorded.traceparent.as_bytes(), recorded.tracestate.as_deref().map(str::as_bytes));
-    let mut context = Context::parse(traceparent, tracestate);
-    if let Some(flaw) = &recorded.traceparent_flaw {
-        let repeated = Context::repeated(traceparent, tracestate);
-        let is_repeated = matches!(repeated.flaw, Some(Flaw::Traceparent(text)) if text == &**flaw);
-        if is_repeated || context.parent.is_some() {
-            return repeated;
-        }
-    } else if let Some(context) = Rc::get_mut(&mut context).filter(|_| recorded.tracestate_flaw.is_some()) {
-        // The cut can hide the flaw, or make another.
-        if !matches!(context.flaw, Some(Flaw::Tracestate(text)) if Some(text) == recorded.tracestate_flaw.as_deref())
-        {
-            context.flaw = context.parent.map(|_| Flaw::Tracestate(FLAW_NOT_KEPT)).or(context.flaw);
-        }
-    }
-    context
+    let flaw =
+        recorded.traceparent_flaw.map(Flaw::Traceparent).or(recorded.tracestate_flaw.map(Flaw::Tracestate));
+    Context::restored(&recorded.traceparent, recorded.tracestate.as_deref(), flaw)
 }

@@ -192,9 +192,24 @@ fn a_session_that_ended_on_one_host_makes_no_ghost_of_a_call_on_another() {
 fn malformed_context_stays_malformed() {
     let good = format!("00-{:032}-{:016}-01", 1, 1);
     let twice = format!("cc{}-a,{good}", &good[2..]);
-    for context in [Context::parse(b"00-\xff", Some(b"a=1")), Context::repeated(twice.as_bytes(), None)] {
+    for context in [
+        Context::parse(b"00-\xff", Some(b"a=1")),
+        Context::parse(b"Bearer secret", Some(b"Bearer secret")),
+        Context::repeated(twice.as_bytes(), None),
+        Context::parse(good.as_bytes(), Some(format!("a=1{}b", ",".repeat(600)).as_bytes())),
+    ] {
         assert_eq!(restore::context(capture::context(&context)), context);
     }
-    let flawed_late = Context::parse(good.as_bytes(), Some(format!("a=1{}b", ",".repeat(600)).as_bytes()));
-    assert!(matches!(restore::context(capture::context(&flawed_late)).flaw, Some(Flaw::Tracestate(_))));
+}
+
+#[test]
+fn malformed_text_in_a_recording_is_not_shown() {
+    let restored = |json: Value| restore::context(serde_json::from_value(json).unwrap());
+    let carrier = restored(json!({"traceparent": r#"{"key":"secret"}"#, "traceparent_flaw": "it is short"}));
+    assert_eq!(&*carrier.traceparent, "<string of 16 bytes>");
+    assert_eq!(carrier.flaw.as_deref(), Some(&Flaw::Traceparent("it is short".into())));
+    let good = format!("00-{:032}-{:016}-01", 1, 1);
+    let cut =
+        restored(json!({"traceparent": good, "tracestate": "key=secret", "tracestate_flaw": "past the cut"}));
+    assert_eq!((cut.tracestate.as_deref(), cut.parent.is_some()), (Some("<string of 10 bytes>"), true));
 }

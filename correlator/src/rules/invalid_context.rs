@@ -10,7 +10,9 @@ pub const TEXT: Text = Text {
         error. A bad `tracestate` may be dropped whole, and its sampling threshold with it.",
     fix: "Use a propagator instead of formatting the value by hand. The usual slips are upper-case digits, an id \
         of the wrong length, and the all-zero ids of a span that is not recording. Two headers mostly mean that \
-        both the application and an instrumented HTTP client add one.",
+        both the application and an instrumented HTTP client add one. A `traceparent` that has not even \
+        the shape of one, and any malformed `tracestate`, is shown only by its type and length, since it may be \
+        a secret.",
     legitimate: "Never. Any flags, a future version, and spaces around a value are well formed and not reported.",
 };
 
@@ -18,7 +20,7 @@ pub fn sent(case: &mut Case, call: &Call) {
     let carriers = [("`_meta`", &call.request.meta), ("the header", &call.request.header)];
     let flawed = carriers
         .into_iter()
-        .find_map(|(place, context)| Some((place, context.as_ref()?, context.as_ref()?.flaw?)));
+        .find_map(|(place, context)| Some((place, context.as_ref()?, context.as_ref()?.flaw.as_deref()?)));
     let Some((place, context, flaw)) = flawed.filter(|_| !call.is_plain()) else { return };
     let charge = Charge::new(Rule::InvalidContext, Level::Confirmed, Subject::sender_of(call));
     case.charge(charge.context(context).call(call), || {

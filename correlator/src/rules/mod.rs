@@ -44,7 +44,7 @@ use crate::{
     context::Parent,
     model::{Call, Change, Judge, World},
     observation::{MemoryKind, Protocol},
-    record::{self, Level, Record},
+    record::{self, Gap, Level, Record},
     table::Evictions,
 };
 
@@ -105,6 +105,11 @@ impl Rules {
 
     pub fn records(&mut self) -> &mut Vec<Record> {
         &mut self.findings.records
+    }
+
+    pub fn gap(&mut self, gap: Gap) {
+        let excused = gap.program.as_ref().is_some_and(|program| self.options.policy.excuses(program));
+        self.findings.records.push(Record::Gap(Gap { excused, ..gap }));
     }
 
     pub fn marks(&self, world: &World, span: Parent) -> Option<Marks> {

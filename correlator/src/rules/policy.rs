@@ -35,6 +35,22 @@ pub struct Suppression {
     pub tool: Option<WildMatch>,
 }
 
+impl Policy {
+    pub fn rules_off(&self) -> Vec<Rule> {
+        self.levels.iter().filter(|(_, level)| level.is_none()).map(|(&rule, _)| rule).collect()
+    }
+
+    /// Whether every finding on this program would be silenced, so that its unread traffic hides none.
+    pub fn excuses(&self, program: &str) -> bool {
+        self.suppressions.iter().any(|suppression| match suppression {
+            Suppression { program: Some(pattern), rule: None, server: None, tool: None } => {
+                pattern.matches(program)
+            }
+            _ => false,
+        })
+    }
+}
+
 /// A policy at work.
 pub struct Censor {
     policy: Rc<Policy>,

@@ -4,6 +4,8 @@ initialize  the handshake
 call        a tool call in a trace of its own
 stale       a tool call with the context of the first request
 bare        a tool call with no context
+carrier     a tool call with its whole carrier where the `traceparent` belongs
+token       a tool call with a credential as its `traceparent` and its `tracestate`
 hang        a tool call that is never answered
 batch       two tool calls in one JSON array
 pause       print "paused", and wait for a line on standard input
@@ -15,7 +17,7 @@ import sys
 
 from channels import connect
 from lines import STYLES
-from messages import initialize, tool_call, traceparent
+from messages import SECRET, initialize, tool_call, traceparent
 
 parser = argparse.ArgumentParser()
 parser.add_argument("channel", help="pipe, unix, tcp4, tcp6, http, or the URL of a running server")
@@ -48,6 +50,12 @@ with connect(options.channel, options.style) as (send, replies):
                 exchange(tool_call(next(numbers), traceparent(1)))
             case "bare":
                 exchange(tool_call(next(numbers), None))
+            case "carrier":
+                exchange(tool_call(next(numbers), {"traceparent": traceparent(9), "baggage": SECRET}))
+            case "token":
+                message = tool_call(next(numbers), f"Bearer {SECRET}")
+                message["params"]["_meta"]["tracestate"] = f"apiKey={SECRET}"
+                exchange(message)
             case "hang":
                 send(fresh_call("hang"))
             case "batch":

@@ -5,6 +5,7 @@ stale          a tool call with the opener's context
 hostile        the same, with control sequences in its tool's name and its id
 forks N        short-lived children
 pipes N        one write to each of so many new pipes
+settle         waits until its server has started
 child          starts another of these, which takes the orders `child ORDER` from then on
 """
 
@@ -12,6 +13,8 @@ import itertools
 import os
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 from channels import connect
 from messages import encode, initialize, tool_call, traceparent
@@ -45,6 +48,11 @@ with connect("pipe", "plain") as (send, replies):
                     os.write(ends[1], b"x")
                     os.close(ends[0])
                     os.close(ends[1])
+            case ["settle"]:
+                server = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()[0]
+                # It is in a system call on descriptor 0.
+                while Path(f"/proc/{server}/syscall").read_text().split()[1:2] != ["0x0"]:
+                    time.sleep(0.01)
             case ["child"]:
                 pipe = subprocess.PIPE
                 child = subprocess.Popen([sys.executable, __file__], stdin=pipe, stdout=pipe, text=True)

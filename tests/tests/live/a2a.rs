@@ -57,8 +57,8 @@ fn json_rpc_of_version_0_3() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test"]
-fn rest_of_version_0_3() {
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_rest_of_version_0_3() {
     assert_binding_is_decoded("--version 0.3 --binding HTTP+JSON", METHODS);
 }
 

@@ -126,3 +126,49 @@ fn wrong_configuration_gives_2_and_says_why() {
         assert!(exit.has_code(2).stderr.contains(words), "{exit:?}");
     }
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn doctor_fails_each_file_that_watch_refuses() {
+    let (target, taken) = (Program::new("cat").start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let targets = format!("targets.pids = [{}]\n", target.pid());
+    let port_in_use = format!("output.metrics_listen = {}", taken.local_addr().unwrap().port());
+    let settings = [
+        "require_coverage = true",
+        "output.html = '-'",
+        "output.record = '-'",
+        "output = { json = 'DIR/r', html = 'DIR/r' }",
+        "output.json = 'DIR/missing/r'",
+        "output.json = 'DIR'",
+        "output.gate = 0",
+        "output = { gate = 4319, otlp_endpoint = 'http://127.0.0.1:4319' }",
+        &port_in_use,
+    ];
+    let texts = settings.map(|setting| targets.clone() + setting);
+    for text in texts.iter().map(|it| &**it).chain(["[targets]", "targets.pids = [4194305]"]) {
+        let file = File::new(text);
+        let (watch, doctor) = (file.given_to("watch").run(), file.given_to("doctor").run());
+        let cause =
+            watch.stderr.strip_prefix("correlator: error: ").and_then(|it| it.split("; ").next()).unwrap();
+        let has_cause = |line: &String| line.starts_with("failed") && line.contains(cause.trim());
+        assert!(doctor.has_code(125).stdout.iter().any(has_cause), "{cause} in {doctor:#?}");
+        assert_eq!(fs::read_dir(&file.0).unwrap().count(), 1, "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn doctor_passes_the_file_of_a_service_that_runs_and_leaves_its_outputs() {
+    for output in ["json = 'DIR/r'".into(), format!("metrics_listen = {}", crate::gate::free_port())] {
+        let target = Program::new("cat").start();
+        let file = File::new(&format!("targets.pids = [{}]\noutput.{output}", target.pid()));
+        let mut watch = file.given_to("watch").start();
+        watch.wait_until_it_says("watching");
+        assert!(file.given_to("doctor").run().has_code(0).stdout.concat().contains("in use"));
+        watch.signal(Signal::SIGTERM);
+        watch.finish().has_code(0);
+        let files = fs::read_dir(&file.0).unwrap().count();
+        assert!(!file.given_to("doctor").run().has_code(0).stdout.concat().contains("help:"));
+        assert_eq!(fs::read_dir(&file.0).unwrap().count(), files);
+    }
+}

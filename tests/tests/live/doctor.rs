@@ -72,7 +72,7 @@ fn collector_that_is_wrong_or_silent_fails_and_shows_no_secret() {
     for url in [grpc.url.clone(), format!("http://{}", silent.local_addr().unwrap())] {
         let exit = correlator(&format!("doctor --otlp-endpoint {url}/hunter2"))
             .env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=hunter2")
-            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "500")
+            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0.5")
             .run();
         let help = after_line(exit.has_code(FAILED), &format!("failed otlp {url} does not take spans"));
         assert!(help.contains("--otlp-protocol"), "{exit:?}");

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::{fs::PermissionsExt, process::CommandExt};
 
-use correlator_tests::{Collector, Observer, Process, Program, Sdk, binary, correlator, python};
+use correlator_tests::{Collector, Observer, Process, Program, Sdk, binary, correlator, python, shell};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
@@ -13,12 +14,12 @@ use crate::{spans::exporting, workloads::agent};
 
 const HTTP: &str = "http/protobuf";
 
-fn url_of(gate: &mut Process) -> String {
+pub fn url_of(gate: &mut Process) -> String {
     format!("http://{}", gate.wait_until_it_says("the gate listens on "))
 }
 
 /// For where the address is needed before the gate starts.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
@@ -164,4 +165,32 @@ fn gate_refuses_to_forward_to_itself_or_to_nowhere() {
             assert!(exit.has_code(2).stderr.contains(reason), "{}", exit.stderr);
         }
     }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn every_exporter_is_served_however_many_keep_their_connections() {
+    let receiver = python(Sdk::New, "otlp/span_receiver.py 0").start();
+    let command =
+        correlator(&format!("gate --listen 0 --otlp-endpoint http://127.0.0.1:{}", receiver.read_line()));
+    // An eighth of the limit is kept open.
+    let mut gate = shell(r#"ulimit -n 256; exec "$@""#).followed_by(command).start();
+    let address = gate.wait_until_it_says("the gate listens on ");
+    let export = |_| {
+        let mut stream = TcpStream::connect(&address).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+        stream.write_all(b"POST /v1/traces HTTP/1.1\r\ncontent-type: application/x-protobuf\r\ncontent-length: 2\r\n\r\n\n\0").unwrap();
+        let head: Vec<_> =
+            BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        assert_eq!(head[0], "HTTP/1.1 200 OK");
+        (stream, head.contains(&"connection: close".into()))
+    };
+    let exporters: Vec<_> = (0..300).map(export).collect();
+    assert_eq!(exporters.iter().filter(|(_, is_closed)| !is_closed).count(), 32);
+    gate.signal(Signal::SIGTERM);
+    let exit = gate.finish();
+    assert!(
+        exit.has_code(0).stderr.contains("300 forwarded; connections closed after one request"),
+        "{exit:?}"
+    );
 }

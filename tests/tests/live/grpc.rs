@@ -11,14 +11,14 @@ fn version_1_0() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test"]
-fn version_0_3() {
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_version_0_3() {
     assert_binding_is_decoded("--binding GRPC --version 0.3", METHODS);
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test"]
-fn compressed_messages() {
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_compressed_messages() {
     assert_binding_is_decoded("--binding GRPC --compressed", METHODS);
 }
 

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use correlator_tests::{Browser, Collector, Observer, Program, Sdk, correlator, plain, python, shell};
+use correlator_tests::{
+    Browser, Collector, Observer, Program, Sdk, correlator, plain, python, sequence, shell,
+};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use tempfile::TempDir;
@@ -150,17 +152,23 @@ fn report_of_100_000_calls_draws_one_page_and_finds_any_call() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn report_tells_a_sound_run_from_one_that_proves_nothing() {
-    let incomplete = "? no findings in 0 calls. Coverage is incomplete: no MCP or A2A call was seen.";
-    for (program, verdict) in [
-        (
-            plain("client.py pipe initialize call"),
-            "✔ no findings in 2 calls. Nothing was lost or unreadable.",
-        ),
-        (shell("true"), incomplete),
+    let incomplete = |calls, why| format!("? no findings in {calls}. Coverage is incomplete: {why}.");
+    let sound = plain("client.py pipe initialize call");
+    let crashed = sequence([plain("client.py pipe initialize"), shell("exit 1")]);
+    let no_tool = "the command failed with exit code 1, no tool call or other operation was seen";
+    for (program, settings, verdict) in [
+        (sound.clone(), "", "✔ no findings in 2 calls. Nothing was lost or unreadable.".into()),
+        (shell("true"), "", incomplete("0 calls", "no MCP or A2A call was seen")),
+        (crashed, "", incomplete("1 call", no_tool)),
+        (sound, "rules.ghost_call = 'off'", incomplete("2 calls", "1 rule switched off")),
     ] {
-        let page = Page::of(program);
+        let page = Page::new();
+        let config = page.0.path().join("config");
+        fs::write(&config, settings).unwrap();
+        page.written_by("run").arg("--config").arg(config).wrapping(program).run();
         let mut browser = page.open();
         assert_eq!(browser.texts("#verdict"), [verdict]);
+        assert_eq!(browser.texts("#coverage td").contains(&"ghost_call".into()), !settings.is_empty());
         browser.close();
     }
 }

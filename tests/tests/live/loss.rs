@@ -32,7 +32,7 @@ fn blinded<T>(observer: &mut Observer, filler: &mut Process, meanwhile: impl FnO
     order(filler, "calls 1 1000000");
     let result = meanwhile(filler);
     observer.process.signal(Signal::SIGCONT);
-    observer.wait_for_records(&format!(r#""pid":{},"bytes""#, filler.pid()), 2);
+    observer.wait_for_records(&format!(r#""pid":{},"program":"python","bytes""#, filler.pid()), 2);
     result
 }
 
@@ -81,6 +81,8 @@ fn lost_process_events_are_counted_and_the_process_is_described_later() {
     blinded(&mut observer, &mut target, |target| {
         order(target, "forks 400");
         order(target, "child");
+        // A server that was still starting would lose events after the child has been found.
+        order(target, "child settle");
     });
     order(&mut target, "child initialize");
     order(&mut target, "child stale");

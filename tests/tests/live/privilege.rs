@@ -50,13 +50,26 @@ fn capabilities_for_tls() -> Vec<&'static str> {
     granted.split(' ').chain((kernel_version() < (6, 10)).then_some("CAP_SYS_ADMIN")).collect()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Library {
+    InPlace,
+    /// As after an upgrade of OpenSSL.
+    Deleted,
+}
+
 /// What correlator says of one call that root's process makes over TLS.
-fn watch_tls(nobody: &Unprivileged, capabilities: &[&str]) -> String {
+fn watch_tls(nobody: &Unprivileged, capabilities: &[&str], library: Library) -> String {
     let certificates = Certificates::make();
     let server = certificates.given_to(python(Sdk::New, "tls/server.py")).start();
     let client = python(Sdk::New, &format!("tls/client.py {} pause connect call", server.read_line()));
-    let client = certificates.given_to(client).start();
+    let copies = tempfile::TempDir::new().unwrap();
+    if library == Library::Deleted {
+        let script = r#"cp "$(LD_TRACE_LOADED_OBJECTS=1 openssl | awk '/libssl/ { print $3 }')" "$1""#;
+        shell(script).arg(copies.path()).run().has_code(0);
+    }
+    let client = certificates.given_to(client).env("LD_LIBRARY_PATH", copies.path()).start();
     assert_eq!(client.read_line(), "paused");
+    drop(copies);
     let mut observer = nobody.correlator(capabilities, &format!("watch --pid {}", client.pid())).start();
     observer.wait_until_it_says("watching");
     client.finish().has_code(0);
@@ -66,7 +79,7 @@ fn watch_tls(nobody: &Unprivileged, capabilities: &[&str]) -> String {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn the_units_capabilities_read_another_users_tls() {
-    let said = watch_tls(&Unprivileged::install(), &capabilities_for_tls());
+    let said = watch_tls(&Unprivileged::install(), &capabilities_for_tls(), Library::Deleted);
     assert!(said.contains("1 call seen") && !said.contains("CAP_"), "{said}");
 }
 
@@ -77,8 +90,20 @@ fn each_capability_for_tls_is_needed_and_named() {
     let is_implied = |name| name == "CAP_CHECKPOINT_RESTORE" && all.contains(&"CAP_SYS_ADMIN");
     for &lacking in all.iter().filter(|&&name| !LEAST.contains(&name) && !is_implied(name)) {
         let rest: Vec<_> = all.iter().copied().filter(|&name| name != lacking).collect();
-        let said = watch_tls(&nobody, &rest);
+        let said = watch_tls(&nobody, &rest, Library::Deleted);
         let expected = ["0 calls seen", "1 stream unreadable", lacking];
         assert!(expected.iter().all(|words| said.contains(words)), "without {lacking}:\n{said}");
     }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn what_is_said_of_tls_without_a_capability_is_true() {
+    let nobody = Unprivileged::install();
+    let mut held = capabilities_for_tls();
+    held.retain(|&name| name != "CAP_CHECKPOINT_RESTORE");
+    let said = watch_tls(&nobody, &held, Library::InPlace);
+    assert!(said.contains("1 call seen") && !said.contains("to read TLS"), "{said}");
+    let said = nobody.correlator(&LEAST, "run -- true").run().stderr;
+    assert_eq!(said.contains("not permitted"), kernel_version() < (6, 10), "{said}");
 }

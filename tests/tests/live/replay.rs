@@ -111,7 +111,8 @@ fn replay_takes_other_options_and_bad_files() {
     assert_eq!(fs::read(&recording.path).unwrap(), whole);
 
     fs::write(&recording.path, &whole[..whole.len() - 10]).unwrap();
-    let cut = recording.replay("--fail-on confirmed --require-coverage", 4);
+    recording.replay("--fail-on confirmed --require-coverage=false", 0);
+    let cut = recording.replay("--fail-on confirmed", 4);
     assert!(cut.has_only("session_scoped_context", "suspected", 2).exit.stderr.contains("is cut short"));
 
     fs::write(&recording.path, &recording.live.json).unwrap();

@@ -49,7 +49,7 @@ fn a_collector_that_is_down_or_silent_costs_only_its_own_records() {
     let (down, silent) = (bind().local_addr().unwrap(), bind());
     for address in [down, silent.local_addr().unwrap()] {
         let command = correlator(&format!("run --otlp-endpoint http://{address}"))
-            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "500");
+            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0.5");
         let report = Observer::run(command, faulty()).finish();
         report.has_only("session_scoped_context", "suspected", 1);
         report.check(
@@ -114,5 +114,34 @@ fn text_from_the_wire_puts_no_control_on_a_terminal() {
     assert!(report.exit.stderr.contains(r"\u{1b}[2J\u{9b}31m\u{7}\r\n\u{202e}"), "{}", report.exit.stderr);
     for output in [&report.exit.stderr, &report.json] {
         assert!(!output.contains("\x1b[2J") && !output.contains(['\u{9b}', '\x07', '\r']), "{output:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_secret_in_the_place_of_a_context_reaches_no_output() {
+    const SECRET: &str = "hunter2";
+    let (collector, directory) = (Collector::start("http/protobuf"), tempfile::TempDir::new().unwrap());
+    let [html, recording] = ["report.html", "recording"].map(|name| directory.path().join(name));
+    let command = correlator("run --calls --otlp-spans all --otlp-endpoint").arg(&collector.url);
+    let command = command.arg("--html").arg(&html).arg("--record").arg(&recording);
+    let program = plain("client.py pipe initialize carrier token").env("TEST_SECRET", SECRET);
+    let report =
+        Observer::run(command, program.env("TRACEPARENT", SECRET).env("TRACESTATE", SECRET)).finish();
+    report.has_findings(&[("invalid_context", "confirmed", 2)]);
+    let shown = |call: usize, field| report.calls[call][field].as_str().unwrap();
+    assert_eq!(
+        [shown(1, "traceparent"), shown(2, "traceparent"), shown(2, "tracestate")],
+        ["<object of 96 bytes>", "<string of 14 bytes>", "<string of 14 bytes>"]
+    );
+    assert!(report.exit.stderr.contains("malformed: it is not a string"), "{}", report.exit.stderr);
+
+    let replayed = correlator("replay --json -").arg(&recording).run().stdout.concat();
+    assert!(replayed.contains("<object of 96 bytes>"), "{replayed}");
+    let files = [html, recording].map(|path| fs::read_to_string(path).unwrap());
+    for output in
+        files.iter().chain([&report.json, &report.exit.stderr, &collector.finish_after(1).join("\n")])
+    {
+        assert!(!output.contains(SECRET), "the secret is in:\n{output}");
     }
 }

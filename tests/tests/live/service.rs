@@ -3,35 +3,58 @@
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
-use correlator_tests::{Cgroup, Observer, Process, correlator, plain};
+use correlator_tests::{Cgroup, Observer, Program, correlator, plain, shell};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-/// The client starts only after so many renewals, so no race decides the test.
-fn call_in(group: &Cgroup, observer: &mut Process, renewals: usize) {
-    observer.wait_until_it_repeats("was made anew", renewals);
+fn call_in(group: &Cgroup) {
     group.containing(plain("client.py pipe initialize call")).run().has_code(0);
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
-fn cgroup_that_is_made_anew_is_picked_up_again() {
+fn cgroup_that_is_made_anew_is_seen_from_its_first_call() {
     let slice = Cgroup::create("slice");
     let service = slice.create_child("service");
     let mut observer = Observer::watch(correlator("watch --cgroup").arg(service.path()));
-    call_in(&service, &mut observer.process, 0);
+    call_in(&service);
 
+    // All this happens before correlator can look.
+    observer.process.signal(Signal::SIGSTOP);
     drop(service);
-    let service = slice.create_child("service");
-    call_in(&service, &mut observer.process, 1);
-
-    drop((service, slice));
+    call_in(&slice.create_child("service").create_child("below"));
+    drop(slice);
     let slice = Cgroup::create("slice");
-    let (service, other) = (slice.create_child("service"), slice.create_child("other"));
-    call_in(&service, &mut observer.process, 2);
-    call_in(&other, &mut observer.process, 2);
+    let (service, other) = (slice.create_child("service"), slice.create_child("service2"));
+    [&service, &other, &slice].into_iter().for_each(call_in);
+    observer.process.signal(Signal::SIGCONT);
+    observer.process.wait_until_it_says("was made anew");
+    call_in(&service);
 
-    observer.interrupt().has_calls(&[("initialize", 3), ("tools/call", 3)]).is_quiet();
+    let report = observer.interrupt();
+    report.has_calls(&[("initialize", 4), ("tools/call", 4)]).is_quiet();
+    report.check("gaps", &report.summary["gaps"], &serde_json::json!({}));
+}
+
+/// As in a container, correlator sees only a part of the hierarchy, and cannot tell the probes the path.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn cgroup_that_is_made_anew_out_of_the_probes_sight_is_a_gap() {
+    let (part, mount) = (Cgroup::create("part"), TempDir::new().unwrap());
+    let service = part.create_child("service");
+    let script =
+        shell(r#"mount --bind "$1" "$2" && shift 2 && exec "$@""#).arg(part.path()).arg(mount.path());
+    let watch = correlator("watch --fail-on confirmed --cgroup").arg(mount.path().join("service"));
+    let mut observer =
+        Observer::watch(Program::new("unshare").arg("--mount").followed_by(script).followed_by(watch));
+    drop(service);
+    let service = part.create_child("service");
+    observer.process.wait_until_it_says("was made anew");
+    call_in(&service);
+    observer.process.signal(Signal::SIGINT);
+    let report = observer.finish_with(4);
+    report.has_calls(&[("initialize", 1), ("tools/call", 1)]);
+    report.check("a gap", report.json.contains(r#""reason":"cgroup_replaced""#), true);
 }
 
 #[test]

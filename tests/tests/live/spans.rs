@@ -46,8 +46,8 @@ fn bleed_of_mcp_1_is_confirmed_by_the_agents_jobs() {
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test"]
-fn bleed_is_confirmed_by_compressed_exports_over_grpc() {
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_bleed_is_confirmed_by_compressed_exports_over_grpc() {
     assert_bleed_is_confirmed("grpc", "gzip");
 }
 
@@ -80,9 +80,18 @@ fn repeated_opener_is_withdrawn_when_it_is_the_one_jobs_span() {
 fn correct_mcp_programs_stay_quiet() {
     for program in [
         agent(Sdk::New, "--transport http --legacy --header --tool confirm"),
+        worker(Sdk::New, 3, "--transport http --header"),
+    ] {
+        observe_exporting(program, HTTP).is_quiet();
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_correct_mcp_programs_stay_quiet() {
+    for program in [
         agent(Sdk::New, "--transport sse --legacy --jobs startup-trace"),
         agent(Sdk::Old, "--meta --gateway copied"),
-        worker(Sdk::New, 3, "--transport http --header"),
     ] {
         observe_exporting(program, HTTP).is_quiet();
     }
@@ -96,11 +105,17 @@ fn planner(scenario: &str) -> Program {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn correct_a2a_programs_stay_quiet() {
+    for program in [planner("two_turns --streaming"), planner("push")] {
+        observe_exporting(program, HTTP).is_quiet();
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_correct_a2a_programs_stay_quiet() {
     for program in [
         planner("three_tasks"),
-        planner("two_turns --streaming"),
         planner("poll_and_cancel --binding HTTP+JSON"),
-        planner("push"),
         planner("push_on_completion --streaming"),
         planner("two_turns --binding GRPC"),
         python(Sdk::New, "sdk/a2a_planner.py two_turns"),

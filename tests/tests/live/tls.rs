@@ -8,6 +8,9 @@ use correlator_tests::{
 
 /// Whether the client, and the server, are observed.
 type Ends = [bool; 2];
+const BOTH: Ends = [true, true];
+const CLIENT: Ends = [true, false];
+const SERVER: Ends = [false, true];
 
 /// Starts a server, and then a client that takes its URL, with the chosen ends inside a watched group.
 fn observe_ends(name: &str, ends: Ends, server: Program, client: impl Fn(&str) -> Program) -> Report {
@@ -35,6 +38,7 @@ fn outline(report: &Report) -> Vec<String> {
 /// The client's two jobs are faulty when they keep the start-up span, and correct in their own traces.
 fn assert_https_is_like_http(
     name: &str,
+    observed: &[Ends],
     calls: usize,
     server: Program,
     client: impl Fn(&str, &str) -> Program,
@@ -47,7 +51,7 @@ fn assert_https_is_like_http(
         report
     };
     let secure = server.clone().arg(certificates.path());
-    for ends in [[true, true], [true, false], [false, true]] {
+    for &ends in observed {
         let [clear, encrypted] = [&server, &secure].map(|server| run(ends, server.clone(), "startup-span"));
         clear.every_call_has("tls", false).has_only("session_scoped_context", "suspected", 4);
         encrypted.every_call_has("tls", true).has_only("session_scoped_context", "suspected", 4);
@@ -55,12 +59,12 @@ fn assert_https_is_like_http(
         let seen = |field| encrypted.calls.iter().map(|call| !call[field].is_null()).collect::<BTreeSet<_>>();
         encrypted.check("the ends", ["client_pid", "server_pid"].map(seen), ends.map(|end| [end].into()));
     }
-    run([true, true], secure, "own-trace").every_call_has("tls", true).is_quiet();
+    run(BOTH, secure, "own-trace").every_call_has("tls", true).is_quiet();
 }
 
-fn assert_python_sdk(name: &str, event_loop: &str) {
+fn assert_python_sdk(name: &str, observed: &[Ends], event_loop: &str) {
     let server = python(Sdk::New, "sdk/https_server.py").args(event_loop);
-    assert_https_is_like_http(name, 6, server, |url, jobs| {
+    assert_https_is_like_http(name, observed, 6, server, |url, jobs| {
         let options = format!("--transport http --legacy --pass-through --url {url} --jobs {jobs}");
         python(Sdk::New, "sdk/agent.py").args(&options).args(event_loop)
     });
@@ -69,20 +73,26 @@ fn assert_python_sdk(name: &str, event_loop: &str) {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn python_sdk_on_asyncio() {
-    assert_python_sdk("https-asyncio", "");
+    assert_python_sdk("https-asyncio", &[BOTH], "");
 }
 
 #[test]
-#[ignore = "needs root: cargo xtask test"]
-fn python_sdk_on_uvloop() {
-    assert_python_sdk("https-uvloop", "--uvloop");
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_python_sdk_on_asyncio_seen_at_one_end() {
+    assert_python_sdk("https-one-end", &[CLIENT, SERVER], "");
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask release-check"]
+fn matrix_python_sdk_on_uvloop() {
+    assert_python_sdk("https-uvloop", &[BOTH, CLIENT, SERVER], "--uvloop");
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn node_sdk() {
     let client = |url: &str, jobs: &str| node(&format!("agent.mjs {url} {jobs}"));
-    assert_https_is_like_http("https-node", 5, node("http_server.mjs"), client);
+    assert_https_is_like_http("https-node", &[BOTH, CLIENT, SERVER], 5, node("http_server.mjs"), client);
 }
 
 #[test]

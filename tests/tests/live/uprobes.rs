@@ -232,3 +232,64 @@ fn tls_of_another_library_is_reported_by_process() {
     let line = format!("{} in correlator (pid {pid})", gaps.len());
     report.check(&line, report.exit.stderr.contains(&line), true);
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn tls_is_read_after_an_exec_from_a_second_thread() {
+    let site = Site::outside();
+    assert_read(&observe(site.client("probed connect call exec probed connect call")), 2, json!({}));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn watch_outlasts_a_shortage_of_descriptors() {
+    let site = Site::outside();
+    let mut client = site.client("pause forks pause connect call").start();
+    client.read_line();
+    let command = correlator(&format!("watch --pid {}", client.pid()));
+    let mut observer = Observer::watch(shell(r#"ulimit -n 128; exec "$@""#).followed_by(command));
+    let limit =
+        |soft| Program::new("prlimit").args(&format!("--nofile={soft}:128 --pid {}", observer.process.pid()));
+    let (none_at_all, as_before) = (limit(0), limit(128));
+    client.write_line("");
+    client.read_line();
+    none_at_all.run().has_code(0);
+    // It looks for its target once a second.
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+    as_before.run().has_code(0);
+    client.finish().has_code(0);
+    observer.wait_for_records("tools/call", 1);
+    assert_read(&observer.finish(), 1, json!({}));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn the_command_keeps_its_limit_on_descriptors() {
+    let command = correlator("run").wrapping(shell("ulimit -Sn; grep 'open files' /proc/$PPID/limits"));
+    let exit = shell(r#"ulimit -Sn 200; ulimit -Hn 900; exec "$@""#).followed_by(command).run();
+    assert!(exit.has_code(0).stdout[0] == "200" && exit.stdout[1].matches("900").count() == 2, "{exit:?}");
+}
+
+/// Only the version that correlator reads is made up.
+#[cfg(target_arch = "x86_64")]
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_kernel_whose_return_probes_can_kill_gets_none() {
+    let (site, directory) = (Site::outside(), TempDir::new().unwrap());
+    let (library, source) = (
+        directory.path().join("old.so"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/programs/plain/old_kernel.c"),
+    );
+    Program::new("cc").args("-shared -fPIC -Wall -Werror -o").arg(&library).arg(source).run().has_code(0);
+    let mut client = site.client("code pause connect call code").start();
+    let original = [client.read_line(), client.read_line()][0].clone();
+    let observer =
+        Observer::watch(correlator(&format!("watch --pid {}", client.pid())).env("LD_PRELOAD", &library));
+    client.write_line("");
+    assert_eq!(client.finish().has_code(0).stdout, [original]);
+    let report = observer.finish_with(0);
+    report.has_calls(&[]).check("gaps", &report.summary["gaps"], &json!({"tls": 1}));
+    assert!(report.exit.stderr.contains("TLS is not read: on this kernel"), "{}", report.exit.stderr);
+    let checks = correlator("doctor").env("LD_PRELOAD", &library).run();
+    assert!(checks.has_code(0).stdout.concat().contains("TLS is not read"), "{checks:?}");
+}

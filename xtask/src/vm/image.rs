@@ -12,7 +12,8 @@ use xshell::{Shell, cmd};
 use crate::{apt, dist, python, workspace};
 
 /// Busybox stands in for every other command.
-const COMMANDS: [&str; 6] = ["install", "openssl", "sh", "setpriv", "systemctl", "unshare"];
+const COMMANDS: [&str; 8] =
+    ["install", "mount", "prlimit", "openssl", "sh", "setpriv", "systemctl", "unshare"];
 const SYSTEMD: &str = "/lib/systemd/systemd";
 /// Parts of the names of what no test program imports, and what is most of the library's size.
 const UNUSED_PYTHON: [&str; 9] =

@@ -16,7 +16,7 @@ use crate::workspace::Binary;
 
 const KERNEL_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"];
 /// The live tests that depend on the kernel, and need no more than Python's standard library.
-const TESTS: [&str; 7] = [
+const TESTS: [&str; 10] = [
     "capture::",
     "targets::",
     "privilege::",
@@ -24,6 +24,9 @@ const TESTS: [&str; 7] = [
     "doctor::host_that_is_fit",
     "uprobes::a_large_call",
     "uprobes::only_a_target",
+    "uprobes::tls_is_read_after",
+    "uprobes::watch_outlasts",
+    "signals::a_signal_to_the_group",
 ];
 /// The last line of `init.sh`, if all went well.
 const PASSED: &str = "guest: passed";

@@ -1,20 +1,22 @@
 //! Which process has uprobes in which files.
 
-use std::{collections::HashMap, fs::File, sync::mpsc::Sender};
+use std::{
+    collections::HashMap,
+    fs::File,
+    sync::{Arc, mpsc::Sender},
+};
 
 use anyhow::{Result, ensure};
-use aya::{maps::MapData, util::KernelVersion};
+use aya::maps::MapData;
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::{
     files,
     symbols::{FileId, Symbols},
-    uprobes::{Link, Uprobes, seccomp_is_fatal},
+    uprobes::{Link, Uprobes},
 };
 use crate::{capture::clock::monotonic, event::Pid, table::Table};
 
-/// Each link holds a descriptor, and the rest of correlator needs some too.
-const SPARE_DESCRIPTORS: usize = 128;
 const MAX_LINKS: usize = 4096;
 /// An eviction costs only a second look at the file.
 const MAX_MAPPINGS: usize = 65_536;
@@ -35,8 +37,9 @@ pub struct Attacher {
     barren: Table<u64, ()>,
     hasher: ahash::RandomState,
     processes: HashMap<Pid, Attached>,
-    free_links: usize,
-    avoids_seccomp: bool,
+    /// Each link holds a clone for as long as it holds its descriptor, which is well after it was given up.
+    link_count: Arc<()>,
+    max_links: usize,
     remover: Sender<Vec<Link>>,
 }
 
@@ -50,8 +53,9 @@ impl Attacher {
             barren: Table::new("mappings", MAX_MAPPINGS),
             hasher: Default::default(),
             processes: HashMap::new(),
-            free_links: descriptors.saturating_sub(SPARE_DESCRIPTORS).min(MAX_LINKS),
-            avoids_seccomp: KernelVersion::current().is_ok_and(seccomp_is_fatal),
+            link_count: Arc::default(),
+            // The other half is for the outputs, the gate and `/proc`.
+            max_links: (descriptors / 2).min(MAX_LINKS),
             remover,
         })
     }
@@ -77,7 +81,6 @@ impl Attacher {
 
     pub fn forget(&mut self, pid: Pid) {
         if let Some(Attached { links, .. }) = self.processes.remove(&pid) {
-            self.free_links += links.len();
             let _ = self.remover.send(links);
         }
     }
@@ -93,23 +96,21 @@ impl Attacher {
     fn try_probe(&mut self, pid: Pid, file: &File) -> Result<bool> {
         let (began, id) = (monotonic(), FileId::from(&file.metadata()?));
         let functions = self.symbols.of(id, file);
-        // Probes belong to a process and an inode, so they outlast `exec`.
+        // Probes belong to a process and an inode, so they outlast an `exec` by its first thread.
         if functions.is_empty() || self.processes.get(&pid).is_some_and(|it| it.files.contains(&id)) {
             return Ok(!functions.is_empty());
         }
-        ensure!(self.free_links >= 2 * functions.len(), "too many processes have them; raise `ulimit -n`");
-        ensure!(
-            !(self.avoids_seccomp && has_seccomp(pid)?),
-            "on this kernel, its seccomp filter would kill it"
-        );
+        let needed = Arc::strong_count(&self.link_count) + 2 * functions.len();
+        ensure!(needed <= self.max_links, "too many processes have them; raise `ulimit -Hn`");
         self.since.insert(pid, u64::MAX, 0)?;
         let links = self.uprobes.attach(pid, file, functions)?;
         self.since.insert(pid, monotonic(), 0)?;
         log::debug!("uprobes for pid {pid} took {} µs", (monotonic() - began) / 1000);
-        self.free_links -= links.len();
         let attached = self.processes.entry(pid).or_default();
         attached.files.push(id);
-        attached.links.extend(links);
+        attached
+            .links
+            .extend(links.into_iter().map(|link| Box::new((link, Arc::clone(&self.link_count))) as Link));
         Ok(true)
     }
 }
@@ -118,8 +119,4 @@ impl Drop for Attacher {
     fn drop(&mut self) {
         let _ = self.remover.send(self.processes.drain().flat_map(|(_, attached)| attached.links).collect());
     }
-}
-
-fn has_seccomp(pid: Pid) -> Result<bool> {
-    Ok(procfs::process::Process::new(pid as i32)?.status()?.seccomp.is_some_and(|mode| mode != 0))
 }

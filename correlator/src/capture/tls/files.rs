@@ -3,7 +3,10 @@
 use std::{
     env::consts::ARCH,
     fs::{self, File},
-    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, OpenOptionsExt},
+    },
     path::{Path, PathBuf},
 };
 
@@ -18,6 +21,8 @@ use crate::event::Pid;
 pub struct Mapping<'a> {
     /// Changes whenever the file may have.
     pub line: &'a str,
+    pub path: &'a str,
+    inode: u64,
     start: u64,
     end: u64,
 }
@@ -29,18 +34,23 @@ pub fn maps(pid: Pid) -> String {
 pub fn code(maps: &str) -> impl Iterator<Item = Mapping<'_>> {
     maps.lines().filter_map(|line| {
         let (range, rest) = line.split_once(' ')?;
-        let (start, end) =
-            range.split_once('-').filter(|_| rest.starts_with("r-xp") && rest.contains('/'))?;
+        let (start, end) = range.split_once('-').filter(|_| rest.starts_with("r-xp"))?;
         let address = |text| u64::from_str_radix(text, 16).ok();
-        Some(Mapping { line, start: address(start)?, end: address(end)? })
+        let (path, inode) = (&rest[rest.find('/')?..], rest.split(' ').nth(3)?.parse().ok()?);
+        Some(Mapping { line, path, inode, start: address(start)?, end: address(end)? })
     })
 }
 
 impl Mapping<'_> {
-    /// Finds the very file, in any mount namespace, even if it has been deleted or replaced.
+    /// Finds the very file, in any mount namespace, even if it has been deleted or replaced. Without the
+    /// capability for that, it finds one that is still at its path.
     pub fn open(&self, pid: Pid) -> Option<File> {
         let path = format!("/proc/{pid}/map_files/{:x}-{:x}", self.start, self.end);
-        readable(File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?)
+        match File::options().read(true).custom_flags(libc::O_PATH).open(path) {
+            Ok(handle) => readable(handle),
+            Err(_) => open_in_root(pid, self.path.as_ref())
+                .filter(|file| file.metadata().is_ok_and(|it| it.ino() == self.inode)),
+        }
     }
 }
 
@@ -49,16 +59,17 @@ impl Mapping<'_> {
 pub fn expected_library(pid: Pid) -> Option<File> {
     let program = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
     program.file_name()?.to_str()?.strip_prefix("python")?;
-    let root = File::open(format!("/proc/{pid}/root")).ok()?;
     let bundled = program.parent()?.with_file_name("lib");
     let system = [&format!("/usr/lib/{ARCH}-linux-gnu"), "/usr/lib64", "/usr/lib", "/lib"].map(PathBuf::from);
-    let open = |directory: &Path, name| {
-        let how =
-            OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-        readable(openat2(&root, &directory.join(name), how).ok()?.into())
-    };
+    let open = |directory: &Path, name| open_in_root(pid, &directory.join(name));
     let mut directories = std::iter::once(bundled).chain(system);
     directories.find_map(|it| open(&it, "libssl.so.3").or_else(|| open(&it, "libssl.so.1.1")))
+}
+
+fn open_in_root(pid: Pid, path: &Path) -> Option<File> {
+    let root = File::open(format!("/proc/{pid}/root")).ok()?;
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+    readable(openat2(&root, path, how).ok()?.into())
 }
 
 /// Opening a device or a FIFO could block, or have effects.

@@ -3,14 +3,12 @@
 use std::{collections::BTreeMap, fs::File};
 
 use anyhow::{Context, Result};
-use aya::util::KernelVersion;
 use correlator_ebpf::function::READS;
 use procfs::process::Process;
 
 use super::{
     Uprobes, files,
     symbols::{FileId, Function, Symbols},
-    uprobes::seccomp_is_fatal,
 };
 use crate::event::Pid;
 
@@ -19,17 +17,9 @@ pub fn code_files(pid: Pid) -> BTreeMap<String, Option<bool>> {
     let (maps, mut symbols) = (files::maps(pid), Symbols::new());
     let mut has_openssl =
         |file: File| Some(!symbols.of(FileId::from(&file.metadata().ok()?), &file).is_empty());
-    let describe = |mapping: files::Mapping| {
-        let path = &mapping.line[mapping.line.find('/')?..];
-        Some((path.to_owned(), mapping.open(pid).and_then(&mut has_openssl)))
-    };
-    files::code(&maps).filter_map(describe).collect()
-}
-
-/// Whether a probe would make the process's seccomp filter kill it, so that it gets none.
-pub fn is_spared(process: &Process) -> bool {
-    KernelVersion::current().is_ok_and(seccomp_is_fatal)
-        && process.status().is_ok_and(|status| status.seccomp.is_some_and(|mode| mode != 0))
+    let describe =
+        |mapping: files::Mapping| (mapping.path.to_owned(), mapping.open(pid).and_then(&mut has_openssl));
+    files::code(&maps).map(describe).collect()
 }
 
 /// Puts a uprobe on this very function, past which we are already, and takes it off again.

@@ -26,7 +26,7 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 use uprobes::Link;
-pub use uprobes::{MULTI_LINKS, Uprobes};
+pub use uprobes::{MULTI_LINKS, Uprobes, harm_of_uprobes};
 
 use crate::event::Pid;
 
@@ -81,7 +81,7 @@ fn follow(mut notices: RingBuf<MapData>, stopped: &PipeReader, mut attacher: Att
         for Notice { kind, pid } in std::iter::from_fn(next).take(MAX_BATCH) {
             let kind = kind as u16;
             // A fork may have the number of a process whose exit went unnoticed.
-            if matches!(kind, kind::EXIT | kind::FORK) {
+            if matches!(kind, kind::EXIT | kind::FORK | kind::NEW_LEADER) {
                 attacher.forget(pid);
             }
             match changed.iter_mut().find(|(known, _)| *known == pid) {

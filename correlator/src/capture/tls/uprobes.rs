@@ -81,9 +81,16 @@ fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut UProbe> {
     Ok(object.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
 }
 
+/// Why this kernel gets no uprobes, and the remedy.
+pub fn harm_of_uprobes() -> Option<&'static str> {
+    KernelVersion::current().is_ok_and(seccomp_is_fatal).then_some(
+        "on this kernel, a return probe can make a seccomp filter kill its process; use Linux 6.12.14, 6.13.3 or later",
+    )
+}
+
 /// These kernels return from a probed function through a new system call, and let a seccomp filter
-/// that does not know it kill the process.
-pub fn seccomp_is_fatal(kernel: KernelVersion) -> bool {
+/// that does not know it kill the process. A process can install one at any time.
+fn seccomp_is_fatal(kernel: KernelVersion) -> bool {
     let version = KernelVersion::new;
     cfg!(target_arch = "x86_64")
         && [version(6, 11, 0)..version(6, 12, 14), version(6, 13, 0)..version(6, 13, 3)]

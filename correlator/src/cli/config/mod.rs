@@ -11,9 +11,8 @@ use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, Rule
 
 use crate::{
     capture::RingSize,
-    gate::Listen,
     observation::MemoryKind,
-    output::{Spans, export},
+    output::{Listen, Spans, export},
     record::Level,
     rules::{self, Policy},
 };
@@ -25,8 +24,8 @@ const MAX_FILE: u64 = 1 << 20;
 pub struct Config {
     pub strict: bool,
     pub fail_on: Option<Choice<Level>>,
-    pub require_coverage: bool,
-    pub targets: Targets,
+    pub require_coverage: Option<bool>,
+    pub targets: Option<Targets>,
     pub output: Output,
     pub limits: Limits,
     rules: BTreeMap<RuleName, Choice<RuleLevel>>,

@@ -4,7 +4,7 @@ const EXAMPLE: &str = include_str!("../../../../packaging/correlator.toml");
 
 #[test]
 fn the_example_loads_as_it_is_and_with_every_line_in_use() {
-    assert!(Config::parse(EXAMPLE).unwrap().targets.cgroups.is_empty());
+    assert!(Config::parse(EXAMPLE).unwrap().targets.unwrap().cgroups.is_empty());
     let lines =
         EXAMPLE.lines().map(|line| line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line));
     let config = Config::parse(&lines.collect::<Vec<_>>().join("\n")).unwrap();

@@ -39,6 +39,14 @@ impl Check {
         Self { status: Status::Failed, ..Self::warning(subject, finding, remedy) }
     }
 
+    pub fn into_warning(self) -> Self {
+        Self { status: Status::Warning, ..self }
+    }
+
+    pub fn of_result(subject: &'static str, result: anyhow::Result<String>) -> Self {
+        result.map_or_else(|error| Self::of_error(subject, &error), |finding| Self::ok(subject, finding))
+    }
+
     /// correlator's errors read "cause; remedy".
     pub fn of_error(subject: &'static str, error: &anyhow::Error) -> Self {
         let text = format!("{error:#}");

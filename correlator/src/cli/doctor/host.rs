@@ -48,8 +48,9 @@ fn capabilities() -> Vec<Check> {
     if privilege::PROBES.missing().is_some() {
         return vec![Check::of_error("privilege", &anyhow::anyhow!(privilege::refusal()))];
     }
-    let lacks =
-        privilege::shortfalls().into_iter().map(|(lack, remedy)| Check::warning("privilege", lack, remedy));
+    let lacks = privilege::shortfalls(false)
+        .into_iter()
+        .map(|(lack, remedy)| Check::warning("privilege", lack, remedy));
     let lacks: Vec<_> = lacks.collect();
     if lacks.is_empty() { vec![Check::ok("privilege", "every capability is there")] } else { lacks }
 }
@@ -78,6 +79,9 @@ fn probes() -> Vec<Check> {
     }
     let uprobes = match capture::try_uprobes(ring_size) {
         Ok(()) => Check::ok("uprobes", "they load and attach"),
+        Err(error) if capture::harm_of_uprobes().is_some() => {
+            Check::of_error("uprobes", &error.context("TLS is not read")).into_warning()
+        }
         Err(error) => Check::warning(
             "uprobes",
             format!("TLS cannot be read: {error:#}"),

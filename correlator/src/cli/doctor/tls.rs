@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use procfs::process::Process;
 
 use super::check::Check;
-use crate::{capture::inspect, event::Pid};
+use crate::{
+    capture::{harm_of_uprobes, inspect},
+    event::Pid,
+};
 
 const SUBJECT: &str = "tls";
 const OTHER_LIBRARIES: [&str; 5] = ["libgnutls.", "libssl3.", "libwolfssl.", "libmbedtls.", "libjvm."];
 const ELSEWHERE: &str = "observe the other end, or the plain side of a proxy that ends the TLS";
 
 pub fn checks(process: &Process) -> Vec<Check> {
-    judge(&inspect::code_files(process.pid as Pid), inspect::is_spared(process))
+    judge(&inspect::code_files(process.pid as Pid), harm_of_uprobes().is_some())
 }
 
 fn judge(files: &BTreeMap<String, Option<bool>>, is_spared: bool) -> Vec<Check> {
@@ -23,7 +26,7 @@ fn judge(files: &BTreeMap<String, Option<bool>>, is_spared: bool) -> Vec<Check> 
     let judge_file = |(path, has_openssl): (&String, &Option<bool>)| match has_openssl {
         Some(true) if is_spared => Some(Check::failed(
             SUBJECT,
-            format!("not read: {path}, since on this kernel a probe makes its seccomp filter kill it"),
+            format!("not read: {path}, since on this kernel a probe can make a seccomp filter kill it"),
             "use Linux 6.12.14, 6.13.3 or later",
         )),
         Some(true) => Some(Check::ok(SUBJECT, format!("read: OpenSSL in {path}"))),

@@ -137,7 +137,8 @@ fn protobuf_is_unchanged_but_for_our_attributes() {
         let random = &mut Rng::with_seed(seed);
         let (spans, expected) = samples(seed, random);
         let (input, (bench, backend, prefix)) = (as_protobuf(&spans, random), &sides[random.usize(..2)]);
-        let reply = match random.u8(..4) {
+        let way = random.u8(..4);
+        let reply = match way {
             0 => bench.export(PROTOBUF, &input),
             1 => bench.export(GRPC, &input),
             2 => {
@@ -149,7 +150,10 @@ fn protobuf_is_unchanged_but_for_our_attributes() {
             }
         };
         assert!(matches!(reply.code(), 0 | 200), "seed {seed}: {}", reply.code());
-        let (output, mut gained) = (backend.next_request().into_body().slice(prefix..), 0);
+        let (mut output, mut gained) = (backend.next_request().into_body().slice(prefix..).to_vec(), 0);
+        if way >= 2 {
+            output = all_of(GzDecoder::new(&*output));
+        }
         ExportTraceServiceRequest::decode(&*output).unwrap();
         assert!(strip_protobuf(&output, &[1, 2, 2, 9], &mut gained) == input, "seed {seed}");
         assert_eq!(gained, expected, "seed {seed}");

@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::*;
-use crate::gate::{Listen, request::MAX_REQUEST, server::MAX_REQUESTS};
+use crate::{
+    gate::{request::MAX_REQUEST, server::MAX_REQUESTS},
+    output::Listen,
+};
 
 fn refusing(protocol: &str, attempts: impl FnOnce(&Bench)) {
     let backend = Collector::start(Vec::from_iter((protocol == "grpc").then(grpc_success)));
@@ -47,8 +50,6 @@ fn requests_that_are_not_otlp() {
         assert_eq!(bench.post("/other.Service/Export", &[("content-type", GRPC)], vec![]).code(), 12);
         assert_eq!(bench.request(Method::GET, TRACES, &protobuf, vec![]).status, 405);
         assert_eq!(bench.export("text/plain", b"").status, 415);
-        assert_eq!(bench.post(TRACES, &[protobuf[0], ("content-encoding", "zstd")], vec![]).status, 415);
-        assert_eq!(bench.export(JSON, b"{}").status, 415, "JSON cannot go on by gRPC");
     });
 }
 

@@ -1,16 +1,19 @@
 //! A gate between a plain HTTP client and a scripted backend.
 
+mod codings;
 mod fidelity;
 mod limits;
 mod outcomes;
 
 use std::{
+    io::Read,
     net::{SocketAddr, TcpListener},
     os::fd::AsFd,
     sync::mpsc,
     thread,
 };
 
+use flate2::read::GzDecoder;
 use http::{HeaderMap, Method};
 use http_body_util::BodyExt;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -19,10 +22,10 @@ use super::Gate;
 use crate::{
     engine::Engine,
     output::export::{
-        Backends, grpc,
+        Flags, grpc,
         tests::{
             collector::{Answer, Collector, PATIENCE, header_map},
-            gzip,
+            gzip, settings,
         },
     },
     rules::Options,
@@ -70,12 +73,12 @@ impl Bench {
 
     /// The names of `variables` are short for `OTEL_EXPORTER_OTLP_…`.
     fn start(listener: TcpListener, variables: &[(&str, &str)]) -> Self {
-        let variable = |wanted: &str| {
-            let wanted = wanted.strip_prefix("OTEL_EXPORTER_OTLP_")?;
-            variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| (*value).to_owned())
-        };
-        let mut gate =
-            Gate::start(listener, Backends::resolve(None, None, variable).unwrap().unwrap()).unwrap();
+        Self::with_flags(listener, Flags::default(), variables)
+    }
+
+    fn with_flags(listener: TcpListener, flags: Flags, variables: &[(&str, &str)]) -> Self {
+        let flags = Flags { gate: listener.local_addr().unwrap().to_string().parse().ok(), ..flags };
+        let mut gate = Gate::start(listener, settings(flags, variables).backends.unwrap()).unwrap();
         let (address, (stop, stopped)) = (gate.address, mpsc::channel());
         thread::spawn(move || {
             let mut engine = Engine::new(Options::default());
@@ -83,7 +86,7 @@ impl Bench {
                 let _ = poll(&mut [PollFd::new(gate.as_fd(), PollFlags::POLLIN)], 50u8);
                 gate.serve(&mut engine, Time(0), Time(0));
             }
-            gate.finish()
+            gate.finish(&mut engine, Time(0))
         });
         let _ = crate::output::export::tests::crypto_provider().install_default();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -120,4 +123,10 @@ impl Bench {
 
 fn grpc_success() -> Answer {
     Answer::grpc(grpc::frame(&[], false), &[("grpc-status", "0")])
+}
+
+fn all_of(mut reader: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).unwrap();
+    bytes
 }

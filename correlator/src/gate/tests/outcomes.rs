@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD_NO_PAD};
+use http::Version;
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTracePartialSuccess, ExportTraceServiceResponse,
 };
@@ -108,8 +109,31 @@ fn backend_that_gives_no_answer_is_worth_a_retry() {
         let backend = Collector::start([Answer::Silence, Answer::Silence]);
         let bench = Bench::start(
             listener(),
-            &[("ENDPOINT", &backend.url), ("PROTOCOL", protocol), ("TIMEOUT", "50")],
+            &[("ENDPOINT", &backend.url), ("PROTOCOL", protocol), ("TIMEOUT", "0.05")],
         );
         assert_eq!([PROTOBUF, GRPC].map(|content_type| bench.export(content_type, b"").code()), [503, 14]);
+    }
+}
+
+#[test]
+fn web_page_is_no_delivery() {
+    let login = || Answer::http(200, &[("content-type", "text/html")], "<html>login</html>");
+    let replies = replies("http/protobuf", login);
+    assert_eq!(codes(&replies), [500, 13]);
+    assert!(Status::decode(&*replies[0].body).unwrap().message.contains("not OTLP"));
+}
+
+#[test]
+fn agents_protocol_is_tried_on_the_flags_backend_only_until_one_works() {
+    for (answers, versions) in [
+        (vec![grpc_success(), grpc_success()], &[Version::HTTP_2; 2][..]),
+        (vec![Answer::HangUp], &[Version::HTTP_2, Version::HTTP_11, Version::HTTP_11]),
+        (vec![Answer::http(404, &[], "")], &[Version::HTTP_2, Version::HTTP_11, Version::HTTP_11]),
+    ] {
+        let backend = Collector::start(answers);
+        let flags = Flags { endpoint: Some(&backend.url), ..Flags::default() };
+        let bench = Bench::with_flags(listener(), flags, &[("PROTOCOL", "grpc")]);
+        assert_eq!([GRPC; 2].map(|content_type| bench.export(content_type, b"").code()), [0, 0]);
+        assert_eq!(backend.requests.try_iter().map(|it| it.version()).collect::<Vec<_>>(), versions);
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use opentelemetry_proto::tonic::{logs::v1::LogRecord, trace::v1::Span};
 
 use super::{
-    Config, Receipt,
-    config::Destination,
+    Config,
+    destination::Destination,
     signal::{self, Signal},
     transport::Transport,
 };
@@ -30,9 +30,6 @@ impl Config {
 async fn ask<S: Signal>(destination: Option<Destination>) -> Result<Option<Answer>> {
     let Some(transport) = destination.map(Transport::new).transpose()? else { return Ok(None) };
     let request = S::request(signal::resource(Vec::new(), Vec::new()), Vec::new());
-    let refusal = match transport.send(transport.encode(request)?).await {
-        Ok(receipt) => (receipt == Receipt::unreadable()).then_some(receipt.remark),
-        Err(failure) => Some(failure.reason),
-    };
+    let refusal = transport.send(&transport.encode(request)?).await.err().map(|failure| failure.reason);
     Ok(Some(Answer { records: S::NOUN, origin: transport.origin(), refusal }))
 }

@@ -89,9 +89,9 @@ fn receipt(body: &[u8]) -> Outcome {
         [] => Ok(Receipt::default()),
         // Some servers answer in the request's encoding, and gzip is the only one that is ever sent.
         [compressed, _, _, _, _, message @ ..] => {
-            Ok(Receipt::from_protobuf(&reply::decompress(message, *compressed == 1)?))
+            Receipt::from_protobuf(&reply::decompress(message, *compressed == 1)?)
         }
-        _ => Ok(Receipt::unreadable()),
+        _ => Err(Failure::not_otlp()),
     }
 }
 

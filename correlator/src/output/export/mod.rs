@@ -6,6 +6,9 @@
 mod backends;
 mod check;
 mod config;
+mod connection;
+mod credentials;
+mod destination;
 pub(crate) mod grpc;
 mod queue;
 mod reply;
@@ -31,15 +34,19 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub(crate) use backends::{Backends, SignalKind, Transports};
+pub(crate) use backends::{Backends, Transports};
 pub(crate) use check::Answer;
-use config::Destination;
-pub(crate) use config::{Config, Protocol};
+pub(crate) use config::{Config, Flags, Settings};
+pub(crate) use connection::{Compression, Message};
+pub(crate) use credentials::OWN_HEADERS;
+use destination::Destination;
+pub(crate) use destination::Protocol;
 pub(crate) use queue::Progress;
 use queue::Queue;
 pub(crate) use reply::{Code, ExportResponse, Failure, Receipt, Status};
 pub(crate) use retry::Retry;
 use signal::Signal;
+pub(crate) use signal::SignalKind;
 use transport::Transport;
 use worker::Worker;
 

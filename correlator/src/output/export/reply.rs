@@ -11,6 +11,7 @@ use prost::Message;
 use serde_json::Value;
 
 use super::retry::Retry;
+use super::signal::SignalKind;
 
 pub(super) const LARGEST_REPLY: usize = 4 << 20;
 const LONGEST_TEXT: usize = 200;
@@ -41,6 +42,16 @@ impl Failure {
         Self::new("the reply is larger than 4 MiB", "", Retry::Never)
     }
 
+    /// The status said success, but a login page says that to anything. Were the records taken all the same,
+    /// a retry would double them.
+    pub fn not_otlp() -> Self {
+        Self::new(
+            "the reply is not OTLP; check that the endpoint is a collector, and its credentials",
+            "",
+            Retry::Never,
+        )
+    }
+
     pub fn http(status: StatusCode, headers: &HeaderMap, detail: &str) -> Self {
         let what = format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
         Self::new(what.trim_end(), detail, Retry::for_http(status, headers, Timestamp::now()))
@@ -63,29 +74,21 @@ pub(crate) struct ExportResponse {
 }
 
 impl Receipt {
-    pub fn from_protobuf(body: &[u8]) -> Self {
-        let Ok(response) = ExportResponse::decode(body) else { return Self::unreadable() };
+    pub fn from_protobuf(body: &[u8]) -> Outcome {
+        let response = ExportResponse::decode(body).map_err(|_| Failure::not_otlp())?;
         let Self { rejected, remark } = response.partial_success.unwrap_or_default();
-        Self { rejected, remark: printable(&remark) }
+        Ok(Self { rejected, remark: printable(&remark) })
     }
 
     /// By hand, because the generated types refuse a count written as a string, which is the usual form.
-    fn from_json(body: &[u8]) -> Self {
-        let Ok(response) = serde_json::from_slice::<Value>(body) else { return Self::unreadable() };
+    fn from_json(body: &[u8]) -> Outcome {
+        let response = serde_json::from_slice::<Value>(body).map_err(|_| Failure::not_otlp())?;
         let partial = &response["partialSuccess"];
         let count = |key: &str| partial[key].as_i64().or_else(|| partial[key].as_str()?.parse().ok());
-        Self {
-            rejected: ["rejectedSpans", "rejectedLogRecords", "rejectedDataPoints"]
-                .into_iter()
-                .find_map(count)
-                .unwrap_or(0),
+        Ok(Self {
+            rejected: SignalKind::ALL.map(SignalKind::rejected_key).into_iter().find_map(count).unwrap_or(0),
             remark: printable(partial["errorMessage"].as_str().unwrap_or_default()),
-        }
-    }
-
-    /// The status said success, so the records count as sent; but web servers say that to anything.
-    pub fn unreadable() -> Self {
-        Self { rejected: 0, remark: "the reply is not OTLP; check that the endpoint is a collector".into() }
+        })
     }
 }
 
@@ -110,10 +113,18 @@ pub(crate) struct Any {
 
 pub(super) fn from_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome {
     let body = decompress(body, headers.get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip"))?;
-    let is_json = headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json"));
+    let has_type =
+        |prefix: &[u8]| headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(prefix));
+    let is_json = has_type(b"application/json");
     if status.is_success() {
-        let read = if is_json && !body.is_empty() { Receipt::from_json } else { Receipt::from_protobuf };
-        return Ok(read(&body));
+        return match body.trim_ascii() {
+            // Receivers that are built on a web framework answer so.
+            b"" | b"OK" | b"ok" | b"{}" => Ok(Receipt::default()),
+            _ if is_json => Receipt::from_json(&body),
+            // Text can happen to be valid protobuf.
+            _ if has_type(b"text/html") => Err(Failure::not_otlp()),
+            _ => Receipt::from_protobuf(&body),
+        };
     }
     // Only a `Status` is quoted: the error page of a proxy may repeat the URL and the headers.
     let message = if is_json {

@@ -1,32 +1,68 @@
-//! What differs between logs and traces, and the envelope that both travel in.
+//! What differs between the signals, and the envelope that our own records travel in.
 
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
+use serde::de::DeserializeOwned;
 
 const PRODUCT: &str = "correlator";
 pub(super) const SERVICE_NAME: &str = "service.name";
 
-pub(super) trait Named {
-    /// What follows `OTEL_EXPORTER_OTLP_` in this signal's own variables.
-    const VARIABLE_INFIX: &str;
-    const HTTP_PATH: &str;
-    const GRPC_PATH: &str;
+/// Only the gate sends metrics.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SignalKind {
+    Traces,
+    Logs,
+    Metrics,
 }
 
-/// Only the gate sends these.
-pub(super) enum Metrics {}
+impl SignalKind {
+    pub const ALL: [Self; 3] = [Self::Traces, Self::Logs, Self::Metrics];
 
-impl Named for Metrics {
-    const VARIABLE_INFIX: &str = "METRICS";
-    const HTTP_PATH: &str = "/v1/metrics";
-    const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
+    pub fn of_path(path: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|signal| [signal.http_path(), signal.grpc_path()].contains(&path))
+    }
+
+    /// What stands for it in the names of its own variables.
+    pub(super) fn variable_infix(self) -> &'static str {
+        ["TRACES", "LOGS", "METRICS"][self as usize]
+    }
+
+    pub(super) fn http_path(self) -> &'static str {
+        ["/v1/traces", "/v1/logs", "/v1/metrics"][self as usize]
+    }
+
+    pub(super) fn grpc_path(self) -> &'static str {
+        match self {
+            Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+            Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+        }
+    }
+
+    /// What the JSON form of a partial success calls its count.
+    pub fn rejected_key(self) -> &'static str {
+        ["rejectedSpans", "rejectedLogRecords", "rejectedDataPoints"][self as usize]
+    }
+
+    /// For a backend that takes only gRPC, which has no JSON form.
+    pub(super) fn json_to_protobuf(self, request: &[u8]) -> serde_json::Result<Vec<u8>> {
+        fn convert<R: prost::Message + DeserializeOwned>(request: &[u8]) -> serde_json::Result<Vec<u8>> {
+            Ok(serde_json::from_slice::<R>(request)?.encode_to_vec())
+        }
+        match self {
+            Self::Traces => convert::<ExportTraceServiceRequest>(request),
+            Self::Logs => convert::<ExportLogsServiceRequest>(request),
+            Self::Metrics => convert::<ExportMetricsServiceRequest>(request),
+        }
+    }
 }
 
-pub(super) trait Signal: Named + prost::Message + Sized {
+pub(super) trait Signal: prost::Message + Sized {
     type Request: prost::Message + serde::Serialize;
 
     /// What messages call the records.
@@ -34,12 +70,6 @@ pub(super) trait Signal: Named + prost::Message + Sized {
     const QUEUE_CAPACITY: usize;
 
     fn request(resource: Resource, records: Vec<Self>) -> Self::Request;
-}
-
-impl Named for LogRecord {
-    const VARIABLE_INFIX: &str = "LOGS";
-    const HTTP_PATH: &str = "/v1/logs";
-    const GRPC_PATH: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
 }
 
 impl Signal for LogRecord {
@@ -53,12 +83,6 @@ impl Signal for LogRecord {
         let logs = ResourceLogs { resource: Some(resource), scope_logs, ..Default::default() };
         ExportLogsServiceRequest { resource_logs: vec![logs] }
     }
-}
-
-impl Named for Span {
-    const VARIABLE_INFIX: &str = "TRACES";
-    const HTTP_PATH: &str = "/v1/traces";
-    const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 }
 
 impl Signal for Span {

@@ -7,32 +7,37 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use super::signal::Named;
+use super::signal::SignalKind;
 use super::variables::{Setting, Variables};
 
+#[derive(Clone)]
 pub(super) struct Tls {
-    /// Replace the system's roots.
-    roots: Option<Vec<Certificate>>,
+    roots: Vec<Certificate>,
+    /// Roots that were set for this backend replace the system's. Those of another only join them.
+    trusts_system: bool,
     identity: Option<Identity>,
 }
 
 impl Tls {
     /// Checks the files here, because the HTTP client's errors do not say which one is at fault.
-    pub fn load<S: Named>(variables: &Variables) -> anyhow::Result<Self> {
-        let option = |name| variables.option::<S>(name);
+    pub fn load(signal: SignalKind, variables: &Variables, is_agents_backend: bool) -> Self {
+        let option = |name| variables.option(signal, name);
         let identity = match (option("CLIENT_CERTIFICATE"), option("CLIENT_KEY")) {
-            (Some(certificate), Some(key)) => Some(identity(&certificate, &key)?),
+            (Some(certificate), Some(key)) => identity(&certificate, &key).map(Some),
             (Some(certificate), None) => {
-                return Err(certificate.error("it has no key", "set OTEL_EXPORTER_OTLP_CLIENT_KEY too"));
+                Err(certificate.error("it has no key", "set OTEL_EXPORTER_OTLP_CLIENT_KEY too"))
             }
             (None, Some(key)) => {
-                return Err(
-                    key.error("it has no certificate", "set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE too")
-                );
+                Err(key.error("it has no certificate", "set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE too"))
             }
-            (None, None) => None,
+            (None, None) => Ok(None),
         };
-        Ok(Self { roots: option("CERTIFICATE").as_ref().map(roots).transpose()?, identity })
+        let roots = option("CERTIFICATE").and_then(|file| variables.usable(roots(&file))).unwrap_or_default();
+        Self {
+            trusts_system: roots.is_empty() || !is_agents_backend,
+            roots,
+            identity: variables.usable(identity).flatten(),
+        }
     }
 }
 
@@ -41,9 +46,8 @@ pub(super) fn configure(mut client: ClientBuilder, tls: Option<Tls>) -> ClientBu
     let _ = provider().install_default();
     // Left to itself the client loads the system's roots even for plain HTTP, and fails without any.
     let Some(tls) = tls else { return client.tls_certs_only([]) };
-    if let Some(roots) = tls.roots {
-        client = client.tls_certs_only(roots);
-    }
+    client =
+        if tls.trusts_system { client.tls_certs_merge(tls.roots) } else { client.tls_certs_only(tls.roots) };
     if let Some(identity) = tls.identity {
         client = client.identity(identity);
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use prost::bytes::Bytes;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Shared;
+use super::connection::Message;
 use super::queue::Batches;
 use super::reply::{Failure, Outcome, Receipt};
 use super::retry::{Backoff, Retry};
@@ -64,7 +64,7 @@ impl<S: Signal> Worker<S> {
         while let Some(batch) = self.batches.next().await {
             let count = batch.len() as u64;
             let outcome = match self.transport.encode(S::request(self.shared.resource.clone(), batch)) {
-                Ok(body) => self.deliver(body).await,
+                Ok(message) => self.deliver(&message).await,
                 Err(error) => Err(Failure::new("cannot encode them", &error.to_string(), Retry::Never)),
             };
             match outcome {
@@ -80,12 +80,12 @@ impl<S: Signal> Worker<S> {
         }
     }
 
-    async fn deliver(&mut self, body: Bytes) -> Outcome {
+    async fn deliver(&mut self, message: &Message) -> Outcome {
         self.wait_as_asked().await;
         let give_up = Instant::now() + BATCH_PATIENCE;
         let mut backoff = Backoff::new();
         loop {
-            let failure = match self.transport.send(body.clone()).await {
+            let failure = match self.transport.send(message).await {
                 Ok(receipt) => return Ok(receipt),
                 Err(failure) => failure,
             };

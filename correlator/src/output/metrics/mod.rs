@@ -38,7 +38,7 @@ impl Metrics {
             ready(Ok(answer(request.method(), request.uri().path(), taken.elapsed(), &snapshot)))
         };
         let serve =
-            move || runtime.block_on(listener::serve(socket, handle, stopping, Duration::from_secs(1)));
+            move || _ = runtime.block_on(listener::serve(socket, handle, stopping, Duration::from_secs(1)));
         thread::Builder::new()
             .name("metrics".into())
             .spawn(serve)

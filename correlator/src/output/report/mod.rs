@@ -76,6 +76,7 @@ impl Report {
             "host": host,
             "summary": summary,
             "has_wire": !summary.has_no_wire,
+            "is_silent": summary.is_silent(),
             "findings": self.findings.entries(),
             "rules": self.findings.rules(),
             "gap_reasons": reasons.collect::<Value>(),

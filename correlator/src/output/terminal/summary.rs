@@ -9,14 +9,15 @@ use compact_str::CompactString;
 
 use super::style::{self, BOLD, WARNING, counted, culprit, printable};
 use crate::event::Pid;
-use crate::record::{Finding, Gap, GapReason, Level, LevelCounts, Record, Revision, Summary};
+use crate::record::{Finding, Gap, GapReason, Level, LevelCounts, Record, Revision, Summary, Survivor};
 
 /// The gravest findings are listed, and the others counted.
 const MAX_LISTED: usize = 20;
 /// For each kind of gap, the first processes are named, and the others' gaps counted.
 const MAX_NAMED: usize = 10;
 
-type Owners = BTreeMap<(CompactString, Pid), u64>;
+/// By program and pid, with whether a suppression excuses it.
+type Owners = BTreeMap<(CompactString, Pid, bool), u64>;
 
 #[derive(Default)]
 pub struct Tally {
@@ -26,8 +27,9 @@ pub struct Tally {
 
 impl Tally {
     pub fn record(&mut self, record: &Record) {
-        if let Record::Gap(Gap { reason, pid: Some(pid), program: Some(program), .. }) = record {
-            let (owners, owner) = (self.owners.entry(*reason).or_default(), (program.clone(), *pid));
+        if let Record::Gap(Gap { reason, pid: Some(pid), program: Some(program), excused, .. }) = record {
+            let (owners, owner) =
+                (self.owners.entry(*reason).or_default(), (program.clone(), *pid, *excused));
             if owners.len() < MAX_NAMED || owners.contains_key(&owner) {
                 *owners.entry(owner).or_default() += 1;
             }
@@ -47,7 +49,11 @@ impl Tally {
             for (rule, count) in &summary.suppressed {
                 writeln!(f, "  suppressed {}: {}", rule.name(), counted(*count, "time"))?;
             }
-            coverage(f, summary, &self.owners)
+            for rule in &summary.rules_off {
+                writeln!(f, "  switched off {}", rule.name())?;
+            }
+            coverage(f, summary, &self.owners)?;
+            reservations(f, summary)
         })
     }
 
@@ -96,8 +102,9 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary, owners: &BTreeMap<GapReas
     for (reason, count) in &summary.gaps {
         writeln!(f, "  {WARNING}not read{WARNING:#}   {}: {}", reason.describe(), counted(*count, "time"))?;
         let Some(owners) = owners.get(reason) else { continue };
-        for ((program, pid), count) in owners {
-            writeln!(f, "               {count} in {} (pid {pid})", printable(program))?;
+        for ((program, pid, excused), count) in owners {
+            let excuse = if *excused { ", which a suppression excuses" } else { "" };
+            writeln!(f, "               {count} in {} (pid {pid}){excuse}", printable(program))?;
         }
         if let more @ 1.. = count.saturating_sub(owners.values().sum()) {
             writeln!(f, "               {more} in other processes")?;
@@ -109,9 +116,27 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary, owners: &BTreeMap<GapReas
             "  {WARNING}forgotten{WARNING:#}  {table}: the oldest {count}, to stay within the limit"
         )?;
     }
-    let is_explained =
-        summary.findings.reach(Level::Notice) || summary.gaps.contains_key(&GapReason::RecordingIncomplete);
-    if summary.calls == 0 && !summary.has_no_wire && !is_explained {
+    Ok(())
+}
+
+/// What else could be why nothing was found.
+fn reservations(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
+    if !summary.left_running.is_empty() {
+        writeln!(f, "  {WARNING}not read{WARNING:#}   what the command left running is no longer observed:")?;
+        for Survivor { pid, program } in summary.left_running.iter().take(MAX_NAMED) {
+            writeln!(f, "               {} (pid {pid})", printable(program))?;
+        }
+        if let more @ 1.. = summary.left_running.len().saturating_sub(MAX_NAMED) {
+            writeln!(f, "               and {more} more")?;
+        }
+    }
+    if let Some(code @ 1..) = summary.command_exit {
+        writeln!(f, "  The command failed with exit code {code}, so it may not have done all its work.")?;
+    }
+    if summary.calls > 0 && summary.operations == 0 {
+        writeln!(f, "  No tool call or other operation was seen, so no context could have gone stale.")?;
+    }
+    if summary.is_silent() {
         writeln!(
             f,
             "  No MCP or A2A call was seen, so this proves nothing. The agent may have made none, or may run\n  \

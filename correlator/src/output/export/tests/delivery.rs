@@ -19,7 +19,7 @@ use super::{gzip, resolve};
 fn start(variables: &[(&str, &str)]) -> (Exporter, mpsc::Receiver<String>) {
     let (warned, warnings) = mpsc::channel();
     let warn = move |warning: &str| drop(warned.send(warning.to_owned()));
-    (Exporter::start(resolve(variables).unwrap().unwrap(), Vec::new(), warn).unwrap(), warnings)
+    (Exporter::start(resolve(variables).unwrap(), Vec::new(), warn).unwrap(), warnings)
 }
 
 fn finding() -> LogRecord {
@@ -92,6 +92,7 @@ fn a_final_answer_is_not_retried() {
     for (answer, reason) in [
         (Answer::http(400, &[], ""), "HTTP 400"),
         (Answer::http(500, &[], ""), "HTTP 500"),
+        (Answer::http(200, &[], "<html>"), "not OTLP"),
         (Answer::http(307, &[("location", "/elsewhere")], ""), "HTTP 307"),
         (Answer::http(503, &[("retry-after", "3000")], ""), "HTTP 503"),
         (Answer::http(503, &[], vec![0; LARGEST_REPLY + 1]), "larger than 4 MiB"),
@@ -160,7 +161,7 @@ fn a_refused_connection_is_reported_without_the_urls_secrets() {
 #[test]
 fn finish_gives_up_on_a_silent_collector() {
     let collector = Collector::start([Answer::Silence, Answer::Silence]);
-    let (delivery, _) = export(&collector.url, &[("TIMEOUT", "50")]);
+    let (delivery, _) = export(&collector.url, &[("TIMEOUT", "0.05")]);
     assert_eq!((delivery.logs_sent, delivery.logs_dropped), (0, 3));
 }
 

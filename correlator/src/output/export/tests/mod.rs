@@ -4,11 +4,16 @@ mod delivery;
 mod queue;
 mod replies;
 
-use super::Config;
+use super::{Config, Flags, Settings};
 
-/// Resolves with no flags. A name that does not start with `OTEL_` is short for `OTEL_EXPORTER_OTLP_…`.
-fn resolve(variables: &[(&str, &str)]) -> anyhow::Result<Option<Config>> {
-    Config::resolve(None, None, environment(variables))
+/// Resolves with no flags.
+fn resolve(variables: &[(&str, &str)]) -> Option<Config> {
+    settings(Flags::default(), variables).export
+}
+
+/// A name that does not start with `OTEL_` or `CORRELATOR_` is short for `OTEL_EXPORTER_OTLP_…`.
+pub fn settings(flags: Flags, variables: &[(&str, &str)]) -> Settings {
+    Settings::resolve(flags, environment(variables)).unwrap()
 }
 
 fn environment(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {

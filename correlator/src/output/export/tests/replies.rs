@@ -90,7 +90,13 @@ fn a_json_count_is_a_string_or_a_number() {
 
 #[test]
 fn a_web_page_is_noticed_and_never_quoted() {
-    assert_eq!(http(200, &[], b"<html>"), Ok(Receipt::unreadable()));
+    let html = &[("content-type", "text/html; charset=utf-8")];
+    for (headers, page) in [(&[][..], "<html>"), (JSON, "<html>"), (&[], "Please log in"), (html, "hi")] {
+        assert_eq!(http(200, headers, page.as_bytes()), Err(Failure::not_otlp()), "{page}");
+    }
+    for terse in ["", "OK", "{}\n"] {
+        assert_eq!(http(200, html, terse.as_bytes()), Ok(Receipt::default()), "{terse}");
+    }
     assert_eq!(http(404, &[], b"<html>/?token=secret").unwrap_err().reason, "HTTP 404 Not Found");
 }
 

@@ -5,13 +5,19 @@
  * @type {(run: Run) => string[]}
  */
 function reservations({ summary, has_wire: hasWire }) {
+  const { command_exit: exit, left_running: survivors = [], rules_off: rulesOff } = summary;
+  const hasGaps = Object.values(summary.gaps).reduce((a, b) => a + b, 0) > summary.excused_gaps;
   return [
+    Boolean(exit) && `the command failed with exit code ${exit}`,
     hasWire && summary.calls === 0 && "no MCP or A2A call was seen",
+    summary.calls > 0 && summary.operations === 0 && "no tool call or other operation was seen",
     !hasWire && summary.spans === 0 && "no span was seen",
-    summary.lost_bytes > 0 && `${counted(summary.lost_bytes, "byte")} lost`,
-    summary.lost_events > 0 && `${counted(summary.lost_events, "event")} lost`,
-    summary.unreadable_streams > 0 && `${counted(summary.unreadable_streams, "stream")} unreadable`,
+    rulesOff.length > 0 && `${counted(rulesOff.length, "rule")} switched off`,
+    hasGaps && summary.lost_bytes > 0 && `${counted(summary.lost_bytes, "byte")} lost`,
+    hasGaps && summary.lost_events > 0 && `${counted(summary.lost_events, "event")} lost`,
+    hasGaps && summary.unreadable_streams > 0 && `${counted(summary.unreadable_streams, "stream")} unreadable`,
     Object.keys(summary.evictions).length > 0 && "some state was forgotten",
+    survivors.length > 0 && `${counted(survivors.length, "descendant")} outlived the command`,
   ].filter((it) => it !== false);
 }
 
@@ -43,7 +49,9 @@ function pageHeader(run) {
       levels.map((level) => [badge(level, label(level)), " "]),
       levels.length === 0 && html("span", { class: `badge ${doubts.length ? "suspected" : "sound"}` }, doubts.length ? "? no findings" : "✔ no findings"),
       ` in ${seen.filter(Boolean).join(" and ")}. `,
-      doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`) : "Nothing was lost or unreadable.",
+      doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`)
+        : summary.excused_gaps > 0 ? html("a", { href: "#coverage" }, `${counted(summary.excused_gaps, "gap")} excused.`)
+        : "Nothing was lost or unreadable.",
       suppressed > 0 && [" ", html("a", { href: "#coverage" }, `${number(suppressed)} suppressed.`)]));
 }
 
@@ -57,15 +65,20 @@ function coverageSection(run) {
   /** @type {(title: string, headings: string[], entries: [name: string, count: number][]) => Child} */
   const counts = (title, headings, entries) =>
     entries.length > 0 && [html("h4", {}, title), table(headings, entries.map(([name, count]) => [name, number(count)]))];
-  const gapRows = gaps.map(({ time, reason, pid, program, bytes }) => [time, reason, program, pid, bytes && number(bytes)]);
+  const gapRows = gaps.map(({ time, reason, pid, program, bytes, excused }) => [time, excused ? `${reason} (excused)` : reason, program, pid, bytes && number(bytes)]);
   return html("section", { id: "coverage" },
     html("h2", {}, "Coverage"),
     html("div", { class: "figures" },
       wire.concat([["spans checked", summary.spans]]).map(([name, count]) => html("div", {}, html("b", {}, number(count)), " ", name))),
-    run.has_wire && summary.calls === 0 && html("p", { class: "warning" }, prose(
+    run.is_silent && html("p", { class: "warning" }, prose(
       "No MCP or A2A call was seen, so this run proves nothing. The agent may have made none, or may run outside " +
       "the target: a container is no descendant of `docker run`, and needs `watch --cgroup`.")),
     !run.has_wire && html("p", {}, "Only spans were judged. The rules that need the wire did not run."),
+    summary.rules_off.length > 0 && [html("h4", {}, "Switched off by the configuration"), table(["Rule"], summary.rules_off.map((rule) => [rule]))],
+    summary.left_running && [
+      html("h4", {}, "Left running by the command, and no longer observed"),
+      table(["Program", "Pid"], summary.left_running.map(({ pid, program }) => [program, pid])),
+    ],
     counts("Not read", ["What", "Times"], reasons.map(({ description, count }) => [description, count])),
     gaps.length > 0 && html("details", {},
       html("summary", {}, `The first ${counted(gaps.length, "gap")}`), table(["Time", "Reason", "Program", "Pid", "Bytes"], gapRows)),

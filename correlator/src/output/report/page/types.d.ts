@@ -53,13 +53,19 @@ interface RuleText {
 interface Summary {
   calls: number;
   calls_with_context: number;
+  operations: number;
   spans: number;
   findings: Record<Level, number>;
   suppressed: Record<string, number>;
   lost_bytes: number;
   lost_events: number;
   unreadable_streams: number;
+  gaps: Record<string, number>;
+  excused_gaps: number;
   evictions: Record<string, number>;
+  rules_off: string[];
+  command_exit?: number;
+  left_running?: { pid: number; program: string }[];
 }
 
 /** `Report::write_data` in `mod.rs`. */
@@ -69,10 +75,11 @@ interface PageData {
     host: string;
     summary: Summary;
     has_wire: boolean;
+    is_silent: boolean;
     findings: FindingEntry[];
     rules: Record<string, RuleText>;
     gap_reasons: { description: string; count: number }[];
-    gaps: { reason: string; time: string; pid?: number; program?: string; bytes?: number }[];
+    gaps: { reason: string; time: string; pid?: number; program?: string; bytes?: number; excused?: true }[];
   };
   calls: CallRow[];
 }

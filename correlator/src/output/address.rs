@@ -1,6 +1,7 @@
 //! Where a server of ours listens.
 
 use std::{
+    fmt, io,
     net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket},
     str::FromStr,
 };
@@ -22,16 +23,29 @@ impl FromStr for Listen {
     }
 }
 
-impl<'de> serde::Deserialize<'de> for Listen {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+#[derive(Debug)]
+pub struct PortInUse(pub SocketAddr);
+
+impl fmt::Display for PortInUse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "cannot listen on {}: the address is in use; choose another", self.0)
     }
 }
 
+impl std::error::Error for PortInUse {}
+
 impl Listen {
     pub fn bind(self) -> Result<TcpListener> {
-        TcpListener::bind(self.0)
-            .map_err(|cause| anyhow!("cannot listen on {}: {cause}; choose another address", self.0))
+        TcpListener::bind(self.0).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AddrInUse => PortInUse(self.0).into(),
+            _ => anyhow!("cannot listen on {}: {cause}; choose another address", self.0),
+        })
+    }
+
+    /// Whether a request to `url` would arrive here, by what its name resolves to now.
+    pub fn is_named_by(self, url: &reqwest::Url) -> bool {
+        url.port_or_known_default() == Some(self.0.port())
+            && url.socket_addrs(|| None).into_iter().flatten().any(|address| self.is_reached_by(address))
     }
 
     /// Whether a connection to `target` would arrive here.

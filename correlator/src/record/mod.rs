@@ -1,16 +1,18 @@
 //! What the engine hands to the outputs. The serialised names are the contract with users.
 
+mod summary;
+
 use std::{fmt, rc::Rc, time::Duration};
 
 use compact_str::CompactString;
 use serde::{Serialize, Serializer};
+pub use summary::{LevelCounts, Summary, Survivor};
 
 use crate::{
     context::{Context, Parent},
     event::Pid,
     observation::{Protocol, Request},
     rules::Rule,
-    table::Evictions,
     time::Time,
 };
 
@@ -202,6 +204,16 @@ pub struct Gap {
     pub program: Option<CompactString>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
+    /// A suppression says that its program is no agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub excused: bool,
+}
+
+impl Gap {
+    /// One that is no process's.
+    pub fn new(reason: GapReason, time: Time) -> Self {
+        Self { reason, time, pid: None, program: None, bytes: None, excused: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -226,6 +238,7 @@ pub enum GapReason {
     KernelMapFull,
     ProbeSkipped,
     RecordingIncomplete,
+    CgroupReplaced,
 }
 
 impl GapReason {
@@ -263,76 +276,7 @@ impl GapReason {
             Self::KernelMapFull => "entries refused by a full kernel map",
             Self::ProbeSkipped => "system calls for which the kernel skipped the probe",
             Self::RecordingIncomplete => "places where a recording lacks lines, or is cut short",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct LevelCounts {
-    pub confirmed: u64,
-    pub suspected: u64,
-    pub notice: u64,
-}
-
-impl LevelCounts {
-    pub fn add(&mut self, level: Level) {
-        match level {
-            Level::Confirmed => self.confirmed += 1,
-            Level::Suspected => self.suspected += 1,
-            Level::Notice => self.notice += 1,
-            Level::Withdrawn => {}
-        }
-    }
-
-    pub fn reach(self, level: Level) -> bool {
-        self.confirmed > 0
-            || (level <= Level::Suspected && self.suspected > 0)
-            || (level <= Level::Notice && self.notice > 0)
-    }
-}
-
-#[derive(Clone, Default, Serialize)]
-pub struct Summary {
-    pub calls: u64,
-    pub calls_with_context: u64,
-    /// Of the application's, each counted once.
-    pub spans: u64,
-    /// Only spans were judged.
-    #[serde(skip)]
-    pub has_no_wire: bool,
-    pub findings: LevelCounts,
-    /// How many calls, spans and processes the suppressions took from each rule.
-    pub suppressed: std::collections::BTreeMap<Rule, u64>,
-    pub lost_bytes: u64,
-    pub unreadable_streams: u64,
-    /// Times that the kernel reported a loss which it could not measure in bytes.
-    pub lost_events: u64,
-    /// How many gaps there were of each reason.
-    pub gaps: std::collections::BTreeMap<GapReason, u64>,
-    pub evictions: Evictions,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub command_exit: Option<u8>,
-}
-
-impl Summary {
-    pub fn count(&mut self, record: &Record) {
-        match record {
-            Record::Call(call) => {
-                self.calls += 1;
-                self.calls_with_context += u64::from(call.request.carriers().next().is_some());
-            }
-            Record::Finding(finding) if finding.revision == Revision::Last => {
-                self.findings.add(finding.level);
-            }
-            Record::Finding(_) => {}
-            Record::Gap(gap) => {
-                *self.gaps.entry(gap.reason).or_default() += 1;
-                match gap.bytes {
-                    _ if gap.reason.is_unreadable_stream() => self.unreadable_streams += 1,
-                    Some(bytes) => self.lost_bytes += bytes,
-                    None => self.lost_events += 1,
-                }
-            }
+            Self::CgroupReplaced => "the first moments of a watched cgroup that was made anew",
         }
     }
 }

@@ -1,0 +1,80 @@
+//! What `--fail-on` makes of a run.
+
+use super::exit;
+use crate::record::{Level, Summary};
+
+pub struct Verdict {
+    pub code: u8,
+    /// Why the run proves nothing, where the exit code says so.
+    pub reason: Option<String>,
+}
+
+pub fn judge(summary: &Summary, fail_on: Level, requires_coverage: bool) -> Verdict {
+    if summary.findings.reach(fail_on) {
+        return Verdict { code: exit::FINDINGS, reason: None };
+    }
+    let reason =
+        blind_spot(summary, requires_coverage).map(|spot| format!("exit {}: {spot}", exit::PROVES_NOTHING));
+    Verdict { code: if reason.is_some() { exit::PROVES_NOTHING } else { 0 }, reason }
+}
+
+fn blind_spot(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
+    if summary.has_no_wire && summary.spans == 0 {
+        Some("no span was seen")
+    } else if !summary.has_no_wire && summary.calls == 0 {
+        Some("no call was seen")
+    } else if summary.lost_bytes > summary.excused_bytes {
+        Some("bytes were lost, and a fault could be among them")
+    } else if requires_coverage && summary.has_gaps() {
+        Some(
+            "a fault could be in what was not read; excuse a program that is no agent with [[suppress]], or give \
+             --require-coverage=false",
+        )
+    } else if requires_coverage && !summary.evictions.is_empty() {
+        Some("a fault could be in what was forgotten; split the run, or give --require-coverage=false")
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        record::{Gap, GapReason, Record},
+        time::Time,
+    };
+
+    /// With coverage required, and without.
+    fn codes(summary: &Summary) -> [u8; 2] {
+        [true, false].map(|requires_coverage| judge(summary, Level::Confirmed, requires_coverage).code)
+    }
+
+    fn one_call() -> Summary {
+        Summary { calls: 1, ..Summary::default() }
+    }
+
+    #[test]
+    fn every_gap_counts_unless_it_is_excused() {
+        for (reason, bytes, expected) in [
+            (GapReason::Dropped, Some(9), [4, 4]),
+            (GapReason::DroppedUnrecognised, Some(9), [4, 0]),
+            (GapReason::Tls, None, [4, 0]),
+            (GapReason::RecordingIncomplete, None, [4, 0]),
+        ] {
+            let (mut summary, gap) = (one_call(), Gap { bytes, ..Gap::new(reason, Time(1)) });
+            summary.count(&Record::Gap(Gap { excused: true, ..gap.clone() }));
+            assert_eq!(codes(&summary), [0, 0], "{reason:?}");
+            summary.count(&Record::Gap(gap));
+            assert_eq!(codes(&summary), expected, "{reason:?}");
+        }
+    }
+
+    #[test]
+    fn what_was_forgotten_counts_and_a_finding_comes_first() {
+        let mut summary = Summary { evictions: [("spans", 1)].into(), ..one_call() };
+        assert_eq!(codes(&summary), [4, 0]);
+        summary.findings.add(Level::Confirmed);
+        assert_eq!(codes(&summary), [3, 3]);
+    }
+}
