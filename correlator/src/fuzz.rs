@@ -84,6 +84,12 @@ fn place(is_socket: bool, is_client: bool, flow: Flow) -> Position {
 /// Parses a context. What is kept of a well-formed one must mean what was sent.
 pub fn context(traceparent: &[u8], tracestate: &[u8]) {
     let sent = Context::parse(traceparent, Some(tracestate));
+    let is_harmless =
+        |byte: u8| byte.is_ascii_hexdigit() || byte.is_ascii_whitespace() || b"-,".contains(&byte);
+    let is_described = *sent.traceparent == format!("<string of {} bytes>", traceparent.len());
+    assert!(is_described || sent.traceparent.trim_end_matches('…').bytes().all(is_harmless));
+    let flaw = sent.flaw.as_deref().cloned();
+    assert_eq!(Context::restored(&sent.traceparent, sent.tracestate.as_deref(), flaw).flaw, sent.flaw);
     if let Some(parent) = sent.parent.filter(|_| sent.flaw.is_none()) {
         let written = format!("00-{}-{}-{:02x}", parent.trace, parent.span, sent.flags);
         assert!(traceparent.trim_ascii_start()[2..].starts_with(&written.as_bytes()[2..]));

@@ -192,8 +192,8 @@ fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source) -> u64 {
 #[inline(always)]
 fn may_begin_message(source: &Source) -> bool {
     matches!(
-        read_user::<u32>(source.start()).to_le_bytes(),
-        [b'{', b'"' | b' ', ..] | [b'[', b'{', ..] | [b'P', b'O', b'S', b'T'] | [b'H', b'T', b'T', b'P']
+        &read_user::<u32>(source.start()).to_le_bytes(),
+        [b'{', b'"' | b' ' | b'\n', ..] | [b'[' | b'\n', b'{', ..] | b"POST" | b"HTTP" | b"data" | b"even"
     )
 }
 

@@ -1,7 +1,7 @@
 //! What `--fail-on` makes of a run.
 
 use super::exit;
-use crate::record::{Level, Summary};
+use crate::record::{GapReason, Level, Summary};
 
 pub struct Verdict {
     pub code: u8,
@@ -25,12 +25,18 @@ fn blind_spot(summary: &Summary, requires_coverage: bool) -> Option<&'static str
         Some("no call was seen")
     } else if summary.lost_bytes > summary.excused_bytes {
         Some("bytes were lost, and a fault could be among them")
-    } else if requires_coverage && summary.has_gaps() {
+    } else if !requires_coverage {
+        None
+    } else if summary.gaps.contains_key(&GapReason::RecordingIncomplete) {
+        Some("a fault could be in what the recording lacks; --require-coverage=false accepts that")
+    } else if summary.command_exit.is_some_and(|code| code != 0) {
+        Some("the recorded command failed; --require-coverage=false accepts that")
+    } else if summary.has_gaps() {
         Some(
-            "a fault could be in what was not read; excuse a program that is no agent with [[suppress]], or give \
-             --require-coverage=false",
+            "a fault could be in what was not read; if that is no agent's, excuse its program with [[suppress]], \
+             or else give --require-coverage=false",
         )
-    } else if requires_coverage && !summary.evictions.is_empty() {
+    } else if !summary.evictions.is_empty() {
         Some("a fault could be in what was forgotten; split the run, or give --require-coverage=false")
     } else {
         None
@@ -41,7 +47,7 @@ fn blind_spot(summary: &Summary, requires_coverage: bool) -> Option<&'static str
 mod tests {
     use super::*;
     use crate::{
-        record::{Gap, GapReason, Record},
+        record::{Gap, Record},
         time::Time,
     };
 
@@ -60,7 +66,7 @@ mod tests {
             (GapReason::Dropped, Some(9), [4, 4]),
             (GapReason::DroppedUnrecognised, Some(9), [4, 0]),
             (GapReason::Tls, None, [4, 0]),
-            (GapReason::RecordingIncomplete, None, [4, 0]),
+            (GapReason::TlsBeforeAttach, None, [4, 0]),
         ] {
             let (mut summary, gap) = (one_call(), Gap { bytes, ..Gap::new(reason, Time(1)) });
             summary.count(&Record::Gap(Gap { excused: true, ..gap.clone() }));
@@ -68,6 +74,13 @@ mod tests {
             summary.count(&Record::Gap(gap));
             assert_eq!(codes(&summary), expected, "{reason:?}");
         }
+    }
+
+    #[test]
+    fn a_recording_that_is_cut_or_of_a_failed_command_proves_nothing() {
+        let cut = Summary { gaps: [(GapReason::RecordingIncomplete, 1)].into(), ..one_call() };
+        let [succeeded, failed] = [0, 7].map(|code| Summary { command_exit: Some(code), ..one_call() });
+        assert_eq!([&cut, &failed, &succeeded].map(codes), [[4, 0], [4, 0], [0, 0]]);
     }
 
     #[test]

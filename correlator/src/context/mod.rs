@@ -76,8 +76,8 @@ impl Context {
 
     /// `known` is a flaw that the text alone may not show.
     fn read(traceparent: Raw, tracestate: Option<Raw>, known: Option<Flaw>) -> Self {
-        let tracestate = tracestate.filter(|state| !state.bytes.is_empty());
-        let (mut parent, mut state) = (read_traceparent(traceparent), tracestate.map(read_tracestate));
+        let raw_state = tracestate.filter(|state| !state.bytes.is_empty());
+        let (mut parent, mut state) = (read_traceparent(traceparent), raw_state.map(read_tracestate));
         match known {
             Some(Flaw::Traceparent(cause)) => parent = Err(cause),
             Some(Flaw::Tracestate(cause)) => state = Some(Err(cause)),
@@ -86,7 +86,7 @@ impl Context {
         // Nothing tells a malformed list from a cookie or from `baggage`, so none is shown.
         let (tracestate, state_flaw) = match state {
             Some(Ok(text)) => (Some(text.into()), None),
-            Some(Err(cause)) => (tracestate.map(Raw::description), Some(Flaw::Tracestate(cause).into())),
+            Some(Err(cause)) => (raw_state.map(Raw::description), Some(Flaw::Tracestate(cause).into())),
             None => (None, None),
         };
         match parent {
@@ -95,7 +95,14 @@ impl Context {
             }
             Err(cause) => {
                 let flaw = Some(Flaw::Traceparent(cause).into());
-                Self { traceparent: traceparent.as_traceparent(), tracestate, parent: None, flags: 0, flaw }
+                let traceparent = traceparent.as_traceparent();
+                // What stands beside something that is no context is none either.
+                let tracestate = if redact::is_description(&traceparent) {
+                    raw_state.map(Raw::description)
+                } else {
+                    tracestate
+                };
+                Self { traceparent, tracestate, parent: None, flags: 0, flaw }
             }
         }
     }

@@ -122,3 +122,10 @@ fn a_malformed_tracestate_is_described_and_never_shown() {
     let both = Context::parse(b"00-1-1-01", Some(b"Bearer secret"));
     assert_eq!((&*both.traceparent, both.tracestate.as_deref()), ("00-1-1-01", Some("<string of 13 bytes>")));
 }
+
+#[test]
+fn a_tracestate_beside_something_that_is_no_context_is_not_shown() {
+    let state =
+        |traceparent: &[u8]| Context::parse(traceparent, Some(b"key=value")).tracestate.clone().unwrap();
+    assert_eq!([&*state(b"Bearer abc"), &*state(b"00-1-1-01")], ["<string of 9 bytes>", "key=value"]);
+}

@@ -56,7 +56,11 @@ impl Player {
         for (mut reader, host) in readers.into_iter().zip(first_host..) {
             let id = Some(&reader.header.id).filter(|id| !id.is_empty());
             if let Some(twin) = tracks.iter().find(|track| Some(&track.reader.header.id) == id) {
-                bail!("{} and {} are the same recording; give it once", twin.reader.name, reader.name);
+                bail!(
+                    "{} and {} are the same recording; give it once, or join its parts with `cat`",
+                    twin.reader.name,
+                    reader.name
+                );
             }
             let (next, restorer) = (reader.next_line()?, Restorer(Host(host)));
             tracks.push(Track { reader, restorer, next, clock: None });

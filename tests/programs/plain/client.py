@@ -54,7 +54,7 @@ with connect(options.channel, options.style) as (send, replies):
                 exchange(tool_call(next(numbers), {"traceparent": traceparent(9), "baggage": SECRET}))
             case "token":
                 message = tool_call(next(numbers), f"Bearer {SECRET}")
-                message["params"]["_meta"]["tracestate"] = f"apiKey={SECRET}"
+                message["params"]["_meta"]["tracestate"] = f"apikey={SECRET}"
                 exchange(message)
             case "hang":
                 send(fresh_call("hang"))

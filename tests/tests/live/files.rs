@@ -262,3 +262,30 @@ fn writing_goes_on_with_whole_lines_once_there_is_room_again() {
     watch.finish().has_code(125);
     assert_eq!(directory.types("json").last().unwrap(), "summary");
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_file_that_is_mounted_by_itself_is_copied_and_then_emptied() {
+    let directory = Directory::new();
+    fs::write(directory.path("mounted"), "").unwrap();
+    let mount = shell(r#"mount --bind "$1" "$2" && shift 2 && exec "$@""#);
+    let mount = mount.arg(directory.path("earlier")).arg(directory.path("mounted"));
+    let run = directory.correlator("run --json mounted -- true");
+    Program::new("unshare").arg("--mount").followed_by(mount).followed_by(run).run().has_code(0);
+    assert_eq!(directory.kept("mounted"), [EARLIER]);
+    assert_eq!(directory.types("earlier"), ["start", "summary"]);
+    assert_eq!(fs::metadata(directory.path("earlier")).unwrap().mode() & 0o777, 0o600);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn standard_error_is_shared_with_its_other_writers() {
+    let directory = Directory::new();
+    let run = || directory.correlator("run --json /dev/stderr");
+    let nested = run().wrapping(run().wrapping(Program::new("true")));
+    shell(r#"exec 2>"$1"; shift; "$@""#).arg(directory.path("log")).followed_by(nested).run().has_code(0);
+    let log = directory.read("log");
+    for start in [r#"{"type":"start""#, r#"{"type":"summary""#, "correlator: no findings"] {
+        assert_eq!(log.lines().filter(|line| line.starts_with(start)).count(), 2, "{log}");
+    }
+}

@@ -3,14 +3,18 @@
 use std::{
     ffi::OsString,
     fmt,
-    fs::{File, Metadata, TryLockError},
+    fs::{File, Metadata, Permissions, TryLockError},
     io,
-    os::unix::fs::{FileTypeExt, MetadataExt, fchown},
+    os::{
+        fd::AsFd,
+        unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown},
+    },
     path::Path,
 };
 
 use anyhow::{Result, anyhow, ensure};
 use nix::{
+    errno::Errno,
     fcntl::{AtFlags, OFlag, renameat},
     sys::stat::fstatat,
     unistd::{AccessFlags, Gid, Uid, UnlinkatFlags, faccessat, unlinkat},
@@ -78,7 +82,10 @@ impl OutputFile {
 
     /// Keeps other runs away for as long as the file is open.
     pub fn lock(&self) -> Result<()> {
-        ensure!(!self.status.is_file() || take_lock(&self.entry, &self.file), InUse(self.name.clone()));
+        ensure!(
+            !self.status.is_file() || self.entry.is_descriptor || take_lock(&self.entry, &self.file),
+            InUse(self.name.clone())
+        );
         Ok(())
     }
 
@@ -87,25 +94,41 @@ impl OutputFile {
         if std::mem::replace(&mut self.state, State::Ready) != State::ToBeReplaced {
             return Ok((self.file.try_clone()?, None));
         }
-        let failed =
-            |cause: io::Error| anyhow!("cannot move {} aside: {cause}; choose another path", self.name);
-        let kept = self.move_aside().map_err(failed)?;
-        let file = create(&self.entry, self.invoker)
-            .map_err(|cause| anyhow!("cannot write {}: {cause}", self.name))?;
-        ensure!(take_lock(&self.entry, &file), InUse(self.name.clone()));
+        self.replace().map_err(|cause| anyhow!("cannot replace {}: {cause}; choose another path", self.name))
+    }
+
+    fn replace(&self) -> Result<(File, Option<OsString>)> {
+        let Entry { directory, name, .. } = &self.entry;
+        let status = self.file.metadata()?;
+        let kept = (status.len() > 0).then(|| self.name_to_keep(status.mtime()));
+        let moved = match &kept {
+            Some(kept) => renameat(directory, &**name, directory, &**kept),
+            None => unlinkat(directory, &**name, UnlinkatFlags::NoRemoveDir),
+        };
+        if moved == Err(Errno::EBUSY) {
+            return Ok((self.empty_in_place(kept.clone())?, kept));
+        }
+        moved.map_err(io::Error::from)?;
+        let file = create(&self.entry, self.invoker)?;
+        ensure!(take_lock(&self.entry, &file), "another correlator was quicker");
         Ok((file, kept))
     }
 
-    /// `records.jsonl` becomes `records.20260101T120000Z.jsonl`, by the time of its last write.
-    fn move_aside(&self) -> io::Result<Option<OsString>> {
-        let Entry { directory, name, .. } = &self.entry;
-        let status = self.file.metadata()?;
-        if status.len() == 0 {
-            unlinkat(directory, &**name, UnlinkatFlags::NoRemoveDir)?;
-            return Ok(None);
+    /// A file that is mounted by itself, as into a container, cannot be moved. Its content is copied instead.
+    fn empty_in_place(&self, kept: Option<OsString>) -> io::Result<File> {
+        if let Some(name) = kept {
+            let beside = Entry { directory: self.entry.directory.try_clone()?, name, is_descriptor: false };
+            io::copy(&mut self.entry.open(OFlag::O_RDONLY)?, &mut create(&beside, self.invoker)?)?;
         }
-        let time =
-            jiff::Timestamp::from_second(status.mtime()).unwrap_or_default().strftime("%Y%m%dT%H%M%SZ");
+        self.file.set_permissions(Permissions::from_mode(0o600))?;
+        self.file.set_len(0)?;
+        self.file.try_clone()
+    }
+
+    /// `records.jsonl` becomes `records.20260101T120000Z.jsonl`, by the time of its last write.
+    fn name_to_keep(&self, written: i64) -> OsString {
+        let Entry { directory, name, .. } = &self.entry;
+        let time = jiff::Timestamp::from_second(written).unwrap_or_default().strftime("%Y%m%dT%H%M%SZ");
         let mut kept = with_label(name.as_ref(), &time.to_string());
         let mut number = 1;
         // The lock keeps other runs from choosing the same name meanwhile.
@@ -113,8 +136,7 @@ impl OutputFile {
             number += 1;
             kept = with_label(name.as_ref(), &format!("{time}-{number}"));
         }
-        renameat(directory, &**name, directory, &*kept)?;
-        Ok(Some(kept))
+        kept
     }
 }
 
@@ -137,7 +159,7 @@ fn create(entry: &Entry, owner: Option<(Uid, Gid)>) -> io::Result<File> {
 
 fn open_existing(entry: &Entry, invoker: Option<Uid>) -> Result<(File, State)> {
     if entry.is_descriptor {
-        return Ok((entry.open(APPEND)?, State::Ready));
+        return Ok((open_descriptor(entry)?, State::Ready));
     }
     let status = entry.open(OFlag::O_PATH)?.metadata()?;
     let owner = Uid::from_raw(status.uid());
@@ -154,6 +176,18 @@ fn open_existing(entry: &Entry, invoker: Option<Uid>) -> Result<(File, State)> {
         anyhow!("its directory is not writable, so the file that is there cannot be moved aside")
     })?;
     Ok((file, State::ToBeReplaced))
+}
+
+/// A standard stream is shared and not opened anew, or its other writers would write over our lines.
+fn open_descriptor(entry: &Entry) -> io::Result<File> {
+    let named = entry.open(OFlag::O_PATH)?.metadata()?;
+    for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+        let stream = File::from(stream.try_clone_to_owned()?);
+        if is_same(&stream.metadata()?, &named) {
+            return Ok(stream);
+        }
+    }
+    entry.open(APPEND)
 }
 
 /// Fails if another run has the lock, or had it and has moved the file since. A file system that has no

@@ -48,14 +48,18 @@ fn json_becomes_protobuf_for_a_grpc_backend() {
         assert_eq!(bench.post(path, &[("content-type", JSON)], body.to_string().into()).status, 200);
         backend.next_request().into_body().slice(5..)
     };
-    let attributes = json!([{"key": "n", "value": {"intValue": "7"}}]);
+    let attributes = json!([
+        {"key": "n", "value": {"intValue": "7"}},
+        {"key": "empty", "value": {"arrayValue": {}}},
+        {"key": "nan", "value": {"doubleValue": "NaN"}},
+    ]);
     let span = json!({"traceId": "ab".repeat(16), "spanId": "cd".repeat(8), "name": "s", "kind": 2,
-        "startTimeUnixNano": "5", "attributes": attributes, "status": {"code": 2}, "future": 1});
+        "startTimeUnixNano": "5", "attributes": attributes, "status": {"code": 2}, "future": 1, "parentSpanId": null});
     let spans = forwarded(TRACES, json!({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}));
     let span = &ExportTraceServiceRequest::decode(spans).unwrap().resource_spans[0].scope_spans[0].spans[0];
     assert_eq!(
         (&*span.trace_id, &*span.name, span.start_time_unix_nano, span.attributes.len()),
-        (&[0xab; 16][..], "s", 5, 1)
+        (&[0xab; 16][..], "s", 5, 3)
     );
 
     let logs = forwarded(
@@ -68,7 +72,7 @@ fn json_becomes_protobuf_for_a_grpc_backend() {
         "e"
     );
 
-    let sum = json!({"name": "m", "sum": {"dataPoints": [{"asInt": "3"}]}});
+    let sum = json!({"name": "m", "sum": {"dataPoints": [{"asInt": "3", "attributes": attributes}]}});
     let metrics =
         forwarded("/v1/metrics", json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [sum]}]}]}));
     let metrics = ExportMetricsServiceRequest::decode(metrics).unwrap();
@@ -76,4 +80,16 @@ fn json_becomes_protobuf_for_a_grpc_backend() {
         panic!("{metrics:?}")
     };
     assert_eq!(sum.data_points[0].value, Some(number_data_point::Value::AsInt(3)));
+}
+
+#[test]
+fn json_that_would_lose_a_value_is_refused() {
+    let backend = Collector::start([]);
+    let bench = Bench::before(&backend, "grpc");
+    for point in [json!({"asDouble": "NaN"}), json!({"asInt": 1, "timeUnixNano": []})] {
+        let gauge = json!({"name": "m", "gauge": {"dataPoints": [point]}});
+        let body = json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [gauge]}]}]});
+        assert_eq!(bench.post("/v1/metrics", &[("content-type", JSON)], body.to_string().into()).status, 500);
+    }
+    assert_eq!(backend.request_count(), 0);
 }

@@ -17,7 +17,7 @@ use super::destination::{Destination, Protocol, Route};
 use super::reply::{self, Code, Failure, LARGEST_REPLY, Outcome};
 use super::retry::Retry;
 use super::signal::SignalKind;
-use super::{grpc, tls};
+use super::{convert, grpc, tls};
 use crate::span::Encoding;
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -109,10 +109,9 @@ impl Connection {
             (false, Encoding::Json) => (JSON, message.bytes.clone()),
             (false, Encoding::Protobuf) => (PROTOBUF, message.bytes.clone()),
             (true, Encoding::Protobuf) => (GRPC, message.bytes.clone()),
-            // The error could quote the message.
-            (true, Encoding::Json) => match self.signal.json_to_protobuf(&message.bytes) {
-                Ok(converted) => (GRPC, converted.into()),
-                Err(_) => {
+            (true, Encoding::Json) => match convert::to_protobuf(self.signal, &message.bytes) {
+                Some(converted) => (GRPC, converted.into()),
+                None => {
                     return Err(Failure::new(
                         "it takes gRPC, and this JSON cannot be converted",
                         "",
@@ -146,6 +145,9 @@ impl Connection {
             Err(error) if error.is::<LengthLimitError>() => return Err(Failure::too_large()),
             Err(_) if self.is_grpc() => {
                 return Err(Failure::new("the reply broke off before its gRPC status", "", Retry::Backoff));
+            }
+            Err(_) if head.status.is_success() && reply::is_web_page(&head.headers) => {
+                return Err(Failure::not_otlp());
             }
             // The HTTP status has settled the matter; retrying a success would duplicate the records.
             Err(_) => (None, Bytes::new()),

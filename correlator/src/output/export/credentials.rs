@@ -8,14 +8,17 @@ use super::destination::{implied_scheme, parse_url};
 use super::signal::SignalKind;
 use super::variables::{Setting, Variables};
 
-/// For a backend that is correlator's alone. The command of `run` does not inherit it.
+/// For `--otlp-endpoint` alone. The command of `run` does not inherit it.
 pub(crate) const OWN_HEADERS: &str = "CORRELATOR_OTLP_HEADERS";
 /// Far below the number at which `HeaderMap` panics.
 const MOST_HEADERS: usize = 1000;
 
 pub(super) fn headers(backend: &Url, signal: SignalKind, flags: Flags, variables: &Variables) -> HeaderMap {
     if let Some(own) = variables.get(OWN_HEADERS) {
-        return parse(&own, variables);
+        if flags.endpoint.is_some() {
+            return parse(&own, variables);
+        }
+        variables.warn(format!("ignoring {OWN_HEADERS}: it is only for --otlp-endpoint; give that too"));
     }
     let Some(setting) = variables.option(signal, "HEADERS") else { return HeaderMap::new() };
     let uses_them =
@@ -34,10 +37,10 @@ pub(super) fn headers(backend: &Url, signal: SignalKind, flags: Flags, variables
     HeaderMap::new()
 }
 
-/// Whether the variables send one of these signals to this backend, or name no other.
+/// Whether the variables send one of these signals to this backend, or name none at all.
 pub(super) fn is_agents_backend(backend: &Url, signals: &[SignalKind], variables: &Variables) -> bool {
-    let named: Vec<_> = endpoints(signals, variables).collect();
-    named.is_empty() || named.iter().flatten().any(|url| origin(url) == origin(backend))
+    endpoints(&SignalKind::ALL, variables).next().is_none()
+        || endpoints(signals, variables).flatten().any(|url| origin(&url) == origin(backend))
 }
 
 /// `None` for one that is no URL to us, and may still be one to the agent.

@@ -7,6 +7,7 @@ mod backends;
 mod check;
 mod config;
 mod connection;
+mod convert;
 mod credentials;
 mod destination;
 pub(crate) mod grpc;

@@ -83,6 +83,10 @@ impl Receipt {
     /// By hand, because the generated types refuse a count written as a string, which is the usual form.
     fn from_json(body: &[u8]) -> Outcome {
         let response = serde_json::from_slice::<Value>(body).map_err(|_| Failure::not_otlp())?;
+        // Some backends add members of their own, which OTLP allows.
+        if !response.is_object() || !response["error"].is_null() {
+            return Err(Failure::not_otlp());
+        }
         let partial = &response["partialSuccess"];
         let count = |key: &str| partial[key].as_i64().or_else(|| partial[key].as_str()?.parse().ok());
         Ok(Self {
@@ -113,16 +117,14 @@ pub(crate) struct Any {
 
 pub(super) fn from_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome {
     let body = decompress(body, headers.get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip"))?;
-    let has_type =
-        |prefix: &[u8]| headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(prefix));
-    let is_json = has_type(b"application/json");
+    let is_json = has_type(headers, "application/json");
     if status.is_success() {
         return match body.trim_ascii() {
             // Receivers that are built on a web framework answer so.
             b"" | b"OK" | b"ok" | b"{}" => Ok(Receipt::default()),
             _ if is_json => Receipt::from_json(&body),
             // Text can happen to be valid protobuf.
-            _ if has_type(b"text/html") => Err(Failure::not_otlp()),
+            _ if is_web_page(headers) => Err(Failure::not_otlp()),
             _ => Receipt::from_protobuf(&body),
         };
     }
@@ -133,6 +135,15 @@ pub(super) fn from_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) ->
         Status::decode(&*body).ok().map(|status| status.message)
     };
     Err(Failure::http(status, headers, &message.unwrap_or_default()))
+}
+
+pub(super) fn is_web_page(headers: &HeaderMap) -> bool {
+    has_type(headers, "text/html")
+}
+
+fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
+    let start = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().get(..wanted.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
 /// Damaged data is given back as it came, and then fails to decode like any other garbage.

@@ -1,13 +1,11 @@
 //! What differs between the signals, and the envelope that our own records travel in.
 
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
-use serde::de::DeserializeOwned;
 
 const PRODUCT: &str = "correlator";
 pub(super) const SERVICE_NAME: &str = "service.name";
@@ -47,18 +45,6 @@ impl SignalKind {
     /// What the JSON form of a partial success calls its count.
     pub fn rejected_key(self) -> &'static str {
         ["rejectedSpans", "rejectedLogRecords", "rejectedDataPoints"][self as usize]
-    }
-
-    /// For a backend that takes only gRPC, which has no JSON form.
-    pub(super) fn json_to_protobuf(self, request: &[u8]) -> serde_json::Result<Vec<u8>> {
-        fn convert<R: prost::Message + DeserializeOwned>(request: &[u8]) -> serde_json::Result<Vec<u8>> {
-            Ok(serde_json::from_slice::<R>(request)?.encode_to_vec())
-        }
-        match self {
-            Self::Traces => convert::<ExportTraceServiceRequest>(request),
-            Self::Logs => convert::<ExportLogsServiceRequest>(request),
-            Self::Metrics => convert::<ExportMetricsServiceRequest>(request),
-        }
     }
 }
 

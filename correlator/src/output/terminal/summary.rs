@@ -15,6 +15,8 @@ use crate::record::{Finding, Gap, GapReason, Level, LevelCounts, Record, Revisio
 const MAX_LISTED: usize = 20;
 /// For each kind of gap, the first processes are named, and the others' gaps counted.
 const MAX_NAMED: usize = 10;
+/// Beyond those, one process of each further program is, since its name is what a suppression needs.
+const MAX_PROGRAMS: usize = 50;
 
 /// By program and pid, with whether a suppression excuses it.
 type Owners = BTreeMap<(CompactString, Pid, bool), u64>;
@@ -30,7 +32,9 @@ impl Tally {
         if let Record::Gap(Gap { reason, pid: Some(pid), program: Some(program), excused, .. }) = record {
             let (owners, owner) =
                 (self.owners.entry(*reason).or_default(), (program.clone(), *pid, *excused));
-            if owners.len() < MAX_NAMED || owners.contains_key(&owner) {
+            let room =
+                if owners.keys().any(|(known, ..)| known == program) { MAX_NAMED } else { MAX_PROGRAMS };
+            if owners.len() < room || owners.contains_key(&owner) {
                 *owners.entry(owner).or_default() += 1;
             }
         }
@@ -144,4 +148,23 @@ fn reservations(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
         )?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::Time;
+
+    #[test]
+    fn many_processes_of_one_program_do_not_hide_another() {
+        let (mut tally, mut summary) = (Tally::default(), Summary::default());
+        for pid in 1..=30 {
+            let program = Some(if pid < 30 { "git" } else { "wget" }.into());
+            let gap = Record::Gap(Gap { pid: Some(pid), program, ..Gap::new(GapReason::Tls, Time(1)) });
+            tally.record(&gap);
+            summary.count(&gap);
+        }
+        let text = tally.summary(&summary).to_string();
+        assert!(text.contains("1 in wget (pid 30)") && text.contains("19 in other processes"), "{text}");
+    }
 }

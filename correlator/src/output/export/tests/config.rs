@@ -116,6 +116,7 @@ fn a_value_that_cannot_be_used_gives_one_warning_that_names_its_variable_and_kee
         ("TIMEOUT", "-1", "milliseconds"),
         ("TIMEOUT", "NaN", "milliseconds"),
         ("TIMEOUT", "300", "seconds or milliseconds"),
+        ("CORRELATOR_OTLP_HEADERS", "key=secret", "only for --otlp-endpoint"),
         ("COMPRESSION", "zstd", "gzip, none"),
         ("CERTIFICATE", "-----BEGIN\nsecret", "cannot read"),
         ("CERTIFICATE", "/dev/null", "no usable certificate"),
@@ -207,6 +208,7 @@ fn a_key_goes_only_to_the_backend_that_it_was_set_for() {
         (&[key, ("ENDPOINT", "http://b:443")], [""; 3]),
         (&[key, ("ENDPOINT", "http://localhost:4318")], [""; 3]),
         (&[key, ("ENDPOINT", "unix:///socket")], [""; 3]),
+        (&[("LOGS_HEADERS", "key=logs"), ("TRACES_ENDPOINT", "https://other")], [""; 3]),
         (&[key, ("METRICS_ENDPOINT", "https://other")], [""; 3]),
         (
             &[

@@ -91,9 +91,18 @@ fn a_json_count_is_a_string_or_a_number() {
 #[test]
 fn a_web_page_is_noticed_and_never_quoted() {
     let html = &[("content-type", "text/html; charset=utf-8")];
-    for (headers, page) in [(&[][..], "<html>"), (JSON, "<html>"), (&[], "Please log in"), (html, "hi")] {
+    for (headers, page) in [
+        (&[][..], "<html>"),
+        (JSON, "<html>"),
+        (&[], "Please log in"),
+        (html, "hi"),
+        (JSON, r#"{"error":"unauthorized"}"#),
+        (JSON, r#""sign in""#),
+    ] {
         assert_eq!(http(200, headers, page.as_bytes()), Err(Failure::not_otlp()), "{page}");
     }
+    let capitals = &[("content-type", "Application/JSON")];
+    assert_eq!(http(200, capitals, br#"{"partialSuccess":{},"job":7}"#), Ok(Receipt::default()));
     for terse in ["", "OK", "{}\n"] {
         assert_eq!(http(200, html, terse.as_bytes()), Ok(Receipt::default()), "{terse}");
     }
