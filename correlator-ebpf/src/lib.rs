@@ -252,6 +252,6 @@ pub struct Skip {
 }
 
 impl Skip {
-    /// As `until_offset`: the whole stream, except for what looks like the start of a message.
+    /// As `until_offset`: the whole stream, except for what looks like a message.
     pub const MUTED: u64 = u64::MAX;
 }

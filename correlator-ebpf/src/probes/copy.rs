@@ -148,7 +148,7 @@ pub fn transfer_on(
 
     inspect(transfer, &copier.source);
     let half = Half { stream: id, flow: header.flow.into() };
-    let unwanted = unwanted_bytes(half, transfer, &copier.source).min(length);
+    let unwanted = unwanted_bytes(half, transfer, &copier.source, length).min(length);
     if unwanted != 0 {
         transfer.offset += unwanted;
         transfer.missed = miss(unwanted);
@@ -174,13 +174,13 @@ pub fn transfer_on(
 }
 
 #[inline(always)]
-fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source) -> u64 {
+fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source, length: u64) -> u64 {
     match SKIPS.get(half.skip_slot()) {
         Some(skip)
             if skip.stream == half.stream
                 && skip.epoch == u64::from(transfer.ends.epoch)
                 && transfer.header.time < skip.until_time
-                && !(skip.until_offset == Skip::MUTED && may_begin_message(source)) =>
+                && !(skip.until_offset == Skip::MUTED && may_hold_message(source, length)) =>
         {
             skip.until_offset.saturating_sub(transfer.offset)
         }
@@ -188,9 +188,12 @@ fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source) -> u64 {
     }
 }
 
-/// A muted stream can turn to messages at any time, and SDKs begin each with a write of its own.
+/// A muted stream can turn to messages at any time. SDKs flush each, so a write begins or ends with it.
 #[inline(always)]
-fn may_begin_message(source: &Source) -> bool {
+fn may_hold_message(source: &Source, length: u64) -> bool {
+    if source.segments == 0 && read_user::<u16>(source.address + length - 2).to_le_bytes() == *b"}\n" {
+        return true;
+    }
     matches!(
         &read_user::<u32>(source.start()).to_le_bytes(),
         [b'{', b'"' | b' ' | b'\n', ..] | [b'[' | b'\n', b'{', ..] | b"POST" | b"HTTP" | b"data" | b"even"

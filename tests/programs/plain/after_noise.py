@@ -1,7 +1,11 @@
-"""Writes enough text into a pipe to have it muted, then one faulty request, and exits."""
+"""Writes enough text into a pipe to have it muted, then one faulty request, and exits.
+
+With `buffered`, the request shares its write with a line of the log.
+"""
 
 import os
 import subprocess
+import sys
 import time
 
 from messages import encode, tool_call, traceparent
@@ -14,5 +18,6 @@ for _ in range(150):
 # Within the second for which the stream is muted, and after correlator has caught up.
 time.sleep(0.4)
 os.write(pipe, b"ready\n")
-os.write(pipe, encode(tool_call(1, traceparent(1).upper())) + b"\n")
+log = b"serving\n" if "buffered" in sys.argv else b""
+os.write(pipe, log + encode(tool_call(1, traceparent(1).upper())) + b"\n")
 reader.communicate()

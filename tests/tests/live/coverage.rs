@@ -82,6 +82,8 @@ fn the_summary_names_what_outlived_the_command_and_so_does_a_replay() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn a_request_on_a_muted_stream_is_seen() {
-    let report = Observer::run(correlator("run --fail-on confirmed"), plain("after_noise.py")).finish_with(3);
-    report.has_calls(&[("tools/call", 1)]).has_findings(&[("invalid_context", "confirmed", 1)]);
+    for program in ["after_noise.py", "after_noise.py buffered"] {
+        let report = Observer::run(correlator("run --fail-on confirmed"), plain(program)).finish_with(3);
+        report.has_calls(&[("tools/call", 1)]).has_findings(&[("invalid_context", "confirmed", 1)]);
+    }
 }
