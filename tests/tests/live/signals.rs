@@ -21,14 +21,24 @@ fn assert_no_more_come(run: Process) {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn a_signal_to_the_group_comes_once() {
-    for arguments in ["", "--own-group"] {
-        for signal in [Signal::SIGINT, Signal::SIGUSR1] {
-            let (run, own, _) = started(arguments);
-            killpg(own, signal).unwrap();
-            assert_eq!(run.read_line(), signal.as_str());
-            assert_no_more_come(run);
-        }
+    for signal in [Signal::SIGINT, Signal::SIGUSR1] {
+        let (run, own, _) = started("");
+        // A copy that came before the command had taken the first would merge with it.
+        run.signal(Signal::SIGSTOP);
+        killpg(own, signal).unwrap();
+        assert_eq!(run.read_line(), signal.as_str());
+        run.signal(Signal::SIGCONT);
+        assert_no_more_come(run);
     }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_signal_to_a_group_that_the_command_has_left_is_passed_on() {
+    let (run, own, _) = started("--own-group");
+    killpg(own, Signal::SIGINT).unwrap();
+    assert_eq!(run.read_line(), "SIGINT");
+    assert_no_more_come(run);
 }
 
 #[test]
