@@ -13,7 +13,7 @@ use crate::{Process, Program};
 
 fn unpacked(command: &str) -> Program {
     let path = root().join("target/debian/prometheus/usr/bin").join(command);
-    assert!(path.exists(), "{} is missing: run `cargo xtask setup`", path.display());
+    assert!(path.exists(), "{} is missing: run `cargo xtask test`", path.display());
     Program::new(path)
 }
 

@@ -23,7 +23,7 @@ const flags = [
 ];
 const browser = spawn("chromium", flags, { stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"] });
 browser.on("error", (error) => {
-  console.error(`cannot start chromium (${error.message}): run \`cargo xtask setup\``);
+  console.error(`cannot start chromium (${error.message}): run \`cargo xtask test\``);
   process.exit(1);
 });
 

@@ -1,30 +1,22 @@
 //! The options on how to judge and where to report, which several commands share.
 
-use std::{
-    fs::File,
-    io,
-    net::TcpListener,
-    os::fd::AsFd,
-    path::{Path, PathBuf},
-};
+mod prepare;
 
-use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+pub use prepare::Prepared;
 
 use super::{
-    Failure,
     config::Config,
     exit,
-    files::{Files, OutputFile},
     verdict::{self, Verdict},
 };
 use crate::{
-    gate::Gate,
     output::{Listen, Outputs, Spans, export},
     record::{Level, Summary},
     rules,
 };
-
-const REPORT_SIZE: usize = 32 << 20;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reporting")]
@@ -67,22 +59,6 @@ pub struct Reporting {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     strict: Option<bool>,
-}
-
-/// What the outputs need of the system. Dropping it leaves every file as it was.
-pub struct Prepared {
-    pub files: Files,
-    export: Option<export::Config>,
-    warnings: Vec<String>,
-    metrics: Option<TcpListener>,
-    gate: Option<(TcpListener, export::Backends)>,
-}
-
-impl Prepared {
-    /// It starts a thread, so block the signals first.
-    pub fn start_gate(&mut self) -> Result<Option<Gate>> {
-        self.gate.take().map(|(listener, backends)| Gate::start(listener, backends)).transpose()
-    }
 }
 
 /// Each setting, from its flag or else from the file.
@@ -159,51 +135,6 @@ impl Reporting {
         export::Settings::resolve(flags, |name| Some(std::env::var_os(name)?.to_string_lossy().into()))
     }
 
-    /// Refuses what cannot work, and opens the files and the ports.
-    pub fn prepare(&self, recording: Option<&Path>, gate: Option<Listen>) -> Result<Prepared, Failure> {
-        self.check().map_err(Failure::usage)?;
-        let export::Settings { export, backends, warnings } = self.otlp(gate).map_err(Failure::usage)?;
-        let backends =
-            gate.map(|gate| usable_by(gate, backends, &warnings)).transpose().map_err(Failure::usage)?;
-        let files =
-            Files::open(self.json().filter(|_| !self.uses_standard_output()), self.html(), recording)?;
-        let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
-        let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
-        Ok(Prepared { files, export, warnings, metrics, gate: gate.zip(backends) })
-    }
-
-    /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.
-    pub fn complete(&self, mut outputs: Outputs, prepared: Prepared) -> Result<Outputs> {
-        let (Config { output, limits, .. }, files) = (self.config(), prepared.files);
-        prepared.warnings.iter().for_each(|warning| outputs.warn(warning));
-        if let Some(listener) = prepared.metrics {
-            outputs.add_metrics(listener)?;
-        }
-        if self.calls.unwrap_or(output.calls) {
-            outputs.add_call_lines();
-        }
-        let spans = self.otlp_spans.or(output.otlp_spans.map(|it| it.0)).unwrap_or(Spans::Suspect);
-        match prepared.export.map_or(Ok(()), |config| outputs.add_otlp(config, spans)) {
-            // The agent's variables alone must not keep it from running.
-            Err(error) if self.otlp_endpoint().is_none() => {
-                outputs.warn(&format!("nothing is exported: {error:#}"));
-            }
-            result => result?,
-        }
-        if let Some((name, file)) = start(files.recording, &mut outputs)? {
-            outputs.add_recorder(name, file)?;
-        }
-        if let Some((name, file)) = start(files.html, &mut outputs)? {
-            outputs.add_report(name, file, limits.report_size.map_or(REPORT_SIZE, |it| it.0.0))?;
-        }
-        if let Some((name, file)) = start(files.json, &mut outputs)? {
-            outputs.add_json(name, file)?;
-        } else if self.uses_standard_output() {
-            outputs.add_json("standard output".into(), io::stdout().as_fd().try_clone_to_owned()?.into())?;
-        }
-        Ok(outputs)
-    }
-
     /// Writes the summary, and gives the exit code.
     pub fn conclude(&self, mut outputs: Outputs, summary: &Summary, command_exit: Option<u8>) -> u8 {
         let Verdict { code, reason } = match (command_exit, self.fail_on()) {
@@ -216,30 +147,4 @@ impl Reporting {
         let is_whole = outputs.finish(summary, reason.as_deref());
         if is_whole || code != 0 { code } else { exit::FAILED }
     }
-}
-
-/// The gate forwards to where the findings go.
-fn usable_by(
-    gate: Listen,
-    backends: Option<export::Backends>,
-    warnings: &[String],
-) -> Result<export::Backends> {
-    let cause = warnings.iter().map(|warning| format!(" ({warning})")).collect::<String>();
-    let backends = backends
-        .with_context(|| format!("the gate has nowhere to forward to; give --otlp-endpoint{cause}"))?;
-    ensure!(
-        !backends.leads_to(gate),
-        "the gate would forward to itself; name the backend with --otlp-endpoint, and leave the variable to the agent"
-    );
-    Ok(backends)
-}
-
-fn start(output: Option<OutputFile>, outputs: &mut Outputs) -> Result<Option<(String, File)>> {
-    let Some(output) = output else { return Ok(None) };
-    let name = output.name.clone();
-    let (file, kept) = output.start()?;
-    if let Some(kept) = kept {
-        outputs.say(&format!("the earlier {name} is kept as {}", kept.display()));
-    }
-    Ok(Some((name, file)))
 }
