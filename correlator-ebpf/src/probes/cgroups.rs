@@ -39,8 +39,8 @@ pub fn holds_current_process() -> bool {
 }
 
 extern "C" fn test_cgroup(index: u64, inside: &mut u64) -> i64 {
-    // SAFETY: the helper gives zero for a level that the process is not below.
     let is_in = |group: &Remade| {
+        // SAFETY: the helper gives zero for a level that the process is not below.
         group.id != 0 && group.id == unsafe { bpf_get_current_ancestor_cgroup_id(group.level as i32) }
     };
     if CGROUPS.current_task_under_cgroup(index as u32) == Ok(true)
