@@ -28,7 +28,7 @@ pub struct PortInUse(pub SocketAddr);
 
 impl fmt::Display for PortInUse {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "cannot listen on {}: the address is in use; choose another", self.0)
+        write!(f, "cannot listen on {}: it is in use; choose another address", self.0)
     }
 }
 

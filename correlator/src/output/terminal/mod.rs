@@ -8,7 +8,7 @@ mod summary;
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
 };
 
 pub use diagnostic::diagnostic;
@@ -157,7 +157,8 @@ pub fn report_error(error: &anyhow::Error) {
 }
 
 fn standard_error() -> impl Write + Send {
-    let sink: Box<dyn Write + Send> = Box::new(Blocking(io::stderr()));
+    // Taking the colours out cuts a line into pieces, between which another writer could come.
+    let sink: Box<dyn Write + Send> = Box::new(BufWriter::with_capacity(128 << 10, Blocking(io::stderr())));
     anstream::AutoStream::new(sink, anstream::AutoStream::choice(&io::stderr()))
 }
 
