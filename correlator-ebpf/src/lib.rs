@@ -251,7 +251,5 @@ pub struct Skip {
     pub until_time: u64,
 }
 
-impl Skip {
-    /// As `until_offset`: the whole stream, except for what looks like a message.
-    pub const MUTED: u64 = u64::MAX;
-}
+/// As [`Skip::until_offset`]: the whole stream, except for what looks like a message.
+pub const MUTED: u64 = u64::MAX;

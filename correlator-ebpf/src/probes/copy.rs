@@ -8,7 +8,7 @@ use aya_ebpf::{
     maps::{Array, HashMap, PerCpuArray},
     programs::BtfTracePointContext,
 };
-use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, SKIP_SLOTS, Skip, Transfer, counter, kind};
+use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Transfer, counter, kind};
 
 use crate::{
     hello,
@@ -180,7 +180,7 @@ fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source, length: u64)
             if skip.stream == half.stream
                 && skip.epoch == u64::from(transfer.ends.epoch)
                 && transfer.header.time < skip.until_time
-                && !(skip.until_offset == Skip::MUTED && may_hold_message(source, length)) =>
+                && !(skip.until_offset == MUTED && may_hold_message(source, length)) =>
         {
             skip.until_offset.saturating_sub(transfer.offset)
         }

@@ -86,10 +86,10 @@ impl WatchedCgroups {
     /// Takes up each group that has been made anew.
     pub fn renew(&mut self) -> Renewal {
         let events = self.creations.as_ref().and_then(|creations| creations.read_events().ok());
-        let created: Vec<OsString> = events.into_iter().flatten().filter_map(|event| event.name).collect();
-        if !created.is_empty() {
+        if events.is_some() {
             self.await_creations();
         }
+        let created: Vec<OsString> = events.into_iter().flatten().filter_map(|event| event.name).collect();
         let mut renewal = Renewal::default();
         for (index, group) in (0..).zip(&mut self.groups) {
             // It may have come and gone again.

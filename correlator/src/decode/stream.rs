@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use correlator_ebpf::MUTED;
+
 use super::{
     Shared,
     conversation::Conversation,
@@ -285,7 +287,7 @@ impl Half {
             }
             Nature::Http if is_unwanted => {}
             Nature::Lines | Nature::Http | Nature::Http2 => {
-                let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == u64::MAX);
+                let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == MUTED);
                 shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
                 shared.unseen(at);
                 if let Some(conversation) = content.conversation.as_mut().filter(|_| !is_in_body) {
@@ -309,11 +311,11 @@ impl Half {
             self.skip.as_ref().is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
         let (until_offset, until_time) = match content.nature {
             _ if is_skipping => return,
-            Nature::Unreadable => (u64::MAX, at.time + MUTE),
+            Nature::Unreadable => (MUTED, at.time + MUTE),
             Nature::Unknown | Nature::Foreign if self.framer.foreign > limit => {
                 content.nature = Nature::Foreign;
                 self.framer.foreign = limit - SAMPLE;
-                (u64::MAX, at.time + MUTE)
+                (MUTED, at.time + MUTE)
             }
             // The last byte is wanted, to tell when the body ends.
             Nature::Http

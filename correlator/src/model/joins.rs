@@ -150,7 +150,7 @@ impl World {
 
     pub(super) fn take_spans(&mut self, export: Export, bearer: Bearer, judge: &mut impl Judge) {
         self.history.index(&self.calls);
-        let is_late = |span: &&Span| span.call_name().is_some() && self.history.has_lost_since(span.end);
+        let is_late = |span: &&Span| self.history.has_lost_since(span.end) && span.call_name().is_some();
         self.history.late_spans += export.spans.iter().filter(is_late).count() as u64;
         let mut news = self.forest.add(export, bearer, self.now);
         let borrowers: Vec<_> = news.iter().flat_map(|&id| self.borrowers(id)).collect();

@@ -34,7 +34,6 @@ pub(crate) struct Message {
 }
 
 /// How its sender sent it.
-#[derive(Clone, PartialEq)]
 pub(crate) enum Compression {
     None,
     /// It has been inflated, and is to be compressed again.
@@ -174,7 +173,7 @@ impl Connection {
             Failure::new("cannot make the request", &cause, Retry::Never)
         } else {
             // This is how a gRPC port answers HTTP, and the reverse, so the protocol is worth naming.
-            let spoken = if self.protocol == Protocol::Grpc { "gRPC" } else { "HTTP" };
+            let spoken = if self.is_grpc() { "gRPC" } else { "HTTP" };
             Failure::new(&format!("the connection ended with no {spoken} reply"), &cause, Retry::Reconnect)
         }
     }
