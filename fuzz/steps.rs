@@ -1,6 +1,6 @@
 //! Turns a fuzzer's input into traffic, in a form that keeps seeds readable.
 
-pub use correlator::fuzz::{Step, play};
+pub use correlator_engine::fuzz::{Step, play};
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use crate::feed::{End, Feed};
 use anyhow::{Result, ensure};
-use correlator::feed::{End, Feed};
 
 use crate::{
     figures::{Samples, alternate, row},

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod engine;
+mod feed;
 mod figures;
 mod floor;
 mod live;

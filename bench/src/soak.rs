@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use crate::feed::{End, Feed};
 use anyhow::{Context, Result, ensure};
-use correlator::feed::{End, Feed};
 
 use crate::{
     engine::Session,

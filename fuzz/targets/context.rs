@@ -2,5 +2,5 @@
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut lines = input.split(|&byte| byte == b'\n');
-    correlator::fuzz::context(lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+    correlator_engine::fuzz::context(lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
 });

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::time::{ClockId, clock_gettime};
 
-use crate::time::Time;
+use correlator_engine::wire::Time;
 
 pub struct Clock {
     boot: u64,

@@ -28,7 +28,7 @@ use super::{
     privilege,
     tls::{ProbedSince, Tls, Uprobes, harm_of_uprobes},
 };
-use crate::event::Pid;
+use correlator_engine::wire::Pid;
 
 /// A map's key or value, in the form that aya takes.
 pub type Words<const N: usize> = [u64; N];

@@ -25,10 +25,9 @@ use records::Translator;
 pub use targets::{Cgroup, Targets};
 pub use tls::{harm_of_uprobes, inspect};
 
-use crate::{
-    event::{Event, Program, Skip},
-    record::{GapReason, Survivor},
-    time::Time,
+use correlator_engine::{
+    record::Survivor,
+    wire::{Event, GapReason, RawProgram, Skip, Time},
 };
 
 /// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
@@ -71,7 +70,8 @@ impl Capture {
         let mut running = targets.cgroup_members();
         targets.enrol(&mut probes.processes, |pid, program| {
             let cgroup = translator.places.id_of(pid).unwrap_or_default();
-            let program = &Program { cgroup, place: translator.places.find(cgroup, pid), ..program.clone() };
+            let program =
+                &RawProgram { cgroup, place: translator.places.find(cgroup, pid), ..program.clone() };
             consumer.event(Event::Running { time, pid, program, found: true });
             running.push(pid);
         })?;

@@ -4,7 +4,10 @@ use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, rc::Rc};
 
 use procfs::process::Process;
 
-use crate::{event::Pid, place::Place, table::Table};
+use correlator_engine::{
+    table::Table,
+    wire::{Pid, Place},
+};
 
 const MAX_CGROUPS: usize = 4096;
 

@@ -6,9 +6,9 @@ use bytemuck::{Pod, must_cast};
 use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Transfer, kind, medium};
 
 use super::{Consumer, clock::Clock, places::Places};
-use crate::{
-    event::{Address, Ends, Event, Flow, Pid, Position, Program, StreamId},
+use correlator_engine::{
     table::Table,
+    wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, StreamId},
 };
 
 /// Descriptions in progress are one for each CPU, and those whose last record was lost.
@@ -18,8 +18,8 @@ pub struct Translator {
     pub clock: Clock,
     pub places: Places,
     /// Of the last record.
-    pub time: crate::time::Time,
-    descriptions: Table<Pid, Program>,
+    pub time: correlator_engine::wire::Time,
+    descriptions: Table<Pid, RawProgram>,
 }
 
 impl Translator {
@@ -51,13 +51,13 @@ impl Translator {
                 consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent });
             }
             kind::ARGUMENTS => {
-                self.descriptions.insert(pid, Program { arguments: text.into(), ..Program::default() });
+                self.descriptions.insert(pid, RawProgram { arguments: text.into(), ..RawProgram::default() });
             }
             kind::VARIABLE => note_variable(self.descriptions.get_mut(&pid)?, text),
             kind::EXEC | kind::FOUND => {
                 let (process, _) = split::<Process>(record)?;
                 let name = process.name.split(|&byte| byte == 0).next()?;
-                let program = Program {
+                let program = RawProgram {
                     name: String::from_utf8_lossy(name).into(),
                     parent: process.parent,
                     cgroup: process.cgroup,
@@ -100,7 +100,7 @@ impl Translator {
 }
 
 /// Keeps the first of each trace variable, as `getenv` does.
-pub fn note_variable(program: &mut Program, variable: &[u8]) {
+pub fn note_variable(program: &mut RawProgram, variable: &[u8]) {
     for (name, slot) in [("TRACEPARENT=", &mut program.traceparent), ("TRACESTATE=", &mut program.tracestate)]
     {
         if let Some(value) = variable.strip_prefix(name.as_bytes()) {
@@ -114,9 +114,9 @@ fn split<T: Pod>(record: &[u8]) -> Option<(T, &[u8])> {
     Some((bytemuck::pod_read_unaligned(fixed), rest))
 }
 
-fn ends(ends: &abi::Ends) -> Ends {
+fn ends(ends: &abi::Ends) -> Endpoints {
     if ends.medium == medium::PIPE {
-        return Ends::Pipe;
+        return Endpoints::Pipe;
     }
     let address = |words: [u64; 2], port: u16| {
         let ip = match ends.medium {
@@ -128,5 +128,8 @@ fn ends(ends: &abi::Ends) -> Ends {
         let namespace = if ip.is_loopback() { ends.network_namespace } else { 0 };
         Address::Tcp { address: SocketAddr::new(ip, u16::from_be(port)), namespace }
     };
-    Ends::Socket { local: address(ends.local, ends.local_port), peer: address(ends.peer, ends.peer_port) }
+    Endpoints::Socket {
+        local: address(ends.local, ends.local_port),
+        peer: address(ends.peer, ends.peer_port),
+    }
 }

@@ -19,7 +19,7 @@ use nix::{
 use procfs::process::{Process, all_processes};
 
 use super::{load::Processes, records::note_variable};
-use crate::event::{Pid, Program};
+use correlator_engine::wire::{Pid, RawProgram};
 
 /// An open directory of the cgroup v2 hierarchy.
 pub struct Cgroup(File, PathBuf);
@@ -98,7 +98,7 @@ impl Targets {
     pub(super) fn enrol(
         &self,
         processes: &mut Processes,
-        mut found: impl FnMut(Pid, &Program),
+        mut found: impl FnMut(Pid, &RawProgram),
     ) -> Result<()> {
         let mut known = BTreeSet::from([std::process::id()]);
         let mut round = self.pids.clone();
@@ -147,16 +147,16 @@ pub fn name_of(pid: Pid) -> Option<String> {
     Some(Process::new(pid as i32).ok()?.stat().ok()?.comm)
 }
 
-fn describe(pid: Pid) -> Option<Program> {
+fn describe(pid: Pid) -> Option<RawProgram> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let mut arguments = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     arguments.truncate(CHUNK);
-    let mut program = Program {
+    let mut program = RawProgram {
         name: stat.comm,
         parent: stat.ppid as Pid,
         arguments,
         complete: true,
-        ..Program::default()
+        ..RawProgram::default()
     };
     for variable in fs::read(format!("/proc/{pid}/environ")).ok()?.split(|&byte| byte == 0) {
         note_variable(&mut program, variable);

@@ -5,10 +5,8 @@ use std::{fmt::Write as _, io::Write};
 use anyhow::anyhow;
 
 use super::Failure;
-use crate::{
-    output::terminal::{BOLD, WIDTH},
-    rules::Rule,
-};
+use crate::output::terminal::{BOLD, WIDTH};
+use correlator_engine::record::Rule;
 
 #[derive(clap::Args)]
 pub struct Explain {

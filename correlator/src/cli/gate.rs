@@ -5,11 +5,8 @@ use std::os::fd::AsFd;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Failure, descriptors::Limit, reporting::Reporting, signals};
-use crate::{
-    engine::Engine,
-    output::{Listen, Outputs, terminal::Notices},
-    time::Time,
-};
+use crate::output::{Listen, Outputs, terminal::Notices};
+use correlator_engine::{Engine, wire::Time};
 
 /// The metrics need a sign of life.
 const IDLE_PAUSE_MS: u16 = 1000;
@@ -48,7 +45,7 @@ impl Gate {
         engine.records().for_each(|record| outputs.record(&record));
         Ok(self.reporting.conclude(
             outputs,
-            &crate::record::Summary { has_no_wire: true, ..engine.summary() },
+            &correlator_engine::record::Summary { has_no_wire: true, ..engine.summary() },
             None,
         ))
     }

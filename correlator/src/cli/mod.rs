@@ -19,11 +19,8 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-#[cfg(test)]
-pub use config::Config;
-
 use crate::output::terminal;
+use clap::Parser;
 
 /// The exit codes that are correlator's own.
 mod exit {

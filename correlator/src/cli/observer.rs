@@ -19,12 +19,12 @@ use super::{
 };
 use crate::{
     capture::{Capture, Consumer, RingSize, Targets, harm_of_uprobes, privilege},
-    engine::Engine,
-    event::{Event, Skip},
     gate::Gate,
     output::{Listen, Outputs, terminal::Notices},
-    record::GapReason,
-    time::LATE_WRITE,
+};
+use correlator_engine::{
+    Engine,
+    wire::{Event, GapReason, LATE_WRITE, Skip},
 };
 
 /// The probes wake the reader only as the ring fills, so these bound how long an event waits.

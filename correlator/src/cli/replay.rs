@@ -10,10 +10,10 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{Failure, reporting::Reporting, signals};
-use crate::{
-    engine::Engine,
-    output::{Outputs, terminal::Notices},
-    recording::{Player, Reader},
+use crate::output::{Outputs, terminal::Notices};
+use correlator_engine::{
+    Engine,
+    replay::{Player, Reader},
 };
 
 /// A replay that is over sooner shows no progress.

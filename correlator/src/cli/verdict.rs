@@ -1,7 +1,10 @@
 //! What `--fail-on` makes of a run.
 
 use super::exit;
-use crate::record::{GapReason, Level, Summary};
+use correlator_engine::{
+    record::{Level, Summary},
+    wire::GapReason,
+};
 
 pub struct Verdict {
     pub code: u8,
@@ -46,9 +49,9 @@ fn blind_spot(summary: &Summary, requires_coverage: bool) -> Option<&'static str
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        record::{Gap, Record},
-        time::Time,
+    use correlator_engine::{
+        record::Record,
+        wire::{Gap, Time},
     };
 
     /// With coverage required, and without.

@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     capture::{Cgroup, Targets},
-    event::Pid,
     output::terminal::Notices,
 };
+use correlator_engine::wire::Pid;
 
 pub const NO_TARGET: &str =
     "nothing to watch; give --pid or --cgroup, or fill in [targets] in the configuration";

@@ -4,13 +4,12 @@ use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use prost::encoding::{WireType, encode_key, encode_varint, message};
 use serde_json::json;
 
-use crate::{
-    context::Parent,
+use correlator_engine::{
     decode::{
         protobuf::{each, each_field, last},
         spans::{binary, text},
     },
-    span::Encoding,
+    wire::{Encoding, Parent},
 };
 
 pub type Additions = ahash::HashMap<Parent, Vec<KeyValue>>;

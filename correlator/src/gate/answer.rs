@@ -13,10 +13,8 @@ use prost::{Message, bytes::Bytes};
 use serde_json::json;
 
 use super::request::Dialect;
-use crate::{
-    output::export::{Code, ExportResponse, Failure, Receipt, Retry, SignalKind, Status, grpc},
-    span::Encoding,
-};
+use crate::output::export::{Code, ExportResponse, Failure, Receipt, Retry, SignalKind, Status, grpc};
+use correlator_engine::wire::Encoding;
 
 pub type Answer = Response<BoxBody<Bytes, Infallible>>;
 

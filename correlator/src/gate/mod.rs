@@ -24,12 +24,10 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use prost::bytes::Bytes;
 use tokio::sync::{oneshot, watch};
 
-use crate::{
-    engine::Engine,
-    output::{export::Backends, otlp},
-    record::GapReason,
-    span::Encoding,
-    time::Time,
+use crate::output::{export::Backends, otlp};
+use correlator_engine::{
+    Engine,
+    wire::{Encoding, GapReason, Time},
 };
 
 /// An export that waits for its verdict.

@@ -11,10 +11,8 @@ use http::{
 use prost::bytes::Bytes;
 
 use super::answer::Refusal;
-use crate::{
-    output::export::{Compression, Message, SignalKind},
-    span::Encoding,
-};
+use crate::output::export::{Compression, Message, SignalKind};
+use correlator_engine::wire::Encoding;
 
 /// As the OTLP specification recommends. It holds before decompression and after.
 pub const MAX_REQUEST: usize = 64 << 20;

@@ -33,7 +33,7 @@ use crate::output::{
     export::{Compression, Message, Receipt, SignalKind, Transports},
     listener,
 };
-use crate::span::Encoding;
+use correlator_engine::wire::Encoding;
 
 pub const MAX_REQUESTS: usize = 256;
 /// For all bodies together, as they came and inflated. One of the largest size fits.

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    observation::Protocol,
-    record::{Finding, Level, Record, Revision, SessionId},
-    rules::Rule,
+use correlator_engine::{
+    record::{Finding, Level, Record, Revision, Rule},
     table::Table,
+    wire::{Protocol, SessionId},
 };
 
 /// A session that has been quiet for longer than this many others is counted again.
@@ -78,7 +77,7 @@ impl Counter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::{Ask, Scenario, context};
+    use correlator_engine::scenario::{Ask, Scenario, context};
 
     #[test]
     fn a_finding_stands_at_one_level_and_is_counted_at_each_that_it_reached() {

@@ -6,16 +6,9 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use super::spool::{Priority, Spool};
-use crate::{
-    context::TraceId,
-    event::Pid,
-    observation::{Protocol, RpcId},
-    record::{
-        Call, CallId, Direction, Evidence, Finding, Gap, Level, Outcome, Record, SessionId, Summary,
-        Transport,
-    },
-    rules::Rule,
-    time::Time,
+use correlator_engine::{
+    record::{Call, Evidence, Finding, Level, Record, Rule, Summary},
+    wire::{CallId, Direction, Gap, Outcome, Pid, Protocol, RpcId, SessionId, Time, TraceId, Transport},
 };
 
 const SCHEMA: u32 = 1;
@@ -164,7 +157,7 @@ pub struct FindingLine<'a> {
     pid: Option<Pid>,
     program: Option<&'a str>,
     #[serde(flatten)]
-    place: Option<&'a crate::place::Place>,
+    place: Option<&'a correlator_engine::wire::Place>,
     calls: &'a [CallId],
     evidence: &'a [Evidence],
 }

@@ -7,6 +7,8 @@ pub mod export;
 mod file_sink;
 mod json;
 pub mod listener;
+#[cfg(test)]
+mod marks_tests;
 mod metrics;
 pub mod otlp;
 mod recorder;
@@ -33,7 +35,7 @@ use recorder::Recorder;
 use report::Report;
 use terminal::{Notices, Terminal};
 
-use crate::{
+use correlator_engine::{
     record::{Record, Summary},
     recording::Line,
 };

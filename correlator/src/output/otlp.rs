@@ -15,11 +15,10 @@ use super::{
     export::{Config, Exporter, Progress},
     terminal,
 };
-use crate::{
-    context::Context,
-    observation::{Protocol, Request},
-    record::{Call, CallId, Finding, Level, Outcome, Record, Suspicion, Transport},
+use correlator_engine::{
+    record::{Call, Finding, Level, Record, Suspicion},
     rules::Marks,
+    wire::{CallId, Context, Outcome, Protocol, Request, Transport},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

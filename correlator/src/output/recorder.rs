@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::spool::{Priority, Spool};
-use crate::recording::{Header, Line};
+use correlator_engine::recording::{Header, Line};
 
 pub struct Recorder {
     name: String,
@@ -15,7 +15,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn start(name: String, sink: impl Write + Send + 'static, host: &str) -> io::Result<Self> {
         let mut recorder = Self { name, spool: Spool::start("recorder", sink)? };
-        recorder.write(Priority::Closing, &Header::new(host));
+        recorder.write(Priority::Closing, &Header::new(host, fastrand::u64(..)));
         recorder.spool.flush();
         Ok(recorder)
     }

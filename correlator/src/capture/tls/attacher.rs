@@ -15,7 +15,8 @@ use super::{
     symbols::{FileId, Symbols},
     uprobes::{Link, Uprobes},
 };
-use crate::{capture::clock::monotonic, event::Pid, table::Table};
+use crate::capture::clock::monotonic;
+use correlator_engine::{table::Table, wire::Pid};
 
 const MAX_LINKS: usize = 4096;
 /// An eviction costs only a second look at the file.

@@ -15,7 +15,7 @@ use nix::{
     libc,
 };
 
-use crate::event::Pid;
+use correlator_engine::wire::Pid;
 
 /// A part of a file that is mapped as code.
 pub struct Mapping<'a> {

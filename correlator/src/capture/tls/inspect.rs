@@ -10,7 +10,7 @@ use super::{
     Uprobes, files,
     symbols::{FileId, Function, Symbols},
 };
-use crate::event::Pid;
+use correlator_engine::wire::Pid;
 
 /// For each file whose code the process runs: whether it has OpenSSL, if it can be opened.
 pub fn code_files(pid: Pid) -> BTreeMap<String, Option<bool>> {

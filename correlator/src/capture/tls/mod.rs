@@ -28,7 +28,7 @@ use nix::{
 use uprobes::Link;
 pub use uprobes::{MULTI_LINKS, Uprobes, harm_of_uprobes};
 
-use crate::event::Pid;
+use correlator_engine::wire::Pid;
 
 /// Removing a link is mostly waiting, and waits can overlap.
 const MAX_REMOVERS: usize = 32;

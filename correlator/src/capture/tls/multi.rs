@@ -20,7 +20,7 @@ use aya_obj::{
 use nix::libc;
 
 use super::symbols::Function;
-use crate::event::Pid;
+use correlator_engine::wire::Pid;
 
 /// Loads programs of `object` so that they share the maps of `loaded`, which was made from it.
 pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 2]> {

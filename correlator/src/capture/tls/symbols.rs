@@ -12,7 +12,7 @@ use object::{
     read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym},
 };
 
-use crate::table::Table;
+use correlator_engine::table::Table;
 
 const FUNCTIONS: [(&[u8], u64); 5] = [
     (b"SSL_read_ex\0", READS | EX),

@@ -18,7 +18,8 @@ use aya::{
 use correlator_ebpf::function::FREE;
 
 use super::{multi, symbols::Function};
-use crate::{capture::load::OBJECT, event::Pid};
+use crate::capture::load::OBJECT;
+use correlator_engine::wire::Pid;
 
 const PROGRAMS: [&str; 2] = ["tls_entered", "tls_returned"];
 /// Earlier kernels have such links too, but run them for a process's first thread alone.

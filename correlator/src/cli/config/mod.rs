@@ -1,20 +1,24 @@
 //! The file of `--config`. Whatever it says, a flag wins: see `docs/configuration.md`.
 
 #[cfg(test)]
+mod policy_tests;
+#[cfg(test)]
 mod tests;
 mod values;
 
 use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf, rc::Rc};
 
 use serde::Deserialize;
+pub use values::FailOn;
 use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, RuleLevel, RuleName};
 
 use crate::{
     capture::RingSize,
-    observation::MemoryKind,
     output::{Listen, Spans, export},
-    record::Level,
+};
+use correlator_engine::{
     rules::{self, Policy},
+    wire::MemoryKind,
 };
 
 const MAX_FILE: u64 = 1 << 20;
@@ -23,7 +27,7 @@ const MAX_FILE: u64 = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub strict: bool,
-    pub fail_on: Option<Choice<Level>>,
+    pub fail_on: Option<Choice<FailOn>>,
     pub require_coverage: Option<bool>,
     pub targets: Option<Targets>,
     pub output: Output,

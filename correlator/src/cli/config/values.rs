@@ -7,10 +7,10 @@ use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, de::Error};
 use wildmatch::WildMatch;
 
-use crate::{
-    event::Pid,
-    record::Level,
-    rules::{Rule, Suppression},
+use correlator_engine::{
+    record::{Level, Rule},
+    rules::Suppression,
+    wire::Pid,
 };
 
 /// Read as its flag is. A port or a size may also be a bare number.
@@ -42,6 +42,24 @@ impl<'de, T: ValueEnum> Deserialize<'de> for Choice<T> {
             let words: Vec<_> = words.map(|word| format!("{:?}", word.get_name())).collect();
             Error::custom(format!("expected one of {}", words.join(", ")))
         })
+    }
+}
+
+/// The least level at which a finding fails the run.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    Notice,
+    Suspected,
+    Confirmed,
+}
+
+impl FailOn {
+    pub fn level(self) -> Level {
+        match self {
+            Self::Notice => Level::Notice,
+            Self::Suspected => Level::Suspected,
+            Self::Confirmed => Level::Confirmed,
+        }
     }
 }
 

@@ -10,10 +10,8 @@ use aya::util::KernelVersion;
 use procfs::process::Process;
 
 use super::check::{Check, Status};
-use crate::{
-    capture::{self, Capture, Consumer, RingSize, Targets, privilege},
-    event::{Event, Skip},
-};
+use crate::capture::{self, Capture, Consumer, RingSize, Targets, privilege};
+use correlator_engine::wire::{Event, Skip};
 
 pub fn checks() -> Vec<Check> {
     let mut checks = vec![kernel(KernelVersion::current().ok()), types()];

@@ -13,7 +13,8 @@ use std::io::Write;
 use check::{Check, Status};
 
 use super::{Failure, config::Config, exit, observer::Options, reporting::Reporting};
-use crate::{event::Pid, output::export};
+use crate::output::export;
+use correlator_engine::wire::Pid;
 
 #[derive(clap::Args)]
 pub struct Doctor {

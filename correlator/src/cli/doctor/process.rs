@@ -5,7 +5,7 @@ use std::{fs::File, io::Read};
 use procfs::{ProcError, process::Process};
 
 use super::{check::Check, host::cgroup_mount, streams, tls};
-use crate::event::Pid;
+use correlator_engine::wire::Pid;
 
 pub fn checks(pid: Pid) -> Vec<Check> {
     examine(pid).unwrap_or_else(|error| {

@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use procfs::process::Process;
 
 use super::check::Check;
-use crate::{
-    capture::{harm_of_uprobes, inspect},
-    event::Pid,
-};
+use crate::capture::{harm_of_uprobes, inspect};
+use correlator_engine::wire::Pid;
 
 const SUBJECT: &str = "tls";
 const OTHER_LIBRARIES: [&str; 5] = ["libgnutls.", "libssl3.", "libwolfssl.", "libmbedtls.", "libjvm."];

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 pub use output_file::{InUse, OutputFile};
 
 use super::{Failure, invoker::Invoker};
-use crate::recording;
+use correlator_engine::replay;
 
 pub struct Files {
     pub json: Option<OutputFile>,
@@ -46,7 +46,7 @@ impl Files {
 /// `replay --json a b` must not take the first of two recordings for its output.
 fn spare_recording(path: &Path) -> Result<()> {
     let is_recording =
-        path.is_file() && File::open(path).is_ok_and(|file| recording::is_recording(BufReader::new(file)));
+        path.is_file() && File::open(path).is_ok_and(|file| replay::is_recording(BufReader::new(file)));
     ensure!(
         !is_recording,
         "an output would replace the recording {}; give it a file of its own",

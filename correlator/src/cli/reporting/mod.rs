@@ -9,11 +9,12 @@ pub use prepare::Prepared;
 
 use super::{
     config::Config,
+    config::FailOn,
     exit,
     verdict::{self, Verdict},
 };
-use crate::{
-    output::{Listen, Outputs, Spans, export},
+use crate::output::{Listen, Outputs, Spans, export};
+use correlator_engine::{
     record::{Level, Summary},
     rules,
 };
@@ -50,7 +51,7 @@ pub struct Reporting {
     otlp_spans: Option<Spans>,
     /// Exit with 3 on a finding at this level or above, and with 4 if the run proves nothing
     #[arg(long, value_name = "LEVEL")]
-    fail_on: Option<Level>,
+    fail_on: Option<FailOn>,
     /// With --fail-on, exit with 4 also if anything could not be read or was forgotten [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
@@ -93,7 +94,7 @@ impl Reporting {
     }
 
     fn fail_on(&self) -> Option<Level> {
-        self.fail_on.or(self.config().fail_on.map(|it| it.0))
+        self.fail_on.or(self.config().fail_on.map(|it| it.0)).map(FailOn::level)
     }
 
     fn requires_coverage(&self) -> Option<bool> {

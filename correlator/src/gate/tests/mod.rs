@@ -19,18 +19,14 @@ use http_body_util::BodyExt;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::Gate;
-use crate::{
-    engine::Engine,
-    output::export::{
-        Flags, grpc,
-        tests::{
-            collector::{Answer, Collector, PATIENCE, header_map},
-            gzip, settings,
-        },
+use crate::output::export::{
+    Flags, grpc,
+    tests::{
+        collector::{Answer, Collector, PATIENCE, header_map},
+        gzip, settings,
     },
-    rules::Options,
-    time::Time,
 };
+use correlator_engine::{Engine, rules::Options, wire::Time};
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";

@@ -18,7 +18,7 @@ use super::reply::{self, Code, Failure, LARGEST_REPLY, Outcome};
 use super::retry::Retry;
 use super::signal::SignalKind;
 use super::{convert, grpc, tls};
-use crate::span::Encoding;
+use correlator_engine::wire::Encoding;
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";

@@ -9,7 +9,7 @@ use super::connection::{Attempt, Compression, Connection, Message};
 use super::destination::{Destination, Protocol};
 use super::reply::{Code, Outcome};
 use super::retry::Retry;
-use crate::span::Encoding;
+use correlator_engine::wire::Encoding;
 
 /// What a proxy makes of an HTTP server's 404.
 const UNIMPLEMENTED: u8 = 12;

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::{
-    output::{counts::Counts, export::Progress},
-    record::{Level, Outcome, Summary},
-    rules::Rule,
+use crate::output::{counts::Counts, export::Progress};
+use correlator_engine::{
+    record::{Level, Rule, Summary},
+    wire::Outcome,
 };
 
 #[derive(Clone, Default)]

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::{
-    context::Context,
-    observation::Role,
-    record::{Call, CallId},
+use correlator_engine::{
+    record::Call,
+    wire::{CallId, Context, Role},
 };
 
 /// For calls that are no longer among the latest, but that a finding is about.
@@ -52,7 +51,7 @@ impl Row {
     }
 }
 
-pub fn traceparent(parent: crate::context::Parent) -> Box<str> {
+pub fn traceparent(parent: correlator_engine::wire::Parent) -> Box<str> {
     Context::of(parent).traceparent.clone()
 }
 

@@ -8,10 +8,10 @@ use std::{
 use serde_json::{Value, json};
 
 use super::calls::traceparent;
-use crate::{
-    output::json::FindingLine,
-    record::{CallId, Finding, Level},
-    time::Time,
+use crate::output::json::FindingLine;
+use correlator_engine::{
+    record::{Finding, Level},
+    wire::{CallId, Time},
 };
 
 /// The gravest and earliest are kept. The summary counts them all.

@@ -16,7 +16,10 @@ use findings::Findings;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::record::{Gap, Record, Summary};
+use correlator_engine::{
+    record::{Record, Summary},
+    wire::Gap,
+};
 
 /// The first ones are listed. The summary counts them all.
 const MAX_GAPS: usize = 200;

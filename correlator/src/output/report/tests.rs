@@ -1,7 +1,7 @@
 //! What the report keeps when there is too much. The page is tested in a browser, by the live tests.
 
 use super::{findings::MAX_FINDINGS, *};
-use crate::{
+use correlator_engine::{
     record::{Finding, Level},
     scenario::{Ask, Scenario, Verdict, context},
 };

@@ -3,7 +3,10 @@
 use std::fmt::{self, Display};
 
 use super::style::{self, WARNING, printable};
-use crate::record::{Call, Direction, Outcome};
+use correlator_engine::{
+    record::Call,
+    wire::{Direction, Outcome},
+};
 
 pub fn call_line(call: &Call) -> impl Display {
     fmt::from_fn(|f| {
@@ -42,7 +45,7 @@ fn party(f: &mut fmt::Formatter, program: Option<&str>, pid: Option<u32>, unobse
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::{Ask, Scenario, context};
+    use correlator_engine::scenario::{Ask, Scenario, context};
 
     #[test]
     fn a_call_is_one_line_whatever_its_tool_is_named() {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::style::{self, BOLD, GUTTER, WIDTH, culprit, printable};
-use crate::{
+use correlator_engine::{
     record::{Finding, Level},
     rules::DOUBT,
 };
@@ -37,4 +37,24 @@ fn footnote(f: &mut fmt::Formatter, label: &str, text: &str) -> fmt::Result {
     let indent = " ".repeat("  = : ".len() + label.len());
     let text = textwrap::wrap(text, WIDTH - indent.len()).join(&format!("\n{indent}"));
     writeln!(f, "  {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}")
+}
+
+#[cfg(test)]
+mod tests {
+    use correlator_engine::{rules::tests::faults::faults, scenario::Verdict};
+
+    use super::*;
+
+    #[test]
+    fn diagnostics() {
+        let mut shown: Vec<_> = faults()
+            .iter()
+            .flat_map(Verdict::findings)
+            .map(|it| (it.rule, diagnostic(it).to_string()))
+            .collect();
+        shown.sort_by_key(|(rule, _)| *rule);
+        shown.dedup();
+        let text = shown.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
+        insta::assert_snapshot!(anstream::adapter::strip_str(&text).to_string());
+    }
 }

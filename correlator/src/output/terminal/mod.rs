@@ -21,7 +21,7 @@ use super::{
     counts::Counts,
     spool::{Priority, Spool},
 };
-use crate::record::{Level, Record, Revision, Summary};
+use correlator_engine::record::{Level, Record, Revision, Summary};
 
 /// When a notice is shown. Later traffic often withdraws one, so a run that will end waits for that.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,10 +10,8 @@ use std::{
 use nix::unistd::{getpgrp, tcgetpgrp};
 
 use super::style::{self, WARNING, counted};
-use crate::{
-    output::counts::Counts,
-    record::{Level, Summary},
-};
+use crate::output::counts::Counts;
+use correlator_engine::record::{Level, Summary};
 
 /// How many columns the line covers now. Other threads print warnings, and must clear it too.
 static COVERED: AtomicUsize = AtomicUsize::new(0);

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use crate::record::{Finding, Level};
+use correlator_engine::record::{Finding, Level};
 
 /// Prose is wrapped here. Evidence is not, so that ids can be copied.
 pub const WIDTH: usize = 100;

@@ -8,8 +8,11 @@ use std::{
 use compact_str::CompactString;
 
 use super::style::{self, BOLD, WARNING, counted, culprit, printable};
-use crate::event::Pid;
-use crate::record::{Finding, Gap, GapReason, Level, LevelCounts, Record, Revision, Summary, Survivor};
+use correlator_engine::wire::Pid;
+use correlator_engine::{
+    record::{Finding, Level, LevelCounts, Record, Revision, Summary, Survivor},
+    wire::{Gap, GapReason},
+};
 
 /// The gravest findings are listed, and the others counted.
 const MAX_LISTED: usize = 20;
@@ -153,7 +156,7 @@ fn reservations(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::Time;
+    use correlator_engine::wire::Time;
 
     #[test]
     fn many_processes_of_one_program_do_not_hide_another() {

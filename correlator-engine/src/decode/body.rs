@@ -1,0 +1,170 @@
+//! An HTTP body: inflated, then read as one JSON text, as events or as gRPC messages.
+
+use std::io::{self, Write};
+
+use flate2::write::{MultiGzDecoder, ZlibDecoder};
+
+use super::{
+    buffer::{Budget, Buffer, Charge, MAX_MESSAGE},
+    framer::{header, mentions, trim},
+    grpc::Messages,
+    sse::{Event, Events},
+};
+use crate::wire::GapReason;
+
+/// Deflate expands about a thousand times at most, so this much input gives no more than 1 MiB.
+const INFLATE_STEP: usize = 1024;
+/// Beyond one message of the largest size, a body may inflate this many times.
+pub const MAX_RATIO: u64 = 200;
+/// The window, tables and output buffer of one decoder.
+const INFLATER_SIZE: usize = 80 << 10;
+
+enum Content {
+    Json(Buffer),
+    Binary(Buffer),
+    Events(Box<Events>),
+    Grpc(Box<Messages>),
+    Ignored,
+}
+
+enum Codec {
+    Gzip(MultiGzDecoder<Vec<u8>>),
+    Zlib(ZlibDecoder<Vec<u8>>),
+}
+
+struct Inflater {
+    codec: Codec,
+    allowance: u64,
+    _charge: Charge,
+}
+
+pub struct Body {
+    content: Content,
+    inflater: Option<Box<Inflater>>,
+}
+
+impl Body {
+    pub const IGNORED: Self = Self { content: Content::Ignored, inflater: None };
+
+    /// Fails if the body may hold messages and is compressed in a way that we cannot undo.
+    pub fn new(headers: &[httparse::Header], budget: &Budget) -> Result<Self, GapReason> {
+        let (kind, encoding) = (header(headers, "content-type"), header(headers, "content-encoding"));
+        let is_events = mentions(kind, "text/event-stream");
+        let codec = match encoding.map(<[u8]>::to_ascii_lowercase).as_deref() {
+            None | Some(b"identity" | b"") => None,
+            Some(b"gzip" | b"x-gzip") => Some(Codec::Gzip(MultiGzDecoder::new(Vec::new()))),
+            Some(b"deflate") => Some(Codec::Zlib(ZlibDecoder::new(Vec::new()))),
+            _ if is_events || mentions(kind, "json") => return Err(GapReason::ContentEncoding),
+            _ => return Ok(Self::IGNORED),
+        };
+        // Hand-written clients send JSON under any content type, so its first byte decides.
+        let content = if is_events {
+            Content::Events(Events::new(budget).into())
+        } else {
+            Content::Json(Buffer::new(budget))
+        };
+        let inflater = codec.map(|codec| Inflater::new(codec, budget)).transpose()?;
+        Ok(Self { content, inflater })
+    }
+
+    /// Keeps the body whatever it begins with.
+    pub fn into_binary(self) -> Self {
+        match self.content {
+            Content::Json(buffer) => Self { content: Content::Binary(buffer), ..self },
+            _ => self,
+        }
+    }
+
+    pub fn binary(&self) -> Option<&[u8]> {
+        if let Content::Binary(bytes) = &self.content { Some(bytes) } else { None }
+    }
+
+    pub fn events(budget: &Budget) -> Self {
+        Self { content: Content::Events(Events::new(budget).into()), inflater: None }
+    }
+
+    pub fn grpc(budget: &Budget) -> Self {
+        Self { content: Content::Grpc(Messages::new(budget).into()), inflater: None }
+    }
+
+    pub fn is_ignored(&self) -> bool {
+        matches!(self.content, Content::Ignored)
+    }
+
+    pub fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
+        let Some(inflater) = &mut self.inflater else { return self.content.push(bytes, emit) };
+        for step in bytes.chunks(INFLATE_STEP) {
+            match inflater.inflate(step) {
+                Ok(inflated) => self.content.push(&inflated, emit),
+                Err(reason) => {
+                    emit(Event::Lost(reason, bytes.len() as u64));
+                    self.content = Content::Ignored;
+                }
+            }
+            if matches!(self.content, Content::Ignored) {
+                return *self = Self::IGNORED;
+            }
+        }
+    }
+
+    /// Fails if messages that the gap did not touch are lost with it.
+    pub fn gap(&mut self) -> Result<(), GapReason> {
+        match &mut self.content {
+            Content::Events(events) if self.inflater.is_none() => events.gap(),
+            Content::Grpc(messages) => messages.gap(),
+            Content::Events(_) => {
+                *self = Self::IGNORED;
+                return Err(GapReason::Malformed);
+            }
+            _ => *self = Self::IGNORED,
+        }
+        Ok(())
+    }
+
+    /// The JSON text, once all of the body has come.
+    pub fn json(&self) -> Option<&[u8]> {
+        if let Content::Json(text) = &self.content { Some(trim(text)) } else { None }
+    }
+}
+
+impl Content {
+    fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
+        match self {
+            Self::Events(events) => events.push(bytes, emit),
+            Self::Grpc(messages) => messages.push(bytes, emit),
+            Self::Json(text) | Self::Binary(text) => {
+                if let Err(reason) = text.push(bytes) {
+                    emit(Event::Lost(reason, (text.len() + bytes.len()) as u64));
+                    *self = Self::Ignored;
+                } else if let Self::Json(text) = self
+                    && text.len() > 3
+                    && !matches!(trim(&text[..text.len().min(64)]), [] | [b'{' | b'[', ..])
+                {
+                    *self = Self::Ignored;
+                }
+            }
+            Self::Ignored => {}
+        }
+    }
+}
+
+impl Inflater {
+    fn new(codec: Codec, budget: &Budget) -> Result<Box<Self>, GapReason> {
+        Ok(Self { codec, allowance: 2 * MAX_MESSAGE as u64, _charge: budget.charge(INFLATER_SIZE)? }.into())
+    }
+
+    fn inflate(&mut self, input: &[u8]) -> Result<Vec<u8>, GapReason> {
+        fn feed(decoder: &mut impl Write, input: &[u8]) -> io::Result<()> {
+            decoder.write_all(input)?;
+            decoder.flush()
+        }
+        let inflated = match &mut self.codec {
+            Codec::Gzip(decoder) => feed(decoder, input).map(|()| std::mem::take(decoder.get_mut())),
+            Codec::Zlib(decoder) => feed(decoder, input).map(|()| std::mem::take(decoder.get_mut())),
+        };
+        let inflated = inflated.map_err(|_| GapReason::Malformed)?;
+        let allowance = self.allowance + input.len() as u64 * MAX_RATIO;
+        self.allowance = allowance.checked_sub(inflated.len() as u64).ok_or(GapReason::MessageTooLarge)?;
+        Ok(inflated)
+    }
+}

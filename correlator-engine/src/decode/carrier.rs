@@ -1,0 +1,108 @@
+//! What a request says of its context, in `_meta`, in A2A `metadata` or in HTTP headers.
+
+use std::{borrow::Cow, rc::Rc};
+
+use super::{json::Value, task};
+use crate::wire::{Context, Raw, Request, TaskState, ValueKind};
+
+#[derive(Clone, Default)]
+pub struct Carried {
+    pub context: Option<Rc<Context>>,
+    has_resume_nonce: bool,
+    task_status: Option<TaskState>,
+    /// It holds something that only MCP sends.
+    pub is_mcp: bool,
+    pub is_stateless: bool,
+    pub has_unknown_headers: bool,
+}
+
+impl Carried {
+    pub fn from_object(object: Value) -> Self {
+        let mut carried = Self::default();
+        let (mut traceparent, mut tracestate) = (None, None);
+        object.cursor().object(|cursor, key| {
+            let mut value = None;
+            cursor.keep(&mut value)?;
+            let text = || value.map(typed_text);
+            match key {
+                b"traceparent" => traceparent = text(),
+                b"tracestate" => tracestate = text(),
+                b"baggage" | b"resume_nonce" | b"task_status" => {
+                    carried.read_member(key, &text()?.1);
+                }
+                b"io.modelcontextprotocol/protocolVersion" => {
+                    (carried.is_mcp, carried.is_stateless) = (true, true);
+                }
+                _ => {}
+            }
+            Some(())
+        });
+        let [traceparent, tracestate] =
+            [&traceparent, &tracestate].map(|it| it.as_ref().map(|(kind, bytes)| Raw { kind: *kind, bytes }));
+        carried.context = traceparent.map(|parent| Context::of_values(parent, tracestate));
+        carried
+    }
+
+    pub fn from_headers(headers: &[httparse::Header]) -> Self {
+        let values = |name| {
+            headers
+                .iter()
+                .filter(move |header| header.name.eq_ignore_ascii_case(name))
+                .map(|header| header.value)
+        };
+        let joined = |name| values(name).collect::<Vec<_>>().join(&b',');
+        let mut carried = Self::default();
+        values("baggage").for_each(|baggage| carried.read_baggage(baggage));
+        carried.is_mcp = values("mcp-protocol-version").chain(values("mcp-session-id")).next().is_some();
+        let mut parents = values("traceparent");
+        carried.context = parents.next().map(|first| match parents.next() {
+            None => Context::parse(first, Some(&joined("tracestate"))),
+            Some(_) => Context::repeated(&joined("traceparent"), Some(&joined("tracestate"))),
+        });
+        carried
+    }
+
+    /// Adds all but the context, whose place depends on the carrier.
+    pub fn annotate(&self, request: &mut Request) {
+        request.has_resume_nonce |= self.has_resume_nonce;
+        request.task_status = request.task_status.or(self.task_status);
+        request.is_stateless |= self.is_stateless;
+        request.has_unknown_headers |= self.has_unknown_headers;
+    }
+
+    /// A member of `_meta` or `metadata` other than the context.
+    pub fn read_member(&mut self, key: &[u8], value: &[u8]) {
+        if key == b"baggage" { self.read_baggage(value) } else { self.read_convention(key, value) }
+    }
+
+    fn read_baggage(&mut self, baggage: &[u8]) {
+        for member in baggage.split(|&byte| byte == b',') {
+            let mut parts = member.split(|byte| b"=;".contains(byte)).map(<[u8]>::trim_ascii);
+            if let (Some(key), Some(value)) = (parts.next(), parts.next()) {
+                self.read_convention(key, value);
+            }
+        }
+    }
+
+    fn read_convention(&mut self, key: &[u8], value: &[u8]) {
+        match key {
+            _ if value.is_empty() => {}
+            b"resume_nonce" => self.has_resume_nonce = true,
+            b"task_status" => self.task_status = Some(task::state(value)),
+            _ => {}
+        }
+    }
+}
+
+/// The content of a string, or the JSON of any other value.
+fn typed_text(value: Value<'_>) -> (ValueKind, Cow<'_, [u8]>) {
+    let kind = match value.0.first() {
+        Some(b'"') => ValueKind::String,
+        Some(b'{') => ValueKind::Object,
+        Some(b'[') => ValueKind::Array,
+        Some(b't' | b'f') => ValueKind::Boolean,
+        Some(b'n') => ValueKind::Null,
+        _ => ValueKind::Number,
+    };
+    (kind, value.bytes().unwrap_or(value.0.into()))
+}

@@ -1,0 +1,91 @@
+//! Joins the two sockets of a connection, so that both ends name its channels alike.
+
+use crate::{
+    table::Table,
+    wire::{Address, Channel, Endpoints, Flow, Position, StreamId},
+};
+
+/// An entry only waits for the other end, which mostly never comes, so an eviction loses nothing.
+const MAX_WAITING: usize = 32_768;
+
+/// The two addresses, and whether this is the plaintext inside their connection.
+type Key = (Address, Address, bool);
+
+struct Connection {
+    serial: u64,
+    sockets: [Option<StreamId>; 2],
+    is_log: bool,
+    is_reported_unreadable: bool,
+}
+
+pub struct Connections {
+    open: Table<Key, Connection>,
+    serial: u64,
+}
+
+impl Connections {
+    pub fn new() -> Self {
+        Self { open: Table::new("connections", MAX_WAITING), serial: 0 }
+    }
+
+    /// The stream's channels, indexed by flow.
+    pub fn join(&mut self, at: &Position) -> [Channel; 2] {
+        let Some((key, side)) = key(at) else { return [Channel::Pipe(at.stream); 2] };
+        // Addresses are reused: another socket on the same side means another connection.
+        if self
+            .open
+            .get(&key)
+            .is_some_and(|known| known.sockets[side].is_some_and(|socket| socket != at.stream))
+        {
+            self.open.remove(&key);
+        }
+        let connection = self.open.touch_or_insert_with(key, || {
+            self.serial += 1;
+            Connection {
+                serial: self.serial,
+                sockets: [None; 2],
+                is_log: false,
+                is_reported_unreadable: false,
+            }
+        });
+        connection.sockets[side] = Some(at.stream);
+        [Flow::Read, Flow::Write].map(|flow| Channel::Socket {
+            connection: connection.serial,
+            backward: (flow == Flow::Write) == (side == 1),
+        })
+    }
+
+    /// Once a socket has heard from its peer, the peer has joined or is not observed, and nothing is left to wait for.
+    pub fn leave(&mut self, at: &Position) {
+        if let Some((key, side)) = key(at)
+            && self.open.get(&key).is_some_and(|known| known.sockets[side] == Some(at.stream))
+        {
+            self.open.remove(&key);
+        }
+    }
+
+    /// Whether the peer writes to it as its standard error.
+    pub fn is_log(&mut self, at: &Position) -> bool {
+        self.of(at).is_some_and(|connection| connection.is_log)
+    }
+
+    pub fn set_log(&mut self, at: &Position, is_log: bool) {
+        if let Some(connection) = self.of(at) {
+            connection.is_log = is_log;
+        }
+    }
+
+    /// True only for the first end that asks.
+    pub fn claim_unreadable(&mut self, at: &Position) -> bool {
+        self.of(at).is_none_or(|connection| !std::mem::replace(&mut connection.is_reported_unreadable, true))
+    }
+
+    fn of(&mut self, at: &Position) -> Option<&mut Connection> {
+        self.open.get_mut(&key(at)?.0)
+    }
+}
+
+fn key(at: &Position) -> Option<(Key, usize)> {
+    let Endpoints::Socket { local, peer } = at.ends else { return None };
+    Some(((local.min(peer), local.max(peer), at.is_decrypted()), usize::from(local > peer)))
+}

@@ -1,0 +1,109 @@
+//! Which encrypted sockets stayed unread, and whose they were. A connection can lie idle after its handshake
+//! for any time, so the verdict waits until it has been used or closed.
+
+use std::time::Duration;
+
+use super::programs::Programs;
+use crate::{
+    table::{Evictions, Table},
+    wire::{Event, Gap, GapReason, Observation, Pid, Position, ProcessChange, StreamId, Time},
+};
+
+/// Longer than any handshake that succeeds in practice, and than plaintext lags behind its socket.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_SOCKETS: usize = 32_768;
+const MAX_PROCESSES: usize = 16_384;
+
+pub struct Encrypted {
+    /// What to report for each socket that may have carried no more than a handshake.
+    idle: Table<StreamId, Gap>,
+    /// What to report for each other socket, and when, unless its plaintext comes.
+    unread: Table<StreamId, (Time, Gap)>,
+    /// An eviction is routine: it matters only if the socket's stream is forgotten and met again.
+    read: Table<StreamId, ()>,
+    /// How many streams of plaintext each process has that could not be tied to a socket.
+    untied: Table<Pid, u32>,
+}
+
+impl Encrypted {
+    pub fn new() -> Self {
+        Self {
+            idle: Table::new("idle encrypted sockets", MAX_SOCKETS),
+            unread: Table::new("encrypted sockets", MAX_SOCKETS),
+            read: Table::new("decrypted sockets", MAX_SOCKETS),
+            untied: Table::new("processes with untied plaintext", MAX_PROCESSES),
+        }
+    }
+
+    pub fn event(&mut self, event: &Event, programs: &Programs, observations: &mut Vec<Observation>) {
+        match *event {
+            Event::Forked { pid, .. } => drop(self.untied.remove(&pid)),
+            Event::Decrypting { time, pid, socket, is_late } => {
+                if let Some(socket) = socket {
+                    self.idle.remove(&socket);
+                    self.unread.remove(&socket);
+                    self.read.insert(socket, ());
+                } else {
+                    *self.untied.touch_or_default(pid) += 1;
+                }
+                if is_late {
+                    observations.push(Observation::Gap(programs.gap(GapReason::TlsBeforeAttach, time, pid)));
+                    observations.push(Observation::Process(time, pid, ProcessChange::Unseen));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The stream has proved to carry TLS records.
+    pub fn note(&mut self, at: &Position, programs: &Programs, observations: &mut Vec<Observation>) {
+        let is_noted = self.idle.get(&at.stream).is_some() || self.unread.get(&at.stream).is_some();
+        if self.read.touch(&at.stream).is_some() || is_noted {
+            return;
+        }
+        if let Some((_, oldest)) = self.idle.make_room() {
+            self.judge(oldest, observations);
+        }
+        self.idle.insert(at.stream, programs.gap(GapReason::Tls, at.time, at.pid));
+    }
+
+    pub fn used(&mut self, at: &Position, observations: &mut Vec<Observation>) {
+        if self.idle.get(&at.stream).is_some_and(|gap| gap.time + PATIENCE <= at.time) {
+            self.expect_plaintext(at.stream, at.time, observations);
+        }
+    }
+
+    /// Whatever the socket carried should have shown by now, or will in a moment.
+    pub fn expect_plaintext(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
+        let Some(gap) = self.idle.remove(&socket) else { return };
+        if let Some((_, (_, oldest))) = self.unread.make_room() {
+            self.judge(oldest, observations);
+        }
+        self.unread.insert(socket, (now + PATIENCE, gap));
+    }
+
+    pub fn advance(&mut self, now: Time, observations: &mut Vec<Observation>) {
+        while let Some((_, (_, gap))) = self.unread.pop_if(|(due, _)| *due <= now) {
+            self.judge(gap, observations);
+        }
+    }
+
+    pub fn finish(&mut self, observations: &mut Vec<Observation>) {
+        self.advance(Time::END, observations);
+        while let Some((_, gap)) = self.idle.pop_if(|_| true) {
+            self.judge(gap, observations);
+        }
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.untied.report(evictions);
+    }
+
+    /// Each untied stream has had a gap of its own, and accounts for one of its process's sockets.
+    fn judge(&mut self, gap: Gap, observations: &mut Vec<Observation>) {
+        match gap.pid.and_then(|pid| self.untied.get_mut(&pid)) {
+            Some(streams @ 1..) => *streams -= 1,
+            _ => observations.push(Observation::Gap(gap)),
+        }
+    }
+}

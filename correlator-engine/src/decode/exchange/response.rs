@@ -1,0 +1,156 @@
+//! The response of an exchange, which may be seen before its request.
+
+use super::{Early, Expect, OpenExchange, new_body};
+use crate::{
+    decode::{
+        body::Body,
+        buffer::Buffer,
+        framer::{header, mentions},
+        head::Verb,
+        reader::Sink,
+        sse::Event,
+    },
+    wire::{BodyEnd, Message, Observation, Outcome, Reply, Route, SessionNews},
+};
+
+/// Messages of a response that are kept until its request has been seen whole.
+const MAX_EARLY: usize = 64;
+const MAX_EARLY_RESULT: usize = 64 << 10;
+
+impl OpenExchange {
+    /// Returns whether a body can follow.
+    pub fn response(&mut self, raw: &httparse::Response, sink: &mut Sink) -> bool {
+        let (status, verb) = (raw.code.unwrap_or_default(), self.head.as_ref().map(|head| head.verb));
+        let assigned =
+            header(raw.headers, "mcp-session-id").map(|id| sink.shared.interpreter.digester.of(id));
+        let had_session = self.head.as_ref().is_some_and(|head| head.session.is_some());
+        let session = match (status, verb) {
+            (200..300, Some(Verb::Delete)) if had_session => SessionNews::Deleted,
+            // A server with no stream to offer may answer a GET with 404 too.
+            (404, Some(Verb::Other)) if had_session => SessionNews::Refused,
+            (200..300, _) if !had_session && assigned.is_some() => {
+                self.route.session = assigned;
+                SessionNews::Assigned
+            }
+            _ => SessionNews::None,
+        };
+        let is_stream = mentions(header(raw.headers, "content-type"), "text/event-stream");
+        let is_wanted = match self.expect {
+            Expect::Nothing => false,
+            Expect::Events => is_stream,
+            Expect::JsonRpc | Expect::Rest | Expect::Grpc(_) => true,
+        };
+        if is_wanted
+            && (self.route.is_grpc || mentions(header(raw.headers, "content-type"), "application/grpc"))
+        {
+            self.response_body = Body::grpc(&sink.shared.budget);
+        } else if is_wanted {
+            self.response_body = new_body(raw.headers, sink);
+        }
+        self.respond(Message::Response { status, is_stream, session }, sink);
+        !matches!(
+            (status, verb),
+            (101 | 204 | 304, _) | (_, Some(Verb::Head)) | (200..300, Some(Verb::Connect))
+        )
+    }
+
+    /// A response whose content type is unknown has turned out to be a stream of events.
+    pub fn expect_events(&mut self, sink: &mut Sink) {
+        if !matches!(self.expect, Expect::Nothing | Expect::Grpc(_)) {
+            self.response_body = Body::events(&sink.shared.budget);
+        }
+    }
+
+    pub fn grpc_status(&mut self, status: &str, sink: &mut Sink) {
+        if status != "0" {
+            self.respond(Message::Reply(Reply::new(None, Outcome::Error)), sink);
+        }
+    }
+
+    pub(super) fn take_response_body(&mut self, bytes: &[u8], sink: &mut Sink) {
+        let mut body = std::mem::replace(&mut self.response_body, Body::IGNORED);
+        body.push(bytes, &mut |event| match event {
+            Event::Message(text) => self.read_response(text, sink),
+            Event::Endpoint(url) => self.open_legacy_session(url, sink),
+            Event::Lost(reason, bytes) => sink.lost(reason, bytes),
+        });
+        self.response_body = body;
+    }
+
+    pub fn read_whole_response(&mut self, sink: &mut Sink) {
+        let body = std::mem::replace(&mut self.response_body, Body::IGNORED);
+        if let Some(text) = body.json().filter(|text| !text.is_empty()) {
+            self.read_response(text, sink);
+        }
+    }
+
+    pub fn end_response(&mut self, ending: BodyEnd, sink: &mut Sink) {
+        if std::mem::replace(&mut self.is_answered, true) {
+            return;
+        }
+        if ending == BodyEnd::Whole {
+            self.read_whole_response(sink);
+        }
+        self.response_body = Body::IGNORED;
+        let is_get = self.head.as_ref().is_some_and(|head| head.verb == Verb::Get);
+        let ends_session = is_get && self.route.is_legacy_sse && ending != BodyEnd::Lost;
+        self.respond(Message::ExchangeEnd { ending, ends_session }, sink);
+    }
+
+    pub fn deserted(&mut self, sink: &mut Sink) {
+        if !self.is_answered {
+            self.respond(Message::Deserted, sink);
+        }
+    }
+
+    pub(super) fn repeat_early(&mut self, sink: &mut Sink) {
+        for (sighting, early) in std::mem::take(&mut self.early) {
+            let message = match early {
+                Early::Message(message) => Some(message),
+                Early::Result(result) => self.read_result(&result, sink).map(Message::Reply),
+            };
+            let route = Route::Http(self.route.clone());
+            sink.shared.observations.extend(message.map(|it| Observation::Message(sighting, route, it)));
+        }
+    }
+
+    /// A result of one of A2A's bindings that have no envelope, if the request was of one.
+    fn read_result(&self, bytes: &[u8], sink: &Sink) -> Option<Reply> {
+        match self.expect {
+            Expect::Rest => Some(sink.shared.interpreter.rest_reply(bytes)),
+            Expect::Grpc(method) => Some(method.read_reply(bytes, &sink.shared.interpreter.digester)),
+            _ => None,
+        }
+    }
+
+    fn read_response(&mut self, text: &[u8], sink: &mut Sink) {
+        if let Some(reply) = self.read_result(text, sink) {
+            return self.respond(Message::Reply(reply), sink);
+        }
+        let mut messages = smallvec::SmallVec::<[Message; 1]>::new();
+        let is_json_rpc = sink.shared.interpreter.json_rpc(text, sink.at.pid, None, |it| messages.push(it));
+        if !is_json_rpc && self.has_room_for_early() && text.len() <= MAX_EARLY_RESULT {
+            let mut result = Buffer::new(&sink.shared.budget);
+            self.early.extend(result.push(text).ok().map(|()| (sink.sighting, Early::Result(result))));
+        }
+        messages.into_iter().for_each(|message| self.respond(message, sink));
+    }
+
+    fn open_legacy_session(&mut self, url: &[u8], sink: &mut Sink) {
+        let session =
+            sink.shared.servers.announce(&self.route.server, url, &sink.shared.interpreter.digester);
+        (self.route.session, self.route.is_legacy_sse) = (Some(session), true);
+    }
+
+    /// What comes before its request is said again after it.
+    fn respond(&mut self, message: Message, sink: &mut Sink) {
+        if self.has_room_for_early() && !matches!(message, Message::Request(_)) {
+            self.early.push((sink.sighting, Early::Message(message.clone())));
+        }
+        sink.emit(Route::Http(self.route.clone()), message);
+    }
+
+    fn has_room_for_early(&self) -> bool {
+        !self.is_announced && self.early.len() < MAX_EARLY
+    }
+}

@@ -1,0 +1,35 @@
+//! The gRPC methods whose messages are read: A2A's, and the export of spans.
+
+pub mod a2a;
+mod messages;
+
+pub use messages::Messages;
+
+use super::framer::mentions;
+use crate::wire::Role;
+
+const EXPORT: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
+
+#[derive(Clone, Copy)]
+pub enum Method {
+    A2a(a2a::Method),
+    Export,
+}
+
+impl Method {
+    /// The content type may be unknown. Connect uses the same paths, with other types and framing.
+    pub fn of(path: &str, content_type: Option<&[u8]>) -> Option<Self> {
+        let is_protobuf = mentions(content_type, "application/grpc") && !mentions(content_type, "json");
+        if content_type.is_some() && !is_protobuf {
+            return None;
+        }
+        if path == EXPORT { Some(Self::Export) } else { a2a::Method::of(path).map(Self::A2a) }
+    }
+}
+
+/// Health checks and reflection are POSTs like any call, and cause no work.
+pub fn housekeeping(path: &str) -> Option<Role> {
+    let (service, method) = path.strip_prefix("/grpc.")?.split_once('/')?;
+    let is_standard = ["health.", "reflection.", "channelz."].iter().any(|name| service.starts_with(name));
+    is_standard.then_some(if method == "Check" { Role::Fetch } else { Role::Other })
+}

@@ -1,0 +1,50 @@
+//! One end of an HTTP/2 connection. Each of its streams is an exchange, as in HTTP/1.
+
+mod frames;
+mod header;
+mod streams;
+mod table;
+
+use frames::Frames;
+pub use header::is_traffic;
+use streams::Streams;
+
+use super::{buffer::Budget, exchange::OpenExchange, reader::Sink};
+use crate::wire::{BodyEnd, Flow};
+
+/// What was seen of a connection's beginning.
+pub enum Start {
+    /// The client's preface, on this flow.
+    Preface(Flow),
+    /// An HTTP/1 request on this flow, which will be answered on stream 1.
+    Upgrade(Flow, Box<OpenExchange>),
+    Unseen,
+}
+
+pub struct Connection {
+    /// Indexed by flow.
+    frames: [Frames; 2],
+    streams: Streams,
+}
+
+impl Connection {
+    pub fn new(start: Start, budget: &Budget) -> Self {
+        Self { frames: [(); 2].map(|()| Frames::new(budget)), streams: Streams::new(start, budget) }
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8], sink: &mut Sink) {
+        self.frames[sink.at.flow as usize].push(bytes, &mut |id, frame| self.streams.frame(id, frame, sink));
+    }
+
+    pub fn gap(&mut self, length: u64, sink: &mut Sink) {
+        self.frames[sink.at.flow as usize].gap(length, &mut |id, frame| self.streams.frame(id, frame, sink));
+    }
+
+    pub fn hang_up(&mut self, sink: &mut Sink) {
+        self.streams.hang_up(sink);
+    }
+
+    pub fn abandon(&mut self, sink: &mut Sink) {
+        self.streams.abandon(BodyEnd::Lost, sink);
+    }
+}

@@ -1,0 +1,179 @@
+//! JSON-RPC envelopes: one pass over a message picks out the members that either protocol needs.
+
+use super::{
+    digest::Digester,
+    json::{Cursor, Value},
+};
+use crate::wire::{Digest, RpcId};
+
+/// The members of `params`, or of an A2A body that has no envelope.
+#[derive(Default)]
+pub struct Params<'a> {
+    pub name: Option<Value<'a>>,
+    pub arguments: Option<Value<'a>>,
+    pub content: Digest,
+    pub uri: Option<Value<'a>>,
+    pub meta: Option<Value<'a>>,
+    pub request_id: Option<Value<'a>>,
+    pub request_state: Option<Value<'a>>,
+    pub input_responses: Option<Value<'a>>,
+    pub protocol_version: Option<Value<'a>>,
+    pub root_uri: Option<Value<'a>>,
+    pub metadata: Option<Value<'a>>,
+    pub task: TaskFields<'a>,
+}
+
+/// The members by which a result, a notification or an event speaks of a task.
+#[derive(Default)]
+pub struct TaskFields<'a> {
+    pub id: Option<Value<'a>>,
+    pub task_id: Option<Value<'a>>,
+    pub status: Option<Value<'a>>,
+    pub kind: Option<Value<'a>>,
+    pub message: Option<Value<'a>>,
+    pub task: Option<Value<'a>>,
+    pub status_update: Option<Value<'a>>,
+    pub artifact_update: Option<Value<'a>>,
+}
+
+#[derive(Default)]
+pub struct ResultFields<'a> {
+    pub is_error: Option<Value<'a>>,
+    pub result_type: Option<Value<'a>>,
+    pub request_state: Option<Value<'a>>,
+    pub content: Option<Value<'a>>,
+    pub structured: Option<Value<'a>>,
+    pub server_info: Option<Value<'a>>,
+    pub meta: Option<Value<'a>>,
+    pub task: TaskFields<'a>,
+}
+
+#[derive(Default)]
+pub struct Envelope<'a> {
+    pub length: usize,
+    version: Option<Value<'a>>,
+    pub id: Option<Value<'a>>,
+    pub method: Option<Value<'a>>,
+    pub params: Params<'a>,
+    pub result: Option<ResultFields<'a>>,
+    pub error: Option<Value<'a>>,
+}
+
+/// Calls `each` with every JSON-RPC message in a text, and returns whether there was one.
+pub fn messages<'a>(text: &'a [u8], digester: &Digester, mut each: impl FnMut(&Envelope<'a>)) -> bool {
+    let mut cursor = Cursor::new(text);
+    let mut found = false;
+    let mut offer = |envelope: Envelope<'a>| {
+        if envelope.version.is_some_and(|version| version.is("2.0")) {
+            found = true;
+            each(&envelope);
+        }
+    };
+    match cursor.peek() {
+        Some(b'{') => {
+            if let Some(envelope) = Envelope::read(&mut cursor, digester).filter(|_| cursor.peek().is_none())
+            {
+                offer(envelope);
+            }
+        }
+        // A batch is checked whole first, since a peer acts on none of a broken one.
+        Some(b'[') if Cursor::new(text).value().is_some_and(|batch| batch.0.len() == text.len()) => {
+            cursor.array(|cursor| Envelope::read(cursor, digester).map(&mut offer));
+        }
+        _ => {}
+    }
+    found
+}
+
+impl<'a> Envelope<'a> {
+    fn read(cursor: &mut Cursor<'a>, digester: &Digester) -> Option<Self> {
+        let mut envelope = Self::default();
+        let ((), text) = cursor.spanning(|cursor| {
+            cursor.object(|cursor, key| match key {
+                b"jsonrpc" => cursor.keep(&mut envelope.version),
+                b"id" => cursor.keep(&mut envelope.id),
+                b"method" => cursor.keep(&mut envelope.method),
+                b"error" => cursor.keep(&mut envelope.error),
+                b"params" => envelope.params.read(cursor, digester),
+                b"result" => envelope.result.insert(ResultFields::default()).read(cursor),
+                _ => cursor.skip(),
+            })
+        })?;
+        envelope.length = text.0.len();
+        Some(envelope)
+    }
+}
+
+impl<'a> Params<'a> {
+    pub fn read(&mut self, cursor: &mut Cursor<'a>, digester: &Digester) -> Option<()> {
+        cursor.object(|cursor, key| match key {
+            b"name" => cursor.keep(&mut self.name),
+            b"arguments" => {
+                let (content, arguments) = cursor.spanning(|cursor| digester.json(cursor))?;
+                (self.content, self.arguments) = (content, Some(arguments));
+                Some(())
+            }
+            b"uri" => cursor.keep(&mut self.uri),
+            b"_meta" => cursor.keep(&mut self.meta),
+            b"requestId" => cursor.keep(&mut self.request_id),
+            b"requestState" => cursor.keep(&mut self.request_state),
+            b"inputResponses" => cursor.keep(&mut self.input_responses),
+            b"protocolVersion" => cursor.keep(&mut self.protocol_version),
+            b"rootUri" | b"processId" => cursor.keep(&mut self.root_uri),
+            b"metadata" => cursor.keep(&mut self.metadata),
+            _ => self.task.member(cursor, key),
+        })
+    }
+}
+
+impl<'a> ResultFields<'a> {
+    fn read(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
+        cursor.object(|cursor, key| match key {
+            b"isError" => cursor.keep(&mut self.is_error),
+            b"resultType" => cursor.keep(&mut self.result_type),
+            b"requestState" => cursor.keep(&mut self.request_state),
+            b"content" | b"contents" => cursor.keep(&mut self.content),
+            b"structuredContent" => cursor.keep(&mut self.structured),
+            b"serverInfo" => cursor.keep(&mut self.server_info),
+            b"_meta" => cursor.keep(&mut self.meta),
+            _ => self.task.member(cursor, key),
+        })
+    }
+}
+
+impl<'a> TaskFields<'a> {
+    pub fn of(value: Value<'a>) -> Self {
+        let mut fields = Self::default();
+        let read = value.cursor().object(|cursor, key| fields.member(cursor, key));
+        if read.is_some() { fields } else { Self::default() }
+    }
+
+    /// Protobuf's JSON form allows each field under its original name too.
+    fn member(&mut self, cursor: &mut Cursor<'a>, key: &[u8]) -> Option<()> {
+        match key {
+            b"id" => cursor.keep(&mut self.id),
+            b"taskId" | b"task_id" => cursor.keep(&mut self.task_id),
+            b"status" => cursor.keep(&mut self.status),
+            b"kind" => cursor.keep(&mut self.kind),
+            b"message" | b"request" => cursor.keep(&mut self.message),
+            b"task" => cursor.keep(&mut self.task),
+            b"statusUpdate" | b"status_update" => cursor.keep(&mut self.status_update),
+            b"artifactUpdate" | b"artifact_update" => cursor.keep(&mut self.artifact_update),
+            _ => cursor.skip(),
+        }
+    }
+}
+
+pub fn id(value: Value) -> Option<RpcId> {
+    // Nearly every id is a few digits.
+    if value.0.len() < 16 && value.0.iter().all(u8::is_ascii_digit) {
+        let number = value.0.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+        return Some(RpcId::Number(number.into()));
+    }
+    value.name().map(RpcId::Text).or_else(|| {
+        let number: serde_json::Number = serde_json::from_slice(value.0).ok()?;
+        // A peer that keeps all numbers as floats answers `1` with `1.0`, or the reverse.
+        let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2_f64.powi(53));
+        Some(RpcId::Number(whole.map_or(number, |whole| (whole as i64).into())))
+    })
+}

@@ -1,0 +1,278 @@
+//! From bytes to [`Observation`]s: order, framing, then protocol. No payload goes further than here.
+
+mod a2a;
+mod body;
+mod buffer;
+mod carrier;
+mod connections;
+mod conversation;
+mod descriptors;
+mod digest;
+mod echoes;
+mod encrypted;
+mod exchange;
+mod framer;
+mod grpc;
+mod head;
+mod http2;
+mod interpret;
+pub mod json;
+mod jsonrpc;
+mod mcp;
+mod memory;
+mod programs;
+pub mod protobuf;
+mod reader;
+mod sequence;
+pub mod spans;
+mod sse;
+mod stream;
+mod task;
+#[cfg(test)]
+mod tests;
+mod untied;
+
+use std::{collections::VecDeque, time::Duration};
+
+use connections::Connections;
+use descriptors::Descriptors;
+pub use framer::trim;
+use stream::Stream;
+
+use crate::{
+    table::{Evictions, Table},
+    wire::{
+        Context, Encoding, Event, Export, Gap, GapReason, Observation, Pid, Position, ProcessChange, Program,
+        Skip, StreamId, Time,
+    },
+};
+
+const MAX_STREAMS: usize = 32_768;
+/// How long a stream outlives its last known descriptor, in case a duplicate carries on.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// What all streams share.
+struct Shared {
+    budget: buffer::Budget,
+    interpreter: interpret::Interpreter,
+    servers: head::Servers,
+    connections: Connections,
+    encrypted: encrypted::Encrypted,
+    programs: programs::Programs,
+    exchanges: u64,
+    observations: Vec<Observation>,
+    skips: Vec<Skip>,
+}
+
+impl Shared {
+    fn gap(&mut self, reason: GapReason, at: &Position, bytes: Option<u64>) {
+        self.observations.push(Observation::Gap(Gap { bytes, ..self.programs.gap(reason, at.time, at.pid) }));
+    }
+
+    fn unseen(&mut self, at: &Position) {
+        self.observations.push(Observation::Process(at.time, at.pid, ProcessChange::Unseen));
+    }
+}
+
+pub(crate) struct Decoder {
+    streams: Table<StreamId, Box<Stream>>,
+    descriptors: Descriptors,
+    untied: untied::Untied,
+    /// Streams with pieces that came early.
+    waiting: ahash::HashSet<StreamId>,
+    unused: VecDeque<(Time, StreamId)>,
+    shared: Shared,
+    has_met_32_bit: bool,
+}
+
+impl Decoder {
+    pub fn new() -> Self {
+        Self {
+            streams: Table::new("streams", MAX_STREAMS),
+            descriptors: Descriptors::default(),
+            untied: untied::Untied::new(),
+            waiting: Default::default(),
+            unused: VecDeque::new(),
+            shared: Shared {
+                budget: Default::default(),
+                interpreter: interpret::Interpreter::new(),
+                servers: head::Servers::new(),
+                connections: Connections::new(),
+                encrypted: encrypted::Encrypted::new(),
+                programs: programs::Programs::new(),
+                exchanges: 0,
+                observations: Vec::new(),
+                skips: Vec::new(),
+            },
+            has_met_32_bit: false,
+        }
+    }
+
+    pub fn with_memory_tools(mut self, tools: &[(String, crate::wire::MemoryKind)]) -> Self {
+        self.shared.interpreter.memory_tools = tools.iter().cloned().collect();
+        self
+    }
+
+    pub fn event(&mut self, event: Event) {
+        self.shared.programs.event(&event);
+        self.shared.encrypted.event(&event, &self.shared.programs, &mut self.shared.observations);
+        match event {
+            Event::Data(at, bytes) => self.transfer(at, bytes, false),
+            Event::Dropped(at) => self.transfer(at, &[], false),
+            Event::End(at) => self.transfer(at, &[], true),
+            Event::Closed { time, pid, descriptors, replaced } => {
+                if let Some(plaintext) = crate::wire::plaintext_of(&descriptors) {
+                    self.close(time, pid, plaintext, !replaced);
+                }
+                self.close(time, pid, descriptors, !replaced);
+            }
+            Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
+            Event::Running { time, pid, program, found } => {
+                let change = if found { ProcessChange::Found } else { ProcessChange::Executed };
+                self.process(time, pid, change(self.program(program)));
+            }
+            Event::Exited { time, pid } => {
+                self.close(time, pid, 0..=u32::MAX, true);
+                self.process(time, pid, ProcessChange::Exited);
+            }
+            Event::Decrypting { .. } => {}
+            Event::Blind { time, reason } => self.blind(time, reason),
+        }
+    }
+
+    /// Every event before `now` has been given.
+    pub fn advance(&mut self, now: Time) {
+        let Self { streams, shared, waiting, .. } = self;
+        shared.encrypted.advance(now, &mut shared.observations);
+        waiting.retain(|id| streams.get_mut(id).is_some_and(|stream| stream.release(now, shared)));
+        while let Some((_, id)) = self.unused.pop_front_if(|(since, _)| *since + LINGER <= now) {
+            if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty()) {
+                self.retire(id, now);
+            }
+        }
+    }
+
+    /// Reports what was lost from streams that were never recognised.
+    pub fn finish(&mut self) {
+        self.advance(Time::END);
+        self.shared.encrypted.finish(&mut self.shared.observations);
+        self.streams.values_mut().for_each(|stream| stream.settle_doubt(&mut self.shared));
+    }
+
+    pub fn observations(&mut self) -> impl Iterator<Item = Observation> {
+        self.shared.observations.drain(..)
+    }
+
+    /// Reads an export that did not come from capture.
+    pub fn spans(&self, body: &[u8], encoding: Encoding) -> Option<Export> {
+        spans::read(body, encoding, &self.shared.interpreter.digester)
+    }
+
+    pub fn next_skip(&mut self) -> Option<Skip> {
+        self.shared.skips.pop()
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.streams.report(evictions);
+        self.shared.servers.report(evictions);
+        self.shared.interpreter.report(evictions);
+        self.shared.encrypted.report(evictions);
+        self.shared.programs.report(evictions);
+    }
+
+    fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {
+        let renamed = at.is_untied().then(|| self.name_untied(at, bytes));
+        let at = renamed.as_ref().unwrap_or(at);
+        if self.streams.get(&at.stream).is_none()
+            && let Some((id, stream)) = self.streams.make_room()
+        {
+            self.dispose(id, stream, at.time);
+        }
+        let shared = &mut self.shared;
+        let stream = self
+            .streams
+            .on_behalf_of(at.pid)
+            .touch_or_insert_with(at.stream, || Stream::new(at, shared).into());
+        let displaced = if bytes.is_empty() { None } else { self.descriptors.note(at, &mut stream.users) };
+        stream.transfer(at, bytes, shared);
+        if is_end {
+            stream.end(at, shared);
+        }
+        if stream.is_waiting() {
+            self.waiting.insert(at.stream);
+        }
+        if stream.users.is_empty() {
+            self.unused.push_back((at.time, at.stream));
+        }
+        // The number was closed unseen, as `exec` does, and now names this stream.
+        if let Some(old) = displaced {
+            self.release(old, at.time, at.pid, at.descriptor, true);
+        }
+    }
+
+    fn name_untied(&mut self, at: &Position, bytes: &[u8]) -> Position {
+        if let Some(end) = self.untied.pair(at, bytes, self.streams.get(&at.stream).is_none())
+            && let Some(stream) = self.streams.get_mut(&end.stream)
+        {
+            stream.rejoin(&end, &mut self.shared);
+        }
+        self.untied.rename(at)
+    }
+
+    fn close(&mut self, time: Time, pid: Pid, range: std::ops::RangeInclusive<u32>, hangs_up: bool) {
+        while let Some((descriptor, id)) = self.descriptors.take(pid, &range) {
+            self.release(id, time, pid, descriptor, hangs_up);
+        }
+    }
+
+    fn release(&mut self, id: StreamId, time: Time, pid: Pid, descriptor: u32, hangs_up: bool) {
+        let Some(stream) = self.streams.get_mut(&id) else { return };
+        let user = stream.users.remove(pid, descriptor);
+        // A server that points its standard streams elsewhere has kept copies of them.
+        if hangs_up && let Some(user) = user {
+            stream.left_by(user, time, &mut self.shared);
+            if stream.users.is_empty() {
+                self.unused.push_back((time, id));
+            }
+        }
+    }
+
+    fn retire(&mut self, id: StreamId, time: Time) {
+        if let Some(stream) = self.streams.remove(&id) {
+            self.dispose(id, stream, time);
+        }
+    }
+
+    fn dispose(&mut self, id: StreamId, mut stream: Box<Stream>, time: Time) {
+        self.descriptors.forget(id, &stream.users);
+        self.shared.encrypted.expect_plaintext(id, time, &mut self.shared.observations);
+        stream.dispose(time, &mut self.shared);
+    }
+
+    fn process(&mut self, time: Time, pid: Pid, change: ProcessChange) {
+        self.shared.observations.push(Observation::Process(time, pid, change));
+    }
+
+    fn program(&self, program: &crate::wire::RawProgram) -> Program {
+        // An empty variable is an unset one.
+        let traceparent = program.traceparent.as_deref().filter(|value| !value.is_empty());
+        Program {
+            name: program.name.as_str().into(),
+            parent: program.parent,
+            cgroup: program.cgroup,
+            place: program.place.clone(),
+            command: self.shared.interpreter.digester.of((&program.name, &program.arguments)),
+            context: traceparent.map(|parent| Context::parse(parent, program.tracestate.as_deref())),
+            is_complete: program.complete,
+        }
+    }
+
+    fn blind(&mut self, time: Time, reason: GapReason) {
+        if reason != GapReason::Program32Bit {
+            self.shared.observations.push(Observation::Blind(time));
+        } else if std::mem::replace(&mut self.has_met_32_bit, true) {
+            return;
+        }
+        self.shared.observations.push(Observation::Gap(Gap::new(reason, time)));
+    }
+}

@@ -1,0 +1,53 @@
+//! The name of each process's program, so that a gap can say whose it is.
+
+use compact_str::CompactString;
+
+use crate::{
+    table::{Evictions, Table},
+    wire::{Event, Gap, GapReason, Pid, Time},
+};
+
+const MAX_RUNNING: usize = 16_384;
+const MAX_EXITED: usize = 4096;
+
+pub struct Programs {
+    running: Table<Pid, CompactString>,
+    /// A loss can come to light after its process has gone. These age out with no count.
+    exited: Table<Pid, CompactString>,
+}
+
+impl Programs {
+    pub fn new() -> Self {
+        Self {
+            running: Table::new("program names", MAX_RUNNING),
+            exited: Table::new("exited names", MAX_EXITED),
+        }
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        match *event {
+            Event::Running { pid, program, .. } => self.running.insert(pid, program.name.as_str().into()),
+            Event::Forked { pid, parent, .. } => {
+                self.exited.remove(&pid);
+                if let Some(name) = self.running.touch(&parent).cloned() {
+                    self.running.insert(pid, name);
+                }
+            }
+            Event::Exited { pid, .. } => {
+                if let Some(name) = self.running.remove(&pid) {
+                    self.exited.insert(pid, name);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn gap(&self, reason: GapReason, time: Time, pid: Pid) -> Gap {
+        let program = self.running.get(&pid).or_else(|| self.exited.get(&pid)).cloned();
+        Gap { pid: Some(pid), program, ..Gap::new(reason, time) }
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.running.report(evictions);
+    }
+}

@@ -1,0 +1,165 @@
+//! Takes the frames of one flow to the interpreter or to the HTTP conversation.
+
+use super::{
+    Shared,
+    conversation::Conversation,
+    framer::{Frames, header, mentions},
+    http2::{Connection, Start},
+    stream::{Content, Nature},
+};
+use crate::wire::{
+    BodyEnd, Channel, Encoding, Endpoints, Flow, GapReason, Message, Observation, Position, Route, Sighting,
+    Time,
+};
+
+pub struct Reader<'a> {
+    at: &'a Position,
+    began: Time,
+    pub content: &'a mut Content,
+    shared: &'a mut Shared,
+}
+
+/// Where the messages of the frame in hand go.
+pub struct Sink<'a> {
+    pub at: &'a Position,
+    pub sighting: Sighting,
+    pub channels: [Channel; 2],
+    pub shared: &'a mut Shared,
+}
+
+impl Sink<'_> {
+    pub fn emit(&mut self, route: Route, message: Message) {
+        self.shared.observations.push(Observation::Message(self.sighting, route, message));
+    }
+
+    /// `body` is an OTLP trace export, inflated.
+    pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
+        let export = super::spans::read(body, encoding, &self.shared.interpreter.digester);
+        self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
+    }
+
+    /// Credits what `act` emits to another flow than the one in hand.
+    pub fn on_flow(&mut self, flow: Flow, act: impl FnOnce(&mut Self)) {
+        let sighting = self.sighting;
+        (self.sighting.flow, self.sighting.channel) = (flow, self.channels[flow as usize]);
+        act(self);
+        self.sighting = sighting;
+    }
+
+    pub fn lost(&mut self, reason: GapReason, bytes: u64) {
+        self.shared.gap(reason, self.at, Some(bytes));
+        self.shared.unseen(self.at);
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(at: &'a Position, began: Time, content: &'a mut Content, shared: &'a mut Shared) -> Self {
+        Self { at, began, content, shared }
+    }
+
+    pub fn sink(&mut self) -> Sink<'_> {
+        let (at, channels) = (self.at, self.content.channels);
+        let channel = channels[at.flow as usize];
+        let sighting = Sighting {
+            began: self.began,
+            time: at.time,
+            pid: at.pid,
+            thread: at.thread,
+            stream: at.stream,
+            flow: at.flow,
+            channel,
+            tls: at.is_decrypted(),
+        };
+        Sink { at, sighting, channels, shared: self.shared }
+    }
+
+    pub fn converse<T>(&mut self, act: impl FnOnce(&mut Conversation, &mut Sink) -> T) -> T {
+        self.recognise(Nature::Http);
+        let mut conversation = self.content.conversation.take().unwrap_or_else(|| Conversation::new().into());
+        let result = act(&mut conversation, &mut self.sink());
+        self.content.conversation = Some(conversation);
+        result
+    }
+
+    /// Does nothing unless the stream is HTTP/2.
+    pub fn multiplex(&mut self, act: impl FnOnce(&mut Connection, &mut Sink)) {
+        if let Some(mut connection) = self.content.http2.take() {
+            act(&mut connection, &mut self.sink());
+            self.content.http2 = Some(connection);
+        }
+    }
+
+    pub fn begin_http2(&mut self, start: Start) {
+        self.recognise(Nature::Http2);
+        self.content.http2 = Some(Connection::new(start, &self.shared.budget).into());
+    }
+
+    fn recognise(&mut self, nature: Nature) {
+        if self.content.nature != nature && !matches!(self.content.nature, Nature::Unreadable | Nature::Http2)
+        {
+            self.content.recognise(nature, self.at, self.shared);
+        }
+    }
+}
+
+impl Frames for Reader<'_> {
+    fn line(&mut self, line: &[u8]) -> bool {
+        let (text, route) = match line.strip_prefix(b"data:") {
+            Some(data) if self.at.ends != Endpoints::Pipe => (data.trim_ascii_start(), Route::Events),
+            // In HTTP, this is a body whose head was lost, and with it the session and the context.
+            _ if self.content.nature == Nature::Http => return false,
+            _ => (line, Route::Lines),
+        };
+        let Sink { sighting, shared, .. } = self.sink();
+        let is_message = shared.interpreter.json_rpc(text, sighting.pid, None, |message| {
+            shared.observations.push(Observation::Message(sighting, route.clone(), message));
+        });
+        if is_message && self.content.nature != Nature::Http {
+            self.recognise(Nature::Lines);
+        }
+        is_message
+    }
+
+    fn request(&mut self, head: &httparse::Request) {
+        self.converse(|conversation, sink| conversation.request(head, sink));
+    }
+
+    fn response(&mut self, head: &httparse::Response) -> bool {
+        if head.code == Some(101) && mentions(header(head.headers, "upgrade"), "h2c") {
+            let requests = self.at.flow.opposite();
+            let first = self.converse(|conversation, _| conversation.take_upgraded());
+            self.begin_http2(first.map_or(Start::Unseen, |first| Start::Upgrade(requests, first.into())));
+            return false;
+        }
+        let has_body = self.converse(|conversation, sink| conversation.response(head, sink));
+        if head.code == Some(101) {
+            self.content.give_up(GapReason::Websocket, self.at, self.shared);
+        }
+        has_body
+    }
+
+    fn body(&mut self, bytes: &[u8]) {
+        self.converse(|conversation, sink| conversation.body(bytes, sink));
+    }
+
+    fn body_gap(&mut self) {
+        self.converse(|conversation, sink| conversation.body_gap(sink));
+    }
+
+    fn end(&mut self, ending: BodyEnd) {
+        self.converse(|conversation, sink| conversation.end(ending, sink));
+    }
+
+    fn lost(&mut self, reason: GapReason, bytes: u64) {
+        if reason != GapReason::Malformed || self.content.nature == Nature::Http {
+            self.sink().lost(reason, bytes);
+        }
+        if let Some(conversation) = &mut self.content.conversation {
+            conversation.lose_count();
+        }
+    }
+
+    fn http2(&mut self) {
+        self.begin_http2(Start::Preface(self.at.flow));
+    }
+}

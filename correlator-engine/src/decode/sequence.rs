@@ -1,0 +1,88 @@
+//! Puts the pieces of one flow in order, and tells a loss from a piece that another CPU has yet to commit.
+
+use std::collections::BTreeMap;
+
+use super::buffer::{Budget, Buffer};
+use crate::wire::{LATE_WRITE, Position, Time};
+
+/// A 16 MiB write in flight is about a thousand pieces.
+const MAX_EARLY: usize = 4096;
+
+pub enum Piece<'a> {
+    Bytes(&'a Position, &'a [u8]),
+    Gap(&'a Position, u64),
+}
+
+#[derive(Default)]
+pub struct Sequence {
+    epoch: u32,
+    next: u64,
+    missed: u64,
+    early: BTreeMap<u64, (Position, Buffer)>,
+}
+
+impl Sequence {
+    /// The offset of the next byte that is due.
+    pub fn next(&self) -> u64 {
+        self.next
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.early.is_empty()
+    }
+
+    /// Starts at the first piece seen, less what the kernel says that it missed before.
+    pub fn starting_at(at: &Position) -> Self {
+        Self { epoch: at.epoch, next: at.offset.saturating_sub(at.missed), ..Self::default() }
+    }
+
+    /// With no bytes, it only learns that the flow has come this far.
+    pub fn push(&mut self, at: &Position, bytes: &[u8], budget: &Budget, deliver: &mut impl FnMut(Piece)) {
+        if at.epoch != self.epoch {
+            self.release(Time::END, deliver);
+            *self = Self::starting_at(at);
+        }
+        let unexplained = at.offset.saturating_sub(self.next) > at.missed.saturating_sub(self.missed);
+        if unexplained && self.early.len() < MAX_EARLY {
+            let mut copy = Buffer::new(budget);
+            if copy.push(bytes).is_ok() {
+                if !(bytes.is_empty() && self.early.contains_key(&at.offset)) {
+                    self.early.insert(at.offset, (*at, copy));
+                }
+                return;
+            }
+        }
+        if unexplained {
+            self.release_while(|early| early.offset < at.offset, deliver);
+        }
+        self.deliver(at, bytes, deliver);
+        self.release(Time::default(), deliver);
+    }
+
+    /// Delivers the early pieces that are now due, or that have waited long enough.
+    pub fn release(&mut self, now: Time, deliver: &mut impl FnMut(Piece)) {
+        self.release_while(|early| early.time + LATE_WRITE <= now, deliver);
+    }
+
+    fn release_while(&mut self, overdue: impl Fn(&Position) -> bool, deliver: &mut impl FnMut(Piece)) {
+        while let Some(first) = self.early.first_entry() {
+            if *first.key() > self.next && !overdue(&first.get().0) {
+                return;
+            }
+            let (at, bytes) = first.remove();
+            self.deliver(&at, &bytes, deliver);
+        }
+    }
+
+    fn deliver(&mut self, at: &Position, bytes: &[u8], deliver: &mut impl FnMut(Piece)) {
+        // Anything before `next` has been counted as a gap already.
+        let Some(gap) = at.offset.checked_sub(self.next) else { return };
+        if gap != 0 {
+            deliver(Piece::Gap(at, gap));
+        }
+        (self.next, self.missed) = (at.offset + bytes.len() as u64, self.missed.max(at.missed));
+        if !bytes.is_empty() {
+            deliver(Piece::Bytes(at, bytes));
+        }
+    }
+}

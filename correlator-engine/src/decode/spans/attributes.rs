@@ -1,0 +1,45 @@
+//! The semantic conventions for MCP, A2A and memory.
+
+use crate::{
+    decode::{a2a, digest::Digester, json::name, jsonrpc::Params, mcp, task},
+    wire::{Labels, Protocol, Role},
+};
+
+/// `value` is the text of a string, or the digits of a number.
+pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) {
+    match key {
+        _ if value.is_empty() => {}
+        b"mcp.method.name" => {
+            let method = name(value);
+            let role = mcp::request(&method, &Params::default(), digester).role;
+            labels.method = Some((Protocol::Mcp, role, method));
+        }
+        b"a2a.method.name" => {
+            let method = name(value);
+            let role = a2a::method(&method).map_or(Role::Other, |request| request.role);
+            labels.method = Some((Protocol::A2a, role, method));
+        }
+        b"jsonrpc.request.id" | b"rpc.jsonrpc.request_id" | b"mcp.request.id" => {
+            labels.request_id = Some(name(value));
+        }
+        b"gen_ai.tool.name" | b"mcp.tool.name" => labels.tool = Some(name(value)),
+        b"a2a.message.id" => labels.message_id = Some(name(value)),
+        b"mcp.session.id" => labels.session = Some(digester.of(value)),
+        b"a2a.task.id" => labels.task_id = Some(name(value)),
+        b"a2a.task.state" => labels.task_state = Some(task::state(value)),
+        b"task_status" => labels.task_status = Some(task::state(value)),
+        b"resume_nonce" => labels.has_resume_nonce = true,
+        b"http.request.method" | b"http.method" => {
+            labels.posts_or_deletes = matches!(value, b"POST" | b"DELETE");
+        }
+        b"gen_ai.operation.name" => note_name(labels, value),
+        _ => {}
+    }
+}
+
+/// A span's name may have its target after the operation.
+pub fn note_name(labels: &mut Labels, name: &[u8]) {
+    let operation = name.split(|&byte| byte == b' ').next();
+    labels.writes_memory |=
+        matches!(operation, Some(b"memory.store" | b"create_memory" | b"update_memory" | b"upsert_memory"));
+}

@@ -1,0 +1,38 @@
+//! Pieces that come out of order, and losses before a stream is recognised.
+
+use super::{samples::*, wire::Wire};
+use crate::wire::{Event, Flow::Write, LATE_WRITE};
+
+#[test]
+fn pieces_in_any_order_are_put_back_in_theirs() {
+    let text: String = (2..6).map(|id| line(call(id))).collect();
+    for seed in 0..20 {
+        let mut wire = Wire::pipe();
+        wire.write(line(call(1)));
+        let mut pieces: Vec<_> =
+            text.as_bytes().chunks(37).map(|it| (wire.end.next(Write, it.len()), it)).collect();
+        fastrand::Rng::with_seed(seed).shuffle(&mut pieces);
+        pieces.iter().for_each(|(at, bytes)| wire.decoder.event(Event::Data(at, bytes)));
+        assert_eq!(wire.seen(), [1, 2, 3, 4, 5].map(called), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_piece_that_never_comes_becomes_a_gap() {
+    let mut wire = Wire::pipe();
+    wire.write(line(call(1))).end.next(Write, 10);
+    wire.write(line(call(2)));
+    wire.decoder.advance(wire.end.at.time);
+    assert_eq!(wire.seen(), [called(1)]);
+    wire.decoder.advance(wire.end.at.time + LATE_WRITE);
+    assert_eq!(wire.seen(), ["gap Dropped of 10".into(), called(2)]);
+}
+
+#[test]
+fn an_early_loss_is_counted_whether_or_not_the_stream_is_ever_recognised() {
+    let recognised = Wire::pipe().lose(Write, 10).write(line(call(1))).seen();
+    assert_eq!(recognised, [called(1), "gap Dropped of 10".into()]);
+    let mut wire = Wire::pipe();
+    wire.lose(Write, 10).write("text\n").decoder.finish();
+    assert_eq!(wire.seen(), ["gap DroppedUnrecognised of 10"]);
+}

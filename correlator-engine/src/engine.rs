@@ -1,0 +1,155 @@
+//! Decoding, the model and the rules as one machine: events in, records out, with no I/O and no clock.
+
+use crate::{
+    decode::Decoder,
+    model::{Bearer, Model},
+    record::{Record, Summary, Survivor},
+    recording::{Line, Tape},
+    rules::{Marks, Options, Rules},
+    table::Evictions,
+    wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Sighting, Skip, Time},
+};
+
+pub struct Engine {
+    decoder: Decoder,
+    model: Model,
+    rules: Rules,
+    summary: Summary,
+    tape: Option<Tape>,
+}
+
+impl Engine {
+    pub fn new(options: Options) -> Self {
+        Self {
+            decoder: Decoder::new().with_memory_tools(&options.memory_tools),
+            model: Model::new(),
+            summary: Summary { rules_off: options.policy.rules_off(), ..Summary::default() },
+            rules: Rules::new(options),
+            tape: None,
+        }
+    }
+
+    /// From now on, what the model is given also comes out of [`Self::recorded`].
+    pub fn start_recording(&mut self) {
+        self.tape = Some(Tape::default());
+    }
+
+    pub fn recorded(&mut self) -> impl Iterator<Item = Line> {
+        self.tape.iter_mut().flat_map(Tape::lines)
+    }
+
+    pub fn event(&mut self, event: Event) {
+        self.decoder.event(event);
+        self.pass_on();
+    }
+
+    pub fn next_skip(&mut self) -> Option<Skip> {
+        self.decoder.next_skip()
+    }
+
+    /// Every event before `now` has been given.
+    pub fn advance(&mut self, now: Time) {
+        self.decoder.advance(now);
+        self.pass_on();
+        if let Some(tape) = &mut self.tape {
+            tape.advanced(now, self.model.is_settled());
+        }
+        self.model.advance(now, &mut self.rules);
+    }
+
+    /// Judges an export that the gate holds. Gives `None` if it is malformed.
+    pub fn screen(&mut self, body: &[u8], encoding: Encoding, now: Time) -> Option<Vec<(Parent, Marks)>> {
+        let export = self.decoder.spans(body, encoding)?;
+        let ids: Vec<_> = export.spans.iter().map(|span| span.id).collect();
+        self.screened(now, export);
+        Some(ids.into_iter().filter_map(|id| Some((id, self.rules.marks(self.model.world(), id)?))).collect())
+    }
+
+    /// Spans that the gate has received, now or in a recording.
+    pub fn screened(&mut self, now: Time, export: Export) {
+        if let Some(tape) = &mut self.tape {
+            tape.screened(now, &export);
+        }
+        self.model.spans_at_once(now, export, &mut self.rules);
+    }
+
+    /// Takes what was decoded when a recording was made.
+    pub fn observe(&mut self, observation: Observation) {
+        give(observation, &mut self.model, &mut self.rules);
+        self.model.relieve(&mut self.rules);
+    }
+
+    /// Something was missed that capture knows nothing of.
+    pub fn gap(&mut self, reason: GapReason, now: Time) {
+        let observation = Observation::Gap(Gap::new(reason, now));
+        if let Some(tape) = &mut self.tape {
+            tape.observed(&observation);
+        }
+        self.observe(observation);
+    }
+
+    /// Of several recordings' commands, the first that failed is told.
+    pub fn command_ended(&mut self, code: u8, survivors: impl IntoIterator<Item = Survivor>) {
+        if matches!(self.summary.command_exit, None | Some(0)) {
+            self.summary.command_exit = Some(code);
+        }
+        self.summary.left_running.extend(survivors);
+    }
+
+    /// Whether time alone, with no new event, has nothing urgent to bring.
+    pub fn is_settled(&self) -> bool {
+        self.model.is_settled()
+    }
+
+    /// Ends the open calls, and gives every finding its last word.
+    pub fn finish(&mut self, now: Time) {
+        self.decoder.finish();
+        self.pass_on();
+        if let Some(tape) = &mut self.tape {
+            let mut evictions = Evictions::new();
+            self.decoder.report(&mut evictions);
+            tape.ended(now, evictions, &self.summary);
+        }
+        self.model.finish(now, &mut self.rules);
+        self.rules.finish();
+    }
+
+    pub fn records(&mut self) -> impl Iterator<Item = Record> {
+        self.rules.records().drain(..).inspect(|record| self.summary.count(record))
+    }
+
+    /// Of the records that have been taken.
+    pub fn summary(&self) -> Summary {
+        let mut summary = Summary { spans: self.model.world().forest.count, ..self.summary.clone() };
+        summary.suppressed.clone_from(self.rules.suppressed());
+        self.decoder.report(&mut summary.evictions);
+        self.model.report(&mut summary.evictions);
+        self.rules.report(&mut summary.evictions);
+        summary
+    }
+
+    fn pass_on(&mut self) {
+        for observation in self.decoder.observations() {
+            if let Some(tape) = &mut self.tape {
+                tape.observed(&observation);
+            }
+            give(observation, &mut self.model, &mut self.rules);
+        }
+        self.model.relieve(&mut self.rules);
+    }
+}
+
+fn give(observation: Observation, model: &mut Model, rules: &mut Rules) {
+    match observation {
+        Observation::Message(sighting, route, message) => {
+            model.message(sighting, &route, message);
+        }
+        Observation::Process(time, pid, change) => model.process(time, pid, change),
+        Observation::Spans(Sighting { time, pid, flow, .. }, export) => {
+            let bearer = if flow == Flow::Write { Bearer::Sender(pid) } else { Bearer::Receiver(pid) };
+            model.spans(time, export, bearer);
+        }
+        Observation::Blind(time) => model.blind(time),
+        Observation::Gap(gap) => rules.gap(gap),
+    }
+}

@@ -1,0 +1,98 @@
+//! The entry points of the targets in `fuzz/`.
+
+use std::time::Duration;
+
+use crate::{
+    engine::Engine,
+    record::Record,
+    rules::Options,
+    wire::{Address, Context, Endpoints, Event, Flow, Position, StreamId, Time},
+};
+
+/// What happens to one flow, as the client sees it. The server sees all of it too, except for losses.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    Write(&'a [u8]),
+    Read(&'a [u8]),
+    LoseWritten(&'a [u8]),
+    LoseRead(&'a [u8]),
+}
+
+/// Plays the steps to the whole engine, over a socket or two pipes, and describes the calls.
+pub fn play<'a>(is_socket: bool, steps: impl IntoIterator<Item = Step<'a>>) -> Vec<String> {
+    let mut engine = Engine::new(Options { strict: true, ..Options::default() });
+    let (mut time, mut offsets, mut missed) = (Time(1), [0; 2], [0; 2]);
+    for step in steps {
+        let (Step::Write(bytes) | Step::Read(bytes) | Step::LoseWritten(bytes) | Step::LoseRead(bytes)) =
+            step;
+        let is_request = matches!(step, Step::Write(_) | Step::LoseWritten(_));
+        let (way, length) = (usize::from(is_request), bytes.len() as u64);
+        for flow in [Flow::Write, Flow::Read] {
+            time = time + Duration::from_micros(1);
+            let is_client = is_request == (flow == Flow::Write);
+            let at = Position { time, offset: offsets[way], ..place(is_socket, is_client, flow) };
+            if is_client && matches!(step, Step::LoseWritten(_) | Step::LoseRead(_)) {
+                missed[way] += length;
+                engine.event(Event::Dropped(&Position {
+                    offset: at.offset + length,
+                    missed: missed[way],
+                    ..at
+                }));
+            } else {
+                let missed = if is_client { missed[way] } else { 0 };
+                engine.event(Event::Data(&Position { missed, ..at }, bytes));
+            }
+        }
+        offsets[way] += length;
+    }
+    [1, 2].into_iter().for_each(|pid| engine.event(Event::Exited { time, pid }));
+    engine.finish(time + Duration::from_secs(60));
+    let calls = engine.records().filter_map(|record| match record {
+        Record::Call(call) => {
+            let request = &call.request;
+            Some(format!("{} {:?} {:?} {:?}", request.method, request.id, request.context(), call.outcome))
+        }
+        _ => None,
+    });
+    calls.collect()
+}
+
+fn place(is_socket: bool, is_client: bool, flow: Flow) -> Position {
+    let (pid, peer) = if is_client { (1, 2) } else { (2, 1) };
+    let address = |port| Address::Tcp { address: ([127, 0, 0, 1], port).into(), namespace: 1 };
+    let (stream, ends) = if is_socket {
+        (pid, Endpoints::Socket { local: address(pid), peer: address(peer) })
+    } else {
+        (if flow == Flow::Write { pid } else { peer }, Endpoints::Pipe)
+    };
+    Position {
+        time: Time::default(),
+        pid: pid.into(),
+        thread: pid.into(),
+        descriptor: 10 + u32::from(stream),
+        stream: StreamId(stream.into()),
+        ends,
+        flow,
+        epoch: 1,
+        offset: 0,
+        missed: 0,
+    }
+}
+
+/// Parses a context. What is kept of a well-formed one must mean what was sent.
+pub fn context(traceparent: &[u8], tracestate: &[u8]) {
+    let sent = Context::parse(traceparent, Some(tracestate));
+    let is_harmless =
+        |byte: u8| byte.is_ascii_hexdigit() || byte.is_ascii_whitespace() || b"-,".contains(&byte);
+    let is_described = *sent.traceparent == format!("<string of {} bytes>", traceparent.len());
+    assert!(is_described || sent.traceparent.trim_end_matches('…').bytes().all(is_harmless));
+    let flaw = sent.flaw.as_deref().cloned();
+    assert_eq!(Context::restored(&sent.traceparent, sent.tracestate.as_deref(), flaw).flaw, sent.flaw);
+    if let Some(parent) = sent.parent.filter(|_| sent.flaw.is_none()) {
+        let written = format!("00-{}-{}-{:02x}", parent.trace, parent.span, sent.flags);
+        assert!(traceparent.trim_ascii_start()[2..].starts_with(&written.as_bytes()[2..]));
+        let members: Vec<_> = sent.members().map(|(key, value)| format!("{key}={value}")).collect();
+        let again = Context::parse(written.as_bytes(), Some(members.join(",").as_bytes()));
+        assert!(again.flaw.is_none() && again.has_same_traceparent(&sent) && again.has_same_state(&sent));
+    }
+}

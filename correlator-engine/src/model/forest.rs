@@ -1,0 +1,190 @@
+//! The application's spans, as the trees that they form so far. Any of them may come late, twice or never.
+
+use std::time::Duration;
+
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use crate::{
+    table::{Evictions, Table, push_recent},
+    wire::{CallName, Export, Parent, Pid, Role, Span, SpanId, SpanKind, TaskState, Time, TraceId},
+};
+
+const MAX_SPANS: usize = 32_768;
+/// How long a span waits for its relatives.
+const PATIENCE: Duration = Duration::from_secs(600);
+const MAX_DEPTH: usize = 64;
+const MAX_CHILDREN: usize = 256;
+/// How many spans of one call or one task are found again.
+const MAX_ALIKE: usize = 32;
+const MAX_RELAYS: usize = 1024;
+
+type Ids = SmallVec<[Parent; 1]>;
+
+pub struct Forest {
+    /// With the time of arrival.
+    spans: Table<Parent, (Span, Time)>,
+    children: Table<Parent, SmallVec<[SpanId; 2]>>,
+    by_call: Table<CallName, Ids>,
+    by_task: Table<CompactString, Ids>,
+    /// The span that first said that a task had ended, and how.
+    endings: Table<CompactString, (Span, TaskState)>,
+    first_roots: Table<TraceId, SpanId>,
+    /// Processes that receive spans, so that those which they send need not be their own.
+    relays: Table<Pid, ()>,
+    excess: u64,
+    pub count: u64,
+}
+
+/// Who was seen with an export.
+#[derive(Clone, Copy)]
+pub enum Bearer {
+    Sender(Pid),
+    Receiver(Pid),
+    Gate,
+}
+
+impl Forest {
+    pub fn new() -> Self {
+        Self {
+            spans: Table::new("spans", MAX_SPANS),
+            children: Table::new("span parents", MAX_SPANS),
+            by_call: Table::new("spans by call", MAX_SPANS / 2),
+            by_task: Table::new("spans by task", MAX_SPANS / 4),
+            endings: Table::new("task endings", MAX_SPANS / 4),
+            first_roots: Table::new("roots", MAX_SPANS),
+            relays: Table::new("relays", MAX_RELAYS),
+            excess: 0,
+            count: 0,
+        }
+    }
+
+    pub fn get(&self, id: Parent) -> Option<&Span> {
+        self.spans.get(&id).map(|(span, _)| span)
+    }
+
+    pub fn parent(&self, span: &Span) -> Option<&Span> {
+        self.get(span.parent()?)
+    }
+
+    /// Itself, then its ancestors as far as they have come.
+    pub fn lineage<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = &'a Span> {
+        std::iter::successors(Some(span), |span| self.parent(span)).take(MAX_DEPTH)
+    }
+
+    pub fn children(&self, parent: Parent) -> impl Iterator<Item = &Span> {
+        self.children
+            .get(&parent)
+            .into_iter()
+            .flatten()
+            .filter_map(move |&span| self.get(Parent { span, ..parent }))
+    }
+
+    /// Children and grandchildren: a call's span may have that of its HTTP request under it.
+    pub fn close_below(&self, parent: Parent) -> impl Iterator<Item = &Span> {
+        self.children(parent).flat_map(|child| std::iter::once(child).chain(self.children(child.id)))
+    }
+
+    /// The spans of operations with this name.
+    pub fn of_call<'a>(&'a self, name: &CallName) -> impl Iterator<Item = &'a Span> + use<'a> {
+        self.by_call.get(name).into_iter().flatten().filter_map(|&id| self.get(id))
+    }
+
+    pub fn of_task<'a>(&'a self, id: &CompactString) -> impl Iterator<Item = &'a Span> + use<'a> {
+        self.by_task.get(id).into_iter().flatten().filter_map(|&id| self.get(id))
+    }
+
+    pub fn ending(&self, task: &CompactString) -> Option<&(Span, TaskState)> {
+        self.endings.get(task)
+    }
+
+    pub fn first_root(&self, trace: TraceId) -> Option<SpanId> {
+        self.first_roots.get(&trace).copied()
+    }
+
+    /// Returns the spans of which something new is known.
+    pub(super) fn add(&mut self, export: Export, bearer: Bearer, now: Time) -> Vec<Parent> {
+        self.excess += export.excess;
+        while self.spans.pop_if(|(_, came)| *came + PATIENCE < now).is_some() {}
+        let exporter = match bearer {
+            Bearer::Sender(pid) => Some(pid).filter(|pid| self.relays.touch(pid).is_none()),
+            Bearer::Receiver(pid) => {
+                self.relays.insert(pid, ());
+                None
+            }
+            Bearer::Gate => None,
+        };
+        let mut news: Vec<_> =
+            export.spans.into_iter().filter_map(|span| self.insert(span, exporter, now)).collect();
+
+        // A span can settle what was open about its descendants, and about others of its call or task.
+        let mut listed: ahash::HashSet<_> = news.iter().copied().collect();
+        let mut next = 0;
+        let arrived = news.len();
+        while let Some(&id) = news.get(next) {
+            next += 1;
+            let ended_task = self.note_ending(id);
+            let Some(span) = self.get(id) else { continue };
+            let name = span.call_name().filter(|_| next <= arrived);
+            let of_call = name.iter().flat_map(|name| self.of_call(name));
+            let of_task = ended_task.iter().flat_map(|task| self.of_task(task));
+            let related = self.children(id).chain(of_call).chain(of_task);
+            news.extend(related.map(|span| span.id).filter(|&id| listed.insert(id)));
+        }
+        news
+    }
+
+    pub(super) fn forget_process(&mut self, pid: Pid) {
+        self.relays.remove(&pid);
+    }
+
+    pub(super) fn report(&self, evictions: &mut Evictions) {
+        self.spans.report(evictions);
+        if self.excess != 0 {
+            evictions.insert("spans of one export", self.excess);
+        }
+    }
+
+    fn insert(&mut self, span: Span, exporter: Option<Pid>, now: Time) -> Option<Parent> {
+        let id = span.id;
+        if let Some((known, _)) = self.spans.get_mut(&id) {
+            // The gate or a collector can be seen to have it before its sender is.
+            known.exporter = Some(exporter.filter(|_| known.exporter.is_none())?);
+            return Some(id);
+        }
+        match span.parent() {
+            Some(parent) => push_recent(self.children.touch_or_default(parent), MAX_CHILDREN, id.span),
+            None => drop(self.first_roots.touch_or_insert_with(id.trace, || id.span)),
+        }
+        if let Some(name) =
+            span.call_name().filter(|_| span.role().is_none_or(|role| role == Role::Operation))
+        {
+            push_recent(self.by_call.touch_or_default(name), MAX_ALIKE, id);
+        }
+        // Polls are many, and nothing that matters runs under them.
+        if let Some(task) = span.labels().task_id.clone().filter(|_| span.role() != Some(Role::Poll)) {
+            push_recent(self.by_task.touch_or_default(task), MAX_ALIKE, id);
+        }
+        self.count += 1;
+        self.spans.insert(id, (Span { exporter, ..span }, now));
+        Some(id)
+    }
+
+    /// Returns the task whose end this span shows, if that is news.
+    fn note_ending(&mut self, id: Parent) -> Option<CompactString> {
+        let span = self.get(id)?;
+        let labels = span.labels();
+        let state =
+            labels.task_state.into_iter().chain(labels.task_status).find(|state| state.is_terminal())?;
+        let owner = self.lineage(span).find(|span| span.labels().task_id.is_some())?;
+        // A span that names no task may be speaking of one that was handed out.
+        let is_of_another = (span.kind == SpanKind::Client && labels.task_state.is_some())
+            || owner.labels().task_state.is_some_and(|own| own.is_terminal() && own != state);
+        let task = owner.labels().task_id.clone().filter(|_| owner.id == id || !is_of_another)?;
+        if self.endings.get(&task).is_some_and(|(earlier, _)| earlier.end <= span.end) {
+            return None;
+        }
+        self.endings.insert(task.clone(), (span.clone(), state));
+        Some(task)
+    }
+}

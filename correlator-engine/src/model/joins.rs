@@ -1,0 +1,159 @@
+//! Where the application's spans meet the wire: which call a span belongs to, and when its task ended.
+
+use std::time::Duration;
+
+use compact_str::CompactString;
+
+use super::{Change, Judge, PastCall, Process, Task, World, forest::Bearer};
+use crate::wire::{CallName, Export, Host, LATE_WRITE, Parent, Span, SpanKind, TaskState, Time};
+
+/// An id this long is taken to be unique; a shorter one means something only in its trace or service.
+const UNIQUE_ID: usize = 16;
+/// How long a server may take from reading a call to starting its span.
+const LONGEST_QUEUEING: Duration = Duration::from_secs(1);
+/// Some SDKs round a span's times to milliseconds.
+pub const ROUNDING: Duration = Duration::from_millis(2);
+
+pub struct TaskEnd<'a> {
+    pub state: TaskState,
+    pub time: Time,
+    pub seen_on: Host,
+    /// The span that told of it, unless the wire did.
+    pub told_by: Option<&'a Span>,
+    pub task: Option<&'a Task>,
+}
+
+impl World {
+    /// All of them, and this one first.
+    pub fn hosts_from(&self, first: Host) -> impl Iterator<Item = Host> + use<> {
+        std::iter::once(first).chain((0..=self.last_host.0).map(Host).filter(move |&host| host != first))
+    }
+
+    pub fn exporter(&self, span: &Span) -> Option<&Process> {
+        self.processes.get(&span.exporter?).map(|process| &**process)
+    }
+
+    pub fn calls_carrying(&self, parent: Parent) -> impl Iterator<Item = PastCall<'_>> {
+        self.history.carrying(parent, &self.calls)
+    }
+
+    /// Those that had begun by `until`, the latest first.
+    pub fn calls_named<'a>(
+        &'a self,
+        name: &CallName,
+        until: Time,
+    ) -> impl Iterator<Item = PastCall<'a>> + use<'a> {
+        self.history.named(name, until + LATE_WRITE, &self.calls)
+    }
+
+    pub fn calls_between(&self, from: Time, until: Time) -> impl DoubleEndedIterator<Item = PastCall<'_>> {
+        self.history.between(from, until, &self.calls)
+    }
+
+    /// Whether the call that a callee's span stands for may be missing, by a gap or for want of room.
+    pub fn may_lack_call_of(&self, span: &Span) -> bool {
+        self.exporter(span).is_some_and(|process| process.had_recent_gap(self.now))
+            || self.history.has_lost_since(span.start - LONGEST_QUEUEING)
+    }
+
+    /// The calls that a span made: they carry its id, or that of a client span close below it.
+    pub fn calls_made_in<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
+        std::iter::once(span)
+            .chain(self.forest.close_below(span.id))
+            .flat_map(|it| self.calls_carrying(it.id))
+    }
+
+    /// The calls that a callee's span may stand for: of its name, and open in its process when it began.
+    pub fn calls_served_by<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
+        let name = span.call_name().filter(|_| span.kind == SpanKind::Server);
+        name.into_iter().flat_map(|name| self.calls_named(&name, span.start)).filter(move |past| {
+            let (request, labels) = (&past.call.request, span.labels());
+            let is_its_receiver = match past.call.receiver.zip(span.exporter) {
+                Some((receiver, exporter)) => receiver.pid == exporter,
+                None => labels.message_id.is_some() || request.traces().any(|trace| trace == span.id.trace),
+            };
+            is_its_receiver
+                && labels.tool.as_ref().is_none_or(|tool| Some(tool) == request.tool.as_ref())
+                && past.call.began <= span.start + LATE_WRITE
+                && span.start <= past.ended + LATE_WRITE
+        })
+    }
+
+    /// The one call that a span was made for, by its caller or its callee.
+    pub fn call_of<'a>(&'a self, span: &'a Span) -> Option<PastCall<'a>> {
+        let is_during = |past: &PastCall| {
+            span.start <= past.call.began + ROUNDING && past.call.began <= span.end + LATE_WRITE
+        };
+        let sent =
+            self.calls_carrying(span.id).filter(|past| span.kind == SpanKind::Client && is_during(past));
+        let mut served: smallvec::SmallVec<[_; 1]> = self.calls_served_by(span).collect();
+        if served.len() > 1 {
+            served
+                .retain(|past| past.call.request.carriers().any(|(parent, _)| Some(parent) == span.parent()));
+        }
+        let mut calls: smallvec::SmallVec<[_; 1]> = sent.chain(served).collect();
+        // A call between two hosts is in the recordings of both.
+        if calls.iter().any(|past| past.call.host == span.seen_on()) {
+            calls.retain(|past| past.call.host == span.seen_on());
+        }
+        let mut calls = calls.into_iter();
+        calls.next().filter(|_| calls.next().is_none())
+    }
+
+    /// How the task that a span names has ended, by the earliest account; one of `host` comes first.
+    pub fn task_end(&self, span: &Span, host: Host) -> Option<TaskEnd<'_>> {
+        let id: &CompactString = span.labels().task_id.as_ref()?;
+        let is_unique = id.len() >= UNIQUE_ID;
+        let mut named =
+            self.hosts_from(host).filter_map(|host| Some((host, self.tasks.ended_named(host, id)?)));
+        let on_wire = named.find(|(_, task)| {
+            is_unique
+                || task.turns.iter().any(|turn| turn.request.traces().any(|trace| trace == span.id.trace))
+        });
+        let task = on_wire.map(|(_, task)| task);
+        let by_wire = on_wire.map(|(seen_on, it)| TaskEnd {
+            state: it.state,
+            time: it.since,
+            seen_on,
+            told_by: None,
+            task,
+        });
+        let by_span = (self.forest.ending(id))
+            .filter(|(teller, _)| {
+                is_unique || teller.id.trace == span.id.trace || teller.shares_process_with(span)
+            })
+            .map(|(teller, state)| TaskEnd {
+                state: *state,
+                time: teller.end,
+                seen_on: teller.seen_on(),
+                told_by: Some(teller),
+                task,
+            });
+        by_wire.into_iter().chain(by_span).min_by_key(|end| (end.seen_on != host, end.time))
+    }
+
+    /// The spans named like the other calls that went out with the id of this call's span.
+    fn borrowers(&self, id: Parent) -> impl Iterator<Item = Parent> {
+        let own = self.forest.get(id).filter(|span| span.kind == SpanKind::Client).and_then(Span::call_name);
+        own.into_iter()
+            .flat_map(move |own| {
+                let names = self.calls_carrying(id).flat_map(|past| CallName::all_of(&past.call.request));
+                names.filter(move |name| *name != own)
+            })
+            .flat_map(|name| self.forest.of_call(&name).map(|span| span.id))
+    }
+
+    pub(super) fn take_spans(&mut self, export: Export, bearer: Bearer, judge: &mut impl Judge) {
+        self.history.index(&self.calls);
+        let is_late = |span: &&Span| self.history.has_lost_since(span.end) && span.call_name().is_some();
+        self.history.late_spans += export.spans.iter().filter(is_late).count() as u64;
+        let mut news = self.forest.add(export, bearer, self.now);
+        let borrowers: Vec<_> = news.iter().flat_map(|&id| self.borrowers(id)).collect();
+        news.extend(borrowers);
+        news.sort_by_key(|&id| (self.forest.get(id).map(|span| span.end), id.span.0));
+        news.dedup();
+        for span in news.into_iter().filter_map(|id| self.forest.get(id)) {
+            judge.judge(self, Change::Span(span));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The rules by name. What each one says of itself is in its own file, under `rules/`.
+
+use serde::{Serialize, Serializer};
+
+macro_rules! rules {
+    ($($rule:ident $name:literal,)*) => {
+        /// In order of precedence: where several fit one cause, the first wins.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Rule { $($rule,)* }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$rule,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$rule => $name,)* }
+            }
+        }
+    };
+}
+
+rules! {
+    InvalidContext "invalid_context",
+    RequestIdReused "request_id_reused",
+    WriteAfterCancel "write_after_cancel",
+    TaintedRead "tainted_read",
+    WorkAfterCancel "work_after_cancel",
+    GhostCall "ghost_call",
+    TaskScopedContext "task_scoped_context",
+    ResumeWithoutChildId "resume_without_child_id",
+    ProcessScopedContext "process_scoped_context",
+    SessionScopedContext "session_scoped_context",
+    TracestateLostOnRespawn "tracestate_lost_on_respawn",
+    TracestateDropped "tracestate_dropped",
+    ContextMutated "context_mutated",
+    ContextDropped "context_dropped",
+    GhostSpan "ghost_span",
+    MisparentedSpan "misparented_span",
+    CallIdentityMismatch "call_identity_mismatch",
+    FanoutMismatch "fanout_mismatch",
+    MultipleRoots "multiple_roots",
+    TaskStatusMissing "task_status_missing",
+    NoContext "no_context",
+    CarrierConflict "carrier_conflict",
+    ReorderedFanout "reordered_fanout",
+    CallIdentityMissing "call_identity_missing",
+}
+
+impl Rule {
+    /// What a finding's count is of.
+    pub fn unit(self) -> &'static str {
+        let is_of_spans =
+            (Self::GhostSpan..=Self::MultipleRoots).contains(&self) || self == Self::CallIdentityMissing;
+        if is_of_spans { "span" } else { "call" }
+    }
+
+    pub fn is_notice(self) -> bool {
+        matches!(
+            self,
+            Self::NoContext | Self::CarrierConflict | Self::ReorderedFanout | Self::CallIdentityMissing
+        )
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

@@ -1,0 +1,11 @@
+//! What `--record` writes and `replay` reads: all that the model was given, and when time moved on.
+//!
+//! `format` and `names` are the file's own types. `tape` and `restore` convert to and from them.
+
+pub(crate) mod format;
+mod names;
+pub(crate) mod restore;
+pub(crate) mod tape;
+
+pub use format::{Header, Line};
+pub(crate) use tape::Tape;

@@ -1,0 +1,76 @@
+use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, hop, shown, wording::state};
+use crate::{model::Call, record::Level, wire::Context};
+
+pub const TEXT: Text = Text {
+    summary: "a hop changes a context in a way that W3C Trace Context forbids",
+    help: "pass a context on untouched, or make a span and let a propagator write the new one",
+    finds: "Confirmed: at a hop, the sampled flag changes while the parent id does not. Or untouched `tracestate` \
+        members are reordered, or the last one is cut short.\n\nSuspected: `tracestate` changes under an unchanged \
+        `traceparent`, which `--strict` confirms. Or one member moves to the front with its value \
+        unchanged.\n\nA change counts only if it differs from every request being served in that trace.",
+    matters: "A flipped flag records half a trace. The order of members says which vendor wrote last, and a member \
+        that is cut is read as another value.",
+    fix: "Forward both values as they came. Keep members in a list, not in a map that sorts them, and when the \
+        header is too long drop whole members from the right.",
+    legitimate: "A proxy that does not trace may add a member, and a vendor may write its member again with the same \
+        value; both stay suspected. A flag that flips along with a new parent id, and a cleared random flag, are \
+        not reported.",
+};
+
+const UNDER_SAME_PARENT: &str = "changes tracestate and keeps the parent id";
+
+pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
+    let (sent, under_same_parent) = (call.request.carriers().next()?.1, case.suspected_unless_strict());
+    let (level, what, inbound) =
+        hop::mildest(case, call, |inbound, sent| mutation(inbound, sent, under_same_parent))?;
+    let charge = Charge::new(Rule::ContextMutated, level, Subject::sender_of(call));
+    case.charge(charge.call(call), || {
+        Account::new(format_args!("a hop {what}"))
+            .with("received", format_args!("{}  {}", inbound.traceparent, state(inbound)))
+            .with("seen", format_args!("{}  {}  {}", sent.traceparent, state(sent), shown(call)))
+            .house_rule(
+                what == UNDER_SAME_PARENT && level == Level::Confirmed,
+                "nothing may change under an unchanged parent id",
+            )
+            .doubt(level == Level::Suspected, "the hop wrote or deleted a member on purpose")
+    })
+}
+
+fn mutation(inbound: &Context, sent: &Context, under_same_parent: Level) -> Option<(Level, &'static str)> {
+    let is_same_parent = inbound.parent == sent.parent;
+    if is_same_parent && inbound.is_sampled() != sent.is_sampled() {
+        return Some((Level::Confirmed, "flips the sampled flag and keeps the parent id"));
+    }
+    if inbound.flaw.is_some() || sent.flaw.is_some() || inbound.has_same_state(sent) {
+        return None;
+    }
+    let (before, after): (Vec<_>, Vec<_>) = (inbound.members().collect(), sent.members().collect());
+    let is_in_order = |members: &[(&str, &str)]| {
+        let mut rest = before.iter();
+        members
+            .iter()
+            .filter(|member| before.contains(member))
+            .all(|member| rest.any(|original| original == member))
+    };
+    // A member that is updated moves to the front, so a shorter value behind an untouched one is a cut.
+    let is_cut = after.split_last().is_some_and(|(&(key, value), ahead)| {
+        let is_prefix = |&(own, whole): &(&str, &str)| {
+            own == key && whole.len() > value.len() && whole.starts_with(value)
+        };
+        !before.contains(&(key, value))
+            && before.iter().any(is_prefix)
+            && ahead.iter().any(|member| before.contains(member))
+    });
+    if is_cut {
+        Some((Level::Confirmed, "cuts a tracestate member short"))
+    } else if is_in_order(&after) {
+        is_same_parent.then_some((under_same_parent, UNDER_SAME_PARENT))
+    } else {
+        let moved = after.iter().position(|member| before.contains(member))?;
+        let could_be_update = !is_same_parent && is_in_order(&after[moved + 1..]);
+        Some((
+            if could_be_update { Level::Suspected } else { Level::Confirmed },
+            "reorders tracestate members",
+        ))
+    }
+}

@@ -1,0 +1,36 @@
+use super::{Account, Case, Charge, Rule, Subject, Text, shown};
+use crate::{model::Call, record::Level, wire::Flaw};
+
+pub const TEXT: Text = Text {
+    summary: "a `traceparent` or `tracestate` is malformed",
+    help: "let an OpenTelemetry propagator write the context, and set the header instead of appending to it",
+    finds: "Confirmed: an MCP or A2A request with a malformed `traceparent` or `tracestate`, in `_meta` or in a \
+        header, or with two `traceparent` headers.",
+    matters: "A receiver must ignore a bad `traceparent` and start a new trace, so the trace breaks there with no \
+        error. A bad `tracestate` may be dropped whole, and its sampling threshold with it.",
+    fix: "Use a propagator instead of formatting the value by hand. The usual slips are upper-case digits, an id \
+        of the wrong length, and the all-zero ids of a span that is not recording. Two headers mostly mean that \
+        both the application and an instrumented HTTP client add one. A `traceparent` that has not even \
+        the shape of one, and any malformed `tracestate`, is shown only by its type and length, since it may be \
+        a secret.",
+    legitimate: "Never. Any flags, a future version, and spaces around a value are well formed and not reported.",
+};
+
+pub fn sent(case: &mut Case, call: &Call) {
+    let carriers = [("`_meta`", &call.request.meta), ("the header", &call.request.header)];
+    let flawed = carriers
+        .into_iter()
+        .find_map(|(place, context)| Some((place, context.as_ref()?, context.as_ref()?.flaw.as_deref()?)));
+    let Some((place, context, flaw)) = flawed.filter(|_| !call.is_plain()) else { return };
+    let charge = Charge::new(Rule::InvalidContext, Level::Confirmed, Subject::sender_of(call));
+    case.charge(charge.context(context).call(call), || {
+        let (field, value, cause) = match flaw {
+            Flaw::Traceparent(cause) => ("traceparent", &*context.traceparent, cause),
+            Flaw::Tracestate(cause) => {
+                ("tracestate", context.tracestate.as_deref().unwrap_or_default(), cause)
+            }
+        };
+        Account::new(format_args!("the {field} in {place} is malformed: {cause}"))
+            .with("seen", format_args!("\"{value}\"  {}", shown(call)))
+    });
+}

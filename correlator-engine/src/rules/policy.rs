@@ -1,0 +1,148 @@
+//! What the user has said about the rules: other levels, and what not to report.
+//!
+//! It changes what is told, and never how the rules reason.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use compact_str::CompactString;
+use wildmatch::WildMatch;
+
+use super::{Charge, Rule};
+use crate::{
+    model::{Call, Process, World},
+    record::{Evidence, Finding, Level, Record},
+    table::{Evictions, Table},
+    wire::{Digest, Direction},
+};
+
+const MAX_SERVERS: usize = 16_384;
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// `None` turns a rule off.
+    pub levels: BTreeMap<Rule, Option<Level>>,
+    pub suppressions: Vec<Suppression>,
+}
+
+/// Matches what meets all the conditions that it has.
+#[derive(Clone, Default)]
+pub struct Suppression {
+    pub rule: Option<Rule>,
+    /// Of the process at fault, or the service of the span.
+    pub program: Option<WildMatch>,
+    /// The server's address or program.
+    pub server: Option<WildMatch>,
+    pub tool: Option<WildMatch>,
+}
+
+impl Policy {
+    pub fn rules_off(&self) -> Vec<Rule> {
+        self.levels.iter().filter(|(_, level)| level.is_none()).map(|(&rule, _)| rule).collect()
+    }
+
+    /// Whether every finding on this program would be silenced, so that its unread traffic hides none.
+    pub fn excuses(&self, program: &str) -> bool {
+        self.suppressions.iter().any(|suppression| match suppression {
+            Suppression { program: Some(pattern), rule: None, server: None, tool: None } => {
+                pattern.matches(program)
+            }
+            _ => false,
+        })
+    }
+}
+
+/// A policy at work.
+pub struct Censor {
+    policy: Rc<Policy>,
+    /// A call is judged when it is sent, so its server's program is known only from earlier calls.
+    servers: Table<Digest, CompactString>,
+    pub suppressed: BTreeMap<Rule, u64>,
+}
+
+impl Censor {
+    pub fn new(policy: Rc<Policy>) -> Self {
+        Self { policy, servers: Table::new("server names", MAX_SERVERS), suppressed: BTreeMap::new() }
+    }
+
+    pub fn note_server(&mut self, world: &World, call: &Call) {
+        if self.policy.suppressions.iter().any(|it| it.server.is_some())
+            && let Some(name) = server_program(world, call)
+        {
+            self.servers.insert(call.server, name.clone());
+        }
+    }
+
+    /// The level at which a finding is told.
+    pub fn level(&self, rule: Rule, found: Level) -> Level {
+        self.policy
+            .levels
+            .get(&rule)
+            .copied()
+            .flatten()
+            .filter(|_| found != Level::Withdrawn)
+            .unwrap_or(found)
+    }
+
+    pub fn silences(&self, world: &World, charge: &Charge) -> bool {
+        self.is_off(charge.rule) || self.policy.suppressions.iter().any(|it| self.matches(it, world, charge))
+    }
+
+    pub fn count_silenced(&mut self, rule: Rule) {
+        if !self.is_off(rule) {
+            *self.suppressed.entry(rule).or_default() += 1;
+        }
+    }
+
+    /// The record of a revision, unless the user would see no change from the level `before`.
+    pub fn tell(&self, mut finding: Finding, before: Option<Level>) -> Option<Record> {
+        let level = self.level(finding.rule, finding.level);
+        if level != finding.level {
+            let text = format!("the level is set there; by its evidence, it is {}", finding.level.name());
+            finding.evidence.push(Evidence { label: "--config", text });
+            finding.level = level;
+        }
+        before
+            .is_none_or(|before| self.level(finding.rule, before) != level)
+            .then_some(Record::Finding(finding))
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.servers.report(evictions);
+    }
+
+    fn is_off(&self, rule: Rule) -> bool {
+        self.policy.levels.get(&rule) == Some(&None)
+    }
+
+    fn matches(&self, suppression: &Suppression, world: &World, charge: &Charge) -> bool {
+        let Suppression { rule, program, server, tool } = suppression;
+        let call = || charge.call.or(charge.about).or_else(|| Some(world.call_of(charge.span?)?.call));
+        let is_program = |pattern: &WildMatch| {
+            let service = charge.span.and_then(|span| span.resource.service.as_ref());
+            charge
+                .culprit(world)
+                .and_then(Process::name)
+                .into_iter()
+                .chain(service)
+                .any(|it| pattern.matches(it))
+        };
+        let is_server = |pattern: &WildMatch| {
+            call().is_some_and(|call| {
+                let name = server_program(world, call).or_else(|| self.servers.get(&call.server));
+                name.is_some_and(|name| pattern.matches(name))
+                    || call.address.is_some_and(|address| pattern.matches(&address.to_string()))
+            })
+        };
+        let is_tool = |pattern: &WildMatch| {
+            call().and_then(|call| call.request.tool.as_ref()).is_some_and(|it| pattern.matches(it))
+        };
+        rule.is_none_or(|rule| rule == charge.rule)
+            && program.as_ref().is_none_or(is_program)
+            && server.as_ref().is_none_or(is_server)
+            && tool.as_ref().is_none_or(is_tool)
+    }
+}
+
+fn server_program<'a>(world: &'a World, call: &Call) -> Option<&'a CompactString> {
+    world.process(if call.direction == Direction::ToServer { call.receiver } else { call.sender }?)?.name()
+}

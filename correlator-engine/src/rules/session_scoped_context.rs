@@ -1,0 +1,68 @@
+//! The evidence is weighed in [`super::bleed`]; this file adds the house rule on shared parents.
+
+use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text};
+use crate::{
+    model::Call,
+    record::Level,
+    table::Table,
+    wire::{CallId, Direction, Parent, SessionId},
+};
+
+pub const TEXT: Text = Text {
+    summary: "calls keep the context in which their session was opened",
+    help: "inject the current context into each call; with Python's mcp over HTTP, upgrade from 1.x to 2.x",
+    finds: "Suspected: an operation repeats the trace id and parent id of its session's `initialize` or \
+        `server/discover`. Or it keeps that trace id and is stale: its process is serving something, but nothing \
+        in that trace. Where no traced opener was seen, the first traced operation stands in, for staleness \
+        only.\n\nConfirmed: operations keep the opener's trace id, even with a fresh parent id each time, and \
+        there is a second witness. Either their other carrier (`_meta` or the header) shows two or more other \
+        traces. Or they are stale in two consecutive requests, each served alone in a trace of its own, while the \
+        process sends that server nothing in those traces and nothing on the session when idle. An operation \
+        while idle, or an attach after the process started, keeps the second kind suspected.\n\nWhere the \
+        process exports spans, its root spans count as requests, unless it sends a call outside them for every \
+        four inside, as a long job does beside a heartbeat. A repeated parent id is confirmed when it proves to be \
+        the opener's own span, and withdrawn when it is the span of the one job that was running.\n\nUnder `--strict`, \
+        repeating the opener's context is confirmed, and so are two operations with one parent id.",
+    matters: "Every job's calls pile up in the start-up trace, and the jobs' own traces show no calls. Both are well \
+        formed, so no backend complains. The start-up trace's sampling decision also applies to all of them.",
+    fix: "Inject the context at each call, not once into the session's headers. Python's `mcp` 1.x sends every POST \
+        from a task that holds the context in which the session was opened, so an instrumented `httpx` reports \
+        that one; upgrade to 2.x, or put the context in `_meta` and leave that client's `httpx` uninstrumented.",
+    legitimate: "One span that encloses the opener and the calls, and background work after its request was \
+        answered, stay suspected. A background job that happens to be silent in every idle gap would be confirmed \
+        wrongly. One long job with fresh parent ids, calls that share their own job's span, a session for each \
+        task, and a gateway that passes contexts on are not reported.",
+};
+
+/// Under `--strict`, the first operation of each session with each parent.
+pub struct Parents(Table<(SessionId, Direction, Parent), CallId>);
+
+impl Parents {
+    pub fn new() -> Self {
+        Self(Table::new("parents", MAX_EVIDENCE))
+    }
+
+    /// An earlier operation of the session that had this call's parent.
+    pub fn first_with_parent(&mut self, case: &Case, call: &Call) -> Option<CallId> {
+        let (parent, _) = call.request.carriers().next().filter(|_| case.strict)?;
+        let session = case.world.session(call)?.id;
+        let first = *self.0.touch_or_insert_with((session, call.direction, parent), || call.id);
+        (first != call.id).then_some(first)
+    }
+}
+
+pub const OWN_PARENT: &str = "each call must have a parent id of its own";
+
+pub fn shares_parent(case: &mut Case, call: &Call, first: CallId) -> Option<Claimed> {
+    let session = case.world.session(call)?;
+    let mut charge = Charge::new(Rule::SessionScopedContext, Level::Confirmed, Subject::Session(session.id));
+    if session.is_real {
+        charge = charge.lifecycle(&session.id);
+    }
+    case.charge(charge.call(call), || {
+        Account::new("two calls to one server share a parent id")
+            .carried("first", first, call.request.context().map(|context| &**context))
+            .seen(call)
+            .house_rule(true, OWN_PARENT)
+    })
+}

@@ -1,0 +1,96 @@
+use compact_str::ToCompactString;
+
+use super::{maker, misparented_span::could_have_called};
+use crate::{
+    record::{Level, Rule},
+    rules::{Account, Case, Charge, Claimed, Text},
+    wire::{CallName, Request, Role, Span, SpanKind},
+};
+
+pub const TEXT: Text = Text {
+    summary: "a span names one call and has the context of another",
+    help: "keep each call's context with the call, not in a variable that concurrent calls share",
+    finds: "Confirmed: a client span names one call, the wire shows its id on another, and that other call has a \
+        client span of its own. Or a server span is the child of one call's client span and names another call, \
+        which has a client span of its own in the same session or with the same message id.\n\nSuspected: the second \
+        of those, with less to join them by.",
+    matters: "One call's time and errors are shown under another. Both trees look complete.",
+    fix: "Inject the context inside the call's own span, into that request's `_meta` or headers. Shared default \
+        headers and a \"current request\" field are overwritten by the next concurrent call.",
+    legitimate: "A gateway that renumbers requests and records no span can look the same when calls overlap, so that \
+        stays suspected. A \
+        retry under one client span, and a hop that passes its context on to calls of other tools, are not reported.",
+};
+
+pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
+    let name = span.call_name().filter(|_| span.role().is_none_or(|role| role == Role::Operation))?;
+    match span.kind {
+        SpanKind::Client => of_caller(case, span, &name),
+        // Where the wire knows the call, the callee has been checked against that.
+        SpanKind::Server if case.world.calls_served_by(span).next().is_none() => of_callee(case, span, &name),
+        _ => None,
+    }
+}
+
+/// `span` is the own span of a call that went out with another's id.
+fn of_caller(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
+    let world = case.world;
+    world.calls_carrying(span.id).all(|past| !is_named(&past.call.request, name)).then_some(())?;
+    let (past, carried) = world.calls_named(name, span.end).find_map(|past| {
+        let is_own = past.call.sender.map(|sender| sender.pid) == Some(span.exporter?)
+            && (span.start..=span.end).contains(&past.call.began)
+            && span.labels().tool.as_ref().is_none_or(|tool| Some(tool) == past.call.request.tool.as_ref());
+        let carried = world.forest.get(past.call.request.carriers().next().filter(|_| is_own)?.0)?;
+        let is_of_another = carried.kind == SpanKind::Client
+            && carried.shares_process_with(span)
+            && carried.call_name().is_some_and(|other| other != *name);
+        is_of_another.then_some((past, carried))
+    })?;
+    // Where a wire rule has blamed the call, that is the cause.
+    (!case.findings.has_claimed_call(past.call.id)).then_some(())?;
+    let charge = Charge::new(Rule::CallIdentityMismatch, Level::Confirmed, maker(span));
+    case.charge(charge.span(span).about(past.call).intended(Some(span.id)), || {
+        Account::new("a call went out with the span id of another call")
+            .seen(past.call)
+            .with("its own", span)
+            .with("carried", carried)
+    })
+}
+
+fn of_callee(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
+    let forest = &case.world.forest;
+    let parent = forest.parent(span).filter(|parent| parent.kind == SpanKind::Client)?;
+    let other = parent.call_name().filter(|other| other != name)?;
+    let (named, given) = (span.labels(), parent.labels());
+    let is_same_session = named.session.zip(given.session).map(|(named, given)| named == given);
+    // Without the call's own client span, it looks just like a retry, or a gateway that renumbers.
+    let own =
+        forest.of_call(name).find(|own| own.shares_process_with(parent) && could_have_called(own, span))?;
+    let is_alike =
+        std::mem::discriminant(name) == std::mem::discriminant(&other) && named.method == given.method;
+    if is_same_session == Some(false) || !is_alike {
+        return None;
+    }
+    let is_other_tool =
+        named.tool.as_ref().zip(given.tool.as_ref()).is_some_and(|(named, given)| named != given);
+    let is_certain = is_same_session.is_some() || is_other_tool || named.message_id.is_some();
+    let level = if is_certain { Level::Confirmed } else { Level::Suspected };
+    let charge = Charge::new(Rule::CallIdentityMismatch, level, maker(parent));
+    case.charge(charge.span(span).intended(Some(own.id)), || {
+        Account::new("a callee's span is under the client span of another call")
+            .with("callee", span)
+            .with("its parent", parent)
+            .with("its caller", own)
+            .doubt(
+                level == Level::Suspected,
+                "a gateway renumbered the call; mcp.session.id on both would settle it",
+            )
+    })
+}
+
+fn is_named(request: &Request, name: &CallName) -> bool {
+    match name {
+        CallName::Message(id) => request.message_id.as_ref() == Some(id),
+        CallName::Request { id, .. } => request.id.as_ref().is_some_and(|own| own.to_compact_string() == id),
+    }
+}

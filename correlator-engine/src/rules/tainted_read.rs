@@ -1,0 +1,182 @@
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown};
+use crate::{
+    model::{Call, MAX_CONSULTED, Process, Task, TaskKey},
+    record::Level,
+    table::{Evictions, Table, push_recent},
+    wire::{CallId, Digest, Entries, Fact, MemoryAccess, MemoryKind, Outcome, Reply, Time},
+};
+
+pub const TEXT: Text = Text {
+    summary: "an entry written after a cancellation is read back",
+    help: "delete or rewrite the entry, and fix the write_after_cancel finding that stored it",
+    finds: "Confirmed: a read returns the name and content that a successful `write_after_cancel` write stored. \
+        The reader may be any observed process, through any instance of the memory server.\n\nSuspected: the read \
+        only names that entry, or the write was itself only suspected.\n\nEntries are compared by keyed hash, and \
+        never kept.",
+    matters: "The reader builds on work that was called off, in a trace that shows no link to it.",
+    fix: "Remove the entry and stop the write at its source. Where partial results are stored on purpose, tag them \
+        with `task_status=cancelled`, and have readers check the tag.",
+    legitimate: "A read after the entry was rewritten or deleted, and a read of a tagged write, are not reported. \
+        An entry of the same name in an unrelated store can be suspected wrongly.",
+};
+
+/// Of one name.
+const MAX_CONTENTS: usize = 256;
+/// How many of the names that a read asks for are tried against a reply that names none.
+const MAX_ASKED: usize = 8;
+
+struct Taint {
+    level: Level,
+    task: TaskKey,
+    task_name: String,
+    write: String,
+}
+
+struct Name {
+    taint: Rc<Taint>,
+    contents: SmallVec<[Digest; 2]>,
+    stored: Time,
+    is_rewritten: bool,
+}
+
+pub struct Taints {
+    /// Untrusted writes that are not answered yet. Bounded by the open calls.
+    writes: ahash::HashMap<CallId, Rc<Taint>>,
+    facts: Table<Fact, Rc<Taint>>,
+    names: Table<Digest, Name>,
+}
+
+impl Taints {
+    pub fn new() -> Self {
+        let (facts, names) =
+            (Table::new("tainted contents", MAX_EVIDENCE), Table::new("tainted names", MAX_EVIDENCE));
+        Self { writes: Default::default(), facts, names }
+    }
+
+    pub fn note_write(&mut self, call: &Call, writer: &Process, task: &Task, level: Level) {
+        let write = format!("{} by {writer}", shown(call));
+        self.writes
+            .insert(call.id, Taint { level, task: task.key, task_name: task.to_string(), write }.into());
+    }
+
+    pub fn forget_write(&mut self, call: CallId) {
+        if !self.writes.is_empty() {
+            self.writes.remove(&call);
+        }
+    }
+
+    pub fn answered(&mut self, case: &mut Case, call: &Call, reply: &Reply) -> Option<Claimed> {
+        let access = call
+            .request
+            .memory
+            .as_deref()
+            .filter(|_| reply.outcome == Outcome::Ok && reply.pauses.is_none())?;
+        if let Some(taint) = self.writes.remove(&call.id) {
+            self.store(stored(access, reply), &taint, case.world.now);
+            return None;
+        }
+        // A gateway's call is judged where it entered the gateway.
+        let mut served = case.world.sender(call).into_iter().flat_map(|sender| sender.serving.all().rev());
+        if self.facts.is_empty() && self.names.is_empty()
+            || served.by_ref().take(MAX_CONSULTED).any(|work| call.request.relays(&work.request))
+        {
+            return None;
+        }
+        match access.kind {
+            MemoryKind::Write => self.rewrite(stored(access, reply)),
+            MemoryKind::Delete => self.delete(&access.entries),
+            MemoryKind::Read if access.is_generic && !case.world.session(call)?.is_memory_server => {}
+            MemoryKind::Read => return self.read(case, call, &access.entries, reply.entries.as_deref()?),
+        }
+        None
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.facts.report(evictions);
+        self.names.report(evictions);
+    }
+
+    fn store(&mut self, entries: &Entries, taint: &Rc<Taint>, stored: Time) {
+        for &name in &entries.names {
+            let contents = self.names.remove(&name).map(|known| known.contents).unwrap_or_default();
+            self.names.insert(name, Name { taint: taint.clone(), contents, stored, is_rewritten: false });
+        }
+        for &fact in &entries.facts {
+            self.facts.insert(fact, taint.clone());
+            if let Some(name) = fact.name.and_then(|name| self.names.get_mut(&name)) {
+                push_recent(&mut name.contents, MAX_CONTENTS, fact.content);
+            }
+        }
+    }
+
+    /// A sound write vouches for what it stores. Tainted content beside that stays tainted.
+    fn rewrite(&mut self, entries: &Entries) {
+        for fact in &entries.facts {
+            self.facts.remove(fact);
+        }
+        for name in &entries.names {
+            self.names.get_mut(name).into_iter().for_each(|name| name.is_rewritten = true);
+        }
+    }
+
+    fn delete(&mut self, entries: &Entries) {
+        if !entries.facts.is_empty() {
+            return self.rewrite(entries);
+        }
+        for &name in &entries.names {
+            for content in self.names.remove(&name).into_iter().flat_map(|known| known.contents) {
+                self.facts.remove(&Fact { name: Some(name), content });
+            }
+        }
+    }
+
+    fn read(&self, case: &mut Case, call: &Call, asked: &Entries, returned: &Entries) -> Option<Claimed> {
+        // A note comes back as bare text, under the name that was asked for.
+        let is_bare = returned.names.is_empty() && !returned.facts.is_empty();
+        let names = if is_bare { &asked.names[..asked.names.len().min(MAX_ASKED)] } else { &returned.names };
+        let by_content = returned.facts.iter().find_map(|&fact| {
+            let guessed = names.iter().take_while(|_| is_bare).map(|&name| Some(name));
+            [fact.name, None]
+                .into_iter()
+                .chain(guessed)
+                .find_map(|name| self.facts.get(&Fact { name, ..fact }))
+        });
+        let by_name = || {
+            let mut known = names.iter().filter_map(|name| self.names.get(name));
+            known.find(|name| !name.is_rewritten && name.stored < call.began).map(|name| &name.taint)
+        };
+        let taint = by_content.or_else(by_name)?;
+        let level = if by_content.is_some() { taint.level } else { Level::Suspected };
+        let charge = Charge::new(Rule::TaintedRead, level, Subject::Reader(call.sender, taint.task));
+        let reader = case.world.sender(call);
+        case.charge(charge.call(call).lifecycle(&taint.task_name), || {
+            let what = if by_content.is_some() { "what" } else { "an entry with the name of one that" };
+            Account::new(format_args!(
+                "a read returns {what} {} stored after it was cancelled",
+                taint.task_name
+            ))
+            .with("written", &taint.write)
+            .with(
+                "read",
+                format_args!(
+                    "{} by {}",
+                    shown(call),
+                    reader.map_or("an unobserved client".into(), Process::to_string)
+                ),
+            )
+            .doubt(
+                by_content.is_none(),
+                "the reply holds only older content of that entry, or is from another store",
+            )
+            .doubt(taint.level != Level::Confirmed, "the write was not the cancelled task's")
+        })
+    }
+}
+
+fn stored<'a>(access: &'a MemoryAccess, reply: &'a Reply) -> &'a Entries {
+    reply.entries.as_deref().filter(|_| access.is_echoed).unwrap_or(&access.entries)
+}

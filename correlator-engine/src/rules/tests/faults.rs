@@ -1,0 +1,52 @@
+//! One play of each fault. The binary's tests keep what a user reads for them.
+
+use super::*;
+use crate::record::Level;
+
+pub fn faults() -> Vec<Verdict> {
+    let stateful = context(1, 1).state("ot=th:8,acme=eu");
+    vec![
+        requests::upper_case_ids(),
+        requests::one_id_twice(Process::session),
+        cancel::write_beside_a_sibling_task("working"),
+        taints::reading("half done"),
+        taints::reading("older"),
+        cancel::late_calls(),
+        cancel::revived(Dialect::JsonRpc10, "completed"),
+        ghosts::after_reconnect(Scenario::new(), tool(context(1, 2)), tool(context(1, 1))),
+        ghosts::after_reconnect(Scenario::new(), tool(context(3, 1)), tool(context(1, 1))),
+        ghosts::refused(Scenario::new(), 2),
+        ghosts::refused(Scenario::strict(), 2),
+        turns::second_turn(Team::new(), context(2, 1), context(1, 3)),
+        turns::second_turn(Team::new(), context(1, 5), context(1, 2)),
+        turns::resuming_with(Team::new(), Ask::message().header(context(1, 1))),
+        bleed::in_the_environments_trace(&[1, 2]),
+        bleed::stale(Team::new(), &[1]),
+        bleed::stale(Team::new(), &[1, 2]),
+        bleed::repeating_the_opener(Scenario::new()),
+        bleed::repeating_the_opener(Scenario::strict()),
+        bleed::header_left_behind(),
+        bleed::sharing_their_jobs_span(Scenario::strict()),
+        respawns::restarted(Scenario::new(), stateful.clone(), context(1, 1)),
+        respawns::restarted(Scenario::new(), stateful.clone(), context(1, 1).state("ot=th:8")),
+        respawns::restarted(Scenario::strict(), stateful, context(1, 1).state("acme=us,ot=th:8")),
+        hops::hop(context(1, 1)),
+        hops::reconnecting(Scenario::new(), context(1, 2)),
+        hops::hop(context(1, 1).state("a=1,b=22,c=333").flags(0)),
+        hops::hop(context(1, 1).state("a=1,b=22")),
+        dropped::gateway_sending("lookup", "rates"),
+        dropped::gateway_sending("lookup", "news"),
+        cancel::writes_around_completion(Team::strict(), None, None),
+        notices::calling_with(&[None]),
+        notices::with_header(context(2, 1)),
+        notices::overtaken(1, false),
+    ]
+}
+
+#[test]
+fn a_finding_names_its_innocent_explanation_if_and_only_if_it_is_suspected() {
+    for finding in faults().iter().flat_map(Verdict::findings) {
+        let has_doubt = finding.evidence.iter().any(|it| it.label == crate::rules::DOUBT);
+        assert_eq!(has_doubt, finding.level == Level::Suspected, "{}", finding.message);
+    }
+}

@@ -1,0 +1,153 @@
+//! Seeded multi-agent traffic: legal traffic is never confirmed, and a fault hidden in it is always found.
+//!
+//! Each job is an `async` function that gives way between its steps, and the seed picks which job goes next.
+
+mod faults;
+mod jobs;
+
+use std::{
+    cell::{Cell, RefCell},
+    task::{Poll, Waker},
+};
+
+use super::*;
+use crate::record::{Level, Rule};
+
+const LEGAL_SEEDS: u64 = 100;
+const SEEDS_FOR_EACH_FAULT: u64 = 8;
+const JOBS: usize = 12;
+/// Legal jobs delete the last member of a `tracestate`, and write beside a cancelled task of their trace.
+const MAY_BE_SUSPECTED: [Rule; 3] = [Rule::TracestateDropped, Rule::WriteAfterCancel, Rule::TaintedRead];
+
+/// A planner, two workers, and a gateway before a tool server.
+struct Fleet {
+    scenario: Scenario,
+    random: RefCell<fastrand::Rng>,
+    serial: Cell<u64>,
+    planner: Process,
+    gateway: Process,
+    upstream: Peer,
+    workers: [Worker; 2],
+}
+
+struct Worker {
+    process: Process,
+    tasks: Peer,
+    tools: Peer,
+    gateway: Peer,
+    memory: Peer,
+}
+
+impl Fleet {
+    fn new(seed: u64) -> Self {
+        let (scenario, mut random) = (Scenario::new(), fastrand::Rng::with_seed(seed));
+        let mut start = |name| if random.bool() { scenario.process(name) } else { scenario.unobserved(name) };
+        let (planner, server, gateway) = (start("planner"), start("tools"), scenario.process("gateway"));
+        let upstream = opened(gateway.session(&server), context(STARTUP, 9));
+        let workers = [1, 2].map(|n| {
+            let process = scenario.process_with("worker", context(STARTUP + n, 1));
+            let stdio = if random.bool() { Process::stdio } else { Process::libuv };
+            Worker {
+                tasks: planner.a2a(&process, random.choice(Dialect::ALL).unwrap()),
+                tools: opened(process.session(&server), context(STARTUP, n)),
+                gateway: process.http(&gateway),
+                memory: opened(stdio(&process, &process.spawn("memory", None)), context(STARTUP + n, 2)),
+                process,
+            }
+        });
+        Self {
+            scenario,
+            random: random.into(),
+            serial: Cell::new(0x10_0000),
+            planner,
+            gateway,
+            upstream,
+            workers,
+        }
+    }
+
+    fn below(&self, limit: usize) -> usize {
+        self.random.borrow_mut().usize(..limit)
+    }
+
+    fn one_in(&self, times: usize) -> bool {
+        self.below(times) == 0
+    }
+
+    /// A number that has not been used for a trace, a span or a name.
+    fn fresh(&self) -> u64 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+
+    fn worker(&self) -> &Worker {
+        &self.workers[self.below(2)]
+    }
+
+    /// Interleaves legal jobs with one more.
+    fn play(&self, extra: impl Future<Output = ()>) -> Verdict {
+        let mut running: Vec<std::pin::Pin<Box<dyn Future<Output = ()>>>> = vec![Box::pin(extra)];
+        running.extend((0..JOBS).map(|_| Box::pin(jobs::any(self)) as _));
+        let at_once = 1 + self.below(JOBS);
+        self.random.borrow_mut().shuffle(&mut running);
+        while !running.is_empty() {
+            self.scenario.see_reader_first(self.one_in(2));
+            self.scenario.wait([0, 0, 0, 20, 300][self.below(5)]);
+            let next = self.below(running.len().min(at_once));
+            if running[next].as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())).is_ready() {
+                drop(running.remove(next));
+            }
+        }
+        self.scenario.finish()
+    }
+}
+
+/// Lets the other jobs run.
+async fn give_way() {
+    let mut has_waited = false;
+    std::future::poll_fn(|_| {
+        if std::mem::replace(&mut has_waited, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
+/// Every rule that was confirmed, if only for a while.
+fn confirmed(verdict: &Verdict) -> Vec<&'static str> {
+    let confirmed = verdict.revisions().filter(|it| it.level == Level::Confirmed).map(|it| it.rule.name());
+    confirmed.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+#[test]
+fn legal_traffic_is_never_confirmed() {
+    for seed in 0..LEGAL_SEEDS {
+        let fleet = Fleet::new(seed);
+        let verdict = fleet.play(async {
+            if fleet.one_in(4) {
+                jobs::with_losses(&fleet).await;
+            }
+        });
+        assert!(verdict.summary.calls > JOBS as u64, "seed {seed}: too few calls were decoded");
+        assert!(confirmed(&verdict).is_empty(), "seed {seed}: {:?}", verdict.lines());
+        assert!(
+            verdict.findings().all(|it| MAY_BE_SUSPECTED.contains(&it.rule)),
+            "seed {seed}: {:?}",
+            verdict.lines()
+        );
+    }
+}
+
+#[test]
+fn each_fault_is_found_among_legal_traffic_and_nothing_else_is_confirmed() {
+    for (index, &(level, rules, fault)) in faults::ALL.iter().enumerate() {
+        for seed in (0..SEEDS_FOR_EACH_FAULT).map(|n| index as u64 * 1_000_000 + n) {
+            let fleet = Fleet::new(seed);
+            let verdict = fleet.play(fault(&fleet));
+            let lines = verdict.lines();
+            for &rule in rules {
+                let is_found = verdict.findings().any(|it| (it.level, it.rule.name()) == (level, rule));
+                assert!(is_found, "seed {seed}: no {rule} in {lines:?}");
+            }
+            let expected = if level == Level::Confirmed { rules } else { &[] };
+            assert_eq!(confirmed(&verdict), expected, "seed {seed}: {lines:?}");
+        }
+    }
+}

@@ -1,0 +1,178 @@
+use std::rc::Rc;
+
+use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown, wording::state};
+use crate::{
+    model::{Call, Predecessor, Process, ProcessId},
+    record::Level,
+    table::Table,
+    wire::{Context, TraceId},
+};
+
+pub const TEXT: Text = Text {
+    summary: "a restarted process keeps the trace and loses its `tracestate`",
+    help: "save and restore TRACESTATE wherever TRACEPARENT is saved and restored",
+    finds: "A successor is a process that starts after another has exited, with the same program and arguments, \
+        under the same parent or cgroup.\n\nConfirmed: its environment has the predecessor's trace without the \
+        predecessor's `TRACESTATE`. Or its operations in that trace lack the `tracestate` that the predecessor's \
+        carried, and no request reached it in that trace without one.\n\nSuspected: only some members are gone. Or \
+        the two share only their cgroup, and neither a parent process nor a `traceparent`. Under `--strict`, any difference is confirmed.",
+    matters: "`tracestate` holds sampling thresholds and vendors' routing. The trace stays connected, while its \
+        second half is sampled, counted or routed differently from its first.",
+    fix: "Treat the two values as one context: pass both in the environment, and store both in a checkpoint. The \
+        MCP SDKs' stdio clients pass neither to a server unless they are listed in `env`.",
+    legitimate: "A supervisor may remove single members on purpose. A successor in a new trace, a sibling started \
+        while the first still runs, a predecessor that had no `tracestate`, a recycled pool worker, and a launcher \
+        that was itself called both with and without a `tracestate` are not reported.",
+};
+
+/// The successors at fault in each trace. Their descendants share their finding, since a wrapper and
+/// the program under it lose the state once.
+pub struct Respawns(Table<(ProcessId, TraceId), Subject>);
+
+impl Respawns {
+    pub fn new() -> Self {
+        Self(Table::new("respawns", MAX_EVIDENCE))
+    }
+
+    pub fn started(&mut self, case: &mut Case, successor: &Process) -> Option<Claimed> {
+        let given = successor
+            .environment()
+            .filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
+        let (predecessor, before) =
+            latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
+        let loss = Loss::between(predecessor, before, successor, given, case.strict)
+            .filter(|_| !self.is_launched_so(case, successor, given))?;
+        let level = loss.level();
+        let charge =
+            Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
+        case.charge(charge.process(Some(successor)).context(given), || {
+            account(predecessor, before, given, "in the environment", loss)
+        })
+    }
+
+    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
+        let (successor, (parent, context)) = (case.world.sender(call)?, call.request.carriers().next()?);
+        if successor.predecessors.is_empty() && self.0.is_empty() {
+            return None;
+        }
+        let found = latest(successor, context, |predecessor| &predecessor.sent).or_else(|| {
+            // What a successor was not given, it cannot send.
+            self.0.get(&(successor.id, parent.trace))?;
+            latest(successor, context, |predecessor| predecessor.environment.as_slice())
+        });
+        let (predecessor, before) = found?;
+        let loss = Loss::between(predecessor, before, successor, context, case.strict)?;
+        // If the trace came to it in a request, the loss is that caller's, or a matter for the hop's rules.
+        let used = case.world.trace_use(successor.id, parent.trace);
+        let came_so = used
+            .is_some_and(|used| used.received_without_state || (used.received > 0 && context.has_state()));
+        if came_so
+            || self.is_launched_so(case, successor, context)
+            || successor.had_recent_gap(case.world.now)
+        {
+            return None;
+        }
+        let charge =
+            Charge::new(Rule::TracestateLostOnRespawn, loss.level(), self.blame(successor, parent.trace)?);
+        case.charge(charge.call(call), || account(predecessor, before, context, shown(call), loss))
+    }
+
+    /// Whether its launcher got the trace both with and without a `tracestate`, and so may pass on either.
+    fn is_launched_so(&self, case: &Case, successor: &Process, context: &Context) -> bool {
+        let Some(trace) = context.trace().filter(|&trace| self.0.get(&(successor.id, trace)).is_none())
+        else {
+            return false;
+        };
+        let mut launchers = successor.ancestors.iter().filter_map(|&id| case.world.trace_use(id, trace));
+        launchers.any(|used| used.received_with_state && used.received_without_state)
+    }
+
+    fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
+        let inherited = successor.lineage().find_map(|process| self.0.get(&(process, trace)).copied());
+        let subject = inherited.unwrap_or(Subject::Program(successor.program.as_ref()?.command));
+        self.0.insert((successor.id, trace), subject);
+        Some(subject)
+    }
+}
+
+/// The latest predecessor with a context in the same trace.
+fn latest<'a>(
+    successor: &'a Process,
+    now: &Context,
+    contexts: impl Fn(&'a Predecessor) -> &'a [Rc<Context>],
+) -> Option<(&'a Predecessor, &'a Context)> {
+    successor.predecessors.iter().rev().find_map(|predecessor| {
+        Some((&**predecessor, &**contexts(predecessor).iter().find(|before| before.trace() == now.trace())?))
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Loss {
+    Certain,
+    Partial,
+    /// The two processes may be unrelated runs of one program.
+    InCgroup,
+}
+
+impl Loss {
+    fn between(
+        predecessor: &Predecessor,
+        before: &Context,
+        successor: &Process,
+        after: &Context,
+        strict: bool,
+    ) -> Option<Self> {
+        let given = predecessor.environment.as_ref().zip(successor.environment());
+        let is_restart = successor.program.as_ref().is_some_and(|it| it.parent == predecessor.parent)
+            || given.is_some_and(|(one, other)| one.parent == other.parent)
+            || before.parent == after.parent;
+        if !before.has_state() || after.flaw.is_some() {
+            None
+        } else if after.lacks_state() || (strict && !before.has_same_state(after)) {
+            Some(if is_restart || strict { Self::Certain } else { Self::InCgroup })
+        } else {
+            let is_gone = |(key, _)| after.members().all(|(kept, _)| kept != key);
+            before.members().any(is_gone).then_some(Self::Partial)
+        }
+    }
+
+    fn level(self) -> Level {
+        if self == Self::Certain { Level::Confirmed } else { Level::Suspected }
+    }
+}
+
+fn account(
+    predecessor: &Predecessor,
+    before: &Context,
+    after: &Context,
+    place: impl std::fmt::Display,
+    loss: Loss,
+) -> Account {
+    let how = match (after.has_state(), loss) {
+        (false, _) => "without its tracestate",
+        (true, Loss::Partial) => "without part of its tracestate",
+        (true, _) => "with another tracestate",
+    };
+    Account::new(format_args!("a restarted process continues a trace {how}"))
+        .with(
+            "before",
+            format_args!(
+                "{}  {}  in pid {}, which exited",
+                before.traceparent,
+                state(before),
+                predecessor.pid
+            ),
+        )
+        .with("seen", format_args!("{}  {}  {place}", after.traceparent, state(after)))
+        .house_rule(
+            loss == Loss::Certain && after.has_state(),
+            "tracestate must be identical across a respawn",
+        )
+        .doubt(
+            loss != Loss::Certain,
+            match loss {
+                Loss::Partial => "those members were removed on purpose",
+                _ => "the two have different parents, and run for different branches of the trace",
+            },
+        )
+}

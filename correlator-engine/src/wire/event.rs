@@ -1,0 +1,163 @@
+//! What capture hands to decoding: bytes at an offset of a stream, and the life of processes.
+
+use std::{net::SocketAddr, ops::RangeInclusive};
+
+use correlator_ebpf::{PLAINTEXT, UNTIED};
+
+use super::{GapReason, Time};
+
+/// As correlator's own PID namespace numbers it.
+pub type Pid = u32;
+
+/// Whose clock and pids. Zero, unless several recordings are replayed: then each has a range of pids.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Host(pub u16);
+
+impl Host {
+    pub const MAX: u16 = 400;
+    /// Above the kernel's limit, and round, so that the true pid can be read off.
+    const PIDS: Pid = 10_000_000;
+
+    pub fn of(pid: Pid) -> Self {
+        Self((pid / Self::PIDS) as u16)
+    }
+
+    pub fn pid(self, own: Pid) -> Pid {
+        Pid::from(self.0) * Self::PIDS + own % Self::PIDS
+    }
+}
+
+/// The kernel's object: a pipe, or one end of a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Flow {
+    Read,
+    Write,
+}
+
+impl Flow {
+    pub fn opposite(self) -> Self {
+        if self == Self::Read { Self::Write } else { Self::Read }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Address {
+    /// Kernel addresses, good only for comparing: of the socket, and of the name that it is bound to.
+    Unix { socket: u64, name: u64 },
+    /// The network namespace is zero unless the address is a loopback one, which each has for itself.
+    Tcp { address: SocketAddr, namespace: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoints {
+    Pipe,
+    Socket { local: Address, peer: Address },
+}
+
+/// A place in one flow of a stream, and who was there.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub time: Time,
+    pub pid: Pid,
+    pub thread: u32,
+    pub descriptor: u32,
+    pub stream: StreamId,
+    pub ends: Endpoints,
+    pub flow: Flow,
+    /// Offsets compare only within an epoch.
+    pub epoch: u32,
+    pub offset: u64,
+    /// How many of the bytes before `offset` will never be delivered.
+    pub missed: u64,
+}
+
+impl Position {
+    /// Whether these bytes were taken from a TLS library, and not from a system call.
+    pub fn is_decrypted(&self) -> bool {
+        self.descriptor & PLAINTEXT != 0
+    }
+
+    /// Whether they are plaintext whose socket is unknown, and so whose addresses are made up.
+    pub fn is_untied(&self) -> bool {
+        self.descriptor & UNTIED == UNTIED
+    }
+}
+
+/// The descriptors of the plaintext that these sockets carry, which ends when they are closed.
+pub fn plaintext_of(descriptors: &RangeInclusive<u32>) -> Option<RangeInclusive<u32>> {
+    let last = !UNTIED;
+    (*descriptors.start() <= last)
+        .then(|| descriptors.start() | PLAINTEXT..=last.min(*descriptors.end()) | PLAINTEXT)
+}
+
+/// What a process runs, and the context that it was given.
+#[derive(Clone, Default)]
+pub struct RawProgram {
+    pub name: String,
+    pub parent: Pid,
+    pub cgroup: u64,
+    pub place: Option<std::rc::Rc<super::Place>>,
+    pub arguments: Vec<u8>,
+    pub traceparent: Option<Vec<u8>>,
+    pub tracestate: Option<Vec<u8>>,
+    /// If false, a missing variable proves nothing.
+    pub complete: bool,
+}
+
+pub enum Event<'a> {
+    Data(&'a Position, &'a [u8]),
+    /// The flow came this far, and its last bytes were dropped.
+    Dropped(&'a Position),
+    /// Nothing more will flow this way.
+    End(&'a Position),
+    /// Descriptors were closed or, with `replaced`, made to name something else.
+    Closed {
+        time: Time,
+        pid: Pid,
+        descriptors: RangeInclusive<u32>,
+        replaced: bool,
+    },
+    Forked {
+        time: Time,
+        pid: Pid,
+        parent: Pid,
+    },
+    /// A new program or, with `found`, one that ran before it was observed.
+    Running {
+        time: Time,
+        pid: Pid,
+        program: &'a RawProgram,
+        found: bool,
+    },
+    Exited {
+        time: Time,
+        pid: Pid,
+    },
+    /// A TLS connection's plaintext will follow, as a stream of its own.
+    Decrypting {
+        time: Time,
+        pid: Pid,
+        /// The stream of its ciphertext, where that is known.
+        socket: Option<StreamId>,
+        /// It began before the process had its probes.
+        is_late: bool,
+    },
+    /// Something was missed, and the kernel cannot say whose it was.
+    Blind {
+        time: Time,
+        reason: GapReason,
+    },
+}
+
+/// Asks capture not to copy a flow's bytes below an offset, until a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Skip {
+    pub stream: StreamId,
+    pub flow: Flow,
+    pub epoch: u32,
+    pub until_offset: u64,
+    pub until_time: Time,
+}

@@ -1,0 +1,19 @@
+//! The plain types that all stages share. They depend on nothing else in this crate.
+
+mod call;
+mod context;
+mod event;
+mod gap;
+mod observation;
+mod place;
+mod span;
+mod time;
+
+pub use call::*;
+pub use context::*;
+pub use event::*;
+pub use gap::*;
+pub use observation::*;
+pub use place::*;
+pub use span::*;
+pub use time::*;

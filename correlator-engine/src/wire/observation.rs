@@ -1,0 +1,378 @@
+//! What decoding hands to the model: messages with their identity and context, and no payload.
+
+use std::{fmt, rc::Rc};
+
+use compact_str::CompactString;
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use super::{Context, Direction, Export, Flow, Gap, Outcome, Parent, Pid, StreamId, Time, TraceId};
+
+/// Stands for content that may be compared but not kept. Its key is random and never leaves the process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Digest(pub u64);
+
+/// One direction of a pipe or connection, named alike from both of its ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Channel {
+    Pipe(StreamId),
+    Socket { connection: u64, backward: bool },
+}
+
+impl Channel {
+    /// A pipe's counterpart can only be learnt from the replies on it.
+    pub fn reverse(self) -> Option<Self> {
+        match self {
+            Self::Pipe(_) => None,
+            Self::Socket { connection, backward } => Some(Self::Socket { connection, backward: !backward }),
+        }
+    }
+}
+
+/// Who saw a message go by, and where.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting {
+    /// Of its first byte.
+    pub began: Time,
+    /// Of its last byte.
+    pub time: Time,
+    pub pid: Pid,
+    pub thread: u32,
+    pub stream: StreamId,
+    pub flow: Flow,
+    pub channel: Channel,
+    pub tls: bool,
+}
+
+/// One HTTP request and its response, as one end saw them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ExchangeId(pub u64);
+
+/// What carried a message.
+#[derive(Clone, Debug)]
+pub enum Route {
+    Lines,
+    /// An event of a stream whose HTTP head was not seen.
+    Events,
+    Http(Exchange),
+}
+
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub id: ExchangeId,
+    /// Whether the message is in the request or the response.
+    pub direction: Direction,
+    pub server: Server,
+    pub session: Option<Digest>,
+    /// The session is of the 2024 transport, whose replies come on a stream of their own.
+    pub is_legacy_sse: bool,
+    pub is_grpc: bool,
+    /// Its number on an HTTP/2 connection, which both ends know.
+    pub stream: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    /// Host and port.
+    pub authority: Digest,
+    /// Host, port and path.
+    pub endpoint: Digest,
+    /// Absent for a Unix socket.
+    pub address: Option<std::net::SocketAddr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Mcp,
+    A2a,
+    /// JSON-RPC with a method of neither protocol. It is MCP if its peer is known to speak that.
+    Unknown,
+    /// Any other HTTP request. These are witnesses, and never reported as calls.
+    Http,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Opener,
+    /// Does work, so its context is judged, and its receiver is serving it.
+    Operation,
+    /// Asks for a task's present state.
+    Poll,
+    /// A plain HTTP request that may be the cause of operations.
+    Work,
+    /// A plain HTTP request that only fetches, as a health check does.
+    Fetch,
+    /// Listings, pings, subscriptions and the like.
+    Other,
+}
+
+/// A JSON-RPC id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(untagged)]
+pub enum RpcId {
+    Number(serde_json::Number),
+    Text(CompactString),
+}
+
+impl fmt::Display for RpcId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub protocol: Protocol,
+    pub role: Role,
+    pub method: CompactString,
+    pub tool: Option<CompactString>,
+    pub id: Option<RpcId>,
+    /// Absent for a method that either side may send.
+    pub direction: Option<Direction>,
+    pub meta: Option<Rc<Context>>,
+    pub header: Option<Rc<Context>>,
+    /// Some of its HTTP/2 headers could not be read, so what it seems to lack proves nothing.
+    pub has_unknown_headers: bool,
+    pub message_id: Option<CompactString>,
+    pub task_id: Option<CompactString>,
+    /// Of the arguments or URI, whatever their key order and spacing.
+    pub content: Digest,
+    /// Answered by a stream of results, and not by one.
+    pub streams: bool,
+    /// Of MCP 2026-07-28, where closing the response stream cancels the call.
+    pub is_stateless: bool,
+    /// The `requestState` with which it repeats a call that asked for input.
+    pub resumes: Option<Digest>,
+    pub has_resume_nonce: bool,
+    pub task_status: Option<TaskState>,
+    pub memory: Option<Box<MemoryAccess>>,
+}
+
+impl Request {
+    pub fn new(protocol: Protocol, role: Role, method: &str) -> Self {
+        Self {
+            protocol,
+            role,
+            method: method.into(),
+            tool: None,
+            id: None,
+            direction: None,
+            meta: None,
+            header: None,
+            has_unknown_headers: false,
+            message_id: None,
+            task_id: None,
+            content: Digest::default(),
+            streams: false,
+            is_stateless: false,
+            resumes: None,
+            has_resume_nonce: false,
+            task_status: None,
+            memory: None,
+        }
+    }
+
+    /// The call's context: that of `_meta`, else that of the header.
+    pub fn context(&self) -> Option<&Rc<Context>> {
+        self.meta.as_ref().or(self.header.as_ref())
+    }
+
+    /// The well-formed contexts, `_meta`'s first.
+    pub fn carriers(&self) -> impl Iterator<Item = (Parent, &Rc<Context>)> {
+        self.meta.iter().chain(&self.header).filter_map(|context| Some((context.parent?, context)))
+    }
+
+    /// The traces of its carriers, each once.
+    pub fn traces(&self) -> impl Iterator<Item = TraceId> + use<> {
+        let [meta, header] = [&self.meta, &self.header].map(|carrier| carrier.as_ref()?.trace());
+        meta.into_iter().chain(header.filter(|_| header != meta))
+    }
+
+    /// Whether it is `inbound` passed on: the same message, or the same tool and arguments.
+    pub fn relays(&self, inbound: &Self) -> bool {
+        if self.message_id.is_some() {
+            return self.message_id == inbound.message_id;
+        }
+        // A gateway offers its servers' tools under prefixed names.
+        let same_tool = self.tool.as_ref().zip(inbound.tool.as_ref()).is_some_and(|(sent, received)| {
+            received
+                .strip_suffix(sent.as_str())
+                .is_some_and(|prefix| !prefix.ends_with(char::is_alphanumeric))
+        });
+        same_tool && self.method == inbound.method && self.content == inbound.content
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub id: Option<RpcId>,
+    pub outcome: Outcome,
+    pub task: Option<TaskReport>,
+    /// The `requestState` of a result that asks for input.
+    pub pauses: Option<Digest>,
+    /// The memory entries that it holds, if it answers a memory operation with any.
+    pub entries: Option<Box<Entries>>,
+    /// The server introduces itself by a name with "memory" in it.
+    pub is_from_memory_server: bool,
+}
+
+impl Reply {
+    pub fn new(id: Option<RpcId>, outcome: Outcome) -> Self {
+        Self { id, outcome, task: None, pauses: None, entries: None, is_from_memory_server: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    Unknown,
+    Active,
+    Interrupted,
+    Completed,
+    Failed,
+    Cancelled,
+    Rejected,
+}
+
+impl TaskState {
+    pub fn is_terminal(self) -> bool {
+        !matches!(self, Self::Unknown | Self::Active | Self::Interrupted)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Active => "working",
+            Self::Interrupted => "interrupted",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskReport {
+    pub id: CompactString,
+    pub state: TaskState,
+    /// The whole task as it stood, and not news of a change.
+    pub is_snapshot: bool,
+    /// Of the whole status, to know a replayed event from a new one.
+    pub status: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    Write,
+    Delete,
+    Read,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryAccess {
+    pub kind: MemoryKind,
+    /// The tool's name is so common that it means memory only on a server known by its other traits.
+    pub is_generic: bool,
+    /// The reply lists what was really stored, which may be less than was asked.
+    pub is_echoed: bool,
+    pub entries: Entries,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Entries {
+    pub names: SmallVec<[Digest; 2]>,
+    pub facts: SmallVec<[Fact; 2]>,
+}
+
+/// One piece of content, under its entry's name if that has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fact {
+    pub name: Option<Digest>,
+    pub content: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    Request(Rc<Request>),
+    Reply(Reply),
+    Cancel(RpcId),
+    /// A notification of a task's state.
+    Task(Protocol, TaskReport),
+    /// The head of an HTTP response. Its route has the session that it assigns.
+    Response {
+        status: u16,
+        is_stream: bool,
+        session: SessionNews,
+    },
+    /// The client stopped listening; the server may still answer.
+    Deserted,
+    /// The last of an HTTP response, whether or not all of it came.
+    ExchangeEnd {
+        ending: BodyEnd,
+        ends_session: bool,
+    },
+    /// This end is done with the channel. Only a hint, since a duplicate descriptor may live on.
+    Hangup,
+}
+
+/// How an HTTP body ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyEnd {
+    Whole,
+    /// One of the two ends broke it off.
+    Cut,
+    /// We lost track of it, which says nothing of what its ends did.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionNews {
+    None,
+    Assigned,
+    /// The server has agreed to end it.
+    Deleted,
+    /// The server no longer knows it.
+    Refused,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub name: CompactString,
+    pub parent: Pid,
+    /// Zero if unknown.
+    pub cgroup: u64,
+    pub place: Option<Rc<super::Place>>,
+    /// Of the whole command line.
+    pub command: Digest,
+    pub context: Option<Rc<Context>>,
+    /// If false, a missing variable proves nothing.
+    pub is_complete: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum ProcessChange {
+    Forked {
+        parent: Pid,
+    },
+    Executed(Program),
+    /// It ran before it was observed.
+    Found(Program),
+    /// Some of its traffic was missed, so what it is serving is unknown.
+    Unseen,
+    Exited,
+}
+
+#[derive(Debug)]
+pub enum Observation {
+    Message(Sighting, Route, Message),
+    Process(Time, Pid, ProcessChange),
+    /// An OTLP export, as its sender or its receiver saw it.
+    Spans(Sighting, Export),
+    /// Traffic was missed, and it may have been anyone's.
+    Blind(Time),
+    Gap(Gap),
+}

@@ -1,0 +1,150 @@
+//! What is kept of the application's spans: their place in the tree, and the call or task that they name.
+//! Names and other attributes can hold payloads, and are not kept.
+
+use std::{fmt, rc::Rc};
+
+use compact_str::{CompactString, format_compact};
+
+use super::{Digest, Host, Parent, Pid, Protocol, Request, Role, SpanId, TaskState, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+/// The spans of one OTLP request.
+#[derive(Debug, Default)]
+pub struct Export {
+    pub spans: Vec<Span>,
+    /// How many more there were than one request may have.
+    pub excess: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpanKind {
+    Client,
+    Server,
+    Other,
+}
+
+#[derive(Debug, Default)]
+pub struct Resource {
+    pub digest: Digest,
+    pub host: Option<Digest>,
+    pub service: Option<CompactString>,
+    pub seen_on: Host,
+}
+
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub id: Parent,
+    pub parent: Option<SpanId>,
+    /// Its SDK says that the parent is of another process.
+    pub has_remote_parent: bool,
+    pub kind: SpanKind,
+    /// By the application's clock.
+    pub start: Time,
+    pub end: Time,
+    pub links: Box<[Parent]>,
+    pub has_unknown_links: bool,
+    pub resource: Rc<Resource>,
+    /// The process that was seen to export it.
+    pub exporter: Option<Pid>,
+    pub labels: Option<Box<Labels>>,
+}
+
+/// What its attributes say of MCP, A2A and memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Labels {
+    pub method: Option<(Protocol, Role, CompactString)>,
+    pub request_id: Option<CompactString>,
+    pub tool: Option<CompactString>,
+    pub message_id: Option<CompactString>,
+    pub session: Option<Digest>,
+    pub task_id: Option<CompactString>,
+    pub task_state: Option<TaskState>,
+    pub task_status: Option<TaskState>,
+    pub has_resume_nonce: bool,
+    pub writes_memory: bool,
+    pub posts_or_deletes: bool,
+}
+
+/// What a call is known by. Only a message id is unique; the other is, within a session and a moment.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum CallName {
+    Message(CompactString),
+    Request { method: CompactString, id: CompactString },
+}
+
+impl CallName {
+    pub fn all_of(request: &Request) -> impl Iterator<Item = Self> + use<> {
+        let by_id = |id: &_| Self::Request { method: request.method.clone(), id: format_compact!("{id}") };
+        request.id.as_ref().map(by_id).into_iter().chain(request.message_id.clone().map(Self::Message))
+    }
+}
+
+impl Span {
+    pub fn parent(&self) -> Option<Parent> {
+        self.parent.map(|span| Parent { span, ..self.id })
+    }
+
+    pub fn labels(&self) -> &Labels {
+        static NONE: Labels = Labels {
+            method: None,
+            request_id: None,
+            tool: None,
+            message_id: None,
+            session: None,
+            task_id: None,
+            task_state: None,
+            task_status: None,
+            has_resume_nonce: false,
+            writes_memory: false,
+            posts_or_deletes: false,
+        };
+        self.labels.as_deref().unwrap_or(&NONE)
+    }
+
+    /// Where it was exported or, failing that, received.
+    pub fn seen_on(&self) -> Host {
+        self.exporter.map_or(self.resource.seen_on, Host::of)
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        self.labels().method.as_ref().map(|(_, role, _)| *role)
+    }
+
+    pub fn call_name(&self) -> Option<CallName> {
+        let labels = self.labels.as_deref()?;
+        labels.message_id.clone().map(CallName::Message).or_else(|| {
+            Some(CallName::Request {
+                method: labels.method.as_ref()?.2.clone(),
+                id: labels.request_id.clone()?,
+            })
+        })
+    }
+
+    /// As far as can be told: with no exporter seen, two processes with equal resources look like one.
+    pub fn shares_process_with(&self, other: &Self) -> bool {
+        self.resource.digest == other.resource.digest
+            && self.exporter.zip(other.exporter).is_none_or(|(one, other)| one == other)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "span {}-{}", self.id.trace, self.id.span)?;
+        let labels = self.labels();
+        let method = labels.method.as_ref().map(|(.., method)| method);
+        method
+            .into_iter()
+            .chain(&labels.tool)
+            .enumerate()
+            .try_for_each(|(index, word)| write!(f, "{}{word}", if index == 0 { "  " } else { " " }))?;
+        match labels.message_id.as_ref().or(labels.request_id.as_ref()) {
+            Some(id) => write!(f, " (id {id})"),
+            None => Ok(()),
+        }
+    }
+}
