@@ -8,10 +8,10 @@ pub const MAX_MESSAGE: usize = 20 << 20;
 /// Room for a message of the largest size at both of its ends, and for everyone else meanwhile.
 const BUDGET: usize = 48 << 20;
 /// Large buffers leave this much of the budget to small ones.
-const RESERVE: usize = 8 << 20;
+const HEADROOM: usize = 8 << 20;
 const SMALL: usize = 256 << 10;
-/// Charges up to this size may use half of the reserve. They last long, so they may not use it all.
-const SMALL_CHARGE: usize = 16 << 10;
+/// Reservations up to this size may use half of the headroom. They last long, so they may not use it all.
+const SMALL_RESERVATION: usize = 16 << 10;
 /// An emptied buffer up to this size keeps its memory.
 const KEPT: usize = 1024;
 
@@ -20,22 +20,22 @@ const KEPT: usize = 1024;
 pub struct Budget(Rc<Cell<usize>>);
 
 impl Budget {
-    /// Pays for memory that a library holds, until the charge is dropped.
-    pub fn charge(&self, bytes: usize) -> Result<Charge, GapReason> {
-        if self.0.get() + bytes > BUDGET - if bytes > SMALL_CHARGE { RESERVE } else { RESERVE / 2 } {
+    /// Pays for memory that a library holds, until the reservation is dropped.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, GapReason> {
+        if self.0.get() + bytes > BUDGET - if bytes > SMALL_RESERVATION { HEADROOM } else { HEADROOM / 2 } {
             return Err(GapReason::BufferBudget);
         }
         self.0.update(|spent| spent + bytes);
-        Ok(Charge { bytes, budget: self.clone() })
+        Ok(Reservation { bytes, budget: self.clone() })
     }
 }
 
-pub struct Charge {
+pub struct Reservation {
     bytes: usize,
     budget: Budget,
 }
 
-impl Drop for Charge {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.0.update(|spent| spent - self.bytes);
     }
@@ -60,7 +60,7 @@ impl Buffer {
             // Growth by a fraction keeps time linear, and wastes less of the budget than doubling.
             let wanted = length.max(capacity + capacity / 4 + 256).min(MAX_MESSAGE);
             let spent = self.budget.0.get() + wanted - capacity;
-            if spent > if wanted > SMALL { BUDGET - RESERVE } else { BUDGET } {
+            if spent > if wanted > SMALL { BUDGET - HEADROOM } else { BUDGET } {
                 return Err(GapReason::BufferBudget);
             }
             self.bytes.reserve_exact(wanted - self.bytes.len());

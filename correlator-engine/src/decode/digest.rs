@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use super::json::{Cursor, Value};
+use super::framing::json::{Cursor, Value};
 use crate::wire::Digest;
 
 /// Below this depth a value is digested as it is spelt, which bounds the recursion.

@@ -1,43 +1,21 @@
 //! From bytes to [`Observation`]s: order, framing, then protocol. No payload goes further than here.
 
-mod a2a;
-mod body;
 mod buffer;
-mod carrier;
-mod connections;
-mod conversation;
-mod descriptors;
 mod digest;
-mod echoes;
-mod encrypted;
-mod exchange;
-mod framer;
-mod grpc;
-mod head;
-mod http2;
-mod interpret;
-pub mod json;
-mod jsonrpc;
-mod mcp;
-mod memory;
-mod programs;
-pub mod protobuf;
-mod reader;
-mod sequence;
+mod framing;
+mod http;
+mod protocols;
+mod shared;
 pub mod spans;
-mod sse;
-mod stream;
-mod task;
+mod streams;
 #[cfg(test)]
 mod tests;
-mod untied;
 
 use std::{collections::VecDeque, time::Duration};
 
-use connections::Connections;
-use descriptors::Descriptors;
-pub use framer::trim;
-use stream::Stream;
+pub use framing::{framer::trim, json, protobuf};
+use shared::Shared;
+use streams::{MAX_STREAMS, descriptors::Descriptors, stream::Stream, untied::Untied};
 
 use crate::{
     table::{Evictions, Table},
@@ -47,37 +25,13 @@ use crate::{
     },
 };
 
-const MAX_STREAMS: usize = 32_768;
 /// How long a stream outlives its last known descriptor, in case a duplicate carries on.
 const LINGER: Duration = Duration::from_secs(1);
-
-/// What all streams share.
-struct Shared {
-    budget: buffer::Budget,
-    interpreter: interpret::Interpreter,
-    servers: head::Servers,
-    connections: Connections,
-    encrypted: encrypted::Encrypted,
-    programs: programs::Programs,
-    exchanges: u64,
-    observations: Vec<Observation>,
-    skips: Vec<Skip>,
-}
-
-impl Shared {
-    fn gap(&mut self, reason: GapReason, at: &Position, bytes: Option<u64>) {
-        self.observations.push(Observation::Gap(Gap { bytes, ..self.programs.gap(reason, at.time, at.pid) }));
-    }
-
-    fn unseen(&mut self, at: &Position) {
-        self.observations.push(Observation::Process(at.time, at.pid, ProcessChange::Unseen));
-    }
-}
 
 pub(crate) struct Decoder {
     streams: Table<StreamId, Box<Stream>>,
     descriptors: Descriptors,
-    untied: untied::Untied,
+    untied: Untied,
     /// Streams with pieces that came early.
     waiting: ahash::HashSet<StreamId>,
     unused: VecDeque<(Time, StreamId)>,
@@ -90,20 +44,10 @@ impl Decoder {
         Self {
             streams: Table::new("streams", MAX_STREAMS),
             descriptors: Descriptors::default(),
-            untied: untied::Untied::new(),
+            untied: Untied::new(),
             waiting: Default::default(),
             unused: VecDeque::new(),
-            shared: Shared {
-                budget: Default::default(),
-                interpreter: interpret::Interpreter::new(),
-                servers: head::Servers::new(),
-                connections: Connections::new(),
-                encrypted: encrypted::Encrypted::new(),
-                programs: programs::Programs::new(),
-                exchanges: 0,
-                observations: Vec::new(),
-                skips: Vec::new(),
-            },
+            shared: Shared::new(),
             has_met_32_bit: false,
         }
     }

@@ -1,7 +1,11 @@
 //! The semantic conventions for MCP, A2A and memory.
 
 use crate::{
-    decode::{a2a, digest::Digester, json::name, jsonrpc::Params, mcp, task},
+    decode::{
+        digest::Digester,
+        framing::json::name,
+        protocols::{a2a, jsonrpc::Params, mcp, task},
+    },
     wire::{Labels, Protocol, Role},
 };
 

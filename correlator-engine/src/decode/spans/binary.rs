@@ -2,7 +2,7 @@
 
 use super::{Builder, Fields, OWN_SCOPE, attributes, ids, span_id};
 use crate::{
-    decode::protobuf::{each, each_field, last},
+    decode::framing::protobuf::{each, each_field, last},
     wire::Parent,
 };
 

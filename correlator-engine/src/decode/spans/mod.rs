@@ -6,7 +6,7 @@ pub mod text;
 
 use std::rc::Rc;
 
-use super::{digest::Digester, json::name};
+use super::{digest::Digester, framing::json::name};
 use crate::wire::{Encoding, Export, Labels, Parent, Resource, Span, SpanId, SpanKind, Time, TraceId};
 
 /// SDKs send 512 at most, and collectors 8,192.
@@ -19,7 +19,7 @@ const HAS_REMOTE_PARENT: u64 = 0x200;
 /// The encoding of an OTLP/HTTP trace export, if the request is one.
 pub fn encoding(path: &str, content_type: Option<&[u8]>) -> Option<Encoding> {
     let is_export = path.split('?').next()?.trim_end_matches('/').ends_with("/v1/traces");
-    let is_json = super::framer::mentions(content_type, "json");
+    let is_json = super::framing::framer::mentions(content_type, "json");
     is_export.then_some(if is_json { Encoding::Json } else { Encoding::Protobuf })
 }
 

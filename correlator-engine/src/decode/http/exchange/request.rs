@@ -5,8 +5,11 @@ use std::rc::Rc;
 use super::{Expect, OpenExchange, new_body};
 use crate::{
     decode::{
-        a2a, body::Body, framer::header, grpc, head::Verb, json::Cursor, jsonrpc::Params, reader::Sink,
-        spans, sse::Event,
+        framing::{framer::header, json::Cursor, sse::Event},
+        http::{body::Body, grpc, head::Verb},
+        protocols::{a2a, jsonrpc::Params},
+        spans,
+        streams::reader::Sink,
     },
     wire::{
         BodyEnd, Direction, Encoding, Exchange, Flow, GapReason, Message, Observation, Protocol, Request,

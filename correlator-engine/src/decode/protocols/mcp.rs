@@ -1,9 +1,12 @@
 //! MCP requests, in every revision from 2024-11-05 to 2026-07-28.
 
-use super::{carrier::Carried, digest::Digester, json::Value, jsonrpc::Params, memory};
-use crate::wire::{
-    Direction::{ToClient, ToServer},
-    Protocol, Request, Role,
+use super::{carrier::Carried, jsonrpc::Params, memory};
+use crate::{
+    decode::{digest::Digester, framing::json::Value},
+    wire::{
+        Direction::{ToClient, ToServer},
+        Protocol, Request, Role,
+    },
 };
 
 /// A method that MCP does not define gives a request of [`Protocol::Unknown`].

@@ -5,22 +5,26 @@ use std::time::Duration;
 use correlator_ebpf::MUTED;
 
 use super::{
-    Shared,
-    conversation::Conversation,
     descriptors::{User, Users},
-    framer::Framer,
-    http2,
     reader::Reader,
     sequence::{Piece, Sequence},
 };
-use crate::wire::{BodyEnd, Channel, Endpoints, Flow, GapReason, Message, Position, Route, Skip, Time};
+use crate::{
+    decode::{
+        buffer::MAX_MESSAGE,
+        framing::framer::Framer,
+        http::{conversation::Conversation, http2},
+        shared::Shared,
+    },
+    wire::{BodyEnd, Channel, Endpoints, Flow, GapReason, Message, Position, Route, Skip, Time},
+};
 
 /// A flow that gives this much without a message is something else.
 const FOREIGN: u64 = 1 << 20;
 /// Text gets longer, since a server may print much before its first message.
 const FOREIGN_TEXT: u64 = 8 << 20;
 /// Or it has had no line end yet: then it may be the rest of one long message.
-const FOREIGN_LINE: u64 = super::buffer::MAX_MESSAGE as u64;
+const FOREIGN_LINE: u64 = MAX_MESSAGE as u64;
 /// A foreign flow is sampled again after this long, for this many bytes.
 const MUTE: Duration = Duration::from_secs(1);
 const SAMPLE: u64 = 64 << 10;

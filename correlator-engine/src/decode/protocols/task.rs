@@ -1,7 +1,10 @@
 //! Task states and reports, in every spelling of A2A and MCP.
 
-use super::{digest::Digester, json::Value, jsonrpc::TaskFields};
-use crate::wire::{TaskReport, TaskState};
+use super::jsonrpc::TaskFields;
+use crate::{
+    decode::{digest::Digester, framing::json::Value},
+    wire::{TaskReport, TaskState},
+};
 
 pub fn state(text: &[u8]) -> TaskState {
     let text = text[..text.len().min(32)].to_ascii_lowercase();

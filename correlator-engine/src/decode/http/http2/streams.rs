@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::{Start, frames::Frame, table::Fields};
 use crate::{
     decode::{
-        buffer::{Budget, Charge},
-        exchange::OpenExchange,
-        reader::Sink,
+        buffer::{Budget, Reservation},
+        http::exchange::OpenExchange,
+        streams::reader::Sink,
     },
     wire::{BodyEnd, Flow, GapReason, Time},
 };
@@ -30,7 +30,7 @@ struct Open {
     began: [Option<Time>; 2],
     /// Its status or its end may have been missed.
     is_in_doubt: bool,
-    _charge: Charge,
+    _reservation: Reservation,
 }
 
 pub struct Streams {
@@ -228,8 +228,8 @@ impl Streams {
 
 impl Open {
     fn new(exchange: Box<OpenExchange>, budget: &Budget) -> Result<Self, GapReason> {
-        let _charge = budget.charge(size_of::<OpenExchange>() + size_of::<Self>())?;
-        Ok(Self { exchange, response: Response::Awaited, began: [None; 2], is_in_doubt: false, _charge })
+        let _reservation = budget.reserve(size_of::<OpenExchange>() + size_of::<Self>())?;
+        Ok(Self { exchange, response: Response::Awaited, began: [None; 2], is_in_doubt: false, _reservation })
     }
 
     /// The head of the response or its trailers. A gRPC error may have the two in one.

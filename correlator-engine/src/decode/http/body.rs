@@ -4,13 +4,17 @@ use std::io::{self, Write};
 
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
 
-use super::{
-    buffer::{Budget, Buffer, Charge, MAX_MESSAGE},
-    framer::{header, mentions, trim},
-    grpc::Messages,
-    sse::{Event, Events},
+use super::grpc::Messages;
+use crate::{
+    decode::{
+        buffer::{Budget, Buffer, MAX_MESSAGE, Reservation},
+        framing::{
+            framer::{header, mentions, trim},
+            sse::{Event, Events},
+        },
+    },
+    wire::GapReason,
 };
-use crate::wire::GapReason;
 
 /// Deflate expands about a thousand times at most, so this much input gives no more than 1 MiB.
 const INFLATE_STEP: usize = 1024;
@@ -35,7 +39,7 @@ enum Codec {
 struct Inflater {
     codec: Codec,
     allowance: u64,
-    _charge: Charge,
+    _reservation: Reservation,
 }
 
 pub struct Body {
@@ -150,7 +154,8 @@ impl Content {
 
 impl Inflater {
     fn new(codec: Codec, budget: &Budget) -> Result<Box<Self>, GapReason> {
-        Ok(Self { codec, allowance: 2 * MAX_MESSAGE as u64, _charge: budget.charge(INFLATER_SIZE)? }.into())
+        Ok(Self { codec, allowance: 2 * MAX_MESSAGE as u64, _reservation: budget.reserve(INFLATER_SIZE)? }
+            .into())
     }
 
     fn inflate(&mut self, input: &[u8]) -> Result<Vec<u8>, GapReason> {

@@ -9,8 +9,11 @@ use frames::Frames;
 pub use header::is_traffic;
 use streams::Streams;
 
-use super::{buffer::Budget, exchange::OpenExchange, reader::Sink};
-use crate::wire::{BodyEnd, Flow};
+use super::exchange::OpenExchange;
+use crate::{
+    decode::{buffer::Budget, streams::reader::Sink},
+    wire::{BodyEnd, Flow},
+};
 
 /// What was seen of a connection's beginning.
 pub enum Start {

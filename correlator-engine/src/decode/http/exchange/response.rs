@@ -3,12 +3,13 @@
 use super::{Early, Expect, OpenExchange, new_body};
 use crate::{
     decode::{
-        body::Body,
         buffer::Buffer,
-        framer::{header, mentions},
-        head::Verb,
-        reader::Sink,
-        sse::Event,
+        framing::{
+            framer::{header, mentions},
+            sse::Event,
+        },
+        http::{body::Body, head::Verb},
+        streams::reader::Sink,
     },
     wire::{BodyEnd, Message, Observation, Outcome, Reply, Route, SessionNews},
 };

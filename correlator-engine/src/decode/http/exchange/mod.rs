@@ -5,12 +5,12 @@ mod response;
 
 use super::{
     body::Body,
-    buffer::Buffer,
-    grpc,
     head::{self, Head},
-    reader::Sink,
 };
-use crate::wire::{Direction, Encoding, Exchange, ExchangeId, Flow, Message, Sighting, Time};
+use crate::{
+    decode::{buffer::Buffer, protocols::a2a_grpc, streams::reader::Sink},
+    wire::{Direction, Encoding, Exchange, ExchangeId, Flow, Message, Sighting, Time},
+};
 
 enum Early {
     Message(Message),
@@ -26,7 +26,7 @@ enum Expect {
     /// A GET may open a stream of MCP messages.
     Events,
     Rest,
-    Grpc(grpc::a2a::Method),
+    Grpc(a2a_grpc::Method),
 }
 
 pub struct OpenExchange {

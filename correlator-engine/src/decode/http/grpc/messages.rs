@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use crate::{
     decode::{
-        body::MAX_RATIO,
         buffer::{Budget, Buffer, MAX_MESSAGE},
-        sse::Event,
+        framing::sse::Event,
+        http::body::MAX_RATIO,
     },
     wire::GapReason,
 };

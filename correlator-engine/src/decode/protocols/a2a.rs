@@ -1,7 +1,10 @@
 //! A2A requests, over JSON-RPC and REST, in versions 0.3 and 1.0.
 
-use super::{carrier::Carried, json, jsonrpc::Params};
-use crate::wire::{Direction, Protocol, Request, Role};
+use super::{carrier::Carried, jsonrpc::Params};
+use crate::{
+    decode::framing::json,
+    wire::{Direction, Protocol, Request, Role},
+};
 
 /// A request with this JSON-RPC method, if it is one of A2A's.
 pub fn method(name: &str) -> Option<Request> {

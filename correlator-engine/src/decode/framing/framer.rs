@@ -1,7 +1,9 @@
 //! Finds the boundaries in one flow: lines, until an HTTP/1 start line gives it heads and bodies.
 
-use super::buffer::{Budget, Buffer};
-use crate::wire::{BodyEnd, GapReason};
+use crate::{
+    decode::buffer::{Budget, Buffer},
+    wire::{BodyEnd, GapReason},
+};
 
 const MAX_HEAD: usize = 256 << 10;
 const MAX_HEADERS: usize = 256;

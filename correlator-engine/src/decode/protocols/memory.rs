@@ -2,12 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::{
-    digest::Digester,
-    json::{Cursor, Value},
-    jsonrpc::ResultFields,
+use super::jsonrpc::ResultFields;
+use crate::{
+    decode::{
+        digest::Digester,
+        framing::json::{Cursor, Value},
+    },
+    wire::{Digest, Entries, Fact, MemoryAccess, MemoryKind, Request},
 };
-use crate::wire::{Digest, Entries, Fact, MemoryAccess, MemoryKind, Request};
 
 const WRITES: &[&str] = &[
     "add_memories",

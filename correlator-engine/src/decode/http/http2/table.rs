@@ -7,7 +7,7 @@
 use compcol::hpack::{HeaderField, HpackDecoder};
 
 use crate::{
-    decode::buffer::{Budget, Charge},
+    decode::buffer::{Budget, Reservation},
     wire::GapReason,
 };
 
@@ -47,7 +47,7 @@ impl Fields {
 }
 
 #[derive(Default)]
-pub struct HeaderTable(Option<(HpackDecoder, Charge)>);
+pub struct HeaderTable(Option<(HpackDecoder, Reservation)>);
 
 impl HeaderTable {
     /// A block was missed, and with it any number of new entries.
@@ -56,15 +56,15 @@ impl HeaderTable {
     }
 
     pub fn decode(&mut self, block: &[u8], budget: &Budget) -> Result<Fields, GapReason> {
-        let (mut decoder, mut charge) = match self.0.take() {
+        let (mut decoder, mut reservation) = match self.0.take() {
             Some(state) => state,
-            None => (of_unknown_entries()?, budget.charge(COST * DEFAULT_SIZE)?),
+            None => (of_unknown_entries()?, budget.reserve(COST * DEFAULT_SIZE)?),
         };
         if matches!(block, [0x20..0x40, ..]) && !block.starts_with(&RESIZE_TO_DEFAULT) {
-            charge = budget.charge(COST * MAX_SIZE)?;
+            reservation = budget.reserve(COST * MAX_SIZE)?;
         }
         let mut known = decoder.decode(block).map_err(refusal)?;
-        self.0 = Some((decoder, charge));
+        self.0 = Some((decoder, reservation));
         let count = known.len();
         known.retain(|field| !field.name.is_empty());
         Ok(Fields { is_partial: known.len() != count, known })

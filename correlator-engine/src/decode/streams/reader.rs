@@ -1,15 +1,20 @@
 //! Takes the frames of one flow to the interpreter or to the HTTP conversation.
 
-use super::{
-    Shared,
-    conversation::Conversation,
-    framer::{Frames, header, mentions},
-    http2::{Connection, Start},
-    stream::{Content, Nature},
-};
-use crate::wire::{
-    BodyEnd, Channel, Encoding, Endpoints, Flow, GapReason, Message, Observation, Position, Route, Sighting,
-    Time,
+use super::stream::{Content, Nature};
+use crate::{
+    decode::{
+        framing::framer::{Frames, header, mentions},
+        http::{
+            conversation::Conversation,
+            http2::{Connection, Start},
+        },
+        shared::Shared,
+        spans,
+    },
+    wire::{
+        BodyEnd, Channel, Encoding, Endpoints, Flow, GapReason, Message, Observation, Position, Route,
+        Sighting, Time,
+    },
 };
 
 pub struct Reader<'a> {
@@ -34,7 +39,7 @@ impl Sink<'_> {
 
     /// `body` is an OTLP trace export, inflated.
     pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
-        let export = super::spans::read(body, encoding, &self.shared.interpreter.digester);
+        let export = spans::read(body, encoding, &self.shared.interpreter.digester);
         self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
     }
 

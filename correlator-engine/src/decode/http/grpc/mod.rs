@@ -1,18 +1,19 @@
 //! The gRPC methods whose messages are read: A2A's, and the export of spans.
 
-pub mod a2a;
 mod messages;
 
 pub use messages::Messages;
 
-use super::framer::mentions;
-use crate::wire::Role;
+use crate::{
+    decode::{framing::framer::mentions, protocols::a2a_grpc},
+    wire::Role,
+};
 
 const EXPORT: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 
 #[derive(Clone, Copy)]
 pub enum Method {
-    A2a(a2a::Method),
+    A2a(a2a_grpc::Method),
     Export,
 }
 
@@ -23,7 +24,7 @@ impl Method {
         if content_type.is_some() && !is_protobuf {
             return None;
         }
-        if path == EXPORT { Some(Self::Export) } else { a2a::Method::of(path).map(Self::A2a) }
+        if path == EXPORT { Some(Self::Export) } else { a2a_grpc::Method::of(path).map(Self::A2a) }
     }
 }
 

@@ -1,13 +1,12 @@
 //! What an HTTP request's head says: which server and session it is for, and what kind of request it is.
 
-use super::{
-    a2a,
-    carrier::Carried,
-    digest::Digester,
-    framer::{header, mentions},
-    grpc,
-};
+use super::grpc;
 use crate::{
+    decode::{
+        digest::Digester,
+        framing::framer::{header, mentions},
+        protocols::{a2a, carrier::Carried},
+    },
     table::{Evictions, Table},
     wire::{Address, Digest, Endpoints, Flow, Position, Protocol, Request, Role, Server},
 };
@@ -89,7 +88,7 @@ impl Servers {
         };
         let mut request = known.unwrap_or_else(|| Request::new(Protocol::Http, role, ""));
         if request.protocol == Protocol::Http {
-            request.method = super::json::name(method.as_bytes());
+            request.method = crate::decode::json::name(method.as_bytes());
         }
         request.header = carried.context.clone();
         carried.annotate(&mut request);

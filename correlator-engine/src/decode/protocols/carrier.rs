@@ -2,8 +2,11 @@
 
 use std::{borrow::Cow, rc::Rc};
 
-use super::{json::Value, task};
-use crate::wire::{Context, Raw, Request, TaskState, ValueKind};
+use super::task;
+use crate::{
+    decode::framing::json::Value,
+    wire::{Context, Raw, Request, TaskState, ValueKind},
+};
 
 #[derive(Clone, Default)]
 pub struct Carried {

@@ -1,7 +1,9 @@
 //! Server-sent events, one at a time.
 
-use super::buffer::{Budget, Buffer};
-use crate::wire::GapReason;
+use crate::{
+    decode::buffer::{Budget, Buffer},
+    wire::GapReason,
+};
 
 /// Longer than any field name or event type that matters here.
 const MAX_WORD: usize = 16;

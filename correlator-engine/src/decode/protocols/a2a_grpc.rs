@@ -1,13 +1,13 @@
 //! A2A's gRPC binding. The field numbers are those of `a2a.proto` in versions 0.3 and 1.0.
 
+use super::{a2a, carrier::Carried, task};
 use crate::{
     decode::{
-        a2a,
-        carrier::Carried,
         digest::Digester,
-        json::name,
-        protobuf::{each, each_field, last},
-        task,
+        framing::{
+            json::name,
+            protobuf::{each, each_field, last},
+        },
     },
     wire::{Outcome, Reply, Request, TaskReport, TaskState},
 };

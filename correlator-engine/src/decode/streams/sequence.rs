@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::buffer::{Budget, Buffer};
-use crate::wire::{LATE_WRITE, Position, Time};
+use crate::{
+    decode::buffer::{Budget, Buffer},
+    wire::{LATE_WRITE, Position, Time},
+};
 
 /// A 16 MiB write in flight is about a thousand pieces.
 const MAX_EARLY: usize = 4096;

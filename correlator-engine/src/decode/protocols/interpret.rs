@@ -5,14 +5,15 @@ use std::rc::Rc;
 use super::{
     a2a,
     carrier::Carried,
-    digest::Digester,
     echoes::Echoes,
-    framer::mentions,
-    json::Value,
     jsonrpc::{self, Envelope, ResultFields, TaskFields},
     mcp, memory, task,
 };
 use crate::{
+    decode::{
+        digest::Digester,
+        framing::{framer::mentions, json::Value},
+    },
     table::{Evictions, Table},
     wire::{MemoryKind, Message, Outcome, Pid, Protocol, Reply, Request, RpcId},
 };

@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::{exchange::OpenExchange, reader::Sink};
-use crate::wire::{BodyEnd, Flow, GapReason, LATE_WRITE};
+use super::exchange::OpenExchange;
+use crate::{
+    decode::streams::reader::Sink,
+    wire::{BodyEnd, Flow, GapReason, LATE_WRITE},
+};
 
 const MAX_PIPELINED: usize = 1024;
 

@@ -1,10 +1,12 @@
 //! JSON-RPC envelopes: one pass over a message picks out the members that either protocol needs.
 
-use super::{
-    digest::Digester,
-    json::{Cursor, Value},
+use crate::{
+    decode::{
+        digest::Digester,
+        framing::json::{Cursor, Value},
+    },
+    wire::{Digest, RpcId},
 };
-use crate::wire::{Digest, RpcId};
 
 /// The members of `params`, or of an A2A body that has no envelope.
 #[derive(Default)]

@@ -1,0 +1,45 @@
+//! What all streams share.
+
+use super::{
+    buffer::Budget,
+    http::head::Servers,
+    protocols::interpret::Interpreter,
+    streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
+};
+use crate::wire::{Gap, GapReason, Observation, Position, ProcessChange, Skip};
+
+pub struct Shared {
+    pub budget: Budget,
+    pub interpreter: Interpreter,
+    pub servers: Servers,
+    pub connections: Connections,
+    pub encrypted: Encrypted,
+    pub programs: Programs,
+    pub exchanges: u64,
+    pub observations: Vec<Observation>,
+    pub skips: Vec<Skip>,
+}
+
+impl Shared {
+    pub fn new() -> Self {
+        Self {
+            budget: Default::default(),
+            interpreter: Interpreter::new(),
+            servers: Servers::new(),
+            connections: Connections::new(),
+            encrypted: Encrypted::new(),
+            programs: Programs::new(),
+            exchanges: 0,
+            observations: Vec::new(),
+            skips: Vec::new(),
+        }
+    }
+
+    pub fn gap(&mut self, reason: GapReason, at: &Position, bytes: Option<u64>) {
+        self.observations.push(Observation::Gap(Gap { bytes, ..self.programs.gap(reason, at.time, at.pid) }));
+    }
+
+    pub fn unseen(&mut self, at: &Position) {
+        self.observations.push(Observation::Process(at.time, at.pid, ProcessChange::Unseen));
+    }
+}

@@ -1,0 +1,12 @@
+//! The first stage: which stream a transfer belongs to, the order of its pieces, and what the stream carries.
+
+pub mod connections;
+pub mod descriptors;
+pub mod encrypted;
+pub mod programs;
+pub mod reader;
+pub mod sequence;
+pub mod stream;
+pub mod untied;
+
+pub const MAX_STREAMS: usize = 32_768;
