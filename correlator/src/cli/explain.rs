@@ -4,7 +4,7 @@ use std::{fmt::Write as _, io::Write};
 
 use anyhow::anyhow;
 
-use super::Failure;
+use super::exit::Failure;
 use crate::output::terminal::{BOLD, WIDTH};
 use correlator_engine::record::Rule;
 

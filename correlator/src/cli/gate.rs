@@ -4,9 +4,9 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{Failure, descriptors::Limit, reporting::Reporting, signals};
+use super::{descriptors::Limit, exit::Failure, reporting::Reporting, signals};
 use crate::output::{Listen, Outputs, terminal::Notices};
-use correlator_engine::{Engine, wire::Time};
+use correlator_engine::{Engine, record::Summary, wire::Time};
 
 /// The metrics need a sign of life.
 const IDLE_PAUSE_MS: u16 = 1000;
@@ -34,8 +34,10 @@ impl Gate {
             outputs.refresh(|| engine.summary());
             outputs.flush();
             let mut awaited = [gate.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            poll(&mut awaited, IDLE_PAUSE_MS)
-                .or_else(|error| (error == nix::Error::EINTR).then_some(0).ok_or(error))?;
+            match poll(&mut awaited, IDLE_PAUSE_MS) {
+                Ok(_) | Err(nix::Error::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
             let now = now();
             gate.serve(&mut engine, now, now);
             engine.records().for_each(|record| outputs.record(&record));
@@ -43,10 +45,6 @@ impl Gate {
         outputs.say(&gate.finish(&mut engine, now()));
         engine.finish(now());
         engine.records().for_each(|record| outputs.record(&record));
-        Ok(self.reporting.conclude(
-            outputs,
-            &correlator_engine::record::Summary { has_no_wire: true, ..engine.summary() },
-            None,
-        ))
+        Ok(self.reporting.conclude(outputs, &Summary { has_no_wire: true, ..engine.summary() }, None))
     }
 }

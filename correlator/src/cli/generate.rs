@@ -3,10 +3,9 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Context;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Command, Failure};
+use super::exit::Failure;
 
 #[derive(clap::Args)]
 pub struct Generate {
@@ -15,16 +14,16 @@ pub struct Generate {
 }
 
 impl Generate {
-    pub fn execute(self) -> Result<u8, Failure> {
-        self.write().with_context(|| format!("cannot write to {}", self.directory.display()))?;
+    pub fn execute(self, command: fn() -> clap::Command) -> Result<u8, Failure> {
+        self.write(command).with_context(|| format!("cannot write to {}", self.directory.display()))?;
         Ok(0)
     }
 
-    fn write(&self) -> std::io::Result<()> {
+    fn write(&self, command: fn() -> clap::Command) -> std::io::Result<()> {
         fs::create_dir_all(&self.directory)?;
         for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
-            clap_complete::generate_to(shell, &mut Command::command(), "correlator", &self.directory)?;
+            clap_complete::generate_to(shell, &mut command(), "correlator", &self.directory)?;
         }
-        clap_mangen::generate_to(Command::command(), &self.directory)
+        clap_mangen::generate_to(command(), &self.directory)
     }
 }

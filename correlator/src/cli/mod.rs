@@ -3,6 +3,7 @@
 mod config;
 mod descriptors;
 mod doctor;
+mod exit;
 mod explain;
 mod files;
 mod gate;
@@ -20,17 +21,7 @@ mod watch;
 use std::process::ExitCode;
 
 use crate::output::terminal;
-use clap::Parser;
-
-/// The exit codes that are correlator's own.
-mod exit {
-    pub const USAGE: u8 = 2;
-    pub const FINDINGS: u8 = 3;
-    pub const PROVES_NOTHING: u8 = 4;
-    pub const FAILED: u8 = 125;
-    pub const CANNOT_RUN: u8 = 126;
-    pub const NOT_FOUND: u8 = 127;
-}
+use clap::{CommandFactory, Parser};
 
 /// Finds stale trace context in the MCP and A2A traffic of AI agents, with eBPF
 #[derive(Parser)]
@@ -53,23 +44,6 @@ enum Command {
     Generate(generate::Generate),
 }
 
-struct Failure {
-    code: u8,
-    error: anyhow::Error,
-}
-
-impl Failure {
-    fn usage(error: anyhow::Error) -> Self {
-        Self { code: exit::USAGE, error }
-    }
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self { code: exit::FAILED, error: error.into() }
-    }
-}
-
 pub fn main() -> ExitCode {
     start_logging();
     let result = match Command::parse() {
@@ -79,7 +53,7 @@ pub fn main() -> ExitCode {
         Command::Gate(gate) => gate.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Doctor(doctor) => doctor.execute(),
-        Command::Generate(generate) => generate.execute(),
+        Command::Generate(generate) => generate.execute(Command::command),
     };
     ExitCode::from(result.unwrap_or_else(|failure| {
         terminal::report_error(&failure.error);

@@ -13,7 +13,7 @@ use nix::sys::{
 };
 
 use super::{
-    Failure,
+    exit::Failure,
     reporting::{Prepared, Reporting},
     signals,
 };

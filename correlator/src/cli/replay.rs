@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Failure, reporting::Reporting, signals};
+use super::{exit::Failure, reporting::Reporting, signals};
 use crate::output::{Outputs, terminal::Notices};
 use correlator_engine::{
     Engine,
@@ -38,8 +38,10 @@ impl Replay {
         let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
         let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
         let mut outputs = self.reporting.complete(outputs, self.reporting.prepare(None, None)?)?;
-        for (host, Reader { name, header, .. }) in player.recordings().filter(|_| self.files.len() > 1) {
-            outputs.say(&format!("pids of {name} ({}) are shown plus {}", header.host, host.pid(0)));
+        if self.files.len() > 1 {
+            for (host, Reader { name, header, .. }) in player.recordings() {
+                outputs.say(&format!("pids of {name} ({}) are shown plus {}", header.host, host.pid(0)));
+            }
         }
         if !self.reporting.rules().memory_tools.is_empty() {
             outputs.say("memory tools are those that were configured while recording");
@@ -82,8 +84,8 @@ fn open(path: &Path) -> Result<Reader> {
 
 /// The size of a pipe is zero.
 fn progress(read: u64, size: u64) -> String {
-    match (read * 100).checked_div(size).filter(|_| read <= size) {
-        Some(percent) => format!("replaying: {percent}% of {}", bytesize::ByteSize(size)),
-        None => format!("replaying: {}", bytesize::ByteSize(read)),
+    if size == 0 || read > size {
+        return format!("replaying: {}", bytesize::ByteSize(read));
     }
+    format!("replaying: {}% of {}", read * 100 / size, bytesize::ByteSize(size))
 }

@@ -24,9 +24,8 @@ use nix::{
 };
 
 use super::{
-    Failure,
     descriptors::Limit,
-    exit,
+    exit::{self, Failure},
     invoker::Invoker,
     observer::{self, Observer},
     relay::{PASSED_ON, Relay},

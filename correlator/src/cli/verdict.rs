@@ -16,12 +16,12 @@ pub fn judge(summary: &Summary, fail_on: Level, requires_coverage: bool) -> Verd
     if summary.findings.reach(fail_on) {
         return Verdict { code: exit::FINDINGS, reason: None };
     }
-    let reason =
-        blind_spot(summary, requires_coverage).map(|spot| format!("exit {}: {spot}", exit::PROVES_NOTHING));
+    let reason = why_inconclusive(summary, requires_coverage)
+        .map(|why| format!("exit {}: {why}", exit::PROVES_NOTHING));
     Verdict { code: if reason.is_some() { exit::PROVES_NOTHING } else { 0 }, reason }
 }
 
-fn blind_spot(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
+fn why_inconclusive(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
     if summary.has_no_wire && summary.spans == 0 {
         Some("no span was seen")
     } else if !summary.has_no_wire && summary.calls == 0 {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 
 use super::{
-    Failure,
     descriptors::Limit,
+    exit::Failure,
     observer::{self, Observer},
     signals,
 };

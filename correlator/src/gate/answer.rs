@@ -1,4 +1,4 @@
-//! The backend's answer, or the gate's own refusal, in the sender's dialect.
+//! The backend's answer, or the gate's own refusal, in the sender's format.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -12,7 +12,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use prost::{Message, bytes::Bytes};
 use serde_json::json;
 
-use super::request::Dialect;
+use super::format::Format;
 use crate::output::export::{Code, ExportResponse, Failure, Receipt, Retry, SignalKind, Status, grpc};
 use correlator_engine::wire::Encoding;
 
@@ -34,11 +34,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(http: StatusCode, message: &str) -> Self {
-        let is_passing = matches!(http.as_u16(), 408 | 429 | 502..=504);
+        let is_retryable = matches!(http.as_u16(), 408 | 429 | 502..=504);
         let grpc = FINAL
             .iter()
             .find(|pair| pair.0 == http)
-            .map_or(if is_passing { UNAVAILABLE } else { UNKNOWN }, |pair| pair.1);
+            .map_or(if is_retryable { UNAVAILABLE } else { UNKNOWN }, |pair| pair.1);
         Self { http, grpc, message: message.into(), pause: None }
     }
 
@@ -69,15 +69,15 @@ impl Refusal {
         Self { pause: if let Retry::After(pause) = failure.retry { Some(pause) } else { None }, ..refusal }
     }
 
-    pub fn answer(&self, dialect: Dialect) -> Answer {
+    pub fn answer(&self, format: Format) -> Answer {
         let details = self.pause.map(grpc::retry_info).into_iter().collect();
         let status = Status { code: self.grpc.into(), message: self.message.clone(), details };
-        let mut answer = match dialect {
-            Dialect::Http(Encoding::Json) => {
+        let mut answer = match format {
+            Format::Http(Encoding::Json) => {
                 http(Encoding::Json, json!({"code": self.grpc, "message": self.message}).to_string().into())
             }
-            Dialect::Http(Encoding::Protobuf) => http(Encoding::Protobuf, status.encode_to_vec()),
-            Dialect::Grpc => {
+            Format::Http(Encoding::Protobuf) => http(Encoding::Protobuf, status.encode_to_vec()),
+            Format::Grpc => {
                 let mut answer = with_type("application/grpc", Full::default().boxed());
                 let message = utf8_percent_encode(&self.message, NON_ALPHANUMERIC).to_string();
                 let details = STANDARD_NO_PAD.encode(status.encode_to_vec());
@@ -101,18 +101,18 @@ impl Refusal {
     }
 }
 
-pub fn accepted(receipt: Receipt, signal: SignalKind, dialect: Dialect) -> Answer {
+pub fn accepted(receipt: Receipt, signal: SignalKind, format: Format) -> Answer {
     let partial_success = Some(receipt).filter(|receipt| *receipt != Receipt::default());
-    match (dialect, partial_success) {
-        (Dialect::Http(Encoding::Json), None) => http(Encoding::Json, "{}".into()),
-        (Dialect::Http(Encoding::Json), Some(Receipt { rejected, remark })) => {
+    match (format, partial_success) {
+        (Format::Http(Encoding::Json), None) => http(Encoding::Json, "{}".into()),
+        (Format::Http(Encoding::Json), Some(Receipt { rejected, remark })) => {
             let partial = json!({signal.rejected_key(): rejected.to_string(), "errorMessage": remark});
             http(Encoding::Json, json!({"partialSuccess": partial}).to_string().into())
         }
-        (Dialect::Http(encoding), partial_success) => {
+        (Format::Http(encoding), partial_success) => {
             http(encoding, ExportResponse { partial_success }.encode_to_vec())
         }
-        (Dialect::Grpc, partial_success) => {
+        (Format::Grpc, partial_success) => {
             let body = Full::from(grpc::frame(&ExportResponse { partial_success }.encode_to_vec(), false));
             let trailers = HeaderMap::from_iter([(http::HeaderName::from_static("grpc-status"), 0.into())]);
             with_type("application/grpc", body.with_trailers(std::future::ready(Some(Ok(trailers)))).boxed())

@@ -5,6 +5,8 @@
 
 mod annotate;
 mod answer;
+mod format;
+mod pending;
 mod request;
 mod server;
 #[cfg(test)]
@@ -18,69 +20,45 @@ use std::{
     thread,
 };
 
-use annotate::Additions;
 use anyhow::{Context, Result};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use prost::bytes::Bytes;
-use tokio::sync::{oneshot, watch};
+use pending::PendingExport;
+use tokio::sync::watch;
 
-use crate::output::{export::Backends, otlp};
-use correlator_engine::{
-    Engine,
-    wire::{Encoding, GapReason, Time},
-};
-
-/// An export that waits for its verdict.
-struct Held {
-    /// Absent if its compression is one that we cannot undo.
-    body: Option<Bytes>,
-    encoding: Encoding,
-    /// Gets `None` if the export is malformed. If it is dropped, the export passes as it is.
-    verdict: oneshot::Sender<Option<Additions>>,
-}
-
-impl Held {
-    fn judge(self, engine: &mut Engine, now: Time) {
-        let Some(body) = self.body else { return engine.gap(GapReason::ContentEncoding, now) };
-        let marks = engine.screen(&body, self.encoding, now);
-        let additions =
-            marks.map(|marks| marks.iter().map(|(id, marks)| (*id, otlp::span_marks(marks))).collect());
-        // A sender that has gone will send the spans again.
-        let _ = self.verdict.send(additions);
-    }
-}
+use crate::output::export::Backends;
+use correlator_engine::{Engine, wire::Time};
 
 /// The engine's side of the gate. Dropping it lets spans pass unjudged.
 pub struct Gate {
     pub address: SocketAddr,
     /// Both are bounded by the requests that the server takes at once.
-    inbox: mpsc::Receiver<Held>,
-    waiting: VecDeque<(Time, Held)>,
-    bell: Arc<EventFd>,
+    from_server: mpsc::Receiver<PendingExport>,
+    waiting: VecDeque<(Time, PendingExport)>,
+    wakeup: Arc<EventFd>,
     stop: watch::Sender<bool>,
-    thread: thread::JoinHandle<server::Tally>,
+    thread: thread::JoinHandle<server::Totals>,
 }
 
 impl Gate {
     pub fn start(listener: std::net::TcpListener, backends: Backends) -> Result<Self> {
         let address = listener.local_addr()?;
         listener.set_nonblocking(true)?;
-        let bell = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
-        let (outbox, inbox) = mpsc::channel();
+        let wakeup = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
+        let (to_engine, from_server) = mpsc::channel();
         let (stop, stopping) = watch::channel(false);
-        let server = server::Server::new(backends.connect()?, outbox, Arc::clone(&bell));
+        let server = server::Server::new(backends.connect()?, to_engine, Arc::clone(&wakeup));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let thread = thread::Builder::new().name("gate".into()).spawn(move || {
-            let tally = runtime.block_on(server.run(listener, stopping));
+            let totals = runtime.block_on(server.run(listener, stopping));
             runtime.shutdown_background();
-            tally
+            totals
         });
         Ok(Self {
             address,
-            inbox,
+            from_server,
             waiting: VecDeque::new(),
-            bell,
+            wakeup,
             stop,
             thread: thread.context("cannot start the gate")?,
         })
@@ -88,10 +66,10 @@ impl Gate {
 
     /// Gives verdicts on the exports that came by `judged`, the time up to which the engine has seen all.
     pub fn serve(&mut self, engine: &mut Engine, now: Time, judged: Time) {
-        let _ = self.bell.read();
-        self.waiting.extend(self.inbox.try_iter().map(|held| (now, held)));
-        while let Some((_, held)) = self.waiting.pop_front_if(|(came, _)| *came <= judged) {
-            held.judge(engine, judged);
+        let _ = self.wakeup.read();
+        self.waiting.extend(self.from_server.try_iter().map(|export| (now, export)));
+        while let Some((_, export)) = self.waiting.pop_front_if(|(came, _)| *came <= judged) {
+            export.judge(engine, judged);
         }
     }
 
@@ -102,19 +80,19 @@ impl Gate {
     /// Lets the requests in progress end, and says what passed.
     pub fn finish(self, engine: &mut Engine, now: Time) -> String {
         self.stop.send_replace(true);
-        // The inbox ends with the server.
+        // The channel ends with the server.
         self.waiting
             .into_iter()
-            .map(|(_, held)| held)
-            .chain(self.inbox)
-            .for_each(|held| held.judge(engine, now));
-        self.thread.join().map_or_else(|_| "the gate failed".into(), |tally| tally.to_string())
+            .map(|(_, export)| export)
+            .chain(self.from_server)
+            .for_each(|export| export.judge(engine, now));
+        self.thread.join().map_or_else(|_| "the gate failed".into(), |totals| totals.to_string())
     }
 }
 
 /// Readable when an export has come.
 impl AsFd for Gate {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+        self.wakeup.as_fd()
     }
 }

@@ -3,42 +3,14 @@
 use std::io::Read;
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use http::{
-    HeaderMap, Method, StatusCode,
-    header::{CONTENT_ENCODING, CONTENT_TYPE},
-    request::Parts,
-};
+use http::{HeaderMap, Method, StatusCode, header::CONTENT_ENCODING, request::Parts};
 use prost::bytes::Bytes;
 
-use super::answer::Refusal;
+use super::{answer::Refusal, format::Format};
 use crate::output::export::{Compression, Message, SignalKind};
-use correlator_engine::wire::Encoding;
 
 /// As the OTLP specification recommends. It holds before decompression and after.
 pub const MAX_REQUEST: usize = 64 << 20;
-
-/// How a sender speaks, and so how it is answered.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Http(Encoding),
-    Grpc,
-}
-
-impl Dialect {
-    pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let content_type = headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?.trim().to_lowercase();
-        match content_type.as_str() {
-            "application/x-protobuf" | "application/protobuf" => Some(Self::Http(Encoding::Protobuf)),
-            "application/json" => Some(Self::Http(Encoding::Json)),
-            "application/grpc" | "application/grpc+proto" => Some(Self::Grpc),
-            _ => None,
-        }
-    }
-
-    pub fn encoding(self) -> Encoding {
-        if let Self::Http(encoding) = self { encoding } else { Encoding::Protobuf }
-    }
-}
 
 pub fn signal(head: &Parts) -> Result<SignalKind, Refusal> {
     let signal = SignalKind::of_path(head.uri.path().trim_end_matches('/'));
@@ -53,18 +25,18 @@ pub fn signal(head: &Parts) -> Result<SignalKind, Refusal> {
 /// `reserve` is told of each further piece of memory that decompression takes.
 pub fn message(
     headers: &HeaderMap,
-    dialect: Dialect,
+    format: Format,
     body: Bytes,
     reserve: impl FnMut(usize) -> Result<(), Refusal>,
 ) -> Result<Message, Refusal> {
-    let (coding, body) = match (dialect, &*body) {
-        (Dialect::Http(_), _) => (headers.get(CONTENT_ENCODING), body),
-        (Dialect::Grpc, &[flag @ (0 | 1), a, b, c, d, ref rest @ ..])
+    let (coding, body) = match (format, &*body) {
+        (Format::Http(_), _) => (headers.get(CONTENT_ENCODING), body),
+        (Format::Grpc, &[flag @ (0 | 1), a, b, c, d, ref rest @ ..])
             if u32::from_be_bytes([a, b, c, d]) as usize == rest.len() =>
         {
-            (headers.get("grpc-encoding").filter(|_| flag == 1), body.slice(5..))
+            (if flag == 1 { headers.get("grpc-encoding") } else { None }, body.slice(5..))
         }
-        (Dialect::Grpc, _) => {
+        (Format::Grpc, _) => {
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body is not one gRPC message"));
         }
     };
@@ -75,7 +47,7 @@ pub fn message(
         (_, b"deflate") => (inflate(ZlibDecoder::new(&*body), reserve)?, Compression::Undone),
         (Some(other), _) => (body, Compression::Unknown(other.clone())),
     };
-    Ok(Message { bytes, encoding: dialect.encoding(), compression, headers: passed_on(headers) })
+    Ok(Message { bytes, encoding: format.encoding(), compression, headers: passed_on(headers) })
 }
 
 fn inflate(

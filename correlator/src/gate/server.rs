@@ -24,10 +24,11 @@ use tokio::{
 };
 
 use super::{
-    Held,
     annotate::annotate,
     answer::{self, Answer, Refusal},
-    request::{self, Dialect, MAX_REQUEST},
+    format::Format,
+    pending::PendingExport,
+    request::{self, MAX_REQUEST},
 };
 use crate::output::{
     export::{Compression, Message, Receipt, SignalKind, Transports},
@@ -42,8 +43,8 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Server {
     backends: Transports,
-    outbox: mpsc::Sender<Held>,
-    bell: Arc<EventFd>,
+    to_engine: mpsc::Sender<PendingExport>,
+    wakeup: Arc<EventFd>,
     requests: Semaphore,
     bytes: Arc<Semaphore>,
     /// Marks what this gate has forwarded, to know it if it comes back.
@@ -53,7 +54,7 @@ pub struct Server {
     last_refusal: watch::Sender<String>,
 }
 
-pub struct Tally {
+pub struct Totals {
     forwarded: u64,
     refused: u64,
     last_refusal: String,
@@ -61,12 +62,12 @@ pub struct Tally {
 }
 
 impl Server {
-    pub fn new(backends: Transports, outbox: mpsc::Sender<Held>, bell: Arc<EventFd>) -> Self {
+    pub fn new(backends: Transports, to_engine: mpsc::Sender<PendingExport>, wakeup: Arc<EventFd>) -> Self {
         let via = format!("1.1 correlator-{:016x}", fastrand::u64(..));
         Self {
             backends,
-            outbox,
-            bell,
+            to_engine,
+            wakeup,
             requests: Semaphore::new(MAX_REQUESTS),
             bytes: Semaphore::new(MAX_BYTES).into(),
             via: via.try_into().expect("it is ASCII"),
@@ -76,7 +77,7 @@ impl Server {
         }
     }
 
-    pub async fn run(self, listener: TcpListener, stopping: watch::Receiver<bool>) -> Tally {
+    pub async fn run(self, listener: TcpListener, stopping: watch::Receiver<bool>) -> Totals {
         let server = Arc::new(self);
         let shared = Arc::clone(&server);
         let handle = move |request| {
@@ -86,7 +87,7 @@ impl Server {
         let connections_not_kept =
             listener::serve(listener, handle, stopping, server.backends.longest_timeout()).await;
         let last_refusal = server.last_refusal.borrow().clone();
-        Tally {
+        Totals {
             forwarded: server.forwarded.load(Relaxed),
             refused: server.refused.load(Relaxed),
             last_refusal,
@@ -96,22 +97,27 @@ impl Server {
 
     async fn answer(&self, request: Request<Incoming>) -> Answer {
         let (head, body) = request.into_parts();
-        let dialect = Dialect::of(&head.headers);
+        let format = Format::of(&head.headers);
         let result = async {
             let signal = request::signal(&head)?;
-            let dialect = dialect.ok_or(Refusal::new(
+            let format = format.ok_or(Refusal::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "send application/x-protobuf or application/json",
             ))?;
-            Ok(answer::accepted(self.forward(&head, body, signal, dialect).await?, signal, dialect))
+            Ok(answer::accepted(self.forward(&head, body, signal, format).await?, signal, format))
         };
-        result.await.inspect(|_| _ = self.forwarded.fetch_add(1, Relaxed)).unwrap_or_else(
-            |refusal: Refusal| {
+        let result: Result<Answer, Refusal> = result.await;
+        match result {
+            Ok(answer) => {
+                self.forwarded.fetch_add(1, Relaxed);
+                answer
+            }
+            Err(refusal) => {
                 self.refused.fetch_add(1, Relaxed);
                 self.last_refusal.send_replace(refusal.message.clone());
-                refusal.answer(dialect.unwrap_or(Dialect::Http(Encoding::Json)))
-            },
-        )
+                refusal.answer(format.unwrap_or(Format::Http(Encoding::Json)))
+            }
+        }
     }
 
     async fn forward(
@@ -119,9 +125,9 @@ impl Server {
         head: &Parts,
         body: Incoming,
         signal: SignalKind,
-        dialect: Dialect,
+        format: Format,
     ) -> Result<Receipt, Refusal> {
-        let _place = self.requests.try_acquire().map_err(|_| Refusal::busy())?;
+        let _permit = self.requests.try_acquire().map_err(|_| Refusal::busy())?;
         if head
             .headers
             .get_all(VIA)
@@ -137,11 +143,11 @@ impl Server {
         let backend =
             backend.ok_or(Refusal::new(StatusCode::NOT_FOUND, "the gate has no endpoint for this signal"))?;
 
-        let mut memory = Memory { pool: Arc::clone(&self.bytes), held: None };
+        let mut memory = Memory { pool: Arc::clone(&self.bytes), permit: None };
         let body = timeout(BODY_TIMEOUT, read(body, &mut memory)).await;
         let body =
             body.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come in 30 s"))??;
-        let mut message = request::message(&head.headers, dialect, body, |bytes| memory.reserve(bytes))?;
+        let mut message = request::message(&head.headers, format, body, |bytes| memory.reserve(bytes))?;
         if signal == SignalKind::Traces {
             message.bytes = self.screen(&message).await?;
         }
@@ -155,8 +161,9 @@ impl Server {
         let is_readable = !matches!(message.compression, Compression::Unknown(_));
         let (verdict, awaited) = oneshot::channel();
         // With the engine gone, the spans pass as they are.
-        let _ = self.outbox.send(Held { body: is_readable.then(|| body.clone()), encoding, verdict });
-        let _ = self.bell.write(1);
+        let _ =
+            self.to_engine.send(PendingExport { body: is_readable.then(|| body.clone()), encoding, verdict });
+        let _ = self.wakeup.write(1);
         let malformed = || Refusal::new(StatusCode::BAD_REQUEST, "the body is not an OTLP trace export");
         match awaited.await {
             Ok(None) => Err(malformed()),
@@ -171,15 +178,17 @@ impl Server {
 /// One request's share of the bytes that all may hold.
 struct Memory {
     pool: Arc<Semaphore>,
-    held: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Memory {
     fn reserve(&mut self, bytes: usize) -> Result<(), Refusal> {
         let mut more =
             Arc::clone(&self.pool).try_acquire_many_owned(bytes as u32).map_err(|_| Refusal::busy())?;
-        self.held.take().into_iter().for_each(|held| more.merge(held));
-        self.held = Some(more);
+        if let Some(permit) = self.permit.take() {
+            more.merge(permit);
+        }
+        self.permit = Some(more);
         Ok(())
     }
 }
@@ -198,7 +207,7 @@ async fn read(mut body: Incoming, memory: &mut Memory) -> Result<Bytes, Refusal>
     Ok(bytes.into())
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if (self.forwarded, self.refused) == (0, 0) {
             return f.write_str("nothing was sent to the gate; point the agent's OTLP endpoint at it");

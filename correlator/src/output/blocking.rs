@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 pub struct Blocking<W>(pub W);
 
 impl<W: AsFd> Blocking<W> {
-    fn persist<T>(&mut self, mut attempt: impl FnMut(&mut W) -> io::Result<T>) -> io::Result<T> {
+    fn retry<T>(&mut self, mut attempt: impl FnMut(&mut W) -> io::Result<T>) -> io::Result<T> {
         loop {
             match attempt(&mut self.0) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -26,11 +26,11 @@ impl<W: AsFd> Blocking<W> {
 
 impl<W: Write + AsFd> Write for Blocking<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.persist(|sink| sink.write(bytes))
+        self.retry(|sink| sink.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.persist(Write::flush)
+        self.retry(Write::flush)
     }
 }
 

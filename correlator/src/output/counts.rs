@@ -20,12 +20,12 @@ pub struct Counts {
     /// How often a finding has come to each level.
     pub reached: BTreeMap<(Rule, Level), u64>,
     /// How many findings are at each level now.
-    pub standing: BTreeMap<(Rule, Level), u64>,
+    pub current: BTreeMap<(Rule, Level), u64>,
 }
 
 impl Counts {
     pub fn at_level(&self, level: Level) -> u64 {
-        self.standing.iter().filter(|((_, it), _)| *it == level).map(|(_, count)| count).sum()
+        self.current.iter().filter(|((_, it), _)| *it == level).map(|(_, count)| count).sum()
     }
 }
 
@@ -65,10 +65,10 @@ impl Counter {
             Revision::First | Revision::LevelChanged => self.levels.insert(key.clone(), level),
         };
         if before != Some(level) {
-            if let Some(count) = before.and_then(|before| self.counts.standing.get_mut(&(rule, before))) {
+            if let Some(count) = before.and_then(|before| self.counts.current.get_mut(&(rule, before))) {
                 *count -= 1;
             }
-            *self.counts.standing.entry((rule, level)).or_default() += 1;
+            *self.counts.current.entry((rule, level)).or_default() += 1;
             *self.counts.reached.entry((rule, level)).or_default() += 1;
         }
     }

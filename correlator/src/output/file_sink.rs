@@ -5,7 +5,7 @@ use std::{
     io::{self, Seek, SeekFrom, Write},
 };
 
-use super::Blocking;
+use super::blocking::Blocking;
 
 /// The first write is the header.
 pub fn file_sink(file: File) -> Box<dyn Write + Send> {

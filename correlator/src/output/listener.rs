@@ -37,11 +37,11 @@ where
     // The uprobes may take half of the descriptors, and each request to a backend takes one.
     let most_kept =
         getrlimit(Resource::RLIMIT_NOFILE).map_or(MAX_KEPT, |(limit, _)| MAX_KEPT.min(limit / 8)) as u32;
-    let [kept, places] = [most_kept, 2 * most_kept].map(|count| Arc::new(Semaphore::new(count as usize)));
+    let [kept, permits] = [most_kept, 2 * most_kept].map(|count| Arc::new(Semaphore::new(count as usize)));
     let mut not_kept = 0;
     loop {
-        let accept = async { (Arc::clone(&places).acquire_owned().await, listener.accept().await) };
-        let (place, stream) = tokio::select! {
+        let accept = async { (Arc::clone(&permits).acquire_owned().await, listener.accept().await) };
+        let (permit, stream) = tokio::select! {
             _ = stopping.wait_for(|&stop| stop) => break,
             accepted = accept => accepted,
         };
@@ -52,8 +52,8 @@ where
         };
         let _ = stream.set_nodelay(true);
         let (handle, mut stopping) = (handle.clone(), stopping.clone());
-        let lease = Arc::clone(&kept).try_acquire_owned().ok();
-        let is_kept = lease.is_some();
+        let keep_permit = Arc::clone(&kept).try_acquire_owned().ok();
+        let is_kept = keep_permit.is_some();
         not_kept += u64::from(!is_kept);
         tokio::spawn(async move {
             let activity = Notify::new();
@@ -63,27 +63,27 @@ where
                 let response = handle(request);
                 async move {
                     let mut response = response.await?;
-                    response
-                        .headers_mut()
-                        .extend(is_last.then(|| (CONNECTION, HeaderValue::from_static("close"))));
+                    if is_last {
+                        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    }
                     Ok::<_, Infallible>(response)
                 }
             });
             let builder = Builder::new(TokioExecutor::new());
             let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-            let patience = if is_kept { IDLE } else { FIRST_REQUEST };
-            let due = async { while timeout(patience, activity.notified()).await.is_ok() && is_kept {} };
+            let limit = if is_kept { IDLE } else { FIRST_REQUEST };
+            let timed_out = async { while timeout(limit, activity.notified()).await.is_ok() && is_kept {} };
             tokio::select! {
                 _ = &mut connection => return,
-                () = due => {}
+                () = timed_out => {}
                 _ = stopping.wait_for(|&stop| stop) => {}
             }
             connection.as_mut().graceful_shutdown();
             let _ = timeout(IDLE + grace, connection).await;
-            drop((place, lease));
+            drop((permit, keep_permit));
         });
     }
     drop(listener);
-    let _ = timeout(grace, places.acquire_many(2 * most_kept)).await;
+    let _ = timeout(grace, permits.acquire_many(2 * most_kept)).await;
     not_kept
 }

@@ -24,7 +24,6 @@ use std::{
 
 pub use address::{Listen, PortInUse};
 use anyhow::Result;
-use blocking::Blocking;
 use counts::Counter;
 use file_sink::file_sink;
 use json::JsonLines;
@@ -118,9 +117,10 @@ impl Outputs {
 
     /// Call it at least once a second: it is also the sign of life behind `/healthz`.
     pub fn refresh(&mut self, summary: impl FnOnce() -> Summary) {
-        let Some(counter) = self.counter.as_ref().filter(|_| self.next_refresh <= Instant::now()) else {
+        let Some(counter) = &self.counter else { return };
+        if Instant::now() < self.next_refresh {
             return;
-        };
+        }
         self.next_refresh = Instant::now() + REFRESH;
         let summary = summary();
         self.terminal.status(&summary, &counter.counts);
@@ -177,10 +177,10 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) {
-        let troubles =
+        let errors =
             [self.json.as_mut().and_then(JsonLines::flush), self.recorder.as_mut().and_then(Recorder::flush)];
-        for trouble in troubles.into_iter().flatten() {
-            self.terminal.warn(&trouble);
+        for error in errors.into_iter().flatten() {
+            self.terminal.warn(&error);
         }
         self.terminal.flush();
     }
@@ -188,7 +188,9 @@ impl Outputs {
     /// Returns whether the files that were asked for are whole. A collector's outage is only reported.
     pub fn finish(mut self, summary: &Summary, verdict: Option<&str>) -> bool {
         self.terminal.summary(summary);
-        verdict.into_iter().for_each(|verdict| self.terminal.say(verdict));
+        if let Some(verdict) = verdict {
+            self.terminal.say(verdict);
+        }
         self.terminal.flush();
         let json_loss = self.json.and_then(|json| json.finish(summary));
         let recording_loss = self.recorder.and_then(Recorder::finish);

@@ -12,7 +12,12 @@ use std::io::Write;
 
 use check::{Check, Status};
 
-use super::{Failure, config::Config, exit, observer::Options, reporting::Reporting};
+use super::{
+    config::Config,
+    exit::{self, Failure},
+    observer::Options,
+    reporting::Reporting,
+};
 use crate::output::export;
 use correlator_engine::wire::Pid;
 

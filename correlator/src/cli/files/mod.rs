@@ -8,7 +8,7 @@ use std::{fs::File, io::BufReader, path::Path};
 use anyhow::{Result, anyhow, ensure};
 pub use output_file::{InUse, OutputFile};
 
-use super::{Failure, invoker::Invoker};
+use super::{exit::Failure, invoker::Invoker};
 use correlator_engine::replay;
 
 pub struct Files {
@@ -20,16 +20,16 @@ pub struct Files {
 impl Files {
     /// Call it while signals still end the process, since a FIFO waits here for its reader.
     pub fn open(json: Option<&Path>, html: Option<&Path>, recording: Option<&Path>) -> Result<Self, Failure> {
-        json.into_iter().chain(html).try_for_each(spare_recording).map_err(Failure::usage)?;
+        json.into_iter().chain(html).try_for_each(refuse_if_recording).map_err(Failure::usage)?;
         let invoker = Invoker::of_sudo()?.map(|invoker| (invoker.uid, invoker.gid));
         let open = |path: Option<&Path>| path.map(|path| OutputFile::open(path, invoker)).transpose();
         let files = Self { json: open(json)?, html: open(html)?, recording: open(recording)? };
-        files.check_apart().map_err(Failure::usage)?;
+        files.check_distinct().map_err(Failure::usage)?;
         [&files.json, &files.html, &files.recording].into_iter().flatten().try_for_each(OutputFile::lock)?;
         Ok(files)
     }
 
-    fn check_apart(&self) -> Result<()> {
+    fn check_distinct(&self) -> Result<()> {
         let named = [("--html", &self.html), ("--json", &self.json), ("--record", &self.recording)];
         let mut earlier = Vec::new();
         for (flag, output) in named {
@@ -44,7 +44,7 @@ impl Files {
 }
 
 /// `replay --json a b` must not take the first of two recordings for its output.
-fn spare_recording(path: &Path) -> Result<()> {
+fn refuse_if_recording(path: &Path) -> Result<()> {
     let is_recording =
         path.is_file() && File::open(path).is_ok_and(|file| replay::is_recording(BufReader::new(file)));
     ensure!(

@@ -53,7 +53,10 @@ pub fn resolve(path: &Path, invoker: Option<Uid>) -> Result<Entry> {
         let status = found.as_ref().map(File::metadata).transpose()?;
         let is_link = status.as_ref().is_some_and(Metadata::is_symlink);
         // Without root, a link above the file leads nowhere that this user could not name.
-        if let Some(link) = status.filter(|_| is_link && (is_last || Uid::effective().is_root())) {
+        if let Some(link) = status
+            && is_link
+            && (is_last || Uid::effective().is_root())
+        {
             for user in other_users_in_control(&link, &directory.metadata()?) {
                 if user.is_none() || user != invoker {
                     return refuse(&name);

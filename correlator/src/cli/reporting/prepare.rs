@@ -4,11 +4,11 @@ use std::{fs::File, io, net::TcpListener, os::fd::AsFd, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Reporting;
+use super::options::Reporting;
 use crate::{
     cli::{
-        Failure,
         config::Config,
+        exit::Failure,
         files::{Files, OutputFile},
     },
     gate::Gate,
@@ -40,8 +40,8 @@ impl Reporting {
         let export::Settings { export, backends, warnings } = self.otlp(gate).map_err(Failure::usage)?;
         let backends =
             gate.map(|gate| usable_by(gate, backends, &warnings)).transpose().map_err(Failure::usage)?;
-        let files =
-            Files::open(self.json().filter(|_| !self.uses_standard_output()), self.html(), recording)?;
+        let json = if self.uses_standard_output() { None } else { self.json() };
+        let files = Files::open(json, self.html(), recording)?;
         let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
         let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
         Ok(Prepared { files, export, warnings, metrics, gate: gate.zip(backends) })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{destination::Destination, signal::SignalKind, transport::Transport};
-use crate::output::Listen;
+use crate::output::address::Listen;
 
 /// Indexed by [`SignalKind`].
 pub(crate) struct Backends(pub(super) [Option<Destination>; 3]);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use opentelemetry_proto::tonic::{logs::v1::LogRecord, trace::v1::Span};
 
 use super::{
-    Config,
+    config::Config,
     destination::Destination,
     signal::{self, Signal},
     transport::Transport,

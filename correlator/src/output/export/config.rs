@@ -4,18 +4,10 @@ use anyhow::Result;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 
 use super::backends::Backends;
-use super::destination::{Destination, Protocol};
+use super::destination::Destination;
+use super::flags::Flags;
 use super::signal::{SERVICE_NAME, SignalKind, attribute};
 use super::variables::Variables;
-use crate::output::Listen;
-
-/// From the command line or the configuration file. They win over variables, a signal's own included.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Flags<'a> {
-    pub endpoint: Option<&'a str>,
-    pub protocol: Option<Protocol>,
-    pub gate: Option<Listen>,
-}
 
 pub(crate) struct Settings {
     /// Absent if no endpoint is named, for there is no default one.

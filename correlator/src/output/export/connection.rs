@@ -13,7 +13,8 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use prost::bytes::Bytes;
 use reqwest::{Client, Url, redirect};
 
-use super::destination::{Destination, Protocol, Route};
+use super::destination::{Destination, Route};
+use super::flags::Protocol;
 use super::reply::{self, Code, Failure, LARGEST_REPLY, Outcome};
 use super::retry::Retry;
 use super::signal::SignalKind;
@@ -151,10 +152,12 @@ impl Connection {
             // The HTTP status has settled the matter; retrying a success would duplicate the records.
             Err(_) => (None, Bytes::new()),
         };
-        let by_grpc = trailers.as_ref().unwrap_or(&head.headers).get("grpc-status");
-        let by_grpc = by_grpc.and_then(|code| code.to_str().ok()?.parse().ok()).filter(|_| self.is_grpc());
-        *code = Some(by_grpc.map_or(Code::Http(head.status.as_u16()), Code::Grpc));
+        *code = Some(Code::Http(head.status.as_u16()));
         if self.is_grpc() {
+            let grpc_status = trailers.as_ref().unwrap_or(&head.headers).get("grpc-status");
+            if let Some(status) = grpc_status.and_then(|status| status.to_str().ok()?.parse().ok()) {
+                *code = Some(Code::Grpc(status));
+            }
             grpc::outcome(head.status, &head.headers, &body, trailers.as_ref())
         } else {
             reply::from_http(head.status, &head.headers, &body)

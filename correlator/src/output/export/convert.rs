@@ -20,7 +20,10 @@ pub(super) fn to_protobuf(signal: SignalKind, json: &[u8]) -> Option<Vec<u8>> {
         SignalKind::Metrics => {
             let request = from_value::<ExportMetricsServiceRequest>(request).ok()?;
             let scopes = request.resource_metrics.iter().flat_map(|resource| &resource.scope_metrics);
-            scopes.flat_map(|scope| &scope.metrics).all(is_whole).then(|| request.encode_to_vec())?
+            if !scopes.flat_map(|scope| &scope.metrics).all(is_whole) {
+                return None;
+            }
+            request.encode_to_vec()
         }
     })
 }

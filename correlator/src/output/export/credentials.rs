@@ -3,8 +3,8 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 
-use super::config::Flags;
-use super::destination::{implied_scheme, parse_url};
+use super::endpoint::{implied_scheme, parse_url};
+use super::flags::Flags;
 use super::signal::SignalKind;
 use super::variables::{Setting, Variables};
 

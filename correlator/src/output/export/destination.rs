@@ -6,8 +6,9 @@ use anyhow::Result;
 use http::HeaderMap;
 use reqwest::Url;
 
-use super::config::Flags;
 use super::credentials;
+use super::endpoint::{implied_scheme, parse_url};
+use super::flags::{Flags, Protocol};
 use super::signal::SignalKind;
 use super::tls::Tls;
 use super::variables::{Setting, Variables};
@@ -17,15 +18,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(300);
 const GRPC_PORT: u16 = 4317;
 const HTTP_PORT: u16 = 4318;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Protocol {
-    #[value(name = "http/protobuf")]
-    HttpProtobuf,
-    #[value(name = "http/json")]
-    HttpJson,
-    Grpc,
-}
 
 pub(super) struct Destination {
     pub signal: SignalKind,
@@ -105,25 +97,6 @@ fn protocol(setting: &Setting) -> Result<Protocol> {
         ("http/json", Protocol::HttpJson),
         ("grpc", Protocol::Grpc),
     ])
-}
-
-/// Of a gRPC endpoint that has none.
-pub(super) fn implied_scheme(signal: SignalKind, variables: &Variables) -> &'static str {
-    if variables.option(signal, "INSECURE").is_some_and(|it| it.is_true()) { "http" } else { "https" }
-}
-
-pub(super) fn parse_url(endpoint: &Setting, implied_scheme: Option<&str>) -> Result<Url> {
-    let error = |cause: &str| endpoint.error(cause, "write it like http://localhost:4318");
-    let text = match implied_scheme {
-        _ if endpoint.value.contains("://") => endpoint.value.clone(),
-        Some(scheme) => format!("{scheme}://{}", endpoint.value),
-        None => return Err(error("the URL has no scheme")),
-    };
-    let url = Url::parse(&text).map_err(|cause| error(&format!("not a URL ({cause})")))?;
-    match url.scheme() {
-        "http" | "https" => Ok(url),
-        _ => Err(error("the scheme is neither http nor https")),
-    }
 }
 
 /// The specification has milliseconds, and Python's SDK reads the same variable as seconds.

@@ -10,6 +10,8 @@ mod connection;
 mod convert;
 mod credentials;
 mod destination;
+mod endpoint;
+mod flags;
 pub(crate) mod grpc;
 mod queue;
 mod reply;
@@ -23,25 +25,24 @@ mod variables;
 mod worker;
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::logs::v1::LogRecord;
-use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub(crate) use backends::{Backends, Transports};
 pub(crate) use check::Answer;
-pub(crate) use config::{Config, Flags, Settings};
+pub(crate) use config::{Config, Settings};
 pub(crate) use connection::{Compression, Message};
 pub(crate) use credentials::OWN_HEADERS;
 use destination::Destination;
-pub(crate) use destination::Protocol;
+pub(crate) use flags::{Flags, Protocol};
 pub(crate) use queue::Progress;
 use queue::Queue;
 pub(crate) use reply::{Code, ExportResponse, Failure, Receipt, Status};
@@ -49,7 +50,7 @@ pub(crate) use retry::Retry;
 use signal::Signal;
 pub(crate) use signal::SignalKind;
 use transport::Transport;
-use worker::Worker;
+use worker::{Shared, Worker};
 
 /// How long `finish` waits past the timeout for the thread, which a blocked `warn` could hold for ever.
 const THREAD_GRACE: Duration = Duration::from_millis(500);
@@ -72,21 +73,6 @@ pub(crate) struct Exporter {
     longest_timeout: Duration,
     /// Disconnects when the thread ends; unlike a join, it can be waited for with a timeout.
     running: mpsc::Receiver<Infallible>,
-}
-
-/// What the exporter and the workers of both signals have in common.
-struct Shared {
-    resource: Resource,
-    warn: Box<dyn Fn(&str) + Send + Sync>,
-    /// When `finish` was called.
-    finishing: watch::Sender<Option<Instant>>,
-    last_error: Mutex<Option<String>>,
-}
-
-impl Shared {
-    fn replace_last_error(&self, error: Option<String>) -> Option<String> {
-        std::mem::replace(&mut self.last_error.lock().unwrap_or_else(PoisonError::into_inner), error)
-    }
 }
 
 impl Exporter {

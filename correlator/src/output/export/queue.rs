@@ -15,7 +15,7 @@ const BATCH_DELAY: Duration = Duration::from_millis(200);
 
 /// Drops are the difference of two counts, so no way of losing a record can go uncounted.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Counters {
     offered: AtomicU64,
     sent: AtomicU64,
     /// While the run lasts, the difference also holds what is still on its way.
@@ -33,7 +33,7 @@ pub(crate) struct Progress {
     pub failures: u64,
 }
 
-impl Tally {
+impl Counters {
     pub fn sent_and_dropped(&self) -> (u64, u64) {
         let sent = self.sent.load(Relaxed);
         (sent, self.offered.load(Relaxed) - sent)
@@ -42,26 +42,26 @@ impl Tally {
 
 pub(super) fn bounded<T>(capacity: usize) -> (Queue<T>, Batches<T>) {
     let (sender, receiver) = mpsc::channel(capacity);
-    let tally = Arc::<Tally>::default();
-    (Queue { sender, tally: Arc::clone(&tally) }, Batches { receiver, left_over: None, tally })
+    let counters = Arc::<Counters>::default();
+    (Queue { sender, counters: Arc::clone(&counters) }, Batches { receiver, left_over: None, counters })
 }
 
 pub(super) struct Queue<T> {
     sender: mpsc::Sender<T>,
-    tally: Arc<Tally>,
+    counters: Arc<Counters>,
 }
 
 impl<T> Queue<T> {
     pub fn push(&self, record: T) {
-        self.tally.offered.fetch_add(1, Relaxed);
+        self.counters.offered.fetch_add(1, Relaxed);
         if self.sender.try_send(record).is_err() {
-            self.tally.given_up.fetch_add(1, Relaxed);
+            self.counters.given_up.fetch_add(1, Relaxed);
         }
     }
 
     pub fn await_room(&self) {
         while self.sender.capacity() < self.sender.max_capacity() / 2
-            && !self.tally.is_failing.load(Relaxed)
+            && !self.counters.is_failing.load(Relaxed)
             && !self.sender.is_closed()
         {
             std::thread::sleep(Duration::from_millis(5));
@@ -69,7 +69,7 @@ impl<T> Queue<T> {
     }
 
     pub fn progress(&self) -> Progress {
-        let Tally { sent, given_up, failures, .. } = &*self.tally;
+        let Counters { sent, given_up, failures, .. } = &*self.counters;
         Progress {
             sent: sent.load(Relaxed),
             dropped: given_up.load(Relaxed),
@@ -78,8 +78,8 @@ impl<T> Queue<T> {
     }
 
     /// What is queued still comes out, without the delay.
-    pub fn close(self) -> Arc<Tally> {
-        self.tally
+    pub fn close(self) -> Arc<Counters> {
+        self.counters
     }
 }
 
@@ -87,7 +87,7 @@ pub(super) struct Batches<T> {
     receiver: mpsc::Receiver<T>,
     /// The record that would have made the previous batch too large.
     left_over: Option<T>,
-    tally: Arc<Tally>,
+    counters: Arc<Counters>,
 }
 
 impl<T: prost::Message> Batches<T> {
@@ -116,16 +116,16 @@ impl<T: prost::Message> Batches<T> {
     }
 
     pub fn count_given_up(&self, records: u64) {
-        self.tally.given_up.fetch_add(records, Relaxed);
+        self.counters.given_up.fetch_add(records, Relaxed);
     }
 
     pub fn count_failure(&self) {
-        self.tally.failures.fetch_add(1, Relaxed);
-        self.tally.is_failing.store(true, Relaxed);
+        self.counters.failures.fetch_add(1, Relaxed);
+        self.counters.is_failing.store(true, Relaxed);
     }
 
     pub fn count_sent(&self, records: u64) {
-        self.tally.sent.fetch_add(records, Relaxed);
-        self.tally.is_failing.store(false, Relaxed);
+        self.counters.sent.fetch_add(records, Relaxed);
+        self.counters.is_failing.store(false, Relaxed);
     }
 }

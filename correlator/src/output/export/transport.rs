@@ -6,7 +6,8 @@ use std::time::Duration;
 use http::HeaderMap;
 
 use super::connection::{Attempt, Compression, Connection, Message};
-use super::destination::{Destination, Protocol};
+use super::destination::Destination;
+use super::flags::Protocol;
 use super::reply::{Code, Outcome};
 use super::retry::Retry;
 use correlator_engine::wire::Encoding;

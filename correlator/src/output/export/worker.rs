@@ -1,11 +1,12 @@
 //! Delivers one signal's batches in order, retries them, and tells the user when that stops working.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Shared;
 use super::connection::Message;
 use super::queue::Batches;
 use super::reply::{Failure, Outcome, Receipt};
@@ -14,9 +15,24 @@ use super::signal::Signal;
 use super::transport::Transport;
 
 /// How long one batch is retried: enough to outlast a collector's restart.
-const BATCH_PATIENCE: Duration = Duration::from_secs(300);
+const RETRY_LIMIT: Duration = Duration::from_secs(300);
 /// A user waits for the exit, so a collector that is not there gets only this many more attempts.
 const CONNECTS_WHEN_FINISHING: u32 = 3;
+
+/// What the exporter and the workers of both signals have in common.
+pub(super) struct Shared {
+    pub resource: Resource,
+    pub warn: Box<dyn Fn(&str) + Send + Sync>,
+    /// When `finish` was called.
+    pub finishing: watch::Sender<Option<Instant>>,
+    pub last_error: Mutex<Option<String>>,
+}
+
+impl Shared {
+    pub fn replace_last_error(&self, error: Option<String>) -> Option<String> {
+        std::mem::replace(&mut self.last_error.lock().unwrap_or_else(PoisonError::into_inner), error)
+    }
+}
 
 pub(super) struct Worker<S> {
     batches: Batches<S>,
@@ -68,7 +84,7 @@ impl<S: Signal> Worker<S> {
                 Err(error) => Err(Failure::new("cannot encode them", &error.to_string(), Retry::Never)),
             };
             match outcome {
-                Ok(receipt) => self.settle(count, receipt),
+                Ok(receipt) => self.count_receipt(count, receipt),
                 Err(failure) => {
                     self.batches.count_given_up(count);
                     self.note_loss(&failure.reason);
@@ -82,7 +98,7 @@ impl<S: Signal> Worker<S> {
 
     async fn deliver(&mut self, message: &Message) -> Outcome {
         self.wait_as_asked().await;
-        let give_up = Instant::now() + BATCH_PATIENCE;
+        let give_up = Instant::now() + RETRY_LIMIT;
         let mut backoff = Backoff::new();
         loop {
             let failure = match self.transport.send(message).await {
@@ -126,7 +142,7 @@ impl<S: Signal> Worker<S> {
         self.shared.finishing.borrow().map(|since| since + self.transport.timeout)
     }
 
-    fn settle(&mut self, count: u64, Receipt { rejected, remark }: Receipt) {
+    fn count_receipt(&mut self, count: u64, Receipt { rejected, remark }: Receipt) {
         let rejected = u64::try_from(rejected).unwrap_or(0).min(count);
         self.batches.count_sent(count - rejected);
         self.batches.count_given_up(rejected);

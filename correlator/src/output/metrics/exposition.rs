@@ -48,7 +48,7 @@ impl Snapshot {
             ),
             ("sessions_total", "MCP sessions in which a call has ended.", single(counts.sessions)),
             ("spans_total", "Spans of the application's that were checked.", single(summary.spans)),
-            ("findings", "Findings since the start, by their present level.", by_level(&counts.standing)),
+            ("findings", "Findings since the start, by their present level.", by_level(&counts.current)),
             ("findings_raised_total", "Times that a finding came to a level.", by_level(&counts.reached)),
             (
                 "suppressed_total",

@@ -17,7 +17,7 @@ use style::{ERROR, WARNING};
 pub use summary::Tally;
 
 use super::{
-    Blocking,
+    blocking::Blocking,
     counts::Counts,
     spool::{Priority, Spool},
 };
