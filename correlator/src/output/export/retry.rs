@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
@@ -55,19 +56,13 @@ fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     Some(date.duration_since(now).try_into().unwrap_or_default())
 }
 
-/// Pauses that double, each cut by up to half at random so that many hosts do not return together.
-pub(super) struct Backoff {
-    ceiling: Duration,
-}
-
-impl Backoff {
-    pub fn new() -> Self {
-        Self { ceiling: FIRST_BACKOFF }
-    }
-
-    pub fn next_pause(&mut self) -> Duration {
-        let pause = self.ceiling.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.ceiling = (self.ceiling * 2).min(LONGEST_BACKOFF);
-        pause
-    }
+/// Pauses that double without end, each cut by up to half at random so that many hosts do not return together.
+pub(super) fn backoff() -> impl Iterator<Item = Duration> {
+    // The jitter adds up to as much again.
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_BACKOFF / 2)
+        .with_max_delay(LONGEST_BACKOFF / 2)
+        .with_jitter()
+        .without_max_times()
+        .build()
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::connection::Message;
 use super::queue::Batches;
 use super::reply::{Failure, Outcome, Receipt};
-use super::retry::{Backoff, Retry};
+use super::retry::{self, Retry};
 use super::signal::Signal;
 use super::transport::Transport;
 
@@ -99,7 +99,7 @@ impl<S: Signal> Worker<S> {
     async fn deliver(&mut self, message: &Message) -> Outcome {
         self.wait_as_asked().await;
         let give_up = Instant::now() + RETRY_LIMIT;
-        let mut backoff = Backoff::new();
+        let mut backoff = retry::backoff();
         loop {
             let failure = match self.transport.send(message).await {
                 Ok(receipt) => return Ok(receipt),
@@ -115,14 +115,14 @@ impl<S: Signal> Worker<S> {
                 Retry::Reconnect | Retry::Backoff => {}
             }
             // The back-off is a floor under the collector's pause, which may be zero.
-            let resume = self.not_before.max(Instant::now() + backoff.next_pause());
+            let resume = self.not_before.max(Instant::now() + backoff.next().unwrap_or(RETRY_LIMIT));
             if self.connects_left == 0 || resume > deadline.unwrap_or(give_up) {
                 return Err(failure);
             }
             tokio::select! {
                 () = sleep_until(resume) => {}
                 // A back-off that has grown long would use up the time that is left.
-                () = finishing(&self.shared), if deadline.is_none() => backoff = Backoff::new(),
+                () = finishing(&self.shared), if deadline.is_none() => backoff = retry::backoff(),
             }
             if self.deadline().is_some_and(|deadline| self.not_before > deadline) {
                 return Err(failure);

@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::super::grpc;
 use super::super::reply::{self, Any, Failure, LARGEST_REPLY, Outcome, Receipt, Status};
-use super::super::retry::{Backoff, Retry};
+use super::super::retry::{self, Retry};
 use super::collector::header_map;
 use super::gzip;
 
@@ -73,9 +73,9 @@ fn a_reply_without_a_grpc_status_goes_by_its_http_status() {
 
 #[test]
 fn backoff_doubles_up_to_a_ceiling() {
-    let mut backoff = Backoff::new();
+    let mut backoff = retry::backoff();
     for ceiling in [250, 500, 1000, 2000, 4000, 8000, 15_000, 15_000] {
-        assert!((ceiling / 2..=ceiling).contains(&backoff.next_pause().as_millis()));
+        assert!((ceiling / 2..=ceiling).contains(&backoff.next().unwrap().as_millis()));
     }
 }
 
