@@ -6,6 +6,8 @@ mod counts;
 pub mod export;
 mod file_sink;
 mod json;
+mod json_call;
+mod json_value;
 pub mod listener;
 #[cfg(test)]
 mod marks_tests;

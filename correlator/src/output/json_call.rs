@@ -1,0 +1,234 @@
+//! The JSON line of a call. Nearly every line is one, so it is put together from constant pieces: serde would
+//! scan each key for escapes, and format the ids and the time through `fmt`.
+
+use super::json_value::{write_string, write_value};
+use correlator_engine::{
+    record::Call,
+    wire::{Direction, Protocol, RpcId, Time, Transport},
+};
+
+const SECOND: u64 = 1_000_000_000;
+
+#[derive(Default)]
+pub struct CallWriter {
+    /// The last second that was written, and its text up to the decimal point.
+    second: Option<u64>,
+    second_text: String,
+}
+
+impl CallWriter {
+    pub fn write(&mut self, out: &mut Vec<u8>, call: &Call) {
+        let request = &call.request;
+        raw(out, r#"{"type":"call","key":"call-"#);
+        integer(out, call.key.0);
+        raw(
+            out,
+            match call.direction {
+                Direction::ToServer => r#"","direction":"to_server""#,
+                Direction::ToClient => r#"","direction":"to_client""#,
+            },
+        );
+        raw(
+            out,
+            match call.protocol {
+                Protocol::Mcp => r#","protocol":"mcp""#,
+                Protocol::A2a => r#","protocol":"a2a""#,
+                Protocol::Unknown => r#","protocol":"unknown""#,
+                Protocol::Http => r#","protocol":"http""#,
+            },
+        );
+        string_field(out, r#","method":"#, Some(&request.method));
+        string_field(out, r#","tool":"#, request.tool.as_deref());
+        if let Some(id) = &request.id {
+            raw(out, r#","id":"#);
+            match id {
+                RpcId::Number(number) => write_value(out, number),
+                RpcId::Text(text) => write_string(out, text),
+            }
+        }
+        string_field(out, r#","message_id":"#, request.message_id.as_deref());
+        string_field(out, r#","task_id":"#, call.task_id.as_deref());
+        if let Some(session) = call.session {
+            raw(out, r#","session":"session-"#);
+            integer(out, session.0);
+            out.push(b'"');
+        }
+        raw(
+            out,
+            match call.transport {
+                Transport::Stdio => r#","transport":"stdio""#,
+                Transport::Http => r#","transport":"http""#,
+                Transport::Sse => r#","transport":"sse""#,
+                Transport::Grpc => r#","transport":"grpc""#,
+            },
+        );
+        raw(out, if call.tls { r#","tls":true"# } else { r#","tls":false"# });
+        integer_field(out, r#","client_pid":"#, call.client_pid);
+        integer_field(out, r#","server_pid":"#, call.server_pid);
+        string_field(out, r#","client_program":"#, call.client_program.as_deref());
+        string_field(out, r#","server_program":"#, call.server_program.as_deref());
+        if let Some(context) = request.context() {
+            string_field(out, r#","traceparent":"#, Some(&context.traceparent));
+            string_field(out, r#","tracestate":"#, context.tracestate.as_deref());
+            if request.meta.is_some() {
+                raw(out, r#","carrier":"meta""#);
+                let header = request.header.as_ref().map(|header| &*header.traceparent);
+                string_field(out, r#","header_traceparent":"#, header);
+            } else {
+                raw(out, r#","carrier":"header""#);
+            }
+        }
+        raw(out, r#","start":""#);
+        self.time(out, call.start);
+        raw(out, r#"","duration_ms":"#);
+        write_value(out, &(call.duration.as_micros() as f64 / 1000.0));
+        raw(out, r#","outcome":""#);
+        raw(out, call.outcome.name());
+        out.push(b'"');
+        if let Some(suspicion) = &call.suspicion {
+            raw(out, r#","suspect":"#);
+            write_value(out, &suspicion.rules);
+        }
+        raw(out, "}\n");
+    }
+
+    /// As `Time` displays itself.
+    fn time(&mut self, out: &mut Vec<u8>, time: Time) {
+        if self.second != Some(time.0 / SECOND) {
+            self.second = Some(time.0 / SECOND);
+            self.second_text = time.to_string();
+            self.second_text.truncate(self.second_text.len() - "000000Z".len());
+        }
+        raw(out, &self.second_text);
+        // The leading 1 keeps the zeros after it.
+        let micros = time.0 % SECOND / 1000;
+        raw(out, &itoa::Buffer::new().format(1_000_000 + micros as u32)[1..]);
+        out.push(b'Z');
+    }
+}
+
+#[inline]
+fn raw(out: &mut Vec<u8>, json: &str) {
+    out.extend_from_slice(json.as_bytes());
+}
+
+fn integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
+    raw(out, itoa::Buffer::new().format(value));
+}
+
+#[inline]
+fn integer_field(out: &mut Vec<u8>, key: &str, value: Option<impl itoa::Integer>) {
+    if let Some(value) = value {
+        raw(out, key);
+        integer(out, value);
+    }
+}
+
+#[inline]
+fn string_field(out: &mut Vec<u8>, key: &str, value: Option<&str>) {
+    if let Some(value) = value {
+        raw(out, key);
+        write_string(out, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{rc::Rc, time::Duration};
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use correlator_engine::{
+        record::Record,
+        scenario::{Ask, Scenario, context},
+        wire::{Context, Outcome, Request, SessionId},
+    };
+
+    /// A call that is suspect.
+    fn sample() -> Call {
+        let scenario = Scenario::new();
+        let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+        [Ask::initialize(), Ask::tool("add")].into_iter().for_each(|ask| tools.call(ask.meta(context(1, 1))));
+        let suspect = scenario.finish().records.into_iter().find_map(|record| match record {
+            Record::Call(call) if call.suspicion.is_some() => Some(call),
+            _ => None,
+        });
+        suspect.unwrap()
+    }
+
+    fn line(writer: &mut CallWriter, call: &Call) -> String {
+        let mut out = Vec::new();
+        writer.write(&mut out, call);
+        String::from_utf8(out).unwrap()
+    }
+
+    fn field(writer: &mut CallWriter, call: &Call, key: &str) -> Value {
+        serde_json::from_str::<Value>(&line(writer, call)).unwrap()[key].take()
+    }
+
+    #[test]
+    fn every_field_is_written_in_its_place() {
+        let parent = |digit: &str| format!("00-{}-{}-01", digit.repeat(32), digit.repeat(16));
+        let sample = sample();
+        let request = Request {
+            id: Some(RpcId::Text("a\"b".into())),
+            message_id: Some("m".into()),
+            meta: Some(Context::parse(parent("1").as_bytes(), Some(b"k=v"))),
+            header: Some(Context::parse(parent("2").as_bytes(), None)),
+            ..Request::clone(&sample.request)
+        };
+        let call = Call {
+            request: Rc::new(request),
+            task_id: Some("t".into()),
+            session: Some(SessionId(7)),
+            client_pid: Some(10),
+            server_pid: Some(11),
+            start: Time(86_400 * SECOND + 42_999),
+            duration: Duration::from_nanos(1_250_999),
+            ..sample
+        };
+        let expected = concat!(
+            r#"{"type":"call","key":"call-2","direction":"to_server","protocol":"mcp","method":"tools/call","#,
+            r#""tool":"add","id":"a\"b","message_id":"m","task_id":"t","session":"session-7","transport":"stdio","#,
+            r#""tls":false,"client_pid":10,"server_pid":11,"client_program":"agent","server_program":"tools","#,
+            r#""traceparent":"00-11111111111111111111111111111111-1111111111111111-01","tracestate":"k=v","#,
+            r#""carrier":"meta","header_traceparent":"00-22222222222222222222222222222222-2222222222222222-01","#,
+            r#""start":"1970-01-02T00:00:00.000042Z","duration_ms":1.25,"outcome":"ok","#,
+            r#""suspect":["session_scoped_context"]}"#,
+            "\n"
+        );
+        assert_eq!(line(&mut CallWriter::default(), &call), expected);
+    }
+
+    #[test]
+    fn names_and_times_are_those_that_serde_writes_elsewhere() {
+        let (mut call, writer) = (sample(), &mut CallWriter::default());
+        let directions = [Direction::ToServer, Direction::ToClient];
+        let protocols = [Protocol::Mcp, Protocol::A2a, Protocol::Unknown, Protocol::Http];
+        let transports = [Transport::Stdio, Transport::Http, Transport::Sse, Transport::Grpc];
+        let outcomes = [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Unanswered];
+        for (index, time) in [0, SECOND - 1, SECOND, SECOND + 1000, 999, u64::MAX].into_iter().enumerate() {
+            (call.direction, call.protocol) = (directions[index % 2], protocols[index % 4]);
+            (call.transport, call.outcome, call.start) =
+                (transports[index % 4], outcomes[index % 4], Time(time));
+            let keys = ["key", "direction", "protocol", "transport", "outcome", "start"];
+            assert_eq!(
+                json!(keys.map(|key| field(writer, &call, key))),
+                json!([call.key, call.direction, call.protocol, call.transport, call.outcome, call.start])
+            );
+        }
+    }
+
+    #[test]
+    fn any_text_is_escaped_as_in_other_lines() {
+        for character in ('\0'..='\u{ff}').chain(['\u{2028}', '\u{1f600}']) {
+            for text in [format!("{character}"), format!("{0}{character}{0}", "x".repeat(40))] {
+                let (mut fast, mut usual) = (Vec::new(), Vec::new());
+                write_string(&mut fast, &text);
+                write_value(&mut usual, &text);
+                assert_eq!(fast, usual, "{character:?}");
+            }
+        }
+    }
+}
