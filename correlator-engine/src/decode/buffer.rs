@@ -5,6 +5,8 @@ use std::{cell::Cell, ops::Deref, rc::Rc};
 use crate::wire::GapReason;
 
 pub const MAX_MESSAGE: usize = 20 << 20;
+/// Beyond one message of the largest size, a body may inflate this many times.
+pub const MAX_RATIO: u64 = 200;
 /// Room for a message of the largest size at both of its ends, and for everyone else meanwhile.
 const BUDGET: usize = 48 << 20;
 /// Large buffers leave this much of the budget to small ones.

@@ -6,6 +6,7 @@ mod framing;
 mod http;
 mod protocols;
 mod shared;
+mod sink;
 pub mod spans;
 mod streams;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Server-sent events, one at a time.
 
+use super::framer::trim;
 use crate::{
     decode::buffer::{Budget, Buffer},
     wire::GapReason,
@@ -65,7 +66,7 @@ impl Events {
             let colon = memchr::memchr(b':', text);
             self.extend_word(&text[..colon.unwrap_or(text.len())]);
             let Some(colon) = colon else { return };
-            self.field = match super::framer::trim(&self.word) {
+            self.field = match trim(&self.word) {
                 b"data" => Field::Data,
                 b"event" => Field::Type,
                 _ => Field::Ignored,

@@ -7,9 +7,10 @@ use flate2::write::{MultiGzDecoder, ZlibDecoder};
 use super::grpc::Messages;
 use crate::{
     decode::{
-        buffer::{Budget, Buffer, MAX_MESSAGE, Reservation},
+        buffer::{Budget, Buffer, MAX_MESSAGE, MAX_RATIO, Reservation},
         framing::{
-            framer::{header, mentions, trim},
+            framer::trim,
+            headers::{header, mentions},
             sse::{Event, Events},
         },
     },
@@ -18,8 +19,6 @@ use crate::{
 
 /// Deflate expands about a thousand times at most, so this much input gives no more than 1 MiB.
 const INFLATE_STEP: usize = 1024;
-/// Beyond one message of the largest size, a body may inflate this many times.
-pub const MAX_RATIO: u64 = 200;
 /// The window, tables and output buffer of one decoder.
 const INFLATER_SIZE: usize = 80 << 10;
 

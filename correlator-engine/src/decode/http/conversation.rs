@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::exchange::OpenExchange;
 use crate::{
-    decode::streams::reader::Sink,
+    decode::sink::Sink,
     wire::{BodyEnd, Flow, GapReason, LATE_WRITE},
 };
 
@@ -39,11 +39,11 @@ impl Conversation {
         // A write is seen when it returns, so another thread can be seen reading the response first.
         // Two such races in a row are less likely than that the first was a mistake.
         let orphan = self.exchanges.pop_back_if(|last| last.is_orphan());
+        let may_claim = sink.at.flow == Flow::Write && !self.distrusts_orphan;
         let claimed = orphan.filter(|orphan| {
             let (time, thread) = orphan.first_seen();
-            sink.at.flow == Flow::Write && thread != sink.at.thread && sink.at.time <= time + LATE_WRITE
+            may_claim && thread != sink.at.thread && sink.at.time <= time + LATE_WRITE
         });
-        let claimed = claimed.filter(|_| !self.distrusts_orphan);
         self.distrusts_orphan = claimed.is_some();
         if self.exchanges.len() == MAX_PIPELINED {
             sink.shared.gap(GapReason::TooManyExchanges, sink.at, None);

@@ -4,7 +4,7 @@ use super::grpc;
 use crate::{
     decode::{
         digest::Digester,
-        framing::framer::{header, mentions},
+        framing::headers::{header, mentions},
         protocols::{a2a, carrier::Carried},
     },
     table::{Evictions, Table},

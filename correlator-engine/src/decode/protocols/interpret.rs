@@ -12,7 +12,7 @@ use super::{
 use crate::{
     decode::{
         digest::Digester,
-        framing::{framer::mentions, json::Value},
+        framing::{headers::mentions, json::Value},
     },
     table::{Evictions, Table},
     wire::{MemoryKind, Message, Outcome, Pid, Protocol, Reply, Request, RpcId},

@@ -1,6 +1,9 @@
 //! The protobuf form of an export.
 
-use super::{Builder, Fields, OWN_SCOPE, attributes, ids, span_id};
+use super::{
+    attributes,
+    builder::{Builder, Fields, OWN_SCOPE, ids, span_id},
+};
 use crate::{
     decode::framing::protobuf::{each, each_field, last},
     wire::Parent,

@@ -2,8 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::{Builder, Fields, OWN_SCOPE, attributes, ids, span_id};
-use crate::{decode::framing::json::Value, wire::Parent};
+use super::{
+    attributes,
+    builder::{Builder, Fields, OWN_SCOPE, ids, span_id},
+};
+use crate::{
+    decode::framing::{framer::trim, json::Value},
+    wire::Parent,
+};
 
 pub(super) fn read(body: &[u8], builder: &mut Builder) -> Option<()> {
     each(root(body)?.field("resourceSpans"), |group| {
@@ -45,7 +51,7 @@ pub fn each_attribute(pairs: Option<Value>, mut note: impl FnMut(&[u8], &[u8])) 
 
 /// The cursor does not check all that it passes over, and the gate must refuse what a backend would.
 fn root(body: &[u8]) -> Option<Value<'_>> {
-    let body = crate::decode::trim(body);
+    let body = trim(body);
     serde_json::from_slice::<serde::de::IgnoredAny>(body).ok()?;
     Some(Value(body)).filter(|root| root.is_object())
 }

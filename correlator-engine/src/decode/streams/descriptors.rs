@@ -59,7 +59,10 @@ impl Descriptors {
 
     pub fn take(&mut self, pid: Pid, range: &RangeInclusive<u32>) -> Option<(u32, StreamId)> {
         let (&key, _) = self.0.range((pid, *range.start())..).next()?;
-        (key <= (pid, *range.end())).then(|| Some((key.1, self.0.remove(&key)?)))?
+        if key > (pid, *range.end()) {
+            return None;
+        }
+        Some((key.1, self.0.remove(&key)?))
     }
 
     pub fn forget(&mut self, stream: StreamId, users: &Users) {

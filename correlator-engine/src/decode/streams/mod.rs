@@ -1,6 +1,7 @@
 //! The first stage: which stream a transfer belongs to, the order of its pieces, and what the stream carries.
 
 pub mod connections;
+pub mod content;
 pub mod descriptors;
 pub mod encrypted;
 pub mod programs;

@@ -1,20 +1,20 @@
 //! Takes the frames of one flow to the interpreter or to the HTTP conversation.
 
-use super::stream::{Content, Nature};
+use super::content::{Content, Nature};
 use crate::{
     decode::{
-        framing::framer::{Frames, header, mentions},
+        framing::{
+            framer::Frames,
+            headers::{header, mentions},
+        },
         http::{
             conversation::Conversation,
             http2::{Connection, Start},
         },
         shared::Shared,
-        spans,
+        sink::Sink,
     },
-    wire::{
-        BodyEnd, Channel, Encoding, Endpoints, Flow, GapReason, Message, Observation, Position, Route,
-        Sighting, Time,
-    },
+    wire::{BodyEnd, Endpoints, GapReason, Observation, Position, Route, Sighting, Time},
 };
 
 pub struct Reader<'a> {
@@ -22,39 +22,6 @@ pub struct Reader<'a> {
     began: Time,
     pub content: &'a mut Content,
     shared: &'a mut Shared,
-}
-
-/// Where the messages of the frame in hand go.
-pub struct Sink<'a> {
-    pub at: &'a Position,
-    pub sighting: Sighting,
-    pub channels: [Channel; 2],
-    pub shared: &'a mut Shared,
-}
-
-impl Sink<'_> {
-    pub fn emit(&mut self, route: Route, message: Message) {
-        self.shared.observations.push(Observation::Message(self.sighting, route, message));
-    }
-
-    /// `body` is an OTLP trace export, inflated.
-    pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
-        let export = spans::read(body, encoding, &self.shared.interpreter.digester);
-        self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
-    }
-
-    /// Credits what `act` emits to another flow than the one in hand.
-    pub fn on_flow(&mut self, flow: Flow, act: impl FnOnce(&mut Self)) {
-        let sighting = self.sighting;
-        (self.sighting.flow, self.sighting.channel) = (flow, self.channels[flow as usize]);
-        act(self);
-        self.sighting = sighting;
-    }
-
-    pub fn lost(&mut self, reason: GapReason, bytes: u64) {
-        self.shared.gap(reason, self.at, Some(bytes));
-        self.shared.unseen(self.at);
-    }
 }
 
 impl<'a> Reader<'a> {

@@ -5,18 +5,14 @@ use std::time::Duration;
 use correlator_ebpf::MUTED;
 
 use super::{
+    content::{Content, Nature},
     descriptors::{User, Users},
     reader::Reader,
     sequence::{Piece, Sequence},
 };
 use crate::{
-    decode::{
-        buffer::MAX_MESSAGE,
-        framing::framer::Framer,
-        http::{conversation::Conversation, http2},
-        shared::Shared,
-    },
-    wire::{BodyEnd, Channel, Endpoints, Flow, GapReason, Message, Position, Route, Skip, Time},
+    decode::{buffer::MAX_MESSAGE, framing::framer::Framer, http::http2, shared::Shared},
+    wire::{BodyEnd, Endpoints, Flow, GapReason, Message, Position, Route, Skip, Time},
 };
 
 /// A flow that gives this much without a message is something else.
@@ -32,18 +28,6 @@ const SAMPLE: u64 = 64 << 10;
 const WORTH_SKIPPING: u64 = 64 << 10;
 const STANDARD_ERROR: u32 = 2;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Nature {
-    Unknown,
-    /// Written only as standard error, where a message is a log of one.
-    Log,
-    Foreign,
-    Unreadable,
-    Lines,
-    Http,
-    Http2,
-}
-
 struct Half {
     sequence: Sequence,
     framer: Framer,
@@ -52,20 +36,6 @@ struct Half {
     skip: Option<Box<Skip>>,
     is_binary: bool,
     has_hung_up: bool,
-}
-
-/// The state that both flows share.
-pub struct Content {
-    pub nature: Nature,
-    /// Indexed by flow.
-    pub channels: [Channel; 2],
-    pub conversation: Option<Box<Conversation>>,
-    pub http2: Option<Box<http2::Connection>>,
-    /// The latest, of either flow.
-    last: Position,
-    /// Bytes dropped, and bytes skipped, before the stream was recognised.
-    dropped: u64,
-    skipped: u64,
 }
 
 pub struct Stream {
@@ -211,28 +181,6 @@ impl Stream {
     }
 }
 
-impl Content {
-    pub fn recognise(&mut self, nature: Nature, at: &Position, shared: &mut Shared) {
-        self.nature = nature;
-        for (reason, bytes) in
-            [(GapReason::Dropped, &mut self.dropped), (GapReason::Skipped, &mut self.skipped)]
-        {
-            if *bytes != 0 {
-                shared.gap(reason, at, Some(std::mem::take(bytes)));
-                shared.unseen(at);
-            }
-        }
-    }
-
-    pub fn give_up(&mut self, reason: GapReason, at: &Position, shared: &mut Shared) {
-        if std::mem::replace(&mut self.nature, Nature::Unreadable) != Nature::Unreadable
-            && shared.connections.claim_unreadable(at)
-        {
-            shared.gap(reason, at, None);
-        }
-    }
-}
-
 impl Half {
     fn take(&mut self, piece: Piece, content: &mut Content, shared: &mut Shared) {
         match piece {
@@ -289,7 +237,7 @@ impl Half {
                 let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == MUTED);
                 shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
                 shared.unseen(at);
-                if let Some(conversation) = content.conversation.as_mut().filter(|_| !is_in_body) {
+                if !is_in_body && let Some(conversation) = &mut content.conversation {
                     conversation.lose_count();
                 }
             }

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use super::{Expect, OpenExchange, new_body};
+use super::state::{Expect, OpenExchange, new_body};
 use crate::{
     decode::{
-        framing::{framer::header, json::Cursor, sse::Event},
+        framing::{headers::header, json::Cursor, sse::Event},
         http::{body::Body, grpc, head::Verb},
         protocols::{a2a, jsonrpc::Params},
+        sink::Sink,
         spans,
-        streams::reader::Sink,
     },
     wire::{
         BodyEnd, Direction, Encoding, Exchange, Flow, GapReason, Message, Observation, Protocol, Request,

@@ -1,15 +1,15 @@
 //! The response of an exchange, which may be seen before its request.
 
-use super::{Early, Expect, OpenExchange, new_body};
+use super::state::{Early, Expect, OpenExchange, new_body};
 use crate::{
     decode::{
         buffer::Buffer,
         framing::{
-            framer::{header, mentions},
+            headers::{header, mentions},
             sse::Event,
         },
         http::{body::Body, head::Verb},
-        streams::reader::Sink,
+        sink::Sink,
     },
     wire::{BodyEnd, Message, Observation, Outcome, Reply, Route, SessionNews},
 };

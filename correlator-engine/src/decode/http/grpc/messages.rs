@@ -7,9 +7,8 @@ use smallvec::SmallVec;
 
 use crate::{
     decode::{
-        buffer::{Budget, Buffer, MAX_MESSAGE},
+        buffer::{Budget, Buffer, MAX_MESSAGE, MAX_RATIO},
         framing::sse::Event,
-        http::body::MAX_RATIO,
     },
     wire::GapReason,
 };

@@ -5,7 +5,7 @@ mod messages;
 pub use messages::Messages;
 
 use crate::{
-    decode::{framing::framer::mentions, protocols::a2a_grpc},
+    decode::{framing::headers::mentions, protocols::a2a_grpc},
     wire::Role,
 };
 

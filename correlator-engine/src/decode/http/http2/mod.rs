@@ -7,22 +7,13 @@ mod table;
 
 use frames::Frames;
 pub use header::is_traffic;
+pub use streams::Start;
 use streams::Streams;
 
-use super::exchange::OpenExchange;
 use crate::{
-    decode::{buffer::Budget, streams::reader::Sink},
-    wire::{BodyEnd, Flow},
+    decode::{buffer::Budget, sink::Sink},
+    wire::BodyEnd,
 };
-
-/// What was seen of a connection's beginning.
-pub enum Start {
-    /// The client's preface, on this flow.
-    Preface(Flow),
-    /// An HTTP/1 request on this flow, which will be answered on stream 1.
-    Upgrade(Flow, Box<OpenExchange>),
-    Unseen,
-}
 
 pub struct Connection {
     /// Indexed by flow.

@@ -2,18 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::{Start, frames::Frame, table::Fields};
+use super::{frames::Frame, table::Fields};
 use crate::{
     decode::{
         buffer::{Budget, Reservation},
         http::exchange::OpenExchange,
-        streams::reader::Sink,
+        sink::Sink,
     },
     wire::{BodyEnd, Flow, GapReason, Time},
 };
 
 /// Servers mostly allow 100 to 1,000 at once.
 const MAX_OPEN: usize = 4096;
+
+/// What was seen of a connection's beginning.
+pub enum Start {
+    /// The client's preface, on this flow.
+    Preface(Flow),
+    /// An HTTP/1 request on this flow, which will be answered on stream 1.
+    Upgrade(Flow, Box<OpenExchange>),
+    Unseen,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Response {

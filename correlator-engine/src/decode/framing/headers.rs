@@ -1,0 +1,13 @@
+//! Looks into the headers of an HTTP message.
+
+/// The first value of a header.
+pub fn header<'a>(headers: &[httparse::Header<'a>], name: &str) -> Option<&'a [u8]> {
+    headers.iter().find(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+}
+
+/// Whether a header's value contains a word, in any case.
+pub fn mentions(value: Option<&[u8]>, word: &str) -> bool {
+    value.is_some_and(|value| {
+        value.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+    })
+}

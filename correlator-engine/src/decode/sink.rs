@@ -1,0 +1,36 @@
+//! Where the messages of the frame in hand go.
+
+use super::{shared::Shared, spans};
+use crate::wire::{Channel, Encoding, Flow, GapReason, Message, Observation, Position, Route, Sighting};
+
+pub struct Sink<'a> {
+    pub at: &'a Position,
+    pub sighting: Sighting,
+    pub channels: [Channel; 2],
+    pub shared: &'a mut Shared,
+}
+
+impl Sink<'_> {
+    pub fn emit(&mut self, route: Route, message: Message) {
+        self.shared.observations.push(Observation::Message(self.sighting, route, message));
+    }
+
+    /// `body` is an OTLP trace export, inflated.
+    pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
+        let export = spans::read(body, encoding, &self.shared.interpreter.digester);
+        self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
+    }
+
+    /// Credits what `act` emits to another flow than the one in hand.
+    pub fn on_flow(&mut self, flow: Flow, act: impl FnOnce(&mut Self)) {
+        let sighting = self.sighting;
+        (self.sighting.flow, self.sighting.channel) = (flow, self.channels[flow as usize]);
+        act(self);
+        self.sighting = sighting;
+    }
+
+    pub fn lost(&mut self, reason: GapReason, bytes: u64) {
+        self.shared.gap(reason, self.at, Some(bytes));
+        self.shared.unseen(self.at);
+    }
+}

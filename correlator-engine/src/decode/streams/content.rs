@@ -1,0 +1,56 @@
+//! What a stream has proved to carry, which both of its flows share.
+
+use crate::{
+    decode::{
+        http::{conversation::Conversation, http2},
+        shared::Shared,
+    },
+    wire::{Channel, GapReason, Position},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Nature {
+    Unknown,
+    /// Written only as standard error, where a message is a log of one.
+    Log,
+    Foreign,
+    Unreadable,
+    Lines,
+    Http,
+    Http2,
+}
+
+pub struct Content {
+    pub nature: Nature,
+    /// Indexed by flow.
+    pub channels: [Channel; 2],
+    pub conversation: Option<Box<Conversation>>,
+    pub http2: Option<Box<http2::Connection>>,
+    /// The latest, of either flow.
+    pub last: Position,
+    /// Bytes dropped, and bytes skipped, before the stream was recognised.
+    pub dropped: u64,
+    pub skipped: u64,
+}
+
+impl Content {
+    pub fn recognise(&mut self, nature: Nature, at: &Position, shared: &mut Shared) {
+        self.nature = nature;
+        for (reason, bytes) in
+            [(GapReason::Dropped, &mut self.dropped), (GapReason::Skipped, &mut self.skipped)]
+        {
+            if *bytes != 0 {
+                shared.gap(reason, at, Some(std::mem::take(bytes)));
+                shared.unseen(at);
+            }
+        }
+    }
+
+    pub fn give_up(&mut self, reason: GapReason, at: &Position, shared: &mut Shared) {
+        if std::mem::replace(&mut self.nature, Nature::Unreadable) != Nature::Unreadable
+            && shared.connections.claim_unreadable(at)
+        {
+            shared.gap(reason, at, None);
+        }
+    }
+}
