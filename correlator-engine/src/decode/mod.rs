@@ -54,7 +54,7 @@ impl Decoder {
     }
 
     pub fn with_memory_tools(mut self, tools: &[(String, crate::wire::MemoryKind)]) -> Self {
-        self.shared.interpreter.memory_tools = tools.iter().cloned().collect();
+        self.shared.interpreter.memory.extra_tools = tools.iter().cloned().collect();
         self
     }
 
@@ -120,7 +120,7 @@ impl Decoder {
     pub fn report(&self, evictions: &mut Evictions) {
         self.streams.report(evictions);
         self.shared.servers.report(evictions);
-        self.shared.interpreter.report(evictions);
+        self.shared.interpreter.memory.report(evictions);
         self.shared.encrypted.report(evictions);
         self.shared.programs.report(evictions);
     }

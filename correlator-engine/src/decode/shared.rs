@@ -2,7 +2,7 @@
 
 use super::{
     buffer::Budget,
-    http::head::Servers,
+    http::servers::Servers,
     protocols::interpret::Interpreter,
     streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
 };

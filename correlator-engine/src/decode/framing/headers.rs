@@ -11,3 +11,8 @@ pub fn mentions(value: Option<&[u8]>, word: &str) -> bool {
         value.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
     })
 }
+
+/// The content type may be unknown. Connect uses the paths of gRPC, with other types and framing.
+pub fn may_be_grpc(content_type: Option<&[u8]>) -> bool {
+    content_type.is_none() || (mentions(content_type, "application/grpc") && !mentions(content_type, "json"))
+}

@@ -8,6 +8,7 @@ use compact_str::CompactString;
 /// The most that is kept of a name or an id. Longer ones are told apart by a digest.
 const MAX_NAME: usize = 256;
 
+#[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     rest: &'a [u8],
 }

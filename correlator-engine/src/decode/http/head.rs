@@ -1,34 +1,35 @@
 //! What an HTTP request's head says: which server and session it is for, and what kind of request it is.
 
-use super::grpc;
+use super::servers::{self, Servers};
 use crate::{
     decode::{
         digest::Digester,
-        framing::headers::{header, mentions},
-        protocols::{a2a, carrier::Carried},
+        framing::{
+            headers::{header, mentions},
+            json::name,
+        },
+        protocols::{
+            a2a,
+            carrier::Carried,
+            parser::{Bodies, HttpHead},
+            registry,
+        },
+        spans,
     },
-    table::{Evictions, Table},
-    wire::{Address, Digest, Endpoints, Flow, Position, Protocol, Request, Role, Server},
+    wire::{Digest, Flow, Position, Protocol, Request, Role, Server},
 };
-
-const MAX_SERVERS: usize = 16_384;
-
-/// What earlier traffic has shown about servers.
-pub struct Servers {
-    speak_a2a: Table<Digest, ()>,
-    /// URLs that the 2024 transport announced, in a form of the server's own.
-    announced: Table<(Digest, Digest), ()>,
-}
 
 pub struct Head {
     pub server: Server,
     pub session: Option<Digest>,
     pub is_legacy_sse: bool,
     pub verb: Verb,
-    pub grpc: Option<grpc::Method>,
     pub carried: Carried,
     /// What the request is, unless its body turns out to be JSON-RPC.
     pub request: Request,
+    /// Present if a protocol has taken the request for a call of its own.
+    pub bodies: Option<Box<dyn Bodies>>,
+    pub is_grpc_export: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,132 +41,71 @@ pub enum Verb {
     Other,
 }
 
-impl Servers {
-    pub fn new() -> Self {
-        Self {
-            speak_a2a: Table::new("A2A servers", MAX_SERVERS),
-            announced: Table::new("SSE endpoints", MAX_SERVERS),
-        }
-    }
-
-    pub fn read(&mut self, head: &httparse::Request, at: &Position, digester: &Digester) -> Head {
+impl Head {
+    pub fn read(head: &httparse::Request, at: &Position, servers: &mut Servers, digester: &Digester) -> Self {
         let (method, headers) = (head.method.unwrap_or_default(), &*head.headers);
-        let (path, query) = split_target(head.path.unwrap_or_default());
-        let server = server(at, at.flow == Flow::Read, header(headers, "host"), path, digester);
+        let (path, query) = servers::split_target(head.path.unwrap_or_default());
+        let server = servers::identify(at, at.flow == Flow::Read, header(headers, "host"), path, digester);
+        let content_type = header(headers, "content-type");
         let carried = Carried::from_headers(headers);
-        let wants_events = mentions(header(headers, "accept"), "text/event-stream");
+        let wants_events = || mentions(header(headers, "accept"), "text/event-stream");
 
         let by_header = header(headers, "mcp-session-id").map(|id| digester.of(id));
-        let by_url = (by_header.is_none() && method == "POST" && !wants_events).then(|| {
-            let (session, is_conventional) = session_in_url(path, query, digester);
-            (is_conventional || self.announced.touch(&(server.authority, session)).is_some())
-                .then_some(session)
-        });
-        let verb = match method {
-            "GET" => Verb::Get,
-            "HEAD" => Verb::Head,
-            "DELETE" => Verb::Delete,
-            "CONNECT" => Verb::Connect,
-            _ => Verb::Other,
-        };
-        let role = match method {
-            _ if carried.is_mcp => Role::Other,
-            "GET" if wants_events => Role::Other,
-            "CONNECT" => Role::Other,
-            "GET" | "HEAD" | "OPTIONS" => Role::Fetch,
-            _ => grpc::housekeeping(path).unwrap_or(Role::Work),
-        };
+        let may_be_legacy = by_header.is_none() && method == "POST" && !wants_events();
+        let by_url =
+            if may_be_legacy { servers.legacy_session(&server, path, query, digester) } else { None };
 
-        let rest = a2a::rest(method, path);
-        if header(headers, "a2a-version").is_some() || path.ends_with("/.well-known/agent-card.json") {
-            self.note_a2a(&server);
+        if a2a::is_advertised(path, headers) {
+            servers.note_a2a(&server);
         }
-        let rest = rest.filter(|rest| !rest.is_ambiguous || self.speak_a2a.get(&server.authority).is_some());
-        let grpc = grpc::Method::of(path, header(headers, "content-type"));
-        let known = match grpc {
-            Some(grpc::Method::A2a(method)) => method.request(),
-            _ => rest.map(|rest| rest.request),
+        let asked = HttpHead { method, path, content_type, server_speaks_a2a: servers.speaks_a2a(&server) };
+        let (mut request, bodies) = match registry::ask(|parser| parser.http_call(&asked)) {
+            Some(call) => (call.request, Some(call.bodies)),
+            None => {
+                let role = match method {
+                    _ if carried.is_mcp => Role::Other,
+                    "GET" if wants_events() => Role::Other,
+                    "CONNECT" => Role::Other,
+                    "GET" | "HEAD" | "OPTIONS" => Role::Fetch,
+                    _ => grpc_housekeeping(path).unwrap_or(Role::Work),
+                };
+                (Request::new(Protocol::Http, role, &name(method.as_bytes())), None)
+            }
         };
-        let mut request = known.unwrap_or_else(|| Request::new(Protocol::Http, role, ""));
-        if request.protocol == Protocol::Http {
-            request.method = crate::decode::json::name(method.as_bytes());
-        }
         request.header = carried.context.clone();
         carried.annotate(&mut request);
-        let by_url = by_url.flatten();
-        Head {
+        Self {
             server,
             session: by_header.or(by_url),
             is_legacy_sse: by_url.is_some(),
-            verb,
-            grpc,
+            verb: Verb::of(method),
             carried,
             request,
+            bodies,
+            is_grpc_export: spans::is_grpc_export(path, content_type),
         }
     }
 
-    pub fn note_a2a(&mut self, server: &Server) {
-        self.speak_a2a.insert(server.authority, ());
+    pub fn is_grpc(&self) -> bool {
+        self.is_grpc_export || self.bodies.as_ref().is_some_and(|bodies| bodies.is_grpc())
     }
+}
 
-    /// Returns the session that an `endpoint` event opens.
-    pub fn announce(&mut self, server: &Server, url: &[u8], digester: &Digester) -> Digest {
-        let url = String::from_utf8_lossy(url);
-        let (path, query) = split_target(&url);
-        let (session, is_conventional) = session_in_url(path, query, digester);
-        if !is_conventional {
-            self.announced.insert((server.authority, session), ());
+impl Verb {
+    fn of(method: &str) -> Self {
+        match method {
+            "GET" => Self::Get,
+            "HEAD" => Self::Head,
+            "DELETE" => Self::Delete,
+            "CONNECT" => Self::Connect,
+            _ => Self::Other,
         }
-        session
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.speak_a2a.report(evictions);
-        self.announced.report(evictions);
     }
 }
 
-/// Named alike from both ends, and over all connections to it.
-pub fn server(at: &Position, is_local: bool, host: Option<&[u8]>, path: &str, digester: &Digester) -> Server {
-    let end = match at.ends {
-        Endpoints::Socket { local, peer } => Some(if is_local { local } else { peer }),
-        Endpoints::Pipe => None,
-    };
-    let (authority, address) = match end {
-        // `localhost`, `127.0.0.1` and `::1` are one server.
-        Some(Address::Tcp { address, namespace }) if address.ip().is_loopback() => {
-            let virtual_host = host.filter(|host| !names_loopback(host)).map(<[u8]>::to_ascii_lowercase);
-            (digester.of((namespace, address.port(), virtual_host)), Some(address))
-        }
-        // A name may resolve to several addresses.
-        Some(Address::Tcp { address, .. }) if let Some(host) = host => {
-            (digester.of((address.port(), host.to_ascii_lowercase())), Some(address))
-        }
-        Some(Address::Tcp { address, .. }) => (digester.of(address), Some(address)),
-        Some(Address::Unix { socket, name }) => (digester.of(if name == 0 { socket } else { name }), None),
-        None => (Digest::default(), None),
-    };
-    Server { authority, endpoint: digester.of((authority, path.trim_end_matches('/'))), address }
-}
-
-fn names_loopback(host: &[u8]) -> bool {
-    ["localhost", "127.", "[::1]", "0.0.0.0"].iter().any(|name| mentions(host.get(..name.len()), name))
-}
-
-/// The path and query, also of the whole URL that a proxy is sent.
-fn split_target(target: &str) -> (&str, &str) {
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let after_scheme =
-        path.split_once("://").map(|(_, rest)| rest.find('/').map_or("", |slash| &rest[slash..]));
-    (after_scheme.unwrap_or(path), query)
-}
-
-/// Also says whether it is the parameter that the official SDKs use, which needs no announcement.
-fn session_in_url(path: &str, query: &str, digester: &Digester) -> (Digest, bool) {
-    let is_session =
-        |key: &str| key.eq_ignore_ascii_case("session_id") || key.eq_ignore_ascii_case("sessionid");
-    match query.split('&').filter_map(|pair| pair.split_once('=')).find(|(key, _)| is_session(key)) {
-        Some((_, id)) => (digester.of(id), true),
-        None => (digester.of((path.rsplit('/').next(), query)), false),
-    }
+/// Health checks and reflection are POSTs like any call, and cause no work.
+fn grpc_housekeeping(path: &str) -> Option<Role> {
+    let (service, method) = path.strip_prefix("/grpc.")?.split_once('/')?;
+    let is_standard = ["health.", "reflection.", "channelz."].iter().any(|name| service.starts_with(name));
+    is_standard.then_some(if method == "Check" { Role::Fetch } else { Role::Other })
 }

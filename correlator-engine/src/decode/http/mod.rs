@@ -6,3 +6,4 @@ pub mod exchange;
 pub mod grpc;
 pub mod head;
 pub mod http2;
+pub mod servers;

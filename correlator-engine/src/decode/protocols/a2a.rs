@@ -1,10 +1,74 @@
-//! A2A requests, over JSON-RPC and REST, in versions 0.3 and 1.0.
+//! A2A, over JSON-RPC and REST, in versions 0.3 and 1.0.
 
-use super::{carrier::Carried, jsonrpc::Params};
-use crate::{
-    decode::framing::json,
-    wire::{Direction, Protocol, Request, Role},
+use super::{
+    carrier::Carried,
+    jsonrpc::{Params, TaskFields},
+    parser::{Bodies, HttpCall, HttpHead, Parser},
+    task,
 };
+use crate::{
+    decode::{
+        digest::Digester,
+        framing::{
+            headers::header,
+            json::{self, Cursor, Value},
+        },
+    },
+    wire::{Direction, Message, Outcome, Protocol, Reply, Request, Role},
+};
+
+pub struct A2a;
+
+impl Parser for A2a {
+    fn rpc_request(&self, name: &str, params: &Params, _: &Digester) -> Option<Request> {
+        // These two are MCP's as well, which names the task `taskId` where A2A says `id`.
+        if matches!(name, "tasks/get" | "tasks/cancel") && params.task.id.is_none() {
+            return None;
+        }
+        let mut request = method(name)?;
+        read_params(&mut request, params);
+        Some(request)
+    }
+
+    fn http_call(&self, head: &HttpHead) -> Option<HttpCall> {
+        Some(HttpCall { request: rest_request(head)?, bodies: Box::new(Rest) })
+    }
+
+    /// A push notification is a task or an update, posted with no envelope.
+    fn http_notification(&self, body: &[u8], digester: &Digester) -> Option<Message> {
+        let fields = TaskFields::of(Value(body));
+        let is_wrapped = fields.task.or(fields.status_update).or(fields.artifact_update).is_some();
+        let is_bare = fields.status.is_some_and(Value::is_object)
+            && (fields.kind.is_some() || Value(body).field("contextId").is_some());
+        if !is_wrapped && !is_bare {
+            return None;
+        }
+        Some(Message::Task(Protocol::A2a, task::report(&fields, digester)?))
+    }
+}
+
+struct Rest;
+
+impl Bodies for Rest {
+    /// Most of these requests have no body, so one that is not JSON only adds nothing.
+    fn request(&self, body: &[u8], request: &mut Request, digester: &Digester) -> Option<()> {
+        let mut params = Params::default();
+        params.read(&mut Cursor::new(body), digester);
+        read_params(request, &params);
+        Some(())
+    }
+
+    fn reply(&self, body: &[u8], digester: &Digester) -> Reply {
+        let task = task::report(&TaskFields::of(Value(body)), digester);
+        let has_failed = task.is_none() && Value(body).field("error").is_some();
+        Reply { task, ..Reply::new(None, if has_failed { Outcome::Error } else { Outcome::Ok }) }
+    }
+}
+
+/// Whether a request shows that its server speaks A2A.
+pub fn is_advertised(path: &str, headers: &[httparse::Header]) -> bool {
+    header(headers, "a2a-version").is_some() || path.ends_with("/.well-known/agent-card.json")
+}
 
 /// A request with this JSON-RPC method, if it is one of A2A's.
 pub fn method(name: &str) -> Option<Request> {
@@ -23,33 +87,26 @@ pub fn method(name: &str) -> Option<Request> {
     Some(Request { streams, direction: Some(Direction::ToServer), ..Request::new(Protocol::A2a, role, name) })
 }
 
-pub fn read_params(request: &mut Request, params: &Params) {
+fn read_params(request: &mut Request, params: &Params) {
     let named = params.task.task_id.or(params.task.id);
     let keys = ["messageId", "message_id", "taskId", "task_id", "metadata"];
     let [id, snake_id, task, snake_task, metadata] =
         params.task.message.map_or([None; 5], |it| it.fields(keys));
-    request.message_id = id.or(snake_id).and_then(json::Value::name);
-    let task_id = task.or(snake_task).or(named).and_then(json::Value::name).filter(|id| !id.is_empty());
+    request.message_id = id.or(snake_id).and_then(Value::name);
+    let task_id = task.or(snake_task).or(named).and_then(Value::name).filter(|id| !id.is_empty());
     request.task_id = request.task_id.take().or(task_id);
     for metadata in params.metadata.into_iter().chain(metadata) {
-        Carried::from_object(metadata).annotate(request);
+        Carried::read(&mut metadata.cursor()).unwrap_or_default().annotate(request);
     }
 }
 
-/// A REST request whose path is A2A's.
-pub struct Rest {
-    pub request: Request,
-    /// Any service may have a `/tasks` path, so something more must show that this one is A2A.
-    pub is_ambiguous: bool,
-}
-
 /// Only the end of the path counts, since a version or a tenant may stand before it.
-pub fn rest(verb: &str, path: &str) -> Option<Rest> {
-    let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+fn rest_request(head: &HttpHead) -> Option<Request> {
+    let path = percent_encoding::percent_decode_str(head.path).decode_utf8_lossy();
     let mut segments = path.trim_end_matches('/').rsplit('/');
     let last: [&str; 4] = std::array::from_fn(|_| segments.next().unwrap_or_default());
     const CONFIGS: &str = "pushNotificationConfigs";
-    let (name, task, is_ambiguous) = match (verb, last) {
+    let (name, task, is_ambiguous) = match (head.method, last) {
         ("POST", ["message:send", ..]) => ("SendMessage", None, false),
         ("POST", ["message:stream", ..]) => ("SendStreamingMessage", None, false),
         ("POST", [CONFIGS, id, "tasks", _]) => ("CreateTaskPushNotificationConfig", Some(id), false),
@@ -68,6 +125,9 @@ pub fn rest(verb: &str, path: &str) -> Option<Rest> {
         ("GET", ["card", "v1", ..]) => ("GetExtendedAgentCard", None, true),
         _ => return None,
     };
-    let request = Request { task_id: task.map(|id| json::name(id.as_bytes())), ..method(name)? };
-    Some(Rest { request, is_ambiguous })
+    // Any service may have a `/tasks` path, so something more must show that this one is A2A.
+    if is_ambiguous && !head.server_speaks_a2a {
+        return None;
+    }
+    Some(Request { task_id: task.map(|id| json::name(id.as_bytes())), ..method(name)? })
 }

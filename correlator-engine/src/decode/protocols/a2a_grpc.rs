@@ -1,10 +1,16 @@
 //! A2A's gRPC binding. The field numbers are those of `a2a.proto` in versions 0.3 and 1.0.
 
-use super::{a2a, carrier::Carried, task};
+use super::{
+    a2a,
+    carrier::Carried,
+    parser::{Bodies, HttpCall, HttpHead, Parser},
+    task_state,
+};
 use crate::{
     decode::{
         digest::Digester,
         framing::{
+            headers::may_be_grpc,
             json::name,
             protobuf::{each, each_field, last},
         },
@@ -35,7 +41,7 @@ enum Output {
 }
 
 #[derive(Clone, Copy)]
-pub struct Method {
+struct Method {
     /// As version 1.0 has it.
     name: &'static str,
     version: Version,
@@ -58,8 +64,20 @@ const METHODS: [(&str, &str, Option<u32>, Output); 11] = [
     ("GetExtendedAgentCard", "GetAgentCard", None, Output::Other),
 ];
 
+pub struct A2aGrpc;
+
+impl Parser for A2aGrpc {
+    fn http_call(&self, head: &HttpHead) -> Option<HttpCall> {
+        if !may_be_grpc(head.content_type) {
+            return None;
+        }
+        let method = Method::of(head.path)?;
+        Some(HttpCall { request: a2a::method(method.name)?, bodies: Box::new(method) })
+    }
+}
+
 impl Method {
-    pub fn of(path: &str) -> Option<Self> {
+    fn of(path: &str) -> Option<Self> {
         let (version, sent) = match path.rsplit_once('/')? {
             ("/lf.a2a.v1.A2AService", sent) => (Version::V1_0, sent),
             ("/a2a.v1.A2AService", sent) => (Version::V0_3, sent),
@@ -77,13 +95,21 @@ impl Method {
         Some(Self { name, version, input, output })
     }
 
-    /// All that is known before its message has come.
-    pub fn request(self) -> Option<Request> {
-        a2a::method(self.name)
+    /// Version 0.3 names a task `tasks/{id}`, and what belongs to it `tasks/{id}/...`.
+    fn task_id(self, named: &[u8]) -> &[u8] {
+        match (self.version, named.strip_prefix(b"tasks/")) {
+            (Version::V0_3, Some(path)) => path.split(|&byte| byte == b'/').next().unwrap_or(path),
+            _ => named,
+        }
+    }
+}
+
+impl Bodies for Method {
+    fn is_grpc(&self) -> bool {
+        true
     }
 
-    /// Gives `None` if the message is malformed.
-    pub fn read_request(self, bytes: &[u8], request: &mut Request) -> Option<()> {
+    fn request(&self, bytes: &[u8], request: &mut Request, _: &Digester) -> Option<()> {
         let text = |bytes: &[u8]| (!bytes.is_empty()).then(|| name(bytes));
         match self.input {
             Input::Send { message, metadata } => {
@@ -98,7 +124,7 @@ impl Method {
         Some(())
     }
 
-    pub fn read_reply(self, bytes: &[u8], digester: &Digester) -> Reply {
+    fn reply(&self, bytes: &[u8], digester: &Digester) -> Reply {
         let mut task = None;
         match self.output {
             Output::Task => task = report(bytes, true, digester),
@@ -114,12 +140,6 @@ impl Method {
         }
         Reply { task, ..Reply::new(None, Outcome::Ok) }
     }
-
-    /// Version 0.3 names a task `tasks/{id}`, and what belongs to it `tasks/{id}/...`.
-    fn task_id(self, named: &[u8]) -> &[u8] {
-        let path = named.strip_prefix(b"tasks/").filter(|_| self.version == Version::V0_3);
-        path.and_then(|path| path.split(|&byte| byte == b'/').next()).unwrap_or(named)
-    }
 }
 
 /// A task and a status update have their id and status in the same fields.
@@ -129,7 +149,7 @@ fn report(bytes: &[u8], is_snapshot: bool, digester: &Digester) -> Option<TaskRe
         state = if field.tag == 1 { field.number } else { state };
         Some(())
     })?;
-    let (state, status) = (task::state(state.to_string().as_bytes()), digester.of(status));
+    let (state, status) = (task_state::parse(state.to_string().as_bytes()), digester.of(status));
     Some(TaskReport { state, is_snapshot, status, ..artifact_report(bytes)? })
 }
 

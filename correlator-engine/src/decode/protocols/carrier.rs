@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, rc::Rc};
 
-use super::task;
+use super::task_state;
 use crate::{
-    decode::framing::json::Value,
+    decode::framing::json::{Cursor, Value},
     wire::{Context, Raw, Request, TaskState, ValueKind},
 };
 
@@ -20,30 +20,36 @@ pub struct Carried {
 }
 
 impl Carried {
-    pub fn from_object(object: Value) -> Self {
-        let mut carried = Self::default();
+    /// Consumes `_meta` or `metadata`. Of one that is malformed within its brackets, the start counts.
+    pub fn read(cursor: &mut Cursor) -> Option<Self> {
+        let (mut carried, start) = (Self::default(), *cursor);
         let (mut traceparent, mut tracestate) = (None, None);
-        object.cursor().object(|cursor, key| {
-            let mut value = None;
-            cursor.keep(&mut value)?;
-            let text = || value.map(typed_text);
-            match key {
-                b"traceparent" => traceparent = text(),
-                b"tracestate" => tracestate = text(),
-                b"baggage" | b"resume_nonce" | b"task_status" => {
-                    carried.read_member(key, &text()?.1);
-                }
-                b"io.modelcontextprotocol/protocolVersion" => {
-                    (carried.is_mcp, carried.is_stateless) = (true, true);
-                }
-                _ => {}
+        let whole = cursor.object(|cursor, key| match key {
+            b"traceparent" => cursor.keep(&mut traceparent),
+            b"tracestate" => cursor.keep(&mut tracestate),
+            b"baggage" | b"resume_nonce" | b"task_status" => {
+                let mut value = None;
+                cursor.keep(&mut value)?;
+                carried.read_member(key, &typed_text(value?).1);
+                Some(())
             }
-            Some(())
+            b"io.modelcontextprotocol/protocolVersion" => {
+                cursor.skip()?;
+                (carried.is_mcp, carried.is_stateless) = (true, true);
+                Some(())
+            }
+            _ => cursor.skip(),
         });
-        let [traceparent, tracestate] =
-            [&traceparent, &tracestate].map(|it| it.as_ref().map(|(kind, bytes)| Raw { kind: *kind, bytes }));
-        carried.context = traceparent.map(|parent| Context::of_values(parent, tracestate));
-        carried
+        if whole.is_none() {
+            *cursor = start;
+            cursor.skip()?;
+        }
+        if let Some((kind, bytes)) = traceparent.map(typed_text) {
+            let state = tracestate.map(typed_text);
+            let state = state.as_ref().map(|(kind, bytes)| Raw { kind: *kind, bytes });
+            carried.context = Some(Context::of_values(Raw { kind, bytes: &bytes }, state));
+        }
+        Some(carried)
     }
 
     pub fn from_headers(headers: &[httparse::Header]) -> Self {
@@ -91,7 +97,7 @@ impl Carried {
         match key {
             _ if value.is_empty() => {}
             b"resume_nonce" => self.has_resume_nonce = true,
-            b"task_status" => self.task_status = Some(task::state(value)),
+            b"task_status" => self.task_status = Some(task_state::parse(value)),
             _ => {}
         }
     }

@@ -1,5 +1,6 @@
 //! JSON-RPC envelopes: one pass over a message picks out the members that either protocol needs.
 
+use super::carrier::Carried;
 use crate::{
     decode::{
         digest::Digester,
@@ -15,7 +16,7 @@ pub struct Params<'a> {
     pub arguments: Option<Value<'a>>,
     pub content: Digest,
     pub uri: Option<Value<'a>>,
-    pub meta: Option<Value<'a>>,
+    pub meta: Carried,
     pub request_id: Option<Value<'a>>,
     pub request_state: Option<Value<'a>>,
     pub input_responses: Option<Value<'a>>,
@@ -63,46 +64,44 @@ pub struct Envelope<'a> {
 
 /// Calls `each` with every JSON-RPC message in a text, and returns whether there was one.
 pub fn messages<'a>(text: &'a [u8], digester: &Digester, mut each: impl FnMut(&Envelope<'a>)) -> bool {
-    let mut cursor = Cursor::new(text);
-    let mut found = false;
-    let mut offer = |envelope: Envelope<'a>| {
-        if envelope.version.is_some_and(|version| version.is("2.0")) {
+    let (mut cursor, mut found) = (Cursor::new(text), false);
+    let mut read = |cursor: &mut Cursor<'a>, is_alone: bool| {
+        // It is large, so it is filled where it stands.
+        let mut envelope = Envelope::default();
+        envelope.read(cursor, digester)?;
+        let is_followed = is_alone && cursor.peek().is_some();
+        if !is_followed && envelope.version.is_some_and(|version| version.is("2.0")) {
             found = true;
             each(&envelope);
         }
+        Some(())
     };
     match cursor.peek() {
-        Some(b'{') => {
-            if let Some(envelope) = Envelope::read(&mut cursor, digester).filter(|_| cursor.peek().is_none())
-            {
-                offer(envelope);
-            }
-        }
+        Some(b'{') => read(&mut cursor, true),
         // A batch is checked whole first, since a peer acts on none of a broken one.
         Some(b'[') if Cursor::new(text).value().is_some_and(|batch| batch.0.len() == text.len()) => {
-            cursor.array(|cursor| Envelope::read(cursor, digester).map(&mut offer));
+            cursor.array(|cursor| read(cursor, false))
         }
-        _ => {}
-    }
+        _ => None,
+    };
     found
 }
 
 impl<'a> Envelope<'a> {
-    fn read(cursor: &mut Cursor<'a>, digester: &Digester) -> Option<Self> {
-        let mut envelope = Self::default();
+    fn read(&mut self, cursor: &mut Cursor<'a>, digester: &Digester) -> Option<()> {
         let ((), text) = cursor.spanning(|cursor| {
             cursor.object(|cursor, key| match key {
-                b"jsonrpc" => cursor.keep(&mut envelope.version),
-                b"id" => cursor.keep(&mut envelope.id),
-                b"method" => cursor.keep(&mut envelope.method),
-                b"error" => cursor.keep(&mut envelope.error),
-                b"params" => envelope.params.read(cursor, digester),
-                b"result" => envelope.result.insert(ResultFields::default()).read(cursor),
+                b"jsonrpc" => cursor.keep(&mut self.version),
+                b"id" => cursor.keep(&mut self.id),
+                b"method" => cursor.keep(&mut self.method),
+                b"error" => cursor.keep(&mut self.error),
+                b"params" => self.params.read(cursor, digester),
+                b"result" => self.result.insert(ResultFields::default()).read(cursor),
                 _ => cursor.skip(),
             })
         })?;
-        envelope.length = text.0.len();
-        Some(envelope)
+        self.length = text.0.len();
+        Some(())
     }
 }
 
@@ -116,7 +115,7 @@ impl<'a> Params<'a> {
                 Some(())
             }
             b"uri" => cursor.keep(&mut self.uri),
-            b"_meta" => cursor.keep(&mut self.meta),
+            b"_meta" => Carried::read(cursor).map(|meta| self.meta = meta),
             b"requestId" => cursor.keep(&mut self.request_id),
             b"requestState" => cursor.keep(&mut self.request_state),
             b"inputResponses" => cursor.keep(&mut self.input_responses),

@@ -1,27 +1,57 @@
-//! MCP requests, in every revision from 2024-11-05 to 2026-07-28.
+//! MCP, in every revision from 2024-11-05 to 2026-07-28.
 
-use super::{carrier::Carried, jsonrpc::Params, memory};
+use super::{
+    jsonrpc::{self, Params},
+    memory,
+    parser::Parser,
+    task,
+};
 use crate::{
     decode::{digest::Digester, framing::json::Value},
     wire::{
-        Direction::{ToClient, ToServer},
-        Protocol, Request, Role,
+        Direction::{self, ToClient, ToServer},
+        Message, Protocol, Request, Role,
     },
 };
 
-/// A method that MCP does not define gives a request of [`Protocol::Unknown`].
-pub fn request(method: &str, params: &Params, digester: &Digester) -> Request {
-    // The language server and agent client protocols open with `initialize` too.
-    let is_another_handshake = || {
-        params.root_uri.is_some() || params.protocol_version.is_some_and(|version| version.bytes().is_none())
-    };
-    let known = match method {
-        "tools/call" | "resources/read" | "prompts/get" => Some((Role::Operation, Some(ToServer))),
-        "sampling/createMessage" | "elicitation/create" | "roots/list" => {
-            Some((Role::Operation, Some(ToClient)))
+pub struct Mcp;
+
+impl Parser for Mcp {
+    /// A method that MCP does not define gives a request of [`Protocol::Unknown`].
+    fn rpc_request(&self, name: &str, params: &Params, digester: &Digester) -> Option<Request> {
+        let known = if name == "initialize" && is_another_handshake(params) { None } else { method(name) };
+        let protocol = if known.is_some() || params.meta.is_mcp { Protocol::Mcp } else { Protocol::Unknown };
+        let (role, direction) = known.unwrap_or((Role::Other, None));
+        let mut request = Request::new(protocol, role, name);
+        (request.direction, request.content) = (direction, params.content);
+        request.meta = params.meta.context.clone();
+        params.meta.annotate(&mut request);
+        if name.starts_with("tasks/") {
+            request.task_id = params.task.task_id.and_then(Value::name);
         }
-        "initialize" if is_another_handshake() => None,
-        "initialize" | "server/discover" => Some((Role::Opener, Some(ToServer))),
+        if role == Role::Operation {
+            read_operation(&mut request, params, digester);
+        }
+        Some(request)
+    }
+
+    fn rpc_notification(&self, name: &str, params: &Params, digester: &Digester) -> Option<Message> {
+        match name {
+            "notifications/cancelled" => jsonrpc::id(params.request_id?).map(Message::Cancel),
+            "notifications/tasks/status" | "notifications/tasks" => {
+                Some(Message::Task(Protocol::Mcp, task::report(&params.task, digester)?))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The role of one of MCP's methods, and which way it goes if only one side may send it.
+pub fn method(name: &str) -> Option<(Role, Option<Direction>)> {
+    Some(match name {
+        "tools/call" | "resources/read" | "prompts/get" => (Role::Operation, Some(ToServer)),
+        "sampling/createMessage" | "elicitation/create" | "roots/list" => (Role::Operation, Some(ToClient)),
+        "initialize" | "server/discover" => (Role::Opener, Some(ToServer)),
         "tools/list"
         | "prompts/list"
         | "resources/list"
@@ -30,24 +60,16 @@ pub fn request(method: &str, params: &Params, digester: &Digester) -> Request {
         | "logging/setLevel"
         | "resources/subscribe"
         | "resources/unsubscribe"
-        | "subscriptions/listen" => Some((Role::Other, Some(ToServer))),
-        "tasks/get" => Some((Role::Poll, None)),
-        "ping" | "tasks/result" | "tasks/list" | "tasks/cancel" | "tasks/update" => Some((Role::Other, None)),
-        _ => None,
-    };
-    let meta = params.meta.map(Carried::from_object).unwrap_or_default();
-    let protocol = if known.is_some() || meta.is_mcp { Protocol::Mcp } else { Protocol::Unknown };
-    let (role, direction) = known.unwrap_or((Role::Other, None));
-    let mut request = Request { direction, content: params.content, ..Request::new(protocol, role, method) };
-    meta.annotate(&mut request);
-    request.meta = meta.context;
-    if method.starts_with("tasks/") {
-        request.task_id = params.task.task_id.and_then(Value::name);
-    }
-    if role == Role::Operation {
-        read_operation(&mut request, params, digester);
-    }
-    request
+        | "subscriptions/listen" => (Role::Other, Some(ToServer)),
+        "tasks/get" => (Role::Poll, None),
+        "ping" | "tasks/result" | "tasks/list" | "tasks/cancel" | "tasks/update" => (Role::Other, None),
+        _ => return None,
+    })
+}
+
+/// The language server and agent client protocols open with `initialize` too.
+fn is_another_handshake(params: &Params) -> bool {
+    params.root_uri.is_some() || params.protocol_version.is_some_and(|version| version.bytes().is_none())
 }
 
 fn read_operation(request: &mut Request, params: &Params, digester: &Digester) {

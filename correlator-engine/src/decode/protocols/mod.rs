@@ -1,11 +1,17 @@
 //! The last stage: what a message means in its protocol.
+//!
+//! To add a protocol, implement [`parser::Parser`] in a new file and name it in `registry.rs`.
 
 pub mod a2a;
-pub mod a2a_grpc;
+mod a2a_grpc;
 pub mod carrier;
-pub mod echoes;
+mod echoes;
 pub mod interpret;
-pub mod jsonrpc;
+mod jsonrpc;
 pub mod mcp;
-pub mod memory;
-pub mod task;
+mod memory;
+pub mod parser;
+pub mod registry;
+mod reply;
+mod task;
+pub mod task_state;

@@ -4,7 +4,7 @@ use crate::{
     decode::{
         digest::Digester,
         framing::json::name,
-        protocols::{a2a, jsonrpc::Params, mcp, task},
+        protocols::{a2a, mcp, task_state},
     },
     wire::{Labels, Protocol, Role},
 };
@@ -15,7 +15,7 @@ pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) 
         _ if value.is_empty() => {}
         b"mcp.method.name" => {
             let method = name(value);
-            let role = mcp::request(&method, &Params::default(), digester).role;
+            let role = mcp::method(&method).map_or(Role::Other, |(role, _)| role);
             labels.method = Some((Protocol::Mcp, role, method));
         }
         b"a2a.method.name" => {
@@ -30,8 +30,8 @@ pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) 
         b"a2a.message.id" => labels.message_id = Some(name(value)),
         b"mcp.session.id" => labels.session = Some(digester.of(value)),
         b"a2a.task.id" => labels.task_id = Some(name(value)),
-        b"a2a.task.state" => labels.task_state = Some(task::state(value)),
-        b"task_status" => labels.task_status = Some(task::state(value)),
+        b"a2a.task.state" => labels.task_state = Some(task_state::parse(value)),
+        b"task_status" => labels.task_status = Some(task_state::parse(value)),
         b"resume_nonce" => labels.has_resume_nonce = true,
         b"http.request.method" | b"http.method" => {
             labels.posts_or_deletes = matches!(value, b"POST" | b"DELETE");

@@ -5,9 +5,13 @@ use std::rc::Rc;
 use super::state::{Expect, OpenExchange, new_body};
 use crate::{
     decode::{
-        framing::{headers::header, json::Cursor, sse::Event},
-        http::{body::Body, grpc, head::Verb},
-        protocols::{a2a, jsonrpc::Params},
+        digest::Digester,
+        framing::{headers::header, sse::Event},
+        http::{
+            body::Body,
+            head::{Head, Verb},
+        },
+        protocols::registry,
         sink::Sink,
         spans,
     },
@@ -20,14 +24,14 @@ use crate::{
 impl OpenExchange {
     pub fn requested(raw: &httparse::Request, claimed: Option<Self>, sink: &mut Sink) -> Self {
         let mut exchange = claimed.unwrap_or_else(|| Self::orphan(sink));
-        let head = sink.shared.servers.read(raw, sink.at, &sink.shared.interpreter.digester);
+        let head = Head::read(raw, sink.at, &mut sink.shared.servers, &sink.shared.interpreter.digester);
         exchange.route.server = head.server.clone();
         exchange.route.session = exchange.route.session.or(head.session);
         exchange.route.is_legacy_sse |= head.is_legacy_sse;
         exchange.export = spans::encoding(raw.path.unwrap_or_default(), header(raw.headers, "content-type"));
         let body = new_body(raw.headers, sink);
         exchange.request_body = if exchange.export.is_some() { body.into_binary() } else { body };
-        if head.grpc.is_some() {
+        if head.is_grpc() {
             (exchange.route.is_grpc, exchange.request_body) = (true, Body::grpc(&sink.shared.budget));
         }
         exchange.head = Some(head);
@@ -75,13 +79,15 @@ impl OpenExchange {
 
     fn read_grpc_request(&mut self, message: &[u8], sink: &mut Sink) {
         let Some(head) = &mut self.head else { return };
-        match head.grpc {
-            Some(grpc::Method::A2a(method)) => match method.read_request(message, &mut head.request) {
+        if head.is_grpc_export {
+            sink.spans(message, Encoding::Protobuf);
+        } else if let Some(bodies) = &head.bodies
+            && bodies.is_grpc()
+        {
+            match bodies.request(message, &mut head.request, &sink.shared.interpreter.digester) {
                 Some(()) => self.has_grpc_request = true,
                 None => sink.lost(GapReason::Malformed, message.len() as u64),
-            },
-            Some(grpc::Method::Export) => sink.spans(message, Encoding::Protobuf),
-            None => {}
+            }
         }
     }
 
@@ -89,7 +95,9 @@ impl OpenExchange {
         let Some(head) = &self.head else { return };
         self.is_announced = true;
         let mut sighting = sink.sighting;
-        if let Some((response, _)) = self.early.first().filter(|_| sighting.flow == Flow::Write) {
+        if sighting.flow == Flow::Write
+            && let Some((response, _)) = self.early.first()
+        {
             sighting.time = sighting.time.min(response.time);
             sighting.began = sighting.began.min(sighting.time);
         }
@@ -103,32 +111,23 @@ impl OpenExchange {
 
         self.expect = if shared.interpreter.json_rpc(text, sighting.pid, Some(&head.carried), &mut emit) {
             Expect::JsonRpc
-        } else if let Some(grpc::Method::A2a(method)) = head.grpc.filter(|_| self.has_grpc_request) {
-            emit(Message::Request(Rc::new(head.request.clone())));
-            Expect::Grpc(method)
-        } else if head.request.protocol == Protocol::A2a {
-            // Without its body, a send would seem to name no task, and to be another call than the far end saw.
-            if self.route.is_grpc || (head.request.role == Role::Operation && self.request_body.is_ignored())
-            {
-                let mut plain = Request::new(Protocol::Http, Role::Work, "POST");
-                plain.header = head.request.header.clone();
-                head.carried.annotate(&mut plain);
-                emit(Message::Request(Rc::new(plain)));
-                return self.expect = Expect::Nothing;
-            }
-            let (mut request, mut params) = (head.request.clone(), Params::default());
-            params.read(&mut Cursor::new(text), &shared.interpreter.digester);
-            a2a::read_params(&mut request, &params);
-            emit(Message::Request(Rc::new(request)));
-            Expect::Rest
+        } else if head.bodies.is_some() {
+            let Some(call) = self.call(head, &shared.interpreter.digester) else {
+                emit(Message::Request(Rc::new(unread_call(head))));
+                self.expect = Expect::Nothing;
+                return;
+            };
+            emit(Message::Request(Rc::new(call)));
+            Expect::Replies
         } else {
-            let push = shared.interpreter.push(text);
-            let role = if push.is_some() { Role::Other } else { head.request.role };
+            let notification =
+                registry::ask(|parser| parser.http_notification(text, &shared.interpreter.digester));
+            let role = if notification.is_some() { Role::Other } else { head.request.role };
             // With no context, a request that is sent tells nothing; one that is received is still served.
             if sighting.flow == Flow::Read || head.request.header.is_some() {
                 emit(Message::Request(Rc::new(Request { role, ..head.request.clone() })));
             }
-            push.into_iter().for_each(&mut emit);
+            notification.into_iter().for_each(&mut emit);
             match head.verb {
                 Verb::Get => Expect::Events,
                 // It may have been a call, whose response can hold requests from the server.
@@ -141,4 +140,29 @@ impl OpenExchange {
         }
         self.repeat_early(sink);
     }
+
+    /// The call that a protocol knew by its head, unless its body could not be read.
+    fn call(&self, head: &Head, digester: &Digester) -> Option<Request> {
+        let mut request = head.request.clone();
+        if self.route.is_grpc {
+            return self.has_grpc_request.then_some(request);
+        }
+        if request.role == Role::Operation && self.request_body.is_ignored() {
+            return None;
+        }
+        head.bodies.as_ref()?.request(
+            self.request_body.json().unwrap_or_default(),
+            &mut request,
+            digester,
+        )?;
+        Some(request)
+    }
+}
+
+/// Without its body, a call would seem to be another than the far end saw. So it counts as plain HTTP.
+fn unread_call(head: &Head) -> Request {
+    let mut plain = Request::new(Protocol::Http, Role::Work, "POST");
+    plain.header = head.request.header.clone();
+    head.carried.annotate(&mut plain);
+    plain
 }

@@ -39,7 +39,7 @@ impl OpenExchange {
         let is_wanted = match self.expect {
             Expect::Nothing => false,
             Expect::Events => is_stream,
-            Expect::JsonRpc | Expect::Rest | Expect::Grpc(_) => true,
+            Expect::JsonRpc | Expect::Replies => true,
         };
         if is_wanted
             && (self.route.is_grpc || mentions(header(raw.headers, "content-type"), "application/grpc"))
@@ -57,7 +57,8 @@ impl OpenExchange {
 
     /// A response whose content type is unknown has turned out to be a stream of events.
     pub fn expect_events(&mut self, sink: &mut Sink) {
-        if !matches!(self.expect, Expect::Nothing | Expect::Grpc(_)) {
+        let is_grpc_call = self.expect == Expect::Replies && self.route.is_grpc;
+        if self.expect != Expect::Nothing && !is_grpc_call {
             self.response_body = Body::events(&sink.shared.budget);
         }
     }
@@ -115,13 +116,12 @@ impl OpenExchange {
         }
     }
 
-    /// A result of one of A2A's bindings that have no envelope, if the request was of one.
+    /// A result that has no envelope, if the request was of a protocol that answers so.
     fn read_result(&self, bytes: &[u8], sink: &Sink) -> Option<Reply> {
-        match self.expect {
-            Expect::Rest => Some(sink.shared.interpreter.rest_reply(bytes)),
-            Expect::Grpc(method) => Some(method.read_reply(bytes, &sink.shared.interpreter.digester)),
-            _ => None,
+        if self.expect != Expect::Replies {
+            return None;
         }
+        Some(self.head.as_ref()?.bodies.as_ref()?.reply(bytes, &sink.shared.interpreter.digester))
     }
 
     fn read_response(&mut self, text: &[u8], sink: &mut Sink) {

@@ -3,11 +3,7 @@
 use crate::{
     decode::{
         buffer::Buffer,
-        http::{
-            body::Body,
-            head::{self, Head},
-        },
-        protocols::a2a_grpc,
+        http::{body::Body, head::Head, servers},
         sink::Sink,
     },
     wire::{Direction, Encoding, Exchange, ExchangeId, Flow, Message, Sighting, Time},
@@ -20,14 +16,14 @@ pub enum Early {
 }
 
 /// How the response's body is to be read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Expect {
     Nothing,
     JsonRpc,
     /// A GET may open a stream of MCP messages.
     Events,
-    Rest,
-    Grpc(a2a_grpc::Method),
+    /// Replies with no envelope, which the protocol of the request reads.
+    Replies,
 }
 
 pub struct OpenExchange {
@@ -53,8 +49,13 @@ impl OpenExchange {
     /// A response whose request was lost, came before the attach, or is yet to be seen.
     pub fn orphan(sink: &mut Sink) -> Self {
         sink.shared.exchanges += 1;
-        let server =
-            head::server(sink.at, sink.at.flow == Flow::Write, None, "", &sink.shared.interpreter.digester);
+        let server = servers::identify(
+            sink.at,
+            sink.at.flow == Flow::Write,
+            None,
+            "",
+            &sink.shared.interpreter.digester,
+        );
         let (id, direction) = (ExchangeId(sink.shared.exchanges), Direction::ToClient);
         Self {
             route: Exchange {

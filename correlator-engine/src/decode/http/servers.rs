@@ -1,0 +1,110 @@
+//! Names a server alike from both ends, and remembers what earlier traffic has shown about it.
+
+use crate::{
+    decode::{digest::Digester, framing::headers::mentions},
+    table::{Evictions, Table},
+    wire::{Address, Digest, Endpoints, Position, Server},
+};
+
+const MAX_SERVERS: usize = 16_384;
+
+pub struct Servers {
+    speak_a2a: Table<Digest, ()>,
+    /// URLs that the 2024 transport announced, in a form of the server's own.
+    announced: Table<(Digest, Digest), ()>,
+}
+
+impl Servers {
+    pub fn new() -> Self {
+        Self {
+            speak_a2a: Table::new("A2A servers", MAX_SERVERS),
+            announced: Table::new("SSE endpoints", MAX_SERVERS),
+        }
+    }
+
+    pub fn speaks_a2a(&self, server: &Server) -> bool {
+        self.speak_a2a.get(&server.authority).is_some()
+    }
+
+    /// The session of the 2024 transport that a POST to this URL is for, if any.
+    pub fn legacy_session(
+        &mut self,
+        server: &Server,
+        path: &str,
+        query: &str,
+        digester: &Digester,
+    ) -> Option<Digest> {
+        let (session, is_conventional) = session_in_url(path, query, digester);
+        (is_conventional || self.announced.touch(&(server.authority, session)).is_some()).then_some(session)
+    }
+
+    pub fn note_a2a(&mut self, server: &Server) {
+        self.speak_a2a.insert(server.authority, ());
+    }
+
+    /// Returns the session that an `endpoint` event opens.
+    pub fn announce(&mut self, server: &Server, url: &[u8], digester: &Digester) -> Digest {
+        let url = String::from_utf8_lossy(url);
+        let (path, query) = split_target(&url);
+        let (session, is_conventional) = session_in_url(path, query, digester);
+        if !is_conventional {
+            self.announced.insert((server.authority, session), ());
+        }
+        session
+    }
+
+    pub fn report(&self, evictions: &mut Evictions) {
+        self.speak_a2a.report(evictions);
+        self.announced.report(evictions);
+    }
+}
+
+pub fn identify(
+    at: &Position,
+    is_local: bool,
+    host: Option<&[u8]>,
+    path: &str,
+    digester: &Digester,
+) -> Server {
+    let end = match at.ends {
+        Endpoints::Socket { local, peer } => Some(if is_local { local } else { peer }),
+        Endpoints::Pipe => None,
+    };
+    let (authority, address) = match end {
+        // `localhost`, `127.0.0.1` and `::1` are one server.
+        Some(Address::Tcp { address, namespace }) if address.ip().is_loopback() => {
+            let virtual_host = host.filter(|host| !names_loopback(host)).map(<[u8]>::to_ascii_lowercase);
+            (digester.of((namespace, address.port(), virtual_host)), Some(address))
+        }
+        // A name may resolve to several addresses.
+        Some(Address::Tcp { address, .. }) if let Some(host) = host => {
+            (digester.of((address.port(), host.to_ascii_lowercase())), Some(address))
+        }
+        Some(Address::Tcp { address, .. }) => (digester.of(address), Some(address)),
+        Some(Address::Unix { socket, name }) => (digester.of(if name == 0 { socket } else { name }), None),
+        None => (Digest::default(), None),
+    };
+    Server { authority, endpoint: digester.of((authority, path.trim_end_matches('/'))), address }
+}
+
+fn names_loopback(host: &[u8]) -> bool {
+    ["localhost", "127.", "[::1]", "0.0.0.0"].iter().any(|name| mentions(host.get(..name.len()), name))
+}
+
+/// The path and query, also of the whole URL that a proxy is sent.
+pub fn split_target(target: &str) -> (&str, &str) {
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let after_scheme =
+        path.split_once("://").map(|(_, rest)| rest.find('/').map_or("", |slash| &rest[slash..]));
+    (after_scheme.unwrap_or(path), query)
+}
+
+/// Also says whether it is the parameter that the official SDKs use, which needs no announcement.
+fn session_in_url(path: &str, query: &str, digester: &Digester) -> (Digest, bool) {
+    let is_session =
+        |key: &str| key.eq_ignore_ascii_case("session_id") || key.eq_ignore_ascii_case("sessionid");
+    match query.split('&').filter_map(|pair| pair.split_once('=')).find(|(key, _)| is_session(key)) {
+        Some((_, id)) => (digester.of(id), true),
+        None => (digester.of((path.rsplit('/').next(), query)), false),
+    }
+}
