@@ -1,4 +1,7 @@
 //! Gives the engine events from memory, for the benchmark and the soak.
+//!
+//! The rest of this crate is also built against the released engine, whose `correlator::feed` then stands in
+//! for this file. Both must have the same interface and make the same events.
 
 use std::{net::Ipv4Addr, time::Duration};
 
@@ -12,6 +15,8 @@ use correlator_engine::{
 /// The clock moves this much with each event, and the engine is told after this many.
 const TICK: Duration = Duration::from_micros(2);
 const BATCH: u32 = 2048;
+/// The most bytes in one event.
+const CHUNK: usize = 16_000;
 
 pub struct Feed {
     engine: Engine,
@@ -20,7 +25,7 @@ pub struct Feed {
 }
 
 /// One process's end of a pipe or a connection. Small, since the soak's memory includes these.
-pub struct End {
+pub struct Descriptor {
     pid: u32,
     inode: u32,
     ports: Option<[u16; 2]>,
@@ -28,7 +33,7 @@ pub struct End {
     offsets: [u64; 2],
 }
 
-impl End {
+impl Descriptor {
     pub fn pipe(pid: u32, inode: u64) -> Self {
         Self { pid, inode: inode as u32, ports: None, epoch: 0, offsets: [0; 2] }
     }
@@ -79,20 +84,25 @@ impl Feed {
         self.event(|time| Event::Exited { time, pid });
     }
 
-    pub fn write(&mut self, end: &mut End, bytes: &[u8]) {
-        self.transfer(end, Flow::Write, bytes);
+    pub fn write(&mut self, descriptor: &mut Descriptor, bytes: &[u8]) {
+        self.transfer(descriptor, Flow::Write, bytes);
     }
 
-    pub fn read(&mut self, end: &mut End, bytes: &[u8]) {
-        self.transfer(end, Flow::Read, bytes);
+    pub fn read(&mut self, descriptor: &mut Descriptor, bytes: &[u8]) {
+        self.transfer(descriptor, Flow::Read, bytes);
     }
 
-    pub fn close(&mut self, End { pid, inode, .. }: End) {
+    pub fn close(&mut self, Descriptor { pid, inode, .. }: Descriptor) {
         self.event(|time| Event::Closed { time, pid, descriptors: inode..=inode, replaced: false });
     }
 
     pub fn wait(&mut self, pause: Duration) {
         self.now = self.now + pause;
+    }
+
+    /// In nanoseconds since 1970.
+    pub fn now(&self) -> u64 {
+        self.now.0
     }
 
     /// The summary, as JSON.
@@ -102,10 +112,10 @@ impl Feed {
         serde_json::to_value::<Summary>(self.engine.summary()).unwrap_or_default()
     }
 
-    fn transfer(&mut self, end: &mut End, flow: Flow, bytes: &[u8]) {
-        for chunk in bytes.chunks(correlator_ebpf::CHUNK) {
-            let at = end.position(self.now, flow);
-            end.offsets[flow as usize] += chunk.len() as u64;
+    fn transfer(&mut self, descriptor: &mut Descriptor, flow: Flow, bytes: &[u8]) {
+        for chunk in bytes.chunks(CHUNK) {
+            let at = descriptor.position(self.now, flow);
+            descriptor.offsets[flow as usize] += chunk.len() as u64;
             self.event(|_| Event::Data(&at, chunk));
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Lines, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, ExitStatus, Stdio},
     thread::sleep,
     time::{Duration, Instant},
@@ -16,24 +16,22 @@ use nix::{
     unistd::Pid,
 };
 use serde_json::Value;
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 
-use crate::cgroup::EmptyCgroup;
+use crate::{
+    cgroup::EmptyCgroup,
+    setup::{Build, Setup},
+};
 
 const OUTPUT_FAILED: i32 = 125;
 pub const WORKLOAD_CORE: usize = 0;
 pub const OBSERVER_CORE: usize = 1;
 
-pub struct Tools {
-    pub correlator: PathBuf,
-    pub floor: PathBuf,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     None,
     Floor,
-    Correlator,
+    Correlator(Build),
     /// On an empty cgroup, so that every process is an outsider.
     CorrelatorOnCgroup,
     Strace,
@@ -46,7 +44,7 @@ pub fn pin(core: usize) -> Result<()> {
     sched_setaffinity(Pid::from_raw(0), &cores).context("the benchmark needs two cores")
 }
 
-/// A workload that has started, and waits for its order.
+/// A workload that has started, and waits for orders.
 pub struct Running {
     child: Child,
     output: Lines<BufReader<ChildStdout>>,
@@ -83,8 +81,8 @@ impl Drop for Running {
 
 pub struct Observer {
     child: Option<Child>,
-    json: NamedTempFile,
-    _cgroup: Option<EmptyCgroup>,
+    directory: TempDir,
+    cgroup: Option<EmptyCgroup>,
 }
 
 /// What correlator wrote.
@@ -92,6 +90,7 @@ pub struct Observer {
 pub struct Reported {
     /// Those written with their context and their reply.
     pub calls: u64,
+    pub spans: u64,
     pub lost_bytes: u64,
     /// It said by its exit code that its output lacks records.
     pub lacks_records: bool,
@@ -106,61 +105,72 @@ impl Reported {
 
 impl Observer {
     /// Returns once it observes.
-    pub fn attach(kind: Kind, target: &Running, tools: &Tools) -> Result<Self> {
-        let (json, pids) = (NamedTempFile::new()?, &target.pids);
-        let mut command = match kind {
-            Kind::None => return Ok(Self { child: None, json, _cgroup: None }),
-            Kind::Floor => Command::new(std::env::current_exe()?),
-            Kind::Correlator | Kind::CorrelatorOnCgroup => Command::new(&tools.correlator),
-            Kind::Strace => Command::new("strace"),
-        };
-        let cgroup = (kind == Kind::CorrelatorOnCgroup).then(EmptyCgroup::create).transpose()?;
+    pub fn attach(kind: Kind, target: &Running, setup: &Setup) -> Result<Self> {
+        let pids = &target.pids;
         match kind {
-            Kind::Floor => command.arg("floor").arg(&tools.floor).arg(json.path()).args(pids),
-            Kind::Strace => command
-                .args(["-f", "-e", "trace=read,write", "-s", "65536", "-p", &pids.join(","), "-o"])
-                .arg(json.path()),
-            _ if let Some(cgroup) = &cgroup => {
-                command.args(["watch", "--cgroup"]).arg(&cgroup.0).arg("--json").arg(json.path())
+            Kind::None => Ok(Self { child: None, directory: TempDir::new()?, cgroup: None }),
+            Kind::Floor => Self::start(&std::env::current_exe()?, |bench, ready| {
+                bench.arg("floor").arg(&setup.floor).arg(ready).args(pids);
+            }),
+            Kind::Strace => Self::start(Path::new("strace"), |strace, log| {
+                strace
+                    .args(["-f", "-e", "trace=read,write", "-s", "65536", "-p", &pids.join(","), "-o"])
+                    .arg(log);
+            }),
+            Kind::Correlator(build) => Self::start(setup.correlator(build), |correlator, json| {
+                correlator.args(["watch", "--pid", &pids[0], "--json"]).arg(json);
+            }),
+            Kind::CorrelatorOnCgroup => {
+                let cgroup = EmptyCgroup::create()?;
+                let mut observer = Self::start(setup.correlator(Build::Current), |correlator, json| {
+                    correlator.args(["watch", "--cgroup"]).arg(&cgroup.0).arg("--json").arg(json);
+                })?;
+                observer.cgroup = Some(cgroup);
+                Ok(observer)
             }
-            _ => command.args(["watch", "--pid", &pids[0], "--json"]).arg(json.path()),
-        };
-        let child =
-            command.stderr(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
-        let observer = Self { child: Some(child), json, _cgroup: cgroup };
+        }
+    }
+
+    /// Returns once the program has written to the file whose path `add_arguments` is given.
+    pub fn start(program: &Path, add_arguments: impl FnOnce(&mut Command, PathBuf)) -> Result<Self> {
+        let mut observer = Self { child: None, directory: TempDir::new()?, cgroup: None };
+        let mut command = Command::new(program);
+        // With `OTEL_*` variables, correlator would export too.
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).stderr(Stdio::null());
+        add_arguments(&mut command, observer.output());
+        observer.child = Some(command.spawn().with_context(|| format!("cannot start {command:?}"))?);
         observer.wait_for(|text| !text.is_empty())?;
         Ok(observer)
+    }
+
+    fn output(&self) -> PathBuf {
+        self.directory.path().join("output")
     }
 
     /// Polls its output, until that satisfies `is_done`.
     pub fn wait_for(&self, is_done: impl Fn(&str) -> bool) -> Result<()> {
         let began = Instant::now();
-        while !is_done(&fs::read_to_string(self.json.path())?) {
+        while !is_done(&fs::read_to_string(self.output()).unwrap_or_default()) {
             ensure!(began.elapsed().as_secs() < 20, "the observer wrote nothing; the benchmark needs root");
             sleep(Duration::from_millis(1));
         }
         Ok(())
     }
 
-    pub fn cpu_percent_during(&self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-        let (before, began) = (self.cpu_seconds()?, Instant::now());
-        work()?;
-        Ok(100.0 * (self.cpu_seconds()? - before) / began.elapsed().as_secs_f64())
-    }
-
     /// Of all its threads.
-    fn cpu_seconds(&self) -> Result<f64> {
+    pub fn cpu_seconds(&self) -> Result<f64> {
         let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
         process.tasks()?.map(|task| Ok(task?.schedstat()?.sum_exec_runtime as f64 / 1e9)).sum()
     }
 
-    /// Nothing, for any observer but correlator.
+    /// Stops correlator, and reads its output.
     pub fn finish(mut self) -> Result<Reported> {
         let lacks_records = self.stop()?.is_some_and(|status| status.code() == Some(OUTPUT_FAILED));
         let mut reported = Reported { lacks_records, ..Reported::default() };
-        for line in BufReader::new(fs::File::open(self.json.path())?).lines() {
-            let record: Value = serde_json::from_str(&line?).unwrap_or_default();
+        for line in BufReader::new(fs::File::open(self.output())?).lines() {
+            let record: Value = serde_json::from_str(&line?)?;
             reported.calls += u64::from(record["traceparent"].is_string() && record["outcome"] == "ok");
+            reported.spans += record["spans"].as_u64().unwrap_or_default();
             reported.lost_bytes += record["lost_bytes"].as_u64().unwrap_or_default();
         }
         Ok(reported)

@@ -1,4 +1,4 @@
-//! The programs that are observed. Each prints its pids, waits for a line, works, and prints its seconds.
+//! The programs that are observed. Each prints its pids. For each line of input, it works and prints its seconds.
 
 use std::{
     io::{self, BufRead, Read, Write},
@@ -68,13 +68,15 @@ fn ping_pong(size: usize, calls: u64, rate: f64) -> Result<()> {
     let (mut request, mut reply) = (Template::request(size), vec![0; size]);
     // The server is ready once it has said so, and is then blocked in its first read.
     replies.read_exact(&mut [0])?;
+    let mut sent = 0;
     timed(&[server.id()], || {
         let began = Instant::now();
         (0..calls).try_for_each(|number| {
             if rate > 0.0 {
                 sleep(Duration::from_secs_f64(number as f64 / rate).saturating_sub(began.elapsed()));
             }
-            requests.write_all(request.numbered(number))?;
+            requests.write_all(request.numbered(sent))?;
+            sent += 1;
             replies.read_exact(&mut reply)
         })
     })?;
@@ -98,16 +100,14 @@ fn serve(size: usize) -> Result<()> {
     Ok(())
 }
 
-/// Waits again at the end, so that the observer's costs can be read while it still runs.
-fn timed(others: &[u32], work: impl FnOnce() -> io::Result<()>) -> Result<()> {
+fn timed(others: &[u32], mut work: impl FnMut() -> io::Result<()>) -> Result<()> {
     let pids: Vec<_> = [std::process::id()].iter().chain(others).map(u32::to_string).collect();
     println!("{}", pids.join(" "));
-    let mut orders = io::stdin().lock().lines();
-    if orders.next().is_some() {
+    for order in io::stdin().lock().lines() {
+        order?;
         let began = Instant::now();
         work()?;
         println!("{}", began.elapsed().as_secs_f64());
-        orders.next();
     }
     Ok(())
 }

@@ -1,13 +1,22 @@
-//! `cargo xtask bench`: builds correlator, the copy-only probe and the harness in `bench/`, and runs that.
+//! `cargo xtask bench`: builds this correlator and the released one, the copy-only probe and the harness in
+//! `bench/`, and runs that.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
-use crate::workspace::{build_correlator, cargo_on_probes};
-use crate::{apt, python};
+use crate::workspace::{build_correlator, cargo_on_probes, root, target_directory};
+use crate::{apt, python, stamp};
+
+/// The commit that is measured beside this one.
+const RELEASED: &str = "5637f43";
+
+/// Added to the released `correlator::feed`, which the binary does not use, to match `bench/src/feed.rs`.
+const FEED_ADDITIONS: &str =
+    "pub use End as Descriptor;\nimpl Feed { pub fn now(&self) -> u64 { self.now.0 } }\n";
+const RELEASED_FEED: &str = "pub use correlator::feed::{Descriptor, Feed};\n";
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     ensure!(
@@ -16,11 +25,18 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     );
     apt::install(sh, &[("strace", "strace")])?;
     cargo_on_probes(sh, "build", "floor", "x86_64").run()?;
-    let (harness, python) = (build_harness(sh)?, python::program("new", "python"));
-    let correlator = harness.with_file_name("correlator");
+    let (correlator, harness, released) = (build_correlator(sh)?, build_harness(sh)?, build_released(sh)?);
     let floor = "target/probes-x86_64/bpfel-unknown-none/probes/floor";
-    let measure = cmd!(sh, "{harness} measure --correlator {correlator} --floor {floor} --python {python}");
-    Ok(measure.args(arguments).env("PYTHONPATH", sh.current_dir().join("demo")).run()?)
+    let python = python::program("new", "python");
+    Ok(cmd!(sh, "{harness} measure --correlator {correlator} --floor {floor} --python {python}")
+        .args(["--released", RELEASED])
+        .arg("--released-correlator")
+        .arg(released.join("correlator"))
+        .arg("--released-bench")
+        .arg(released.join("correlator-bench"))
+        .args(arguments)
+        .env("PYTHONPATH", sh.current_dir().join("demo"))
+        .run()?)
 }
 
 /// Ten million calls take minutes unless they are optimised.
@@ -30,7 +46,50 @@ pub fn soak(sh: &Shell) -> Result<()> {
 }
 
 fn build_harness(sh: &Shell) -> Result<PathBuf> {
-    let correlator = build_correlator(sh)?;
     cmd!(sh, "cargo build --release --package correlator-bench").run()?;
-    Ok(correlator.with_file_name("correlator-bench"))
+    Ok(target_directory(sh).join("release/correlator-bench"))
+}
+
+/// Builds the released binary, and today's harness against the released engine. Returns their directory.
+fn build_released(sh: &Shell) -> Result<PathBuf> {
+    let target = target_directory(sh);
+    let checkout = target.join("released").join(RELEASED);
+    stamp::install_once(sh, &checkout, FEED_ADDITIONS, || check_out(sh, &checkout))?;
+    copy_harness(sh, &root().join("bench/src"), &checkout.join("bench/src"))?;
+    let _inside = sh.push_dir(&checkout);
+    for package in ["correlator", "correlator-bench"] {
+        // The dependencies are shared with this build, and only the binaries go to a directory of their own.
+        cmd!(sh, "cargo build --release --package {package} --target-dir target")
+            .env("CARGO_BUILD_BUILD_DIR", &target)
+            .run()?;
+    }
+    Ok(checkout.join("target/release"))
+}
+
+fn check_out(sh: &Shell, checkout: &Path) -> Result<()> {
+    let archive = cmd!(sh, "git archive {RELEASED}").output().context("the benchmark needs git's history")?;
+    sh.create_dir(checkout)?;
+    let _inside = sh.push_dir(checkout);
+    cmd!(sh, "tar --extract --exclude bench/src").stdin(archive.stdout).run()?;
+    // With the same version, cargo would take this checkout's packages for the released ones.
+    let manifest = sh.read_file("Cargo.toml")?;
+    sh.write_file("Cargo.toml", manifest.replacen("\nversion = \"0.1.0", "\nversion = \"0.1.0-released", 1))?;
+    let feed = "correlator/src/feed.rs";
+    Ok(sh.write_file(feed, sh.read_file(feed)? + FEED_ADDITIONS)?)
+}
+
+/// Leaves unchanged files alone, so that cargo does not build them again.
+fn copy_harness(sh: &Shell, from: &Path, to: &Path) -> Result<()> {
+    for path in sh.read_dir(from)? {
+        let copy = to.join(path.strip_prefix(from)?);
+        if path.is_dir() {
+            copy_harness(sh, &path, &copy)?;
+            continue;
+        }
+        let text = if path.ends_with("src/feed.rs") { RELEASED_FEED.into() } else { sh.read_file(&path)? };
+        if !sh.read_file(&copy).is_ok_and(|copied| copied == text) {
+            sh.write_file(copy, text)?;
+        }
+    }
+    Ok(())
 }

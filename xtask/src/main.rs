@@ -41,7 +41,7 @@ enum Task {
     Dist(workspace::Binary),
     /// Measure what correlator costs, as root
     Bench {
-        /// `--rounds N`, and any of: ping-pong, large, python, bystanders, engine, daemon
+        /// `--rounds N`, and any of: engine, scaling, unpaced, large, daemon, ping-pong, python, bystanders, gate
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
