@@ -1,4 +1,7 @@
 //! A unary gRPC call, as the bytes and headers of an HTTP/2 exchange.
+//!
+//! tonic cannot read an untrusted reply: it panics on status details that are not base64, and loses the code if
+//! the message is not UTF-8.
 
 use std::time::Duration;
 

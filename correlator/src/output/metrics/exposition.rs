@@ -1,4 +1,6 @@
 //! The Prometheus text format. Every label value is a name from our own source, never from the wire.
+//!
+//! prometheus-client writes only OpenMetrics, whose counters `promtool check metrics` rejects as having no help.
 
 use std::{collections::BTreeMap, fmt};
 

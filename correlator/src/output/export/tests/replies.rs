@@ -65,6 +65,13 @@ fn retry_info_makes_resource_exhausted_retryable() {
 }
 
 #[test]
+fn a_grpc_code_counts_even_if_its_message_or_details_are_malformed() {
+    for malformed in [("grpc-message", "%FF"), ("grpc-status-details-bin", "!")] {
+        assert_eq!(grpc_failure(&[("grpc-status", "14"), malformed]).retry, Retry::Backoff);
+    }
+}
+
+#[test]
 fn a_reply_without_a_grpc_status_goes_by_its_http_status() {
     let retry = |status| grpc::outcome(status, &header_map(&[]), b"", None).unwrap_err().retry;
     assert_eq!(retry(StatusCode::BAD_GATEWAY), Retry::Backoff);
