@@ -68,6 +68,13 @@ layout! {
     inode_number: "inode.i_ino",
     inode_superblock: "inode.i_sb",
 
+    // `tail` follows `head`, and `len` follows `offset`.
+    pipe_head: "pipe_inode_info.head",
+    pipe_slots: "pipe_inode_info.ring_size",
+    pipe_buffers: "pipe_inode_info.bufs",
+    buffer_offset: "pipe_buffer.offset",
+    buffer_size: "pipe_buffer.private" + 8,
+
     socket_type: "socket.type",
     socket_sock: "socket.sk",
     sock_family: "sock_common.skc_family",

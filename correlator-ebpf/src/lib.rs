@@ -10,6 +10,10 @@ pub use layout::{Layout, Member};
 
 /// The most payload in one record. Twice this must fit in a per-CPU value, which the kernel caps at 32 KiB.
 pub const CHUNK: usize = 16_000;
+/// The longest write to a pipe that is copied once for both ends. correlator keeps it until both have passed it.
+pub const MAX_SHARED_WRITE: u32 = 8 << 20;
+/// For so many nanoseconds after bytes were copied at one end, the other may refer to them.
+pub const SHARING_TIME: u64 = 500_000_000;
 pub const MAX_CGROUPS: u32 = 64;
 /// The kernel's own limit for a cgroup's path in a tracepoint.
 pub const MAX_CGROUP_PATH: usize = 1024;
@@ -38,6 +42,7 @@ pub struct Settings {
     /// The inode of correlator's PID namespace; zero for the initial one, which needs no translation.
     pub pid_namespace: u32,
     pub cgroups: u32,
+    pub page_size: u32,
     /// Payload is dropped above this fill level, which leaves the rest of the ring to process records.
     pub payload_limit: u32,
     /// The reader is woken each time the fill level passes a multiple of `1 << wake_shift`.
@@ -86,6 +91,10 @@ pub mod kind {
     pub const MAPPED: u16 = 12;
     /// Only in a [`Notice`](super::Notice): another thread has become the first, and uprobes go with the old one.
     pub const NEW_LEADER: u16 = 13;
+    /// As [`DATA`], of a [`Portion`](super::Portion) that the pipe's other end may refer to.
+    pub const SHARED: u16 = 14;
+    /// A [`Transfer`](super::Transfer) whose bytes came in `SHARED` records of the pipe's other end.
+    pub const ECHO: u16 = 15;
 }
 
 /// Bits of a uprobe's cookie, which say what the function does.
@@ -142,6 +151,27 @@ pub struct Transfer {
     /// explain is a record that another CPU has yet to commit.
     pub missed: u64,
     pub ends: Ends,
+    pub portion: Portion,
+}
+
+impl Transfer {
+    #[inline(always)]
+    pub fn half(&self) -> Half {
+        Half { stream: self.stream, flow: self.header.flow.into() }
+    }
+}
+
+/// Some of the bytes of one write to a pipe, named alike at both ends.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Portion {
+    /// Tells the write from those before and after it.
+    pub write: u32,
+    /// Counted from the write's first byte.
+    pub start: u32,
+    pub length: u32,
+    /// The length of the write. Zero at the reader, which does not know it.
+    pub total: u32,
 }
 
 /// Values of [`Ends::medium`].

@@ -6,15 +6,14 @@ use aya_ebpf::{
     helpers::{bpf_probe_read_user, generated},
     macros::map,
     maps::{Array, HashMap, PerCpuArray},
-    programs::BtfTracePointContext,
 };
 use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Transfer, counter, kind};
 
 use crate::{
-    hello,
-    kernel::{Task, fetch_add, now, opaque, read_user, repeat},
+    kernel::{Task, fetch_add, now, opaque, read_user, repeat, store, volatile},
     ring,
-    stream::{self, Counts, Stream},
+    source::Source,
+    stream::Stream,
 };
 
 /// Enough for `IOV_MAX` segments and the 2 GiB that one system call can move.
@@ -23,37 +22,24 @@ const MAX_STEPS: u32 = 1 << 18;
 /// A uprobe can be preempted by another, so each CPU has several copiers for them.
 const UPROBE_COPIERS: u32 = 4;
 
-/// Where a transfer's bytes lie in user memory. With no segment at all, they never came there.
-#[derive(Clone, Copy, Default)]
-pub struct Source {
-    pub address: u64,
-    pub length: u64,
-    pub vector: u64,
-    pub segments: u64,
-}
-
-impl Source {
-    /// The address of its first byte.
-    #[inline(always)]
-    pub fn start(&self) -> u64 {
-        if self.segments == 0 { self.address } else { read_user(self.vector) }
-    }
-}
-
 /// The cursor lives in map memory, where the verifier assumes nothing and so checks the loop once.
 #[repr(C)]
 pub struct Copier {
     claims: u64,
-    source: Source,
+    pub source: Source,
     to_skip: u64,
-    to_copy: u64,
+    pub to_copy: u64,
     gathered: u64,
-    record: Record,
+    /// The offset after the transfer.
+    end: u64,
+    /// Where it leaves its end of a pipe.
+    pub mark: u64,
+    pub record: Record,
 }
 
 #[repr(C)]
-struct Record {
-    transfer: Transfer,
+pub struct Record {
+    pub transfer: Transfer,
     /// The verifier bounds a position and a length separately, so it must see room for both.
     bytes: [u8; 2 * CHUNK],
 }
@@ -95,8 +81,7 @@ impl Copier {
 
     #[inline(always)]
     pub fn release(&mut self) {
-        // SAFETY: a reference is valid for writes.
-        unsafe { (&raw mut self.claims).write_volatile(0) };
+        store(&mut self.claims, 0);
     }
 
     /// Notes that `length` bytes moved through a descriptor, or with zero, that the flow has ended.
@@ -106,75 +91,78 @@ impl Copier {
         self.record.transfer.descriptor = descriptor as u32;
         (self.source, self.to_copy) = (source, length);
     }
-}
 
-/// Reports what was prepared. As arguments, the same values would have the verifier check this once for
-/// each kind of system call, which takes seconds.
-#[inline(never)]
-pub fn transfer(context: &BtfTracePointContext, copier: &mut Copier) {
-    if let Some((id, stream)) = stream::behind(copier.record.transfer.descriptor) {
-        transfer_on(context, copier, id, stream, hello::note);
-    }
-}
-
-/// `inspect` sees the bytes first, even those that will be skipped.
-#[inline(always)]
-pub fn transfer_on(
-    context: &impl EbpfContext,
-    mut copier: &mut Copier,
-    id: u64,
-    stream: *mut Stream,
-    inspect: impl FnOnce(&Transfer, &Source),
-) {
-    let Transfer { header, descriptor, .. } = copier.record.transfer;
-    let length = copier.to_copy;
-    // SAFETY: other CPUs share the stream's entry, and change its counts only atomically.
-    let (ends, counts) = unsafe { ((*stream).ends, &raw mut (*stream).counts[usize::from(header.flow & 1)]) };
-    // SAFETY: as above.
-    let Counts { offset, missed } =
-        unsafe { Counts { offset: fetch_add(&raw mut (*counts).offset, length), ..*counts } };
-    // SAFETY: as above.
-    let miss = |bytes: u64| unsafe { fetch_add(&raw mut (*counts).missed, bytes) + bytes };
-
-    let transfer = &mut copier.record.transfer;
-    let header = Header { time: now(), ..header };
-    *transfer =
-        Transfer { header, thread: Task::current().thread(), descriptor, stream: id, offset, missed, ends };
-    if length == 0 {
-        transfer.header.kind = kind::END;
-        ring::send(transfer);
-        return;
+    /// Gives what was prepared its place in a stream. Other CPUs share the counts, and change them atomically.
+    #[inline(always)]
+    pub fn number(&mut self, id: u64, stream: &mut Stream) {
+        let transfer = &mut self.record.transfer;
+        let counts = &mut stream.counts[usize::from(transfer.header.flow & 1)];
+        transfer.offset = fetch_add(&mut counts.offset, self.to_copy);
+        (transfer.missed, transfer.ends) = (volatile(&counts.missed), stream.ends);
+        (transfer.header.time, transfer.thread, transfer.stream) = (now(), Task::current().thread(), id);
+        self.end = transfer.offset + self.to_copy;
     }
 
-    inspect(transfer, &copier.source);
-    let half = Half { stream: id, flow: header.flow.into() };
-    let unwanted = unwanted_bytes(half, transfer, &copier.source, length).min(length);
-    if unwanted != 0 {
-        transfer.offset += unwanted;
-        transfer.missed = miss(unwanted);
-        if unwanted == length {
+    /// Sends what was numbered. The record is left as `SHARED` only if all went out, and some as that.
+    #[inline(always)]
+    pub fn send(mut self: &mut Self, context: &impl EbpfContext, stream: &mut Stream) {
+        let (transfer, length) = (&mut self.record.transfer, volatile(&self.to_copy));
+        if length == 0 {
+            transfer.header.kind = kind::END;
+            ring::send(transfer);
             return;
         }
-    }
-    (copier.to_skip, copier.to_copy, copier.gathered) = (unwanted, length - unwanted, 0);
-    if step(0, &mut copier) == 0 {
-        repeat(MAX_STEPS, step, &mut copier);
-    }
-
-    let transfer = &mut copier.record.transfer;
-    let lost = offset + length - transfer.offset;
-    if lost != 0 {
-        transfer.offset += lost;
-        transfer.missed = miss(lost);
-        if LOSSES.insert(half, &*transfer, 0).is_err() {
-            ring::map_is_full(context, "LOSSES");
+        let mut passed = unwanted_bytes(transfer, &self.source, length).min(length);
+        if passed != 0 {
+            miss(transfer, stream, passed);
+        } else if transfer.header.kind == kind::SHARED && transfer.portion.length != 0 {
+            passed = echo(transfer);
         }
-        ring::count(counter::DROPS);
+        if passed == length {
+            transfer.header.kind = kind::DATA;
+            return;
+        }
+        (self.to_skip, self.to_copy, self.gathered) = (passed, length - passed, 0);
+        if step(0, &mut self) == 0 {
+            repeat(MAX_STEPS, step, &mut self);
+        }
+
+        let transfer = &mut self.record.transfer;
+        let lost = self.end - transfer.offset;
+        if lost != 0 {
+            miss(transfer, stream, lost);
+            if LOSSES.insert(transfer.half(), &*transfer, 0).is_err() {
+                ring::map_is_full(context, "LOSSES");
+            }
+            ring::count(counter::DROPS);
+        }
     }
 }
 
+/// Passes over bytes that will never be delivered. The pipe's other end must then send its own.
 #[inline(always)]
-fn unwanted_bytes(half: Half, transfer: &Transfer, source: &Source, length: u64) -> u64 {
+fn miss(transfer: &mut Transfer, stream: &mut Stream, bytes: u64) {
+    let counts = &mut stream.counts[usize::from(transfer.header.flow & 1)];
+    transfer.header.kind = kind::DATA;
+    transfer.offset += bytes;
+    transfer.missed = fetch_add(&mut counts.missed, bytes) + bytes;
+}
+
+/// Refers to the bytes that the pipe's other end has sent. Returns how many need no copy.
+#[inline(always)]
+fn echo(transfer: &mut Transfer) -> u64 {
+    transfer.header.kind = kind::ECHO;
+    let is_sent = ring::send_payload(transfer, size_of::<Transfer>() as u64);
+    transfer.header.kind = kind::SHARED;
+    let length = if is_sent { transfer.portion.length } else { 0 };
+    transfer.portion.start += length;
+    transfer.offset += u64::from(length);
+    length.into()
+}
+
+#[inline(always)]
+fn unwanted_bytes(transfer: &Transfer, source: &Source, length: u64) -> u64 {
+    let half = transfer.half();
     match SKIPS.get(half.skip_slot()) {
         Some(skip)
             if skip.stream == half.stream
@@ -252,10 +240,12 @@ extern "C" fn step(_: u64, copier: &mut &mut Copier) -> i64 {
         return 0;
     }
 
+    copier.record.transfer.portion.length = gathered as u32;
     if !ring::send_payload(&copier.record, size_of::<Transfer>() as u64 + gathered) {
         return STOP;
     }
     copier.record.transfer.offset += gathered;
+    copier.record.transfer.portion.start += gathered as u32;
     copier.gathered = 0;
     i64::from(copier.to_copy == 0)
 }

@@ -6,11 +6,11 @@ use aya_ebpf::{
     macros::map,
     maps::{LruHashMap, PerCpuArray},
 };
-use correlator_ebpf::{Ends, MAX_HANDSHAKES, READ, Transfer, WRITE, medium};
+use correlator_ebpf::{Ends, MAX_HANDSHAKES, READ, Transfer, WRITE};
 
 use crate::{
-    copy::Source,
     kernel::{read_user, repeat},
+    source::Source,
 };
 
 /// A hello opens its stream, or follows a short exchange such as a proxy's `CONNECT`.
@@ -47,10 +47,10 @@ static HELLOS: LruHashMap<Key, Hello> = LruHashMap::with_max_entries(MAX_HANDSHA
 #[map]
 static HELLO_DRAFTS: PerCpuArray<(Key, Hello)> = PerCpuArray::with_max_entries(1, 0);
 
-/// For the bytes of a system call, never for plaintext.
+/// For the bytes of a socket, never for plaintext.
 #[inline(never)]
 pub fn note(transfer: &Transfer, source: &Source) {
-    if transfer.offset > LATEST_OFFSET || transfer.ends.medium == medium::PIPE {
+    if transfer.offset > LATEST_OFFSET {
         return;
     }
     let start = source.start();

@@ -28,6 +28,13 @@ pub fn volatile<T: Copy>(value: &T) -> T {
     unsafe { ptr::read_volatile(value) }
 }
 
+/// Writes a word that other CPUs read, whole and in its turn.
+#[inline(always)]
+pub fn store<T: Copy>(place: &mut T, value: T) {
+    // SAFETY: a reference is valid for writes.
+    unsafe { ptr::write_volatile(place, value) }
+}
+
 /// Hides a value's origin from the compiler, so that a bound is checked on the register then used.
 #[inline(always)]
 pub fn opaque(mut value: u64) -> u64 {

@@ -12,14 +12,18 @@
 mod kernel;
 mod cgroups;
 mod copy;
+mod descriptors;
 mod hello;
+mod pipe;
 mod process;
 mod ring;
 mod signals;
+mod source;
 mod stream;
 mod syscall;
 mod targets;
 mod tls;
+mod transfer;
 
 use aya_ebpf::{
     macros::{btf_tracepoint, uprobe, uretprobe},

@@ -8,7 +8,10 @@ use aya_ebpf::{
 use bytemuck::Zeroable;
 use correlator_ebpf::{Ends, MAX_STREAMS, medium};
 
-use crate::kernel::{Task, now, read};
+use crate::{
+    kernel::{now, read},
+    pipe::Pipe,
+};
 
 const S_IFMT: u16 = 0o170000;
 const S_IFIFO: u16 = 0o010000;
@@ -33,19 +36,25 @@ pub struct Stream {
     pub ends: Ends,
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Zeroable)]
+pub struct Entry {
+    pub stream: Stream,
+    pub pipe: Pipe,
+}
+
 /// An eviction loses no byte: the next transfer makes a new entry, with a new epoch.
 #[map]
-static STREAMS: LruHashMap<u64, Stream> = LruHashMap::with_max_entries(MAX_STREAMS, 0);
+static STREAMS: LruHashMap<u64, Entry> = LruHashMap::with_max_entries(MAX_STREAMS, 0);
 
 /// Where a new entry is made. All the frames of a probe share 512 bytes of stack, and older kernels
 /// round each one up to 32.
 #[map]
-static DRAFTS: PerCpuArray<Stream> = PerCpuArray::with_max_entries(1, 0);
+static DRAFTS: PerCpuArray<Entry> = PerCpuArray::with_max_entries(1, 0);
 
 /// The id and entry of a pipe or a stream socket. Files and terminals give nothing.
 #[inline(always)]
-pub fn behind(descriptor: u32) -> Option<(u64, *mut Stream)> {
-    let file = Task::current().file(descriptor);
+pub fn behind(file: u64) -> Option<(u64, &'static mut Entry)> {
     if file == 0 {
         return None;
     }
@@ -55,21 +64,26 @@ pub fn behind(descriptor: u32) -> Option<(u64, *mut Stream)> {
         return None;
     }
     let id = (read::<u64>(inode + at!(inode_superblock)) << 32) ^ read::<u64>(inode + at!(inode_number));
-    if let Some(stream) = STREAMS.get_ptr_mut(id) {
-        return Some((id, stream));
-    }
+    let entry = STREAMS.get_ptr_mut(id).or_else(|| add(id, file, format))?;
+    // SAFETY: map memory stays valid while a probe runs, and what other CPUs change is read word by word.
+    Some((id, unsafe { &mut *entry }))
+}
+
+#[inline(always)]
+fn add(id: u64, file: u64, format: u16) -> Option<*mut Entry> {
     // SAFETY: only `sys_exit` comes here, and the kernel never re-enters a probe on one CPU.
-    let stream = unsafe { &mut *DRAFTS.get_ptr_mut(0)? };
-    *stream = Stream::zeroed();
-    stream.ends.epoch = now() as u32;
+    let draft = unsafe { &mut *DRAFTS.get_ptr_mut(0)? };
+    // The rest of a draft is never written, and stays zero.
+    let ends = &mut draft.stream.ends;
+    *ends = Ends { epoch: now() as u32, ..Ends::zeroed() };
     if format == S_IFIFO {
-        stream.ends.medium = medium::PIPE;
+        ends.medium = medium::PIPE;
     } else {
-        describe_socket(read(file + at!(file_private)), &mut stream.ends)?;
+        describe_socket(read(file + at!(file_private)), ends)?;
     }
     // If another thread was first, its entry stands.
-    let _ = STREAMS.insert(id, &*stream, BPF_NOEXIST.into());
-    Some((id, STREAMS.get_ptr_mut(id)?))
+    let _ = STREAMS.insert(id, &*draft, BPF_NOEXIST.into());
+    STREAMS.get_ptr_mut(id)
 }
 
 #[inline(always)]

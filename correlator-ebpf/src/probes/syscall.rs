@@ -2,12 +2,15 @@
 //! many bytes really moved.
 
 use aya_ebpf::programs::BtfTracePointContext;
-use correlator_ebpf::{Descriptors, READ, WRITE, counter, kind, role};
+use correlator_ebpf::{READ, WRITE, counter, kind, role};
 
 use crate::{
-    copy::{self, Copier, Source},
+    copy::Copier,
+    descriptors,
     kernel::{Registers, current_pid, read_user},
-    process, ring, targets,
+    process, ring,
+    source::Source,
+    targets, transfer,
 };
 
 const MSG_OOB: u64 = 0x1;
@@ -90,26 +93,24 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
     use Syscall::*;
     let [descriptor, second, third, fourth] = arguments;
     let moved = result.max(0) as u64;
-    let descriptors = |kind, first: u64, last: u64| {
-        ring::send(&Descriptors { header: ring::header(kind, pid), first: first as u32, last: last as u32 });
-    };
+    let closed = |kind, first: u64, last: u64| descriptors::closed(kind, pid, first as u32, last as u32);
     let Some(copier) = Copier::of_this_cpu() else { return };
     match syscall {
         Mmap if third & PROT_EXEC != 0 && fourth & MAP_ANONYMOUS == 0 => {
             return ring::notify(kind::MAPPED, pid);
         }
         Mmap => return,
-        Close => return descriptors(kind::CLOSE, descriptor, descriptor),
+        Close => return closed(kind::CLOSE, descriptor, descriptor),
         CloseRange if third & CLOSE_RANGE_CLOEXEC != 0 => return,
-        CloseRange => return descriptors(kind::CLOSE, descriptor, second),
-        Dup2 | Dup3 => return descriptors(kind::REPLACE, second, second),
+        CloseRange => return closed(kind::CLOSE, descriptor, second),
+        Dup2 | Dup3 => return closed(kind::REPLACE, second, second),
         // After `SHUT_RD`, bytes already queued can still be read.
         Shutdown if second as u32 == SHUT_RD => return,
         Sendfile | Splice if moved == 0 => return,
         Shutdown | Sendfile => copier.prepare(pid, WRITE, descriptor, moved, Source::default()),
         Splice => {
             copier.prepare(pid, READ, descriptor, moved, Source::default());
-            copy::transfer(context, copier);
+            transfer::report(context, copier);
             copier.prepare(pid, WRITE, third, moved, Source::default());
         }
         Read | Readv | Preadv2 | Recvfrom | Recvmsg => {
@@ -131,7 +132,7 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
             copier.prepare(pid, WRITE, descriptor, moved, source(syscall, second, third));
         }
     }
-    copy::transfer(context, copier);
+    transfer::report(context, copier);
 }
 
 #[inline(always)]

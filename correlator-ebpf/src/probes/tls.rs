@@ -14,10 +14,11 @@ use correlator_ebpf::{
 };
 
 use crate::{
-    copy::{self, Copier, Source},
+    copy::Copier,
     hello,
     kernel::{current_pid, now, read_user, repeat},
     ring,
+    source::Source,
     stream::Stream,
     targets,
 };
@@ -92,13 +93,15 @@ pub fn returned(context: &RetProbeContext) -> Option<()> {
     if !is_current(&key) {
         open(&key, flow, &source);
     }
-    let session = SESSIONS.get_ptr_mut(key).filter(|_| source.length != 0)?;
+    if source.length == 0 {
+        return None;
+    }
+    // SAFETY: the entry stays valid while a probe runs, and its counts change only atomically.
+    let session = unsafe { &mut *SESSIONS.get_ptr_mut(key)? };
     let copier = Copier::claim()?;
-    // SAFETY: the entry stays readable while a probe runs, and its counts change only atomically.
-    let (id, descriptor, stream) =
-        unsafe { ((*session).id, (*session).descriptor, &raw mut (*session).stream) };
-    copier.prepare(key[0] as u32, flow, descriptor, length, source);
-    copy::transfer_on(context, copier, id, stream, |_, _| ());
+    copier.prepare(key[0] as u32, flow, session.descriptor, length, source);
+    copier.number(session.id, &mut session.stream);
+    copier.send(context, &mut session.stream);
     copier.release();
     None
 }

@@ -21,8 +21,8 @@ use streams::{MAX_STREAMS, descriptors::Descriptors, stream::Stream, untied::Unt
 use crate::{
     table::{Evictions, Table},
     wire::{
-        Context, Encoding, Event, Export, Gap, GapReason, Observation, Pid, Position, ProcessChange, Program,
-        Skip, StreamId, Time,
+        Context, Encoding, Event, Export, Gap, GapReason, Observation, Pid, Portion, Position, ProcessChange,
+        Program, Skip, StreamId, Time,
     },
 };
 
@@ -62,9 +62,10 @@ impl Decoder {
         self.shared.programs.event(&event);
         self.shared.encrypted.event(&event, &self.shared.programs, &mut self.shared.observations);
         match event {
-            Event::Data(at, bytes) => self.transfer(at, bytes, false),
-            Event::Dropped(at) => self.transfer(at, &[], false),
-            Event::End(at) => self.transfer(at, &[], true),
+            Event::Data(at, bytes) => self.transfer(at, bytes, None, false),
+            Event::Portion(at, portion, bytes) => self.transfer(at, bytes, Some(portion), false),
+            Event::Dropped(at) => self.transfer(at, &[], None, false),
+            Event::End(at) => self.transfer(at, &[], None, true),
             Event::Closed { time, pid, descriptors, replaced } => {
                 if let Some(plaintext) = crate::wire::plaintext_of(&descriptors) {
                     self.close(time, pid, plaintext, !replaced);
@@ -91,7 +92,9 @@ impl Decoder {
         shared.encrypted.advance(now, &mut shared.observations);
         waiting.retain(|id| streams.get_mut(id).is_some_and(|stream| stream.release(now, shared)));
         while let Some((_, id)) = self.unused.pop_front_if(|(since, _)| *since + LINGER <= now) {
-            if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty()) {
+            // One that must wait for its write's other end is listed again, under the time of its last use.
+            if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty() && !stream.awaits_echo(now))
+            {
                 self.retire(id, now);
             }
         }
@@ -125,7 +128,7 @@ impl Decoder {
         self.shared.programs.report(evictions);
     }
 
-    fn transfer(&mut self, at: &Position, bytes: &[u8], is_end: bool) {
+    fn transfer(&mut self, at: &Position, bytes: &[u8], portion: Option<Portion>, is_end: bool) {
         let renamed = at.is_untied().then(|| self.name_untied(at, bytes));
         let at = renamed.as_ref().unwrap_or(at);
         if self.streams.get(&at.stream).is_none()
@@ -138,8 +141,12 @@ impl Decoder {
             .streams
             .on_behalf_of(at.pid)
             .touch_or_insert_with(at.stream, || Stream::new(at, shared).into());
-        let displaced = if bytes.is_empty() { None } else { self.descriptors.note(at, &mut stream.users) };
-        stream.transfer(at, bytes, shared);
+        let has_bytes = portion.is_some() || !bytes.is_empty();
+        let displaced = if has_bytes { self.descriptors.note(at, &mut stream.users) } else { None };
+        match portion {
+            Some(portion) => stream.transfer_portion(at, portion, bytes, shared),
+            None => stream.transfer(at, bytes, shared),
+        }
         if is_end {
             stream.end(at, shared);
         }

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, ops::RangeInclusive};
 
+pub use correlator_ebpf::Portion;
 use correlator_ebpf::{PLAINTEXT, UNTIED};
 
 use super::{GapReason, Time};
@@ -109,6 +110,8 @@ pub struct RawProgram {
 
 pub enum Event<'a> {
     Data(&'a Position, &'a [u8]),
+    /// Part of a write to a pipe, whose bytes come with only one of its ends. At the other, they are empty.
+    Portion(&'a Position, Portion, &'a [u8]),
     /// The flow came this far, and its last bytes were dropped.
     Dropped(&'a Position),
     /// Nothing more will flow this way.

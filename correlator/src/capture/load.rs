@@ -89,6 +89,7 @@ impl Probes {
             layout: btf::layout()?,
             pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
             cgroups: targets.cgroups.len() as u32,
+            page_size: procfs::page_size() as u32,
             payload_limit: ring_size - ring_size / 16,
             wake_shift: (ring_size / 8).min(1 << 20).ilog2(),
         };

@@ -41,6 +41,10 @@ impl Translator {
                 let (transfer, bytes) = split(record)?;
                 consumer.event(Event::Data(&self.position(&transfer), bytes));
             }
+            kind::SHARED | kind::ECHO => {
+                let (transfer, bytes) = split(record)?;
+                consumer.event(Event::Portion(&self.position(&transfer), transfer.portion, bytes));
+            }
             kind::END => consumer.event(Event::End(&self.position(&split(record)?.0))),
             kind::CLOSE | kind::REPLACE => {
                 let (Descriptors { first, last, .. }, _) = split(record)?;

@@ -21,6 +21,7 @@ mod loss;
 mod memory;
 mod metrics;
 mod otlp;
+mod pipes;
 mod privilege;
 mod process_context;
 mod protocol;

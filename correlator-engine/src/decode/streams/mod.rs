@@ -4,9 +4,11 @@ pub mod connections;
 pub mod content;
 pub mod descriptors;
 pub mod encrypted;
+mod half;
 pub mod programs;
 pub mod reader;
 pub mod sequence;
+mod shared_write;
 pub mod stream;
 pub mod untied;
 

@@ -61,6 +61,15 @@ impl Sequence {
         self.release(Time::default(), deliver);
     }
 
+    /// Moves past a piece that the caller decodes itself. Refuses one that is not simply the next.
+    pub fn pass(&mut self, at: &Position, length: u64) -> bool {
+        let is_next = at.epoch == self.epoch && at.offset == self.next && self.early.is_empty();
+        if is_next {
+            (self.next, self.missed) = (at.offset + length, self.missed.max(at.missed));
+        }
+        is_next
+    }
+
     /// Delivers the early pieces that are now due, or that have waited long enough.
     pub fn release(&mut self, now: Time, deliver: &mut impl FnMut(Piece)) {
         self.release_while(|early| early.time + LATE_WRITE <= now, deliver);

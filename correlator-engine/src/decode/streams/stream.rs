@@ -1,47 +1,27 @@
-//! One pipe or socket: what it has proved to be, what was lost from it, and which bytes need no copying.
+//! One pipe or socket: its two flows, who uses it, and how it ends.
 
 use std::time::Duration;
 
-use correlator_ebpf::MUTED;
+use correlator_ebpf::SHARING_TIME;
 
 use super::{
     content::{Content, Nature},
     descriptors::{User, Users},
+    half::{Half, writes_standard_error},
     reader::Reader,
-    sequence::{Piece, Sequence},
+    shared_write::SharedWrite,
 };
 use crate::{
-    decode::{buffer::MAX_MESSAGE, framing::framer::Framer, http::http2, shared::Shared},
-    wire::{BodyEnd, Endpoints, Flow, GapReason, Message, Position, Route, Skip, Time},
+    decode::{http::http2, shared::Shared},
+    wire::{BodyEnd, Endpoints, Flow, GapReason, Message, Portion, Position, Route, Time},
 };
-
-/// A flow that gives this much without a message is something else.
-const FOREIGN: u64 = 1 << 20;
-/// Text gets longer, since a server may print much before its first message.
-const FOREIGN_TEXT: u64 = 8 << 20;
-/// Or it has had no line end yet: then it may be the rest of one long message.
-const FOREIGN_LINE: u64 = MAX_MESSAGE as u64;
-/// A foreign flow is sampled again after this long, for this many bytes.
-const MUTE: Duration = Duration::from_secs(1);
-const SAMPLE: u64 = 64 << 10;
-/// A body that is of no use is skipped if this much of it is still to come.
-const WORTH_SKIPPING: u64 = 64 << 10;
-const STANDARD_ERROR: u32 = 2;
-
-struct Half {
-    sequence: Sequence,
-    framer: Framer,
-    /// When the message in progress began.
-    began: Time,
-    skip: Option<Box<Skip>>,
-    is_binary: bool,
-    has_hung_up: bool,
-}
 
 pub struct Stream {
     pub users: Users,
     halves: [Option<Half>; 2],
     content: Content,
+    /// Of a pipe: the write that only one end has passed so far.
+    write: Option<Box<SharedWrite>>,
 }
 
 impl Stream {
@@ -54,7 +34,7 @@ impl Stream {
         let nature = if is_log { Nature::Log } else { Nature::Unknown };
         let content =
             Content { nature, channels, conversation: None, http2: None, last: *at, dropped: 0, skipped: 0 };
-        Self { users: Users::default(), halves: [None, None], content }
+        Self { users: Users::default(), halves: [None, None], content, write: None }
     }
 
     /// Its addresses have changed to those of `at`.
@@ -63,25 +43,69 @@ impl Stream {
     }
 
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], shared: &mut Shared) {
-        if self.content.nature == Nature::Log && !bytes.is_empty() {
+        self.resume_framing(at.flow, shared);
+        if !bytes.is_empty() && self.write.as_mut().is_some_and(|write| write.is_left_behind(at.flow)) {
+            self.forget_write(shared);
+        }
+        let (half, content) = self.enter(at, !bytes.is_empty(), shared);
+        half.transfer(at, bytes, content, shared);
+    }
+
+    /// Takes part of a write that was copied at only one end of a pipe. With no `bytes`, that was the other.
+    pub fn transfer_portion(&mut self, at: &Position, portion: Portion, bytes: &[u8], shared: &mut Shared) {
+        if !self.write.as_mut().is_some_and(|write| write.add(at.flow, portion, bytes)) {
+            if bytes.is_empty() {
+                return self.lose(at, portion.length.into(), shared);
+            }
+            self.forget_write(shared);
+            self.write = SharedWrite::begin(at.flow, portion, bytes, &shared.budget);
+        }
+        let Some(mut write) = self.write.take() else { return self.transfer(at, bytes, shared) };
+        let (half, content) = self.enter(at, true, shared);
+        write.pass(at, portion, half, content, shared);
+        if !write.is_finished() {
+            self.write = Some(write);
+        }
+    }
+
+    /// Whether the probes may still refer to the write that is kept.
+    pub fn awaits_echo(&self, now: Time) -> bool {
+        self.write.is_some() && now < self.content.last.time + Duration::from_nanos(SHARING_TIME)
+    }
+
+    fn enter(&mut self, at: &Position, has_bytes: bool, shared: &mut Shared) -> (&mut Half, &mut Content) {
+        if self.content.nature == Nature::Log && has_bytes {
             self.reconsider_log(at, shared);
         }
         if self.content.last.time <= at.time {
             self.content.last = *at;
         }
-        let half = self.halves[at.flow as usize].get_or_insert_with(|| Half {
-            sequence: Sequence::starting_at(at),
-            framer: Framer::new(&shared.budget, at.ends != Endpoints::Pipe),
-            began: at.time,
-            skip: None,
-            is_binary: false,
-            has_hung_up: false,
-        });
-        half.has_hung_up &= bytes.is_empty();
-        let (mut sequence, budget) = (std::mem::take(&mut half.sequence), shared.budget.clone());
-        sequence.push(at, bytes, &budget, &mut |piece| half.take(piece, &mut self.content, shared));
-        half.sequence = sequence;
-        half.consider_skipping(at, &mut self.content, shared);
+        let half = self.halves[at.flow as usize].get_or_insert_with(|| Half::new(at, shared));
+        half.has_hung_up &= !has_bytes;
+        (half, &mut self.content)
+    }
+
+    /// The other end's bytes are no longer here, as when the budget had no room for them.
+    fn lose(&mut self, at: &Position, length: u64, shared: &mut Shared) {
+        self.transfer(at, &[], shared);
+        let (half, content) = self.enter(at, true, shared);
+        if half.sequence.pass(at, length) {
+            half.gap(at, length, content, shared);
+        } else {
+            half.transfer(&Position { offset: at.offset + length, ..*at }, &[], content, shared);
+        }
+    }
+
+    fn resume_framing(&mut self, flow: Flow, shared: &mut Shared) {
+        if let (Some(write), Some(half)) = (&mut self.write, &mut self.halves[flow as usize]) {
+            write.resume_framing(flow, half, &mut self.content, shared);
+        }
+    }
+
+    fn forget_write(&mut self, shared: &mut Shared) {
+        self.resume_framing(Flow::Write, shared);
+        self.resume_framing(Flow::Read, shared);
+        self.write = None;
     }
 
     /// With `2>&1`, messages share the stream with the log.
@@ -103,9 +127,7 @@ impl Stream {
     /// Gives up on pieces that are overdue. Returns whether any are still awaited.
     pub fn release(&mut self, now: Time, shared: &mut Shared) -> bool {
         for half in self.halves.iter_mut().flatten() {
-            let mut sequence = std::mem::take(&mut half.sequence);
-            sequence.release(now, &mut |piece| half.take(piece, &mut self.content, shared));
-            half.sequence = sequence;
+            half.release(now, &mut self.content, shared);
         }
         self.is_waiting()
     }
@@ -144,6 +166,7 @@ impl Stream {
     }
 
     pub fn dispose(&mut self, time: Time, shared: &mut Shared) {
+        self.forget_write(shared);
         self.settle_doubt(shared);
         let last = self.content.last;
         if self.halves.iter().flatten().any(|half| !half.has_hung_up && !half.framer.is_between_messages()) {
@@ -179,111 +202,4 @@ impl Stream {
             _ => {}
         }
     }
-}
-
-impl Half {
-    fn take(&mut self, piece: Piece, content: &mut Content, shared: &mut Shared) {
-        match piece {
-            Piece::Bytes(at, bytes) => self.bytes(at, bytes, content, shared),
-            Piece::Gap(at, length) => self.gap(at, length, content, shared),
-        }
-    }
-
-    fn bytes(&mut self, at: &Position, mut bytes: &[u8], content: &mut Content, shared: &mut Shared) {
-        if writes_standard_error(at) {
-            return;
-        }
-        match content.nature {
-            Nature::Unknown | Nature::Foreign => self.is_binary = memchr::memchr(0, bytes).is_some(),
-            Nature::Unreadable => shared.encrypted.used(at, &mut shared.observations),
-            _ => {}
-        }
-        let may_be_late = matches!(content.nature, Nature::Unknown | Nature::Foreign | Nature::Lines);
-        if may_be_late && at.ends != Endpoints::Pipe && http2::is_traffic(bytes) {
-            Reader::new(at, at.time, content, shared).begin_http2(http2::Start::Unseen);
-        }
-        while !bytes.is_empty() && !matches!(content.nature, Nature::Unreadable | Nature::Log) {
-            if content.nature == Nature::Http2 {
-                Reader::new(at, at.time, content, shared).multiplex(|http2, sink| http2.bytes(bytes, sink));
-                break;
-            }
-            if self.framer.is_between_messages() {
-                self.began = at.time;
-                if at.ends != Endpoints::Pipe && is_tls_record(bytes) && content.nature != Nature::Lines {
-                    content.nature = Nature::Unreadable;
-                    return shared.encrypted.note(at, &shared.programs, &mut shared.observations);
-                }
-            }
-            bytes = self.framer.advance(bytes, &mut Reader::new(at, self.began, content, shared));
-        }
-        if let Some(unread) = shared.interpreter.end_burst() {
-            Reader::new(at, self.began, content, shared).sink().lost(GapReason::MessageTooLarge, unread);
-        }
-    }
-
-    fn gap(&mut self, at: &Position, length: u64, content: &mut Content, shared: &mut Shared) {
-        let is_in_body = length <= self.framer.body_ahead();
-        let is_unwanted = content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow))
-            && (is_in_body || self.framer.ends_by_close());
-        match content.nature {
-            Nature::Log | Nature::Unreadable => {}
-            Nature::Foreign => content.skipped += length,
-            Nature::Unknown => {
-                content.dropped += length;
-                shared.unseen(at);
-            }
-            Nature::Http if is_unwanted => {}
-            Nature::Lines | Nature::Http | Nature::Http2 => {
-                let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == MUTED);
-                shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
-                shared.unseen(at);
-                if !is_in_body && let Some(conversation) = &mut content.conversation {
-                    conversation.lose_count();
-                }
-            }
-        }
-        let mut reader = Reader::new(at, self.began, content, shared);
-        reader.multiplex(|http2, sink| http2.gap(length, sink));
-        self.framer.gap(length, &mut reader);
-    }
-
-    fn consider_skipping(&mut self, at: &Position, content: &mut Content, shared: &mut Shared) {
-        let (next, ahead) = (self.sequence.next(), self.framer.body_ahead());
-        let limit = match (self.is_binary, self.framer.has_seen_line_end) {
-            (true, _) => FOREIGN,
-            (false, true) => FOREIGN_TEXT,
-            (false, false) => FOREIGN_LINE,
-        };
-        let is_skipping =
-            self.skip.as_ref().is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
-        let (until_offset, until_time) = match content.nature {
-            _ if is_skipping => return,
-            Nature::Unreadable => (MUTED, at.time + MUTE),
-            Nature::Unknown | Nature::Foreign if self.framer.foreign > limit => {
-                content.nature = Nature::Foreign;
-                self.framer.foreign = limit - SAMPLE;
-                (MUTED, at.time + MUTE)
-            }
-            // The last byte is wanted, to tell when the body ends.
-            Nature::Http
-                if ahead > WORTH_SKIPPING
-                    && content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow)) =>
-            {
-                (next.saturating_add(ahead - 1), Time::END)
-            }
-            _ => return,
-        };
-        let skip = Skip { stream: at.stream, flow: at.flow, epoch: at.epoch, until_offset, until_time };
-        self.skip = Some(skip.into());
-        shared.skips.push(skip);
-    }
-}
-
-fn writes_standard_error(at: &Position) -> bool {
-    at.flow == Flow::Write && at.descriptor == STANDARD_ERROR
-}
-
-/// A handshake record, or one of data when the attach came later.
-fn is_tls_record(bytes: &[u8]) -> bool {
-    matches!(bytes, [0x16, 3, 0..=4, 0..=0x48, _, ..] | [0x17, 3, 3, 0..=0x48, _, ..])
 }

@@ -10,5 +10,6 @@ mod lines;
 mod order;
 mod properties;
 mod samples;
+mod shared_writes;
 mod untied;
 mod wire;

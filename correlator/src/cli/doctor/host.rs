@@ -107,7 +107,7 @@ struct Heard(Vec<u8>);
 
 impl Consumer for Heard {
     fn event(&mut self, event: Event) {
-        if let Event::Data(_, bytes) = event {
+        if let Event::Data(_, bytes) | Event::Portion(_, _, bytes) = event {
             self.0.extend(bytes);
         }
     }

@@ -1,0 +1,37 @@
+//! Reports the bytes that a system call has moved through a descriptor.
+
+use aya_ebpf::programs::BtfTracePointContext;
+use correlator_ebpf::{WRITE, medium};
+
+use crate::{copy::Copier, descriptors, hello, kernel::Task, stream};
+
+const STANDARD_ERROR: u32 = 2;
+
+/// Reports what was prepared. As arguments, the same values would have the verifier check this once for
+/// each kind of system call, which takes seconds.
+#[inline(never)]
+pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
+    let descriptor = copier.record.transfer.descriptor;
+    let file = Task::current().file(descriptor);
+    let Some((id, entry)) = stream::behind(file) else { return };
+    // What is written there is only a log. One byte tells correlator who writes it.
+    if descriptor == STANDARD_ERROR && copier.record.transfer.header.flow == WRITE {
+        copier.to_copy = copier.to_copy.min(1);
+    }
+    copier.number(id, &mut entry.stream);
+    let transfer = &mut copier.record.transfer;
+    copier.mark = 0;
+    if copier.to_copy != 0 {
+        if transfer.ends.medium != medium::PIPE {
+            hello::note(transfer, &copier.source);
+        } else if copier.source.is_in_memory() {
+            copier.mark = entry.pipe.plan(file, transfer, copier.to_copy as u32);
+        }
+    }
+    copier.send(context, &mut entry.stream);
+    let transfer = &copier.record.transfer;
+    if copier.mark != 0 {
+        entry.pipe.publish(copier.mark, transfer);
+    }
+    descriptors::used(transfer.header.pid, transfer.descriptor);
+}

@@ -1,0 +1,171 @@
+//! One flow of a stream: what was lost from it, and which of its bytes need no copying.
+
+use std::time::Duration;
+
+use correlator_ebpf::MUTED;
+
+use super::{
+    content::{Content, Nature},
+    reader::Reader,
+    sequence::{Piece, Sequence},
+};
+use crate::{
+    decode::{buffer::MAX_MESSAGE, framing::framer::Framer, http::http2, shared::Shared},
+    wire::{Endpoints, Flow, GapReason, Position, Skip, Time},
+};
+
+/// A flow that gives this much without a message is something else.
+const FOREIGN: u64 = 1 << 20;
+/// Text gets longer, since a server may print much before its first message.
+const FOREIGN_TEXT: u64 = 8 << 20;
+/// Or it has had no line end yet: then it may be the rest of one long message.
+const FOREIGN_LINE: u64 = MAX_MESSAGE as u64;
+/// A foreign flow is sampled again after this long, for this many bytes.
+const MUTE: Duration = Duration::from_secs(1);
+const SAMPLE: u64 = 64 << 10;
+/// A body that is of no use is skipped if this much of it is still to come.
+const WORTH_SKIPPING: u64 = 64 << 10;
+const STANDARD_ERROR: u32 = 2;
+
+pub struct Half {
+    pub sequence: Sequence,
+    pub framer: Framer,
+    /// When the message in progress began.
+    pub began: Time,
+    skip: Option<Box<Skip>>,
+    is_binary: bool,
+    pub has_hung_up: bool,
+}
+
+impl Half {
+    pub fn new(at: &Position, shared: &Shared) -> Self {
+        Self {
+            sequence: Sequence::starting_at(at),
+            framer: Framer::new(&shared.budget, at.ends != Endpoints::Pipe),
+            began: at.time,
+            skip: None,
+            is_binary: false,
+            has_hung_up: false,
+        }
+    }
+
+    pub fn transfer(&mut self, at: &Position, bytes: &[u8], content: &mut Content, shared: &mut Shared) {
+        let (mut sequence, budget) = (std::mem::take(&mut self.sequence), shared.budget.clone());
+        sequence.push(at, bytes, &budget, &mut |piece| self.take(piece, content, shared));
+        self.sequence = sequence;
+        self.consider_skipping(at, content, shared);
+    }
+
+    /// Gives up on pieces that are overdue.
+    pub fn release(&mut self, now: Time, content: &mut Content, shared: &mut Shared) {
+        let mut sequence = std::mem::take(&mut self.sequence);
+        sequence.release(now, &mut |piece| self.take(piece, content, shared));
+        self.sequence = sequence;
+    }
+
+    fn take(&mut self, piece: Piece, content: &mut Content, shared: &mut Shared) {
+        match piece {
+            Piece::Bytes(at, bytes) => self.bytes(at, bytes, content, shared),
+            Piece::Gap(at, length) => self.gap(at, length, content, shared),
+        }
+    }
+
+    /// Decodes bytes that are in order.
+    pub fn bytes(&mut self, at: &Position, mut bytes: &[u8], content: &mut Content, shared: &mut Shared) {
+        if writes_standard_error(at) {
+            return;
+        }
+        match content.nature {
+            Nature::Unknown | Nature::Foreign => self.is_binary = memchr::memchr(0, bytes).is_some(),
+            Nature::Unreadable => shared.encrypted.used(at, &mut shared.observations),
+            _ => {}
+        }
+        let may_be_late = matches!(content.nature, Nature::Unknown | Nature::Foreign | Nature::Lines);
+        if may_be_late && at.ends != Endpoints::Pipe && http2::is_traffic(bytes) {
+            Reader::new(at, at.time, content, shared).begin_http2(http2::Start::Unseen);
+        }
+        while !bytes.is_empty() && !matches!(content.nature, Nature::Unreadable | Nature::Log) {
+            if content.nature == Nature::Http2 {
+                Reader::new(at, at.time, content, shared).multiplex(|http2, sink| http2.bytes(bytes, sink));
+                break;
+            }
+            if self.framer.is_between_messages() {
+                self.began = at.time;
+                if at.ends != Endpoints::Pipe && is_tls_record(bytes) && content.nature != Nature::Lines {
+                    content.nature = Nature::Unreadable;
+                    return shared.encrypted.note(at, &shared.programs, &mut shared.observations);
+                }
+            }
+            bytes = self.framer.advance(bytes, &mut Reader::new(at, self.began, content, shared));
+        }
+        if let Some(unread) = shared.interpreter.end_burst() {
+            Reader::new(at, self.began, content, shared).sink().lost(GapReason::MessageTooLarge, unread);
+        }
+    }
+
+    pub fn gap(&mut self, at: &Position, length: u64, content: &mut Content, shared: &mut Shared) {
+        let is_in_body = length <= self.framer.body_ahead();
+        let is_unwanted = content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow))
+            && (is_in_body || self.framer.ends_by_close());
+        match content.nature {
+            Nature::Log | Nature::Unreadable => {}
+            Nature::Foreign => content.skipped += length,
+            Nature::Unknown => {
+                content.dropped += length;
+                shared.unseen(at);
+            }
+            Nature::Http if is_unwanted => {}
+            Nature::Lines | Nature::Http | Nature::Http2 => {
+                let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == MUTED);
+                shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
+                shared.unseen(at);
+                if !is_in_body && let Some(conversation) = &mut content.conversation {
+                    conversation.lose_count();
+                }
+            }
+        }
+        let mut reader = Reader::new(at, self.began, content, shared);
+        reader.multiplex(|http2, sink| http2.gap(length, sink));
+        self.framer.gap(length, &mut reader);
+    }
+
+    fn consider_skipping(&mut self, at: &Position, content: &mut Content, shared: &mut Shared) {
+        let (next, ahead) = (self.sequence.next(), self.framer.body_ahead());
+        let limit = match (self.is_binary, self.framer.has_seen_line_end) {
+            (true, _) => FOREIGN,
+            (false, true) => FOREIGN_TEXT,
+            (false, false) => FOREIGN_LINE,
+        };
+        let is_skipping =
+            self.skip.as_ref().is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
+        let (until_offset, until_time) = match content.nature {
+            _ if is_skipping => return,
+            Nature::Unreadable => (MUTED, at.time + MUTE),
+            Nature::Unknown | Nature::Foreign if self.framer.foreign > limit => {
+                content.nature = Nature::Foreign;
+                self.framer.foreign = limit - SAMPLE;
+                (MUTED, at.time + MUTE)
+            }
+            // The last byte is wanted, to tell when the body ends.
+            Nature::Http
+                if ahead > WORTH_SKIPPING
+                    && content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow)) =>
+            {
+                (next.saturating_add(ahead - 1), Time::END)
+            }
+            _ => return,
+        };
+        let skip = Skip { stream: at.stream, flow: at.flow, epoch: at.epoch, until_offset, until_time };
+        self.skip = Some(skip.into());
+        shared.skips.push(skip);
+    }
+}
+
+pub fn writes_standard_error(at: &Position) -> bool {
+    at.flow == Flow::Write && at.descriptor == STANDARD_ERROR
+}
+
+/// A handshake record, or one of data when the attach came later.
+fn is_tls_record(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x16, 3, 0..=4, 0..=0x48, _, ..] | [0x17, 3, 3, 0..=0x48, _, ..])
+}

@@ -1,0 +1,43 @@
+"""Writes requests to a FIFO and reads them from it, as ordered on standard input, and confirms each order."""
+
+import fcntl
+import os
+import sys
+
+from messages import encode, tool_call, traceparent
+
+fifo = os.open(sys.argv[1], os.O_RDWR)
+spare_output, spare_input = os.pipe()
+
+
+def request(number, size):
+    """It has exactly this size, so only its content tells it from another."""
+    bare = len(encode(tool_call(number, traceparent(number))))
+    return encode(tool_call(number, traceparent(number), size - bare - 1)) + b"\n"
+
+
+print("ready", flush=True)
+for order in sys.stdin:
+    verb, *numbers = order.split()
+    match verb, *map(int, numbers):
+        case "write", int(number), int(size):
+            os.write(fifo, request(number, size))
+        case "read", int(size):
+            while size:
+                size -= len(os.read(fifo, size))
+        case "splice-in", int(size):
+            os.write(spare_input, b"\n" * size)
+            os.splice(spare_output, fifo, size)
+        case "splice-out", int(size):
+            os.splice(fifo, os.open(os.devnull, os.O_WRONLY), size)
+        case "noise", int(size):
+            os.write(fifo, b"\0" * (size - 1) + b"\n")
+        case "log", int(size):
+            os.dup2(fifo, 2)
+            os.write(2, b"x" * (size - 1) + b"\n")
+        case "churn", int(times):
+            for _ in range(times):
+                os.close(os.open(os.devnull, os.O_RDONLY))
+        case "resize", int(size):
+            fcntl.fcntl(fifo, fcntl.F_SETPIPE_SZ, size)
+    print("done", flush=True)
