@@ -26,7 +26,7 @@ fn run_tests(sh: &Shell, filters: &[String]) -> Result<()> {
     // Every command names the same packages, since another choice of features builds the dependencies again.
     let packages = ["--workspace", "--exclude", "correlator-fuzz"];
     cmd!(sh, "cargo build {packages...} --all-targets").run()?;
-    let unit = || cmd!(sh, "cargo test {packages...} --lib --bins -- {filters...}");
+    let unit = || cmd!(sh, "cargo test {packages...} --lib --bins --test recordings -- {filters...}");
     let live = || cmd!(sh, "cargo test {packages...} --test live -- --ignored {filters...}");
     let (has_unit, has_live) = (has_tests(unit())?, has_tests(live())?);
     ensure!(has_unit || has_live, "no test has `{}` in its name", filters.join("` or `"));
