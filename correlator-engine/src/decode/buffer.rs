@@ -1,6 +1,10 @@
 //! Reassembly buffers, all drawing on one budget.
 
-use std::{cell::Cell, ops::Deref, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    ops::Deref,
+    rc::Rc,
+};
 
 use crate::wire::GapReason;
 
@@ -16,19 +20,67 @@ const SMALL: usize = 256 << 10;
 const SMALL_RESERVATION: usize = 16 << 10;
 /// An emptied buffer up to this size keeps its memory.
 const KEPT: usize = 1024;
+/// Memory of this size and above is kept for the next message, since fresh pages cost more than decoding them.
+const WORTH_REUSING: usize = 16 << 10;
+/// The most that is kept so. It is freed before it and the buffers together would exceed the budget.
+const MAX_SPARE: usize = 12 << 20;
+const MAX_SPARE_BLOCKS: usize = 4;
 
-/// The bytes that all buffers hold between them.
 #[derive(Clone, Default)]
-pub struct Budget(Rc<Cell<usize>>);
+pub struct Budget(Rc<Memory>);
+
+#[derive(Default)]
+struct Memory {
+    /// The bytes that all buffers hold between them.
+    spent: Cell<usize>,
+    spare: RefCell<Vec<Vec<u8>>>,
+}
 
 impl Budget {
     /// Pays for memory that a library holds, until the reservation is dropped.
     pub fn reserve(&self, bytes: usize) -> Result<Reservation, GapReason> {
-        if self.0.get() + bytes > BUDGET - if bytes > SMALL_RESERVATION { HEADROOM } else { HEADROOM / 2 } {
+        if self.0.spent.get() + bytes
+            > BUDGET - if bytes > SMALL_RESERVATION { HEADROOM } else { HEADROOM / 2 }
+        {
             return Err(GapReason::BufferBudget);
         }
-        self.0.update(|spent| spent + bytes);
+        self.spend(bytes);
         Ok(Reservation { bytes, budget: self.clone() })
+    }
+
+    fn spend(&self, bytes: usize) {
+        self.0.spent.update(|spent| spent + bytes);
+        if !self.has_room_for_spare() {
+            self.0.spare.take();
+        }
+    }
+
+    fn has_room_for_spare(&self) -> bool {
+        self.0.spent.get() + MAX_SPARE <= BUDGET - HEADROOM
+    }
+
+    /// A spare block may be much larger than its next message, so it is given only while the budget is ample.
+    fn take_spare(&self, length: usize) -> Option<Vec<u8>> {
+        if length < WORTH_REUSING || self.0.spent.get() > MAX_SPARE {
+            return None;
+        }
+        let mut spare = self.0.spare.borrow_mut();
+        let index = spare.iter().rposition(|block| block.capacity() >= length)?;
+        self.0.spent.update(|spent| spent + spare[index].capacity());
+        Some(spare.remove(index))
+    }
+
+    fn give_back(&self, mut block: Vec<u8>) {
+        self.0.spent.update(|spent| spent - block.capacity());
+        if (WORTH_REUSING..=MAX_SPARE).contains(&block.capacity()) && self.has_room_for_spare() {
+            let mut spare = self.0.spare.borrow_mut();
+            block.clear();
+            spare.push(block);
+            while spare.len() > MAX_SPARE_BLOCKS || spare.iter().map(Vec::capacity).sum::<usize>() > MAX_SPARE
+            {
+                spare.remove(0);
+            }
+        }
     }
 }
 
@@ -39,7 +91,7 @@ pub struct Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.budget.0.update(|spent| spent - self.bytes);
+        self.budget.0.spent.update(|spent| spent - self.bytes);
     }
 }
 
@@ -53,33 +105,48 @@ impl Buffer {
         Self { bytes: Vec::new(), budget: budget.clone() }
     }
 
+    #[inline]
     pub fn push(&mut self, more: &[u8]) -> Result<(), GapReason> {
-        let (length, capacity) = (self.bytes.len() + more.len(), self.bytes.capacity());
-        if length > MAX_MESSAGE {
-            return Err(GapReason::MessageTooLarge);
-        }
-        if length > capacity {
-            // Growth by a fraction keeps time linear, and wastes less of the budget than doubling.
-            let wanted = length.max(capacity + capacity / 4 + 256).min(MAX_MESSAGE);
-            let spent = self.budget.0.get() + wanted - capacity;
-            if spent > if wanted > SMALL { BUDGET - HEADROOM } else { BUDGET } {
-                return Err(GapReason::BufferBudget);
-            }
-            self.bytes.reserve_exact(wanted - self.bytes.len());
-            self.budget.0.update(|spent| spent + self.bytes.capacity() - capacity);
+        let length = self.bytes.len() + more.len();
+        if length > self.bytes.capacity() {
+            self.grow(length)?;
         }
         self.bytes.extend_from_slice(more);
         Ok(())
     }
 
-    /// Drops all but the last `length` bytes.
-    pub fn keep_last(&mut self, length: usize) {
-        self.bytes.drain(..self.bytes.len().saturating_sub(length));
-        let capacity = self.bytes.capacity();
-        if capacity > KEPT.max(4 * length) {
-            self.bytes.shrink_to_fit();
-            self.budget.0.update(|spent| spent + self.bytes.capacity() - capacity);
+    fn grow(&mut self, length: usize) -> Result<(), GapReason> {
+        if length > MAX_MESSAGE {
+            return Err(GapReason::MessageTooLarge);
         }
+        if let Some(mut block) = self.budget.take_spare(length) {
+            block.extend_from_slice(&self.bytes);
+            self.budget.give_back(std::mem::replace(&mut self.bytes, block));
+            return Ok(());
+        }
+        // Growth by a fraction keeps time linear, and wastes less of the budget than doubling.
+        let capacity = self.bytes.capacity();
+        let wanted = length.max(capacity + capacity / 4 + 256).min(MAX_MESSAGE);
+        let spent = self.budget.0.spent.get() + wanted - capacity;
+        if spent > if wanted > SMALL { BUDGET - HEADROOM } else { BUDGET } {
+            return Err(GapReason::BufferBudget);
+        }
+        self.bytes.reserve_exact(wanted - self.bytes.len());
+        self.budget.spend(self.bytes.capacity() - capacity);
+        Ok(())
+    }
+
+    /// Drops all but the last `length` bytes.
+    #[inline]
+    pub fn keep_last(&mut self, length: usize) {
+        let start = self.bytes.len().saturating_sub(length);
+        if self.bytes.capacity() <= KEPT.max(4 * length) {
+            self.bytes.drain(..start);
+            return;
+        }
+        let tail = self.bytes[start..].to_vec();
+        self.budget.spend(tail.capacity());
+        self.budget.give_back(std::mem::replace(&mut self.bytes, tail));
     }
 
     pub fn clear(&mut self) {
@@ -97,7 +164,7 @@ impl Deref for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.budget.0.update(|spent| spent - self.bytes.capacity());
+        self.budget.give_back(std::mem::take(&mut self.bytes));
     }
 }
 
@@ -116,6 +183,24 @@ mod tests {
         buffers[0].clear();
         assert_eq!(buffers[2].push(&largest[..9 << 20]), Ok(()));
         drop(buffers);
-        assert_eq!(budget.0.get(), 0);
+        assert_eq!(budget.0.spent.get(), 0);
+    }
+
+    #[test]
+    fn memory_is_reused_empty_and_little_of_it_is_kept() {
+        let (budget, large) = (Budget::default(), vec![1; 5 << 20]);
+        let mut buffers = [(); 4].map(|()| Buffer::new(&budget));
+        buffers.iter_mut().for_each(|buffer| buffer.push(&large).unwrap());
+        let last = buffers[3].as_ptr();
+        buffers.iter_mut().for_each(Buffer::clear);
+        assert_eq!((budget.0.spent.get(), budget.0.spare.borrow().len()), (0, 2));
+
+        buffers[0].push(&[2]).and_then(|()| buffers[0].push(&[2; WORTH_REUSING])).unwrap();
+        assert_eq!((buffers[0].as_ptr(), &*buffers[0]), (last, &[2; WORTH_REUSING + 1][..]));
+        assert_eq!(budget.0.spent.get(), large.len());
+
+        let _all_else = budget.reserve(BUDGET - HEADROOM - large.len()).unwrap();
+        buffers[0].clear();
+        assert!(budget.0.spare.borrow().is_empty());
     }
 }

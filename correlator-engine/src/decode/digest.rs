@@ -1,6 +1,8 @@
 //! Keyed digests, so that content can be compared and never kept.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
+
+use foldhash::{SharedSeed, quality::FoldHasher};
 
 use super::framing::json::{Cursor, Value};
 use crate::wire::Digest;
@@ -8,12 +10,23 @@ use crate::wire::Digest;
 /// Below this depth a value is digested as it is spelt, which bounds the recursion.
 const MAX_DEPTH: u32 = 32;
 
-#[derive(Default)]
-pub struct Digester(ahash::RandomState);
+pub struct Digester {
+    key: ahash::RandomState,
+    /// Strings can be megabytes long. Without AES instructions, `foldhash` takes them several times as fast.
+    string_key: (u64, SharedSeed),
+}
+
+impl Default for Digester {
+    fn default() -> Self {
+        let key = ahash::RandomState::new();
+        let random = || ahash::RandomState::new().hash_one(0_u8);
+        Self { key, string_key: (random(), SharedSeed::from_u64(random())) }
+    }
+}
 
 impl Digester {
     pub fn of(&self, value: impl Hash) -> Digest {
-        Digest(self.0.hash_one(value))
+        Digest(self.key.hash_one(value))
     }
 
     /// Consumes a value. Key order, spacing, escapes and the spelling of numbers make no difference.
@@ -23,6 +36,12 @@ impl Digester {
 
     pub fn value(&self, value: Value) -> Digest {
         self.json(&mut value.cursor()).unwrap_or_default()
+    }
+
+    fn string(&self, text: &[u8]) -> Digest {
+        let mut hasher = FoldHasher::with_seed(self.string_key.0, &self.string_key.1);
+        text.hash(&mut hasher);
+        Digest(hasher.finish())
     }
 
     fn nested(&self, cursor: &mut Cursor, depth: u32) -> Option<Digest> {
@@ -37,7 +56,7 @@ impl Digester {
                 digest = self.of((digest, self.nested(cursor, depth + 1)?));
                 Some(())
             })?,
-            b'"' => digest = self.of(&*cursor.value()?.canonical()),
+            b'"' => digest = self.string(&cursor.value()?.canonical()),
             _ => {
                 let text = cursor.value()?.0;
                 let number = str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok());

@@ -1,31 +1,16 @@
 //! Finds the boundaries in one flow: lines, until an HTTP/1 start line gives it heads and bodies.
 
-use super::headers::{header, mentions};
+pub use super::frames::Frames;
+use super::http1::{self, BodyLength, METHODS, TAIL, read_head};
 use crate::{
     decode::buffer::{Budget, Buffer},
     wire::{BodyEnd, GapReason},
 };
 
 const MAX_HEAD: usize = 256 << 10;
-const MAX_HEADERS: usize = 256;
-/// What is kept of a line that is no message: enough for an HTTP start line at its end.
-const TAIL: usize = 16 << 10;
-const METHODS: [&str; 8] = ["POST", "GET", "DELETE", "PUT", "PATCH", "HEAD", "OPTIONS", "CONNECT"];
+/// A longer head is collected line by line, like one that comes in pieces.
+const USUAL_HEAD: usize = 4 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-
-pub trait Frames {
-    /// A line outside HTTP. Returns whether it was a message.
-    fn line(&mut self, line: &[u8]) -> bool;
-    fn request(&mut self, head: &httparse::Request);
-    /// Returns false if no body can follow, whatever the head says.
-    fn response(&mut self, head: &httparse::Response) -> bool;
-    fn body(&mut self, bytes: &[u8]);
-    /// Part of the body is missing, and the rest will follow.
-    fn body_gap(&mut self);
-    fn end(&mut self, ending: BodyEnd);
-    fn lost(&mut self, reason: GapReason, bytes: u64);
-    fn http2(&mut self);
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -84,6 +69,12 @@ impl Framer {
                 &[]
             }
             _ => {
+                if self.can_be_http
+                    && self.is_between_messages()
+                    && let Some(length) = self.whole_head(input, frames)
+                {
+                    return &input[length..];
+                }
                 let end = memchr::memchr(b'\n', input);
                 let (piece, rest) = input.split_at(end.map_or(input.len(), |end| end + 1));
                 self.take_line(piece, end.is_some(), frames);
@@ -169,7 +160,7 @@ impl Framer {
             }
             _ if !is_complete => {}
             State::Head if self.buffer.ends_with(b"\n\r\n") || self.buffer.ends_with(b"\n\n") => {
-                self.head(frames);
+                self.buffered_head(frames);
             }
             State::Head => {}
             _ => self.chunk_line(frames),
@@ -217,7 +208,7 @@ impl Framer {
         self.start_line(line, frames)
     }
 
-    /// After a gap or a late attach, a start line can follow the end of a body on the same line.
+    /// Returns where an HTTP start line begins in the line, if one does.
     fn start_line(&self, line: &[u8], frames: &mut impl Frames) -> Option<usize> {
         if !self.can_be_http {
             return None;
@@ -227,65 +218,47 @@ impl Framer {
             frames.http2();
             return None;
         }
-        // Where a line begins with a status, its reason may be any text.
-        if let Some([b'0' | b'1', b' ', b'1'..=b'5', ..]) = line.strip_prefix(b"HTTP/1.") {
-            return Some(0);
-        }
-        let floor = line.len().saturating_sub(TAIL);
-        let version = floor + memchr::memmem::rfind(&line[floor..], b"HTTP/1.")?;
-        match &line[version + 7..] {
-            [b'0' | b'1', b' ', b'1'..=b'5', b'0'..=b'9', b'0'..=b'9', reason @ ..] => reason
-                .iter()
-                .all(|byte| byte.is_ascii_alphanumeric() || b" -'".contains(byte))
-                .then_some(version),
-            [b'0' | b'1'] => {
-                let before_version = line[..version].strip_suffix(b" ")?;
-                let before_target = &before_version[..memchr::memrchr(b' ', before_version)?];
-                let method = METHODS.into_iter().find(|method| before_target.ends_with(method.as_bytes()));
-                let is_extension =
-                    !before_target.is_empty() && before_target.iter().all(u8::is_ascii_uppercase);
-                method.map(|method| before_target.len() - method.len()).or(is_extension.then_some(0))
+        http1::find_start_line(line)
+    }
+
+    fn buffered_head(&mut self, frames: &mut impl Frames) {
+        match read_head(&self.buffer, frames) {
+            Ok((_, body)) => {
+                self.buffer.clear();
+                self.begin_body(body, frames);
             }
-            _ => None,
+            Err(reason) => self.fail(reason, self.buffer.len(), frames),
         }
     }
 
-    fn head(&mut self, frames: &mut impl Frames) {
-        let mut headers = [const { std::mem::MaybeUninit::uninit() }; MAX_HEADERS];
-        let mut lenient = httparse::ParserConfig::default();
-        lenient.ignore_invalid_headers_in_requests(true).ignore_invalid_headers_in_responses(true);
-        let next = if self.buffer.starts_with(b"HTTP/") {
-            let mut head = httparse::Response::new(&mut []);
-            let parsed = lenient.parse_response_with_uninit_headers(&mut head, &self.buffer, &mut headers);
-            parsed
-                .map_err(refusal)
-                .and_then(|_| body_of(head.headers, State::UntilClose).ok_or(GapReason::Malformed))
-                .map(|body| if frames.response(&head) { body } else { State::Length(0) })
-        } else {
-            let mut head = httparse::Request::new(&mut []);
-            let parsed = lenient.parse_request_with_uninit_headers(&mut head, &self.buffer, &mut headers);
-            parsed
-                .map_err(refusal)
-                .and_then(|_| body_of(head.headers, State::Length(0)).ok_or(GapReason::Malformed))
-                .inspect(|_| frames.request(&head))
+    /// Reads a head where it lies, if all of it is there and nothing is odd about it. Returns its length.
+    fn whole_head(&mut self, input: &[u8], frames: &mut impl Frames) -> Option<usize> {
+        if !http1::begins_with_start_line(input) {
+            return None;
+        }
+        // What follows a brace may be a message, which the parser would pass over as a bad header.
+        let input = &input[..input.len().min(USUAL_HEAD)];
+        let input = &input[..memchr::memchr(b'{', input).unwrap_or(input.len())];
+        let (length, body) = read_head(input, frames).ok()?;
+        self.has_seen_line_end = true;
+        self.begin_body(body, frames);
+        Some(length)
+    }
+
+    fn begin_body(&mut self, body: BodyLength, frames: &mut impl Frames) {
+        self.foreign = 0;
+        self.state = match body {
+            BodyLength::Exactly(length) => State::Length(length),
+            BodyLength::Chunked => State::ChunkSize,
+            BodyLength::UntilClose => State::UntilClose,
         };
-        let next = match next {
-            Ok(next) => next,
-            Err(reason) => return self.fail(reason, self.buffer.len(), frames),
-        };
-        self.buffer.clear();
-        (self.state, self.foreign) = (next, 0);
-        if next == State::Length(0) {
+        if self.state == State::Length(0) {
             self.pass_body(0, frames);
         }
     }
 
     fn chunk_line(&mut self, frames: &mut impl Frames) {
         let line = self.buffer.trim_ascii();
-        let size = || {
-            let digits = line.split(|&byte| byte == b';').next()?.trim_ascii();
-            u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-        };
         self.state = match (self.state, line.is_empty()) {
             (State::ChunkEnd, true) => State::ChunkSize,
             (State::Trailers, false) => State::Trailers,
@@ -293,7 +266,7 @@ impl Framer {
                 frames.end(BodyEnd::Whole);
                 State::Line
             }
-            (State::ChunkSize, _) if let Some(size) = size() => {
+            (State::ChunkSize, _) if let Some(size) = http1::chunk_size(line) => {
                 if size == 0 {
                     State::Trailers
                 } else {
@@ -306,18 +279,6 @@ impl Framer {
     }
 }
 
-fn refusal(error: httparse::Error) -> GapReason {
-    if error == httparse::Error::TooManyHeaders { GapReason::MessageTooLarge } else { GapReason::Malformed }
-}
-
-fn body_of(headers: &[httparse::Header], unstated: State) -> Option<State> {
-    if mentions(header(headers, "transfer-encoding"), "chunked") {
-        return Some(State::ChunkSize);
-    }
-    let Some(length) = header(headers, "content-length") else { return Some(unstated) };
-    Some(State::Length(str::from_utf8(length).ok()?.parse().ok()?))
-}
-
 /// Strips what may stand around a message.
 pub fn trim(text: &[u8]) -> &[u8] {
     text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii()
@@ -325,6 +286,9 @@ pub fn trim(text: &[u8]) -> &[u8] {
 
 /// Looks only at the start, so a long line costs nothing more for each of its pieces.
 fn could_start_message(line: &[u8]) -> bool {
+    if line.starts_with(b"{") {
+        return true;
+    }
     let start = trim(&line[..line.len().min(64)]);
     [b"{", b"[", &b"data:"[..], BYTE_ORDER_MARK].iter().any(|prefix| agree(start, prefix))
 }

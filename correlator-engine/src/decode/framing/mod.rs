@@ -1,7 +1,10 @@
 //! The second stage: where a message begins and ends, and where its parts do.
 
 pub(super) mod framer;
+mod frames;
 pub(super) mod headers;
+mod http1;
 pub mod json;
+mod json_scan;
 pub mod protobuf;
 pub(super) mod sse;

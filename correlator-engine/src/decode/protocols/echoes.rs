@@ -15,7 +15,9 @@ pub struct Echoes {
 
 impl Echoes {
     pub fn take(&mut self, text: &[u8]) -> Option<Message> {
-        self.slots.iter_mut().find(|(kept, message)| message.is_some() && kept == text)?.1.take()
+        // Messages that begin alike mostly have their id at the end.
+        let is_same = |kept: &[u8]| kept.last_chunk::<16>() == text.last_chunk() && kept == text;
+        self.slots.iter_mut().find(|(kept, message)| message.is_some() && is_same(kept))?.1.take()
     }
 
     /// `message` must be all that `text` means, to whoever reads it.

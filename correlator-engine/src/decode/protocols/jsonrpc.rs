@@ -167,8 +167,10 @@ impl<'a> TaskFields<'a> {
 
 pub fn id(value: Value) -> Option<RpcId> {
     // Nearly every id is a few digits.
-    if value.0.len() < 16 && value.0.iter().all(u8::is_ascii_digit) {
-        let number = value.0.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+    let digit = |byte: u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
+    if value.0.len() < 16
+        && let Some(number) = value.0.iter().try_fold(0, |number, &byte| Some(number * 10 + digit(byte)?))
+    {
         return Some(RpcId::Number(number.into()));
     }
     value.name().map(RpcId::Text).or_else(|| {

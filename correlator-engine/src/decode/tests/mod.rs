@@ -6,6 +6,7 @@ mod framing;
 mod grpc;
 mod http;
 mod http2;
+mod json;
 mod lines;
 mod order;
 mod properties;
