@@ -25,7 +25,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     );
     apt::install(sh, &[("strace", "strace")])?;
     cargo_on_probes(sh, "build", "floor", "x86_64").run()?;
-    let (correlator, harness, released) = (build_correlator(sh)?, build_harness(sh)?, build_released(sh)?);
+    let (released, harness, correlator) = (build_released(sh)?, build_harness(sh)?, build_correlator(sh)?);
     let floor = "target/probes-x86_64/bpfel-unknown-none/probes/floor";
     let python = python::program("new", "python");
     Ok(cmd!(sh, "{harness} measure --correlator {correlator} --floor {floor} --python {python}")
@@ -57,12 +57,10 @@ fn build_released(sh: &Shell) -> Result<PathBuf> {
     stamp::install_once(sh, &checkout, FEED_ADDITIONS, || check_out(sh, &checkout))?;
     copy_harness(sh, &root().join("bench/src"), &checkout.join("bench/src"))?;
     let _inside = sh.push_dir(&checkout);
-    for package in ["correlator", "correlator-bench"] {
-        // The dependencies are shared with this build, and only the binaries go to a directory of their own.
-        cmd!(sh, "cargo build --release --package {package} --target-dir target")
-            .env("CARGO_BUILD_BUILD_DIR", &target)
-            .run()?;
-    }
+    // The dependencies are shared with this build, and only the binaries go to a directory of their own.
+    cmd!(sh, "cargo build --release --package correlator --package correlator-bench --target-dir target")
+        .env("CARGO_BUILD_BUILD_DIR", &target)
+        .run()?;
     Ok(checkout.join("target/release"))
 }
 
