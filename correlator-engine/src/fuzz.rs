@@ -88,7 +88,9 @@ pub fn context(traceparent: &[u8], tracestate: &[u8]) {
     assert!(is_described || sent.traceparent.trim_end_matches('…').bytes().all(is_harmless));
     let flaw = sent.flaw.as_deref().cloned();
     assert_eq!(Context::restored(&sent.traceparent, sent.tracestate.as_deref(), flaw).flaw, sent.flaw);
-    if let Some(parent) = sent.parent.filter(|_| sent.flaw.is_none()) {
+    if sent.flaw.is_none()
+        && let Some(parent) = sent.parent
+    {
         let written = format!("00-{}-{}-{:02x}", parent.trace, parent.span, sent.flags);
         assert!(traceparent.trim_ascii_start()[2..].starts_with(&written.as_bytes()[2..]));
         let members: Vec<_> = sent.members().map(|(key, value)| format!("{key}={value}")).collect();

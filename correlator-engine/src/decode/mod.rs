@@ -131,16 +131,17 @@ impl Decoder {
     fn transfer(&mut self, at: &Position, bytes: &[u8], portion: Option<Portion>, is_end: bool) {
         let renamed = at.is_untied().then(|| self.name_untied(at, bytes));
         let at = renamed.as_ref().unwrap_or(at);
-        if self.streams.get(&at.stream).is_none()
-            && let Some((id, stream)) = self.streams.make_room()
-        {
-            self.dispose(id, stream, at.time);
-        }
+        let stream = match self.streams.touch(&at.stream) {
+            Some(stream) => stream,
+            None => {
+                if let Some((id, stream)) = self.streams.make_room() {
+                    self.dispose(id, stream, at.time);
+                }
+                let stream = Box::new(Stream::new(at, &mut self.shared));
+                self.streams.on_behalf_of(at.pid).touch_or_insert_with(at.stream, || stream)
+            }
+        };
         let shared = &mut self.shared;
-        let stream = self
-            .streams
-            .on_behalf_of(at.pid)
-            .touch_or_insert_with(at.stream, || Stream::new(at, shared).into());
         let has_bytes = portion.is_some() || !bytes.is_empty();
         let displaced = if has_bytes { self.descriptors.note(at, &mut stream.users) } else { None };
         match portion {

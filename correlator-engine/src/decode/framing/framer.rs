@@ -1,7 +1,9 @@
 //! Finds the boundaries in one flow: lines, until an HTTP/1 start line gives it heads and bodies.
 
-pub use super::frames::Frames;
-use super::http1::{self, BodyLength, METHODS, TAIL, read_head};
+use super::{
+    frames::Frames,
+    http1::{self, BodyLength, METHODS, TAIL, read_head},
+};
 use crate::{
     decode::buffer::{Budget, Buffer},
     wire::{BodyEnd, GapReason},

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
-use super::json_scan::{has_backslash, has_optional_escape, short_string_close, value_end};
+use super::json_scan::{has_backslash, has_optional_escape, short_string_length, value_end};
 
 /// The most that is kept of a name or an id. Longer ones are told apart by a digest.
 const MAX_NAME: usize = 256;
@@ -68,9 +68,9 @@ impl<'a> Cursor<'a> {
         if self.peek()? != b'"' {
             return None;
         }
-        let close = short_string_close(self.text, self.at)?;
-        let content = &self.text[self.at + 1..close];
-        self.at = close + 1;
+        let rest = &self.text[self.at + 1..];
+        let content = &rest[..short_string_length(rest)?];
+        self.at += content.len() + 2;
         Some(content)
     }
 

@@ -26,37 +26,43 @@ const IN_SCALAR: [bool; 256] = {
     table
 };
 
-/// The index of the closing quote of the string that opens at `open`, if the string is short and has no escape.
+/// The length of the string that goes on in `rest`, if it is short and has no escape.
 #[inline(always)]
-pub fn short_string_close(text: &[u8], open: usize) -> Option<usize> {
-    let mut at = open + 1;
-    for _ in 0..SHORT {
-        let Some(block) = text.get(at..at + BLOCK) else {
-            let found = at + text.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
-            return (text[found] == b'"').then_some(found);
+pub fn short_string_length(mut rest: &[u8]) -> Option<usize> {
+    for passed in (0..SHORT).map(|blocks| blocks * BLOCK) {
+        let Some((block, later)) = rest.split_first_chunk::<BLOCK>() else {
+            let found = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+            return (rest[found] == b'"').then_some(passed + found);
         };
-        let (quotes, backslashes) = (find(block, b'"').to_bitmask(), find(block, b'\\').to_bitmask());
-        if quotes | backslashes != 0 {
-            let first = (quotes | backslashes).trailing_zeros();
-            return (quotes >> first & 1 != 0).then_some(at + first as usize);
+        let marks = (find(block, b'"') | find(block, b'\\')).to_bitmask() as u16;
+        if marks != 0 {
+            let found = marks.trailing_zeros() as usize;
+            return (block[found] == b'"').then_some(passed + found);
         }
-        at += BLOCK;
+        rest = later;
     }
     None
 }
 
 /// Whether a string may have one of the escapes that JSON allows and does not require: `\u` and `\/`.
 pub fn has_optional_escape(string: &[u8]) -> bool {
+    /// Four blocks, and the byte after them.
+    type Run = [u8; 4 * BLOCK + 1];
+    let Some(last) = string.last_chunk() else {
+        return has_backslash(string) && string.windows(2).any(|pair| matches!(pair, br"\u" | br"\/"));
+    };
     let pairs = |at: &[u8]| find(at, b'\\') & (find(&at[1..], b'u') | find(&at[1..], b'/'));
+    let has_pair = |run: &Run| {
+        (pairs(run) | pairs(&run[BLOCK..]) | pairs(&run[2 * BLOCK..]) | pairs(&run[3 * BLOCK..])).any()
+    };
     let mut rest = string;
-    while let Some(run) = rest.first_chunk::<{ 4 * BLOCK + 1 }>() {
-        if (pairs(run) | pairs(&run[BLOCK..]) | pairs(&run[2 * BLOCK..]) | pairs(&run[3 * BLOCK..])).any() {
+    while let Some(run) = rest.first_chunk() {
+        if has_pair(run) {
             return true;
         }
         rest = &rest[4 * BLOCK..];
     }
-    has_backslash(rest)
-        && memchr::memchr_iter(b'\\', rest).any(|at| matches!(rest.get(at + 1), Some(b'u' | b'/')))
+    has_pair(last)
 }
 
 #[inline]
@@ -76,8 +82,8 @@ fn find(bytes: &[u8], byte: u8) -> u8x16 {
 /// The index just past the string that opens at `open`.
 #[inline(always)]
 fn string_end(text: &[u8], open: usize) -> Option<usize> {
-    match short_string_close(text, open) {
-        Some(close) => Some(close + 1),
+    match short_string_length(&text[open + 1..]) {
+        Some(length) => Some(open + length + 2),
         None => long_string_end(text, open + 1),
     }
 }

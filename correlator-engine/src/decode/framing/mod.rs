@@ -1,7 +1,7 @@
 //! The second stage: where a message begins and ends, and where its parts do.
 
 pub(super) mod framer;
-mod frames;
+pub(super) mod frames;
 pub(super) mod headers;
 mod http1;
 pub mod json;

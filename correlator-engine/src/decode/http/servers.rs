@@ -94,6 +94,9 @@ fn names_loopback(host: &[u8]) -> bool {
 /// The path and query, also of the whole URL that a proxy is sent.
 pub fn split_target(target: &str) -> (&str, &str) {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    if !path.as_bytes().contains(&b':') {
+        return (path, query);
+    }
     let after_scheme =
         path.split_once("://").map(|(_, rest)| rest.find('/').map_or("", |slash| &rest[slash..]));
     (after_scheme.unwrap_or(path), query)

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, rc::Rc};
 
+use smallvec::SmallVec;
+
 use super::task_state;
 use crate::{
     decode::framing::json::{Cursor, Value},
@@ -53,21 +55,25 @@ impl Carried {
     }
 
     pub fn from_headers(headers: &[httparse::Header]) -> Self {
-        let values = |name| {
-            headers
-                .iter()
-                .filter(move |header| header.name.eq_ignore_ascii_case(name))
-                .map(|header| header.value)
-        };
-        let joined = |name| values(name).collect::<Vec<_>>().join(&b',');
         let mut carried = Self::default();
-        values("baggage").for_each(|baggage| carried.read_baggage(baggage));
-        carried.is_mcp = values("mcp-protocol-version").chain(values("mcp-session-id")).next().is_some();
-        let mut parents = values("traceparent");
-        carried.context = parents.next().map(|first| match parents.next() {
-            None => Context::parse(first, Some(&joined("tracestate"))),
-            Some(_) => Context::repeated(&joined("traceparent"), Some(&joined("tracestate"))),
-        });
+        let [mut parents, mut states] = [(); 2].map(|()| SmallVec::<[&[u8]; 2]>::new());
+        for header in headers {
+            let is = |name| header.name.eq_ignore_ascii_case(name);
+            if is("traceparent") {
+                parents.push(header.value);
+            } else if is("tracestate") {
+                states.push(header.value);
+            } else if is("baggage") {
+                carried.read_baggage(header.value);
+            } else if !carried.is_mcp {
+                carried.is_mcp = is("mcp-session-id") || is("mcp-protocol-version");
+            }
+        }
+        carried.context = match parents[..] {
+            [] => None,
+            [parent] => Some(Context::parse(parent, Some(&states.join(&b',')))),
+            _ => Some(Context::repeated(&parents.join(&b','), Some(&states.join(&b',')))),
+        };
         carried
     }
 

@@ -51,29 +51,38 @@ impl Interpreter {
         headers: Option<&Carried>,
         mut emit: impl FnMut(Message),
     ) -> bool {
-        let Self { digester, memory, echoes, burst, unread } = self;
-        // Otherwise its meaning depends on who reads it, and where.
-        let stands_alone = headers.is_none() && *burst < MAX_BURST;
-        if stands_alone
-            && let Some(message) = echoes.take(text)
-            && !memory.may_concern(&message)
-        {
-            *burst += 1;
-            emit(message);
-            return true;
-        }
+        let Self { digester, memory, burst, unread, .. } = self;
         jsonrpc::messages(text, digester, |envelope| {
             *burst += 1;
             if *burst > MAX_BURST {
                 *unread += envelope.length as u64;
-                return;
+            } else if let Some(message) = message(envelope, pid, headers, memory, digester) {
+                emit(message);
             }
-            let Some(message) = message(envelope, pid, headers, memory, digester) else { return };
-            if stands_alone && envelope.length == text.len() && !memory.may_concern(&message) {
-                echoes.keep(text, &message);
+        })
+    }
+
+    /// The same for a text that the other end may bring too, so that it is parsed once for both.
+    pub fn recurring_json_rpc(&mut self, text: &[u8], pid: Pid, mut emit: impl FnMut(Message)) -> bool {
+        if !text.starts_with(b"{") || self.burst >= MAX_BURST {
+            return self.json_rpc(text, pid, None, emit);
+        }
+        if let Some(message) = self.echoes.take(text)
+            && !self.memory.may_concern(&message)
+        {
+            self.burst += 1;
+            emit(message);
+            return true;
+        }
+        let mut found = None;
+        let is_json_rpc = self.json_rpc(text, pid, None, |message| found = Some(message));
+        if let Some(message) = found {
+            if !self.memory.may_concern(&message) {
+                self.echoes.keep(text, &message);
             }
             emit(message);
-        })
+        }
+        is_json_rpc
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Content {
     pub channels: [Channel; 2],
     pub conversation: Option<Box<Conversation>>,
     pub http2: Option<Box<http2::Connection>>,
+    /// Of a pipe, that means that both of its ends are observed.
+    pub has_both_flows: bool,
     /// The latest, of either flow.
     pub last: Position,
     /// Bytes dropped, and bytes skipped, before the stream was recognised.

@@ -50,10 +50,16 @@ impl Half {
     }
 
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], content: &mut Content, shared: &mut Shared) {
-        let (mut sequence, budget) = (std::mem::take(&mut self.sequence), shared.budget.clone());
-        sequence.push(at, bytes, &budget, &mut |piece| self.take(piece, content, shared));
-        self.sequence = sequence;
-        self.consider_skipping(at, content, shared);
+        if !bytes.is_empty() && self.sequence.pass(at, bytes.len() as u64) {
+            self.bytes(at, bytes, content, shared);
+        } else {
+            let (mut sequence, budget) = (std::mem::take(&mut self.sequence), shared.budget.clone());
+            sequence.push(at, bytes, &budget, &mut |piece| self.take(piece, content, shared));
+            self.sequence = sequence;
+        }
+        if content.nature != Nature::Lines {
+            self.consider_skipping(at, content, shared);
+        }
     }
 
     /// Gives up on pieces that are overdue.

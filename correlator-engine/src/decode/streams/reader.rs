@@ -4,7 +4,7 @@ use super::content::{Content, Nature};
 use crate::{
     decode::{
         framing::{
-            framer::Frames,
+            frames::Frames,
             headers::{header, mentions},
         },
         http::{
@@ -66,6 +66,30 @@ impl<'a> Reader<'a> {
         self.content.http2 = Some(Connection::new(start, &self.shared.budget).into());
     }
 
+    /// Returns whether it was a message. With `may_recur`, the other end may bring the same text.
+    pub fn read_line(&mut self, line: &[u8], may_recur: bool) -> bool {
+        let (text, is_event) = match line.strip_prefix(b"data:") {
+            Some(data) if self.at.ends != Endpoints::Pipe => (data.trim_ascii_start(), true),
+            // In HTTP, this is a body whose head was lost, and with it the session and the context.
+            _ if self.content.nature == Nature::Http => return false,
+            _ => (line, false),
+        };
+        let Sink { sighting, shared, .. } = self.sink();
+        let emit = |message| {
+            let route = if is_event { Route::Events } else { Route::Lines };
+            shared.observations.push(Observation::Message(sighting, route, message));
+        };
+        let is_message = if may_recur {
+            shared.interpreter.recurring_json_rpc(text, sighting.pid, emit)
+        } else {
+            shared.interpreter.json_rpc(text, sighting.pid, None, emit)
+        };
+        if is_message && self.content.nature != Nature::Http {
+            self.recognise(Nature::Lines);
+        }
+        is_message
+    }
+
     fn recognise(&mut self, nature: Nature) {
         if self.content.nature != nature && !matches!(self.content.nature, Nature::Unreadable | Nature::Http2)
         {
@@ -76,20 +100,7 @@ impl<'a> Reader<'a> {
 
 impl Frames for Reader<'_> {
     fn line(&mut self, line: &[u8]) -> bool {
-        let (text, route) = match line.strip_prefix(b"data:") {
-            Some(data) if self.at.ends != Endpoints::Pipe => (data.trim_ascii_start(), Route::Events),
-            // In HTTP, this is a body whose head was lost, and with it the session and the context.
-            _ if self.content.nature == Nature::Http => return false,
-            _ => (line, Route::Lines),
-        };
-        let Sink { sighting, shared, .. } = self.sink();
-        let is_message = shared.interpreter.json_rpc(text, sighting.pid, None, |message| {
-            shared.observations.push(Observation::Message(sighting, route.clone(), message));
-        });
-        if is_message && self.content.nature != Nature::Http {
-            self.recognise(Nature::Lines);
-        }
-        is_message
+        self.read_line(line, self.at.ends != Endpoints::Pipe || self.content.has_both_flows)
     }
 
     fn request(&mut self, head: &httparse::Request) {

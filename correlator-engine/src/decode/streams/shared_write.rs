@@ -11,7 +11,7 @@ use super::{
 use crate::{
     decode::{
         buffer::{Budget, Buffer},
-        framing::framer::{Frames, trim},
+        framing::framer::trim,
         shared::Shared,
     },
     wire::{Flow, Message, Observation, Portion, Position, Route},
@@ -116,11 +116,13 @@ impl SharedWrite {
         content: &mut Content,
         shared: &mut Shared,
     ) {
-        if let Some(message) = self.message.take().filter(|it| !shared.interpreter.memory.may_concern(it)) {
+        if let Some(message) = self.message.take()
+            && !shared.interpreter.memory.may_concern(&message)
+        {
             return Reader::new(at, half.began, content, shared).sink().emit(Route::Lines, message);
         }
         let before = shared.observations.len();
-        Reader::new(at, half.began, content, shared).line(trim(&self.bytes[..line]));
+        Reader::new(at, half.began, content, shared).read_line(trim(&self.bytes[..line]), false);
         // It is one object, so nothing is beyond the limit.
         shared.interpreter.end_burst();
         if let [Observation::Message(_, _, message)] = &shared.observations[before..]

@@ -32,8 +32,16 @@ impl Stream {
             shared.connections.set_log(at, true);
         }
         let nature = if is_log { Nature::Log } else { Nature::Unknown };
-        let content =
-            Content { nature, channels, conversation: None, http2: None, last: *at, dropped: 0, skipped: 0 };
+        let content = Content {
+            nature,
+            channels,
+            conversation: None,
+            http2: None,
+            has_both_flows: false,
+            last: *at,
+            dropped: 0,
+            skipped: 0,
+        };
         Self { users: Users::default(), halves: [None, None], content, write: None }
     }
 
@@ -80,6 +88,7 @@ impl Stream {
         if self.content.last.time <= at.time {
             self.content.last = *at;
         }
+        self.content.has_both_flows = self.halves[at.flow.opposite() as usize].is_some();
         let half = self.halves[at.flow as usize].get_or_insert_with(|| Half::new(at, shared));
         half.has_hung_up &= !has_bytes;
         (half, &mut self.content)

@@ -104,6 +104,12 @@ fn false_lengths_are_named_or_harmless() {
 }
 
 #[test]
+fn a_start_line_among_messages_hides_none_of_them() {
+    let printed = format!("GET /health HTTP/1.1\r\n{}\r\n", line(call(2)));
+    assert_eq!(Wire::client().write(line(call(1))).write(printed).seen(), [called(1), called(2)]);
+}
+
+#[test]
 fn an_oversized_head_is_named_even_as_the_first_of_its_connection() {
     for headers in ["a: b\r\n".repeat(300), format!("a: {}\r\n", text(300_000))] {
         let seen = Wire::client().write(request("POST /", &headers, call(1))).write(post(call(2))).messages();

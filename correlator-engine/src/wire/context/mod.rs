@@ -122,7 +122,7 @@ impl Context {
 
     /// The keys and values of the `tracestate`, from the left. A malformed one has none.
     pub fn members(&self) -> impl Iterator<Item = (&str, &str)> {
-        let state = self.tracestate.as_deref().filter(|_| self.flaw.is_none());
+        let state = if self.flaw.is_none() { self.tracestate.as_deref() } else { None };
         state.into_iter().flat_map(listed).filter_map(|member| member.split_once('='))
     }
 

@@ -129,7 +129,8 @@ impl OpenExchange {
             return self.respond(Message::Reply(reply), sink);
         }
         let mut messages = smallvec::SmallVec::<[Message; 1]>::new();
-        let is_json_rpc = sink.shared.interpreter.json_rpc(text, sink.at.pid, None, |it| messages.push(it));
+        let is_json_rpc =
+            sink.shared.interpreter.recurring_json_rpc(text, sink.at.pid, |it| messages.push(it));
         if !is_json_rpc && self.has_room_for_early() && text.len() <= MAX_EARLY_RESULT {
             let mut result = Buffer::new(&sink.shared.budget);
             self.early.extend(result.push(text).ok().map(|()| (sink.sighting, Early::Result(result))));
