@@ -9,11 +9,11 @@ use super::blocking::Blocking;
 
 /// The first write is the header.
 pub fn file_sink(file: File) -> Box<dyn Write + Send> {
-    if file.metadata().is_ok_and(|status| status.is_file()) {
-        Box::new(RegularFile { file, header: None })
-    } else {
-        Box::new(Blocking(file))
-    }
+    if is_regular(&file) { Box::new(RegularFile { file, header: None }) } else { Box::new(Blocking(file)) }
+}
+
+pub fn is_regular(file: &File) -> bool {
+    file.metadata().is_ok_and(|status| status.is_file())
 }
 
 struct RegularFile {

@@ -1,11 +1,16 @@
 //! JSON Lines. The names are the contract with users: see `docs/interface.md`.
 
-use std::io::{self, Write};
+use std::{
+    fs::File,
+    io,
+    time::{Duration, Instant},
+};
 
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use super::{
+    file_sink::{file_sink, is_regular},
     json_call::CallWriter,
     json_value::write_value,
     spool::{Priority, Spool},
@@ -16,23 +21,38 @@ use correlator_engine::{
 };
 
 const SCHEMA: u32 = 1;
+/// Most of the cost of a small write is fixed, so the calls for a regular file are gathered for this long, or up to
+/// this size. A pipe has a reader that waits for them.
+const FILE_DELAY: Duration = Duration::from_millis(200);
+const FILE_BATCH_BYTES: usize = 1 << 20;
 
 pub struct JsonLines {
     name: String,
     spool: Spool,
     calls: CallWriter,
+    delay: Duration,
+    /// `None` if the next `flush` writes, whenever it comes.
+    next_write: Option<Instant>,
 }
 
 impl JsonLines {
-    pub fn start(name: String, sink: impl Write + Send + 'static, host: &str) -> io::Result<Self> {
-        let mut spool = Spool::start("json", sink)?;
+    pub fn start(name: String, file: File, host: &str) -> io::Result<Self> {
+        let is_regular = is_regular(&file);
+        let mut spool = Spool::start("json", file_sink(file))?;
+        let mut delay = Duration::ZERO;
+        if is_regular {
+            (delay, spool.batch_bytes) = (FILE_DELAY, FILE_BATCH_BYTES);
+        }
         let start = Line::Start { schema: SCHEMA, version: env!("CARGO_PKG_VERSION"), host };
         spool.push(Priority::Finding, |out| start.write(out));
         spool.flush();
-        Ok(Self { name, spool, calls: CallWriter::default() })
+        Ok(Self { name, spool, calls: CallWriter::default(), delay, next_write: None })
     }
 
     pub fn record(&mut self, record: &Record) {
+        if !matches!(record, Record::Call(_)) {
+            self.next_write = None;
+        }
         match record {
             Record::Call(call) => self.spool.push(Priority::Bulk, |out| self.calls.write(out, call)),
             Record::Gap(gap) => self.spool.push(Priority::Bulk, |out| Line::Gap(gap).write(out)),
@@ -42,9 +62,12 @@ impl JsonLines {
         }
     }
 
-    /// Returns a warning when writing first fails.
-    pub fn flush(&mut self) -> Option<String> {
-        self.spool.flush();
+    /// Calls alone may wait for a later flush. Returns a warning when writing first fails.
+    pub fn flush(&mut self, now: Instant) -> Option<String> {
+        if self.next_write.is_none_or(|time| time <= now) {
+            self.next_write = Some(now + self.delay);
+            self.spool.flush();
+        }
         self.spool.new_error().map(|error| format!("cannot write to {}: {error}", self.name))
     }
 
@@ -117,6 +140,41 @@ impl<'a> From<&'a Finding> for FindingLine<'a> {
             place: finding.place.as_deref(),
             calls: &finding.calls,
             evidence: &finding.evidence,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+
+    use nix::sys::memfd::{MFdFlags, memfd_create};
+
+    use super::*;
+    use correlator_engine::scenario::{Ask, Scenario, context};
+
+    #[test]
+    fn only_the_calls_for_a_regular_file_wait_and_only_for_the_delay() {
+        let scenario = Scenario::new();
+        let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+        [Ask::initialize(), Ask::tool("add")].into_iter().for_each(|ask| tools.call(ask.meta(context(1, 1))));
+        let records = scenario.finish().records;
+        let call = records.iter().find(|record| matches!(record, Record::Call(_))).unwrap();
+        let finding = records.iter().find(|record| matches!(record, Record::Finding(_))).unwrap();
+
+        let (_reader, pipe) = io::pipe().unwrap();
+        let regular = memfd_create("json", MFdFlags::MFD_CLOEXEC).unwrap();
+        for (file, expected) in [(regular, [0, 1, 2, 0, 1, 0]), (OwnedFd::from(pipe), [0; 6])] {
+            let (mut json, start) =
+                (JsonLines::start("test".into(), file.into(), "host").unwrap(), Instant::now());
+            let steps = [(call, 0), (call, 25), (call, 199), (call, 200), (call, 225), (finding, 250)];
+            let waiting = steps.map(|(record, milliseconds)| {
+                json.record(record);
+                json.flush(start + Duration::from_millis(milliseconds));
+                json.spool.unflushed_records()
+            });
+            assert_eq!(waiting, expected);
+            assert_eq!(json.finish(&Summary::default()), None);
         }
     }
 }

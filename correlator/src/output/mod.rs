@@ -78,7 +78,7 @@ impl Outputs {
 
     /// Writes the `start` record at once, so call it when the probes are live.
     pub fn add_json(&mut self, name: String, file: File) -> Result<()> {
-        self.json = Some(JsonLines::start(name, file_sink(file), &self.host)?);
+        self.json = Some(JsonLines::start(name, file, &self.host)?);
         Ok(())
     }
 
@@ -179,8 +179,10 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) {
-        let errors =
-            [self.json.as_mut().and_then(JsonLines::flush), self.recorder.as_mut().and_then(Recorder::flush)];
+        let errors = [
+            self.json.as_mut().and_then(|json| json.flush(Instant::now())),
+            self.recorder.as_mut().and_then(Recorder::flush),
+        ];
         for error in errors.into_iter().flatten() {
             self.terminal.warn(&error);
         }

@@ -13,9 +13,10 @@ use std::{
 
 /// Bulk records are dropped above half of this, which keeps the rest for findings.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
+/// Small enough that a slow reader is seen to make progress.
 const BATCH_BYTES: usize = 64 << 10;
 /// How long `finish` waits for a sink that takes nothing.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub enum Priority {
@@ -41,7 +42,11 @@ struct Progress {
 
 pub struct Spool {
     batch: Batch,
+    /// A batch of this size is handed to the thread without a `flush`.
+    pub batch_bytes: usize,
     batches: mpsc::Sender<Batch>,
+    /// A buffer that the thread has written. Its pages are mapped already, unlike a new one's.
+    spare: mpsc::Receiver<Vec<u8>>,
     /// Gives the first error, and disconnects when the thread ends.
     errors: mpsc::Receiver<io::Error>,
     progress: Arc<Progress>,
@@ -57,13 +62,23 @@ pub struct Loss {
 impl Spool {
     pub fn start(name: &str, sink: impl Write + Send + 'static) -> io::Result<Self> {
         let (batches, queue) = mpsc::channel();
+        let (give_back, spare) = mpsc::sync_channel(1);
         let (report, errors) = mpsc::channel();
         let progress = Arc::<Progress>::default();
         let shared = Arc::clone(&progress);
         thread::Builder::new()
             .name(name.into())
-            .spawn(move || write_batches(sink, queue, &shared, report))?;
-        Ok(Self { batch: Batch::default(), batches, errors, progress, offered_records: 0, error: None })
+            .spawn(move || write_batches(sink, queue, &shared, give_back, report))?;
+        Ok(Self {
+            batch: Batch::default(),
+            batch_bytes: BATCH_BYTES,
+            batches,
+            spare,
+            errors,
+            progress,
+            offered_records: 0,
+            error: None,
+        })
     }
 
     /// `render` appends one record, which ends in a line break.
@@ -74,15 +89,23 @@ impl Spool {
             Priority::Finding => MAX_QUEUED_BYTES,
             Priority::Closing => usize::MAX,
         };
-        if self.progress.queued_bytes.load(Relaxed) < room {
+        if self.progress.queued_bytes.load(Relaxed) + self.batch.bytes.len() < room {
+            if self.batch.records == 0 {
+                self.batch.bytes = self.spare.try_recv().unwrap_or_default();
+            }
             render(&mut self.batch.bytes);
             self.batch.records += 1;
-            if self.batch.bytes.len() >= BATCH_BYTES {
+            if self.batch.bytes.len() >= self.batch_bytes {
                 self.flush();
             }
         } else {
             self.progress.dropped_records.fetch_add(1, Relaxed);
         }
+    }
+
+    #[cfg(test)]
+    pub fn unflushed_records(&self) -> u64 {
+        self.batch.records
     }
 
     pub fn dropped(&self) -> u64 {
@@ -115,7 +138,7 @@ impl Spool {
         drop(self.batches);
         loop {
             let before = self.progress.queued_bytes.load(Relaxed);
-            match self.errors.recv_timeout(PATIENCE) {
+            match self.errors.recv_timeout(STALL_TIMEOUT) {
                 Ok(error) => self.error = Some(error),
                 Err(mpsc::RecvTimeoutError::Timeout) if self.progress.queued_bytes.load(Relaxed) < before => {
                 }
@@ -134,18 +157,26 @@ fn write_batches(
     mut sink: impl Write,
     queue: mpsc::Receiver<Batch>,
     progress: &Progress,
+    give_back: mpsc::SyncSender<Vec<u8>>,
     report: mpsc::Sender<io::Error>,
 ) {
     let mut has_failed = false;
-    for Batch { bytes, records } in queue {
-        let result = sink.write_all(&bytes).and_then(|()| sink.flush());
-        progress.dropped_records.fetch_add(if result.is_err() { records } else { 0 }, Relaxed);
-        match result {
-            Ok(()) => _ = progress.written_records.fetch_add(records, Relaxed),
-            Err(error) if !std::mem::replace(&mut has_failed, true) => drop(report.send(error)),
-            Err(_) => {}
+    for Batch { mut bytes, records } in queue {
+        if let Err(error) = sink.write_all(&bytes).and_then(|()| sink.flush()) {
+            progress.dropped_records.fetch_add(records, Relaxed);
+            if !has_failed {
+                has_failed = true;
+                let _ = report.send(error);
+            }
+        } else {
+            progress.written_records.fetch_add(records, Relaxed);
         }
-        progress.queued_bytes.fetch_sub(bytes.len(), Relaxed);
+        let still_queued = progress.queued_bytes.fetch_sub(bytes.len(), Relaxed) - bytes.len();
+        // In a backlog, large buffers would pile up with few bytes in each, past the cap.
+        if still_queued == 0 {
+            bytes.clear();
+            let _ = give_back.try_send(bytes);
+        }
     }
 }
 
