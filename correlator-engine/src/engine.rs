@@ -2,11 +2,11 @@
 
 use crate::{
     decode::Decoder,
-    model::{Bearer, Model},
+    model::{Model, SpanSource},
     record::{Record, Summary, Survivor},
     recording::{Line, Tape},
     rules::{Marks, Options, Rules},
-    table::Evictions,
+    table::Ledger,
     wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Sighting, Skip, Time},
 };
 
@@ -14,17 +14,21 @@ pub struct Engine {
     decoder: Decoder,
     model: Model,
     rules: Rules,
+    /// Of the model and the rules.
+    ledger: Ledger,
     summary: Summary,
     tape: Option<Tape>,
 }
 
 impl Engine {
     pub fn new(options: Options) -> Self {
+        let mut ledger = Ledger::default();
         Self {
             decoder: Decoder::new().with_memory_tools(&options.memory_tools),
-            model: Model::new(),
+            model: Model::new(&mut ledger),
             summary: Summary { rules_off: options.policy.rules_off(), ..Summary::default() },
-            rules: Rules::new(options),
+            rules: Rules::new(options, &mut ledger),
+            ledger,
             tape: None,
         }
     }
@@ -106,9 +110,7 @@ impl Engine {
         self.decoder.finish();
         self.pass_on();
         if let Some(tape) = &mut self.tape {
-            let mut evictions = Evictions::new();
-            self.decoder.report(&mut evictions);
-            tape.ended(now, evictions, &self.summary);
+            tape.ended(now, self.decoder.ledger.overflowed(), &self.summary);
         }
         self.model.finish(now, &mut self.rules);
         self.rules.finish();
@@ -122,9 +124,10 @@ impl Engine {
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { spans: self.model.world().forest.count, ..self.summary.clone() };
         summary.suppressed.clone_from(self.rules.suppressed());
-        self.decoder.report(&mut summary.evictions);
-        self.model.report(&mut summary.evictions);
-        self.rules.report(&mut summary.evictions);
+        for ledger in [&self.decoder.ledger, &self.ledger] {
+            summary.evictions.extend(ledger.overflowed());
+            summary.aged.extend(ledger.aged());
+        }
         summary
     }
 
@@ -142,12 +145,13 @@ impl Engine {
 fn give(observation: Observation, model: &mut Model, rules: &mut Rules) {
     match observation {
         Observation::Message(sighting, route, message) => {
-            model.message(sighting, &route, message);
+            model.message(&sighting, &route, message);
         }
         Observation::Process(time, pid, change) => model.process(time, pid, change),
         Observation::Spans(Sighting { time, pid, flow, .. }, export) => {
-            let bearer = if flow == Flow::Write { Bearer::Sender(pid) } else { Bearer::Receiver(pid) };
-            model.spans(time, export, bearer);
+            let source =
+                if flow == Flow::Write { SpanSource::Sender(pid) } else { SpanSource::Receiver(pid) };
+            model.spans(time, export, source);
         }
         Observation::Blind(time) => model.blind(time),
         Observation::Gap(gap) => rules.gap(gap),

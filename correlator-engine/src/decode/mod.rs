@@ -19,7 +19,7 @@ use shared::Shared;
 use streams::{MAX_STREAMS, descriptors::Descriptors, stream::Stream, untied::Untied};
 
 use crate::{
-    table::{Evictions, Table},
+    table::{Ledger, Table},
     wire::{
         Context, Encoding, Event, Export, Gap, GapReason, Observation, Pid, Portion, Position, ProcessChange,
         Program, Skip, StreamId, Time,
@@ -38,18 +38,22 @@ pub(crate) struct Decoder {
     unused: VecDeque<(Time, StreamId)>,
     shared: Shared,
     has_met_32_bit: bool,
+    /// Its own, since a recording keeps these counts and a replay does not decode.
+    pub ledger: Ledger,
 }
 
 impl Decoder {
     pub fn new() -> Self {
+        let mut ledger = Ledger::default();
         Self {
-            streams: Table::new("streams", MAX_STREAMS),
+            streams: Table::new(ledger.live("streams", MAX_STREAMS)),
             descriptors: Descriptors::default(),
-            untied: Untied::new(),
+            untied: Untied::new(&mut ledger),
             waiting: Default::default(),
             unused: VecDeque::new(),
-            shared: Shared::new(),
+            shared: Shared::new(&mut ledger),
             has_met_32_bit: false,
+            ledger,
         }
     }
 
@@ -118,14 +122,6 @@ impl Decoder {
 
     pub fn next_skip(&mut self) -> Option<Skip> {
         self.shared.skips.pop()
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.streams.report(evictions);
-        self.shared.servers.report(evictions);
-        self.shared.interpreter.memory.report(evictions);
-        self.shared.encrypted.report(evictions);
-        self.shared.programs.report(evictions);
     }
 
     fn transfer(&mut self, at: &Position, bytes: &[u8], portion: Option<Portion>, is_end: bool) {
@@ -203,7 +199,7 @@ impl Decoder {
     }
 
     fn process(&mut self, time: Time, pid: Pid, change: ProcessChange) {
-        self.shared.observations.push(Observation::Process(time, pid, change));
+        self.shared.observations.push(Observation::Process(time, pid.into(), change));
     }
 
     fn program(&self, program: &crate::wire::RawProgram) -> Program {

@@ -6,6 +6,7 @@ use super::{
     protocols::interpret::Interpreter,
     streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
 };
+use crate::table::Ledger;
 use crate::wire::{Gap, GapReason, Observation, Position, ProcessChange, Skip};
 
 pub struct Shared {
@@ -21,14 +22,14 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
             budget: Default::default(),
-            interpreter: Interpreter::new(),
-            servers: Servers::new(),
-            connections: Connections::new(),
-            encrypted: Encrypted::new(),
-            programs: Programs::new(),
+            interpreter: Interpreter::new(ledger),
+            servers: Servers::new(ledger),
+            connections: Connections::new(ledger),
+            encrypted: Encrypted::new(ledger),
+            programs: Programs::new(ledger),
             exchanges: 0,
             observations: Vec::new(),
             skips: Vec::new(),
@@ -40,6 +41,6 @@ impl Shared {
     }
 
     pub fn unseen(&mut self, at: &Position) {
-        self.observations.push(Observation::Process(at.time, at.pid, ProcessChange::Unseen));
+        self.observations.push(Observation::Process(at.time, at.pid.into(), ProcessChange::Unseen));
     }
 }

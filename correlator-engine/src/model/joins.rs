@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use compact_str::CompactString;
+use smallvec::SmallVec;
 
-use super::{Change, Judge, PastCall, Process, Task, World, forest::Bearer};
-use crate::wire::{CallName, Export, Host, LATE_WRITE, Parent, Span, SpanKind, TaskState, Time};
+use super::{
+    state::{call::Call, process::Process, task::Task},
+    world::World,
+};
+use crate::wire::{CallName, Host, LATE_WRITE, Parent, Span, SpanKind, TaskState, Time};
 
 /// An id this long is taken to be unique; a shorter one means something only in its trace or service.
 const UNIQUE_ID: usize = 16;
@@ -30,10 +34,10 @@ impl World {
     }
 
     pub fn exporter(&self, span: &Span) -> Option<&Process> {
-        self.processes.get(&span.exporter?).map(|process| &**process)
+        self.processes.with_pid(span.exporter?)
     }
 
-    pub fn calls_carrying(&self, parent: Parent) -> impl Iterator<Item = PastCall<'_>> {
+    pub fn calls_carrying(&self, parent: Parent) -> impl Iterator<Item = &Call> {
         self.history.carrying(parent, &self.calls)
     }
 
@@ -42,12 +46,8 @@ impl World {
         &'a self,
         name: &CallName,
         until: Time,
-    ) -> impl Iterator<Item = PastCall<'a>> + use<'a> {
+    ) -> impl Iterator<Item = &'a Call> + use<'a> {
         self.history.named(name, until + LATE_WRITE, &self.calls)
-    }
-
-    pub fn calls_between(&self, from: Time, until: Time) -> impl DoubleEndedIterator<Item = PastCall<'_>> {
-        self.history.between(from, until, &self.calls)
     }
 
     /// Whether the call that a callee's span stands for may be missing, by a gap or for want of room.
@@ -57,47 +57,44 @@ impl World {
     }
 
     /// The calls that a span made: they carry its id, or that of a client span close below it.
-    pub fn calls_made_in<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
+    pub fn calls_made_in<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = &'a Call> {
         std::iter::once(span)
             .chain(self.forest.close_below(span.id))
             .flat_map(|it| self.calls_carrying(it.id))
     }
 
     /// The calls that a callee's span may stand for: of its name, and open in its process when it began.
-    pub fn calls_served_by<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = PastCall<'a>> {
-        let name = span.call_name().filter(|_| span.kind == SpanKind::Server);
-        name.into_iter().flat_map(|name| self.calls_named(&name, span.start)).filter(move |past| {
-            let (request, labels) = (&past.call.request, span.labels());
-            let is_its_receiver = match past.call.receiver.zip(span.exporter) {
+    pub fn calls_served_by<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = &'a Call> {
+        let name = span.callee_name();
+        name.into_iter().flat_map(|name| self.calls_named(&name, span.start)).filter(move |call| {
+            let (request, labels) = (&call.request, span.labels());
+            let is_its_receiver = match call.receiver.zip(span.exporter) {
                 Some((receiver, exporter)) => receiver.pid == exporter,
                 None => labels.message_id.is_some() || request.traces().any(|trace| trace == span.id.trace),
             };
             is_its_receiver
                 && labels.tool.as_ref().is_none_or(|tool| Some(tool) == request.tool.as_ref())
-                && past.call.began <= span.start + LATE_WRITE
-                && span.start <= past.ended + LATE_WRITE
+                && call.began <= span.start + LATE_WRITE
+                && span.start <= call.ended() + LATE_WRITE
         })
     }
 
     /// The one call that a span was made for, by its caller or its callee.
-    pub fn call_of<'a>(&'a self, span: &'a Span) -> Option<PastCall<'a>> {
-        let is_during = |past: &PastCall| {
-            span.start <= past.call.began + ROUNDING && past.call.began <= span.end + LATE_WRITE
-        };
+    pub fn call_of<'a>(&'a self, span: &'a Span) -> Option<&'a Call> {
+        let is_during =
+            |call: &Call| span.start <= call.began + ROUNDING && call.began <= span.end + LATE_WRITE;
         let sent =
-            self.calls_carrying(span.id).filter(|past| span.kind == SpanKind::Client && is_during(past));
-        let mut served: smallvec::SmallVec<[_; 1]> = self.calls_served_by(span).collect();
+            self.calls_carrying(span.id).filter(|call| span.kind == SpanKind::Client && is_during(call));
+        let mut served: SmallVec<[_; 1]> = self.calls_served_by(span).collect();
         if served.len() > 1 {
-            served
-                .retain(|past| past.call.request.carriers().any(|(parent, _)| Some(parent) == span.parent()));
+            served.retain(|call| call.request.carriers().any(|(parent, _)| Some(parent) == span.parent()));
         }
-        let mut calls: smallvec::SmallVec<[_; 1]> = sent.chain(served).collect();
+        let mut calls: SmallVec<[_; 1]> = sent.chain(served).collect();
         // A call between two hosts is in the recordings of both.
-        if calls.iter().any(|past| past.call.host == span.seen_on()) {
-            calls.retain(|past| past.call.host == span.seen_on());
+        if calls.iter().any(|call| call.host == span.seen_on()) {
+            calls.retain(|call| call.host == span.seen_on());
         }
-        let mut calls = calls.into_iter();
-        calls.next().filter(|_| calls.next().is_none())
+        if let [only] = calls[..] { Some(only) } else { None }
     }
 
     /// How the task that a span names has ended, by the earliest account; one of `host` comes first.
@@ -130,30 +127,5 @@ impl World {
                 task,
             });
         by_wire.into_iter().chain(by_span).min_by_key(|end| (end.seen_on != host, end.time))
-    }
-
-    /// The spans named like the other calls that went out with the id of this call's span.
-    fn borrowers(&self, id: Parent) -> impl Iterator<Item = Parent> {
-        let own = self.forest.get(id).filter(|span| span.kind == SpanKind::Client).and_then(Span::call_name);
-        own.into_iter()
-            .flat_map(move |own| {
-                let names = self.calls_carrying(id).flat_map(|past| CallName::all_of(&past.call.request));
-                names.filter(move |name| *name != own)
-            })
-            .flat_map(|name| self.forest.of_call(&name).map(|span| span.id))
-    }
-
-    pub(super) fn take_spans(&mut self, export: Export, bearer: Bearer, judge: &mut impl Judge) {
-        self.history.index(&self.calls);
-        let is_late = |span: &&Span| self.history.has_lost_since(span.end) && span.call_name().is_some();
-        self.history.late_spans += export.spans.iter().filter(is_late).count() as u64;
-        let mut news = self.forest.add(export, bearer, self.now);
-        let borrowers: Vec<_> = news.iter().flat_map(|&id| self.borrowers(id)).collect();
-        news.extend(borrowers);
-        news.sort_by_key(|&id| (self.forest.get(id).map(|span| span.end), id.span.0));
-        news.dedup();
-        for span in news.into_iter().filter_map(|id| self.forest.get(id)) {
-            judge.judge(self, Change::Span(span));
-        }
     }
 }

@@ -1,73 +1,31 @@
 //! What the stitcher tells the world: each thing once, however many ends saw it.
 
-use std::{net::SocketAddr, rc::Rc};
+use std::rc::Rc;
 
-use super::{Bearer, ProcessId};
-use crate::wire::{
-    CallId, Channel, Digest, Direction, Export, Flow, Host, Outcome, Pid, ProcessChange, Protocol, Reply,
-    Request, TaskReport, Time, Transport,
+use super::state::{call::Call, forest::SpanSource, session::SessionKey};
+use crate::{
+    table::Handle,
+    wire::{Export, Flow, HostPid, Outcome, ProcessChange, Reply, Request, TaskReport, Time},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SessionKey {
-    /// The channel on which the client writes.
-    Lines(Channel),
-    Http(Digest),
-    /// With no session, all that one client sends one server stands in for it.
-    Sessionless {
-        server: Digest,
-        client: Option<ProcessId>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Thread {
-    pub pid: Pid,
-    pub id: u32,
-}
-
-pub struct Opening {
-    pub call: CallId,
-    pub request: Rc<Request>,
-    pub protocol: Protocol,
-    pub direction: Direction,
-    pub transport: Transport,
-    pub tls: bool,
-    pub session: SessionKey,
-    pub server: Digest,
-    pub address: Option<SocketAddr>,
-    pub began: Time,
-    pub host: Host,
-    pub sender: Option<(Thread, Time)>,
-    /// An earlier call that is still open under the same id.
-    pub duplicates: Option<CallId>,
-}
-
-pub enum Source {
-    Call(CallId),
-    McpNotification(SessionKey),
-    /// An A2A push notification, as its sender or its receiver saw it.
-    Push,
-}
-
-pub struct Report {
-    pub source: Source,
-    pub report: TaskReport,
-    pub seen_by: Thread,
-    pub flow: Flow,
-}
-
 pub enum Step {
-    Opened(Box<Opening>),
+    Opened(Handle<Call>),
     /// Its sender was seen too late for the call to be judged as that process's.
-    SentLate(CallId, Pid),
-    Received(CallId, Thread, Rc<Request>),
+    SentLate(Handle<Call>, HostPid),
+    /// With the request as its receiver saw it, since over HTTP/2 one end may know headers that the other does not.
+    Received {
+        call: Handle<Call>,
+        by: HostPid,
+        thread: u32,
+        request: Rc<Request>,
+    },
     /// Its receiver is done with it, or can no longer be seen to be.
-    Released(CallId),
-    SessionAssigned(CallId, SessionKey),
+    Released(Handle<Call>),
+    SessionAssigned(Handle<Call>, Box<SessionKey>),
     Reported(Box<Report>),
+    /// The reply is kept only if it says more than the outcome.
     Closed {
-        call: CallId,
+        call: Handle<Call>,
         outcome: Outcome,
         at: Time,
         reply: Option<Box<Reply>>,
@@ -75,22 +33,22 @@ pub enum Step {
     SessionEnded(SessionKey),
     /// The server said that it does not know the session, as seen on this flow.
     SessionRefused(SessionKey, Flow),
-    Process(Pid, Box<ProcessChange>),
-    Spans(Box<Export>, Bearer),
+    Process(HostPid, Box<ProcessChange>),
+    Spans(Box<Export>, SpanSource),
     Blind,
 }
 
-impl Step {
-    /// The process to which the state that the step makes is charged. Zero if that is not observed.
-    pub fn actor(&self) -> Option<Pid> {
-        match self {
-            Self::Opened(opening) => Some(opening.sender.map_or(0, |(thread, _)| thread.pid)),
-            Self::Received(_, thread, _) => Some(thread.pid),
-            Self::Reported(report) => Some(report.seen_by.pid),
-            Self::Process(pid, change) => {
-                Some(if let ProcessChange::Forked { parent } = **change { parent } else { *pid })
-            }
-            _ => None,
-        }
-    }
+/// News of a task.
+pub struct Report {
+    pub source: Source,
+    pub report: TaskReport,
+    pub seen_by: HostPid,
+    pub flow: Flow,
+}
+
+pub enum Source {
+    Call(Handle<Call>),
+    McpNotification(SessionKey),
+    /// An A2A push notification, as its sender or its receiver saw it.
+    Push,
 }

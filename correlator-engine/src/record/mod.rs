@@ -1,11 +1,14 @@
 //! What the engine hands to the outputs. The serialised names are the contract with users.
 
+mod evidence;
 mod rule;
 mod summary;
 
 use std::{rc::Rc, time::Duration};
 
 use compact_str::CompactString;
+pub(crate) use evidence::phrase;
+pub use evidence::{Evidence, Label, Lifecycle, Phrase, Value};
 pub use rule::Rule;
 use serde::Serialize;
 pub use summary::{LevelCounts, Summary, Survivor};
@@ -16,7 +19,7 @@ use crate::wire::{
 
 pub enum Record {
     Call(Call),
-    Finding(Finding),
+    Finding(Box<Finding>),
     Gap(Gap),
 }
 
@@ -31,6 +34,10 @@ pub enum Level {
 }
 
 impl Level {
+    pub fn confirmed_if(is_certain: bool) -> Self {
+        if is_certain { Self::Confirmed } else { Self::Suspected }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Withdrawn => "withdrawn",
@@ -79,7 +86,7 @@ pub struct Suspicion {
     pub context: Option<Rc<Context>>,
     pub intended: Option<Parent>,
     /// The session or task that owns that context.
-    pub lifecycle: Option<String>,
+    pub lifecycle: Option<Lifecycle>,
     pub is_quarantined: bool,
 }
 
@@ -89,14 +96,14 @@ pub struct Finding {
     pub rule: Rule,
     pub level: Level,
     pub count: u64,
-    pub message: String,
+    pub message: Phrase,
     pub time: Time,
     pub context: Option<Rc<Context>>,
     pub intended: Option<Parent>,
     pub pid: Option<Pid>,
     pub program: Option<CompactString>,
     pub place: Option<Rc<crate::wire::Place>>,
-    pub lifecycle: Option<String>,
+    pub lifecycle: Option<Lifecycle>,
     pub calls: Vec<CallId>,
     /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.
     pub intended_parents: Vec<(CallId, Parent)>,
@@ -110,10 +117,4 @@ pub enum Revision {
     LevelChanged,
     /// With the final count.
     Last,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Evidence {
-    pub label: &'static str,
-    pub text: String,
 }

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 macro_rules! rules {
     ($($rule:ident $name:literal,)*) => {
-        /// In order of precedence: where several fit one cause, the first wins.
+        /// In the order in which the manual lists them.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Rule { $($rule,)* }
 

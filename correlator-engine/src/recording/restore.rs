@@ -22,9 +22,7 @@ impl Restorer {
             Entry::Message { seen, route, message } => {
                 Observation::Message(self.sighting(time, seen), self.route(route), self.message(*message))
             }
-            Entry::Forked { pid, parent } => {
-                process(pid, ProcessChange::Forked { parent: self.0.pid(parent) })
-            }
+            Entry::Forked { pid, parent } => process(pid, ProcessChange::Forked { parent }),
             Entry::Executed(program) => process(program.pid, ProcessChange::Executed(self.program(program))),
             Entry::Found(program) => process(program.pid, ProcessChange::Found(self.program(program))),
             Entry::Unseen { pid } => process(pid, ProcessChange::Unseen),
@@ -36,7 +34,7 @@ impl Restorer {
             Entry::Gap { reason, pid, program, bytes } => Observation::Gap(Gap {
                 reason: reason.into(),
                 time,
-                pid: pid.map(|pid| self.0.pid(pid)),
+                pid: pid.map(|pid| self.0.pid(pid).shown()),
                 program,
                 bytes: bytes.map(|bytes| bytes.min(MAX_GAP_BYTES)),
                 excused: false,
@@ -71,7 +69,7 @@ impl Restorer {
             began: Time(seen.began),
             time,
             pid: self.0.pid(seen.pid),
-            thread: self.0.pid(seen.thread),
+            thread: seen.thread,
             stream: StreamId(self.digest(seen.stream).0),
             flow: seen.flow.into(),
             channel: match seen.channel {
@@ -175,7 +173,7 @@ impl Restorer {
     fn program(self, program: format::Program) -> Program {
         Program {
             name: program.name,
-            parent: self.0.pid(program.parent),
+            parent: program.parent,
             cgroup: self.apart(program.cgroup_id),
             place: program.cgroup_path.map(|path| Place::new(path).into()),
             command: self.digest(program.command),

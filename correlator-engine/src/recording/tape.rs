@@ -30,7 +30,7 @@ impl Tape {
                 let (route, message) = (self.route(route), self.message(message).into());
                 (seen.time, Entry::Message { seen: self.sighting(seen), route, message })
             }
-            Observation::Process(time, pid, change) => (*time, self.process(*pid, change)),
+            Observation::Process(time, pid, change) => (*time, self.process(pid.pid, change)),
             Observation::Spans(seen, export) => (seen.time, self.spans(Some(seen), export)),
             Observation::Blind(time) => (*time, Entry::Blind),
             Observation::Gap(gap) => {
@@ -91,7 +91,7 @@ impl Tape {
             }
         };
         let stream = self.token(stream.0);
-        format::Sighting { began: began.0, pid, thread, flow: flow.into(), stream, channel, tls }
+        format::Sighting { began: began.0, pid: pid.pid, thread, flow: flow.into(), stream, channel, tls }
     }
 
     fn route(&self, route: &Route) -> format::Route {

@@ -95,7 +95,7 @@ impl Player {
             Entry::End { evictions, command_exit, left_running } => {
                 let survivors = left_running
                     .into_iter()
-                    .map(|(pid, program)| Survivor { pid: restorer.0.pid(pid), program });
+                    .map(|(pid, program)| Survivor { pid: restorer.0.pid(pid).shown(), program });
                 if let Some(code) = command_exit {
                     engine.command_ended(code, survivors);
                 }

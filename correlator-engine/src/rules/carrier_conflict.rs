@@ -1,5 +1,12 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, shown};
-use crate::{model::Call, record::Level};
+use super::{
+    case::Case,
+    text::Text,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Level, Rule},
+};
 
 pub const TEXT: Text = Text {
     summary: "the header and `_meta` name different traces",
@@ -14,18 +21,13 @@ pub const TEXT: Text = Text {
         one trace are normal, and not reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     let (meta, header) = (call.request.meta.as_ref()?, call.request.header.as_ref()?);
     if meta.trace()? == header.trace()? {
         return None;
     }
-    let session = case.world.session(call)?.id;
-    case.charge(
-        Charge::new(Rule::CarrierConflict, Level::Notice, Subject::Session(session)).call(call),
-        || {
-            Account::new("the header and `_meta` of a call name different traces")
-                .carried("_meta", shown(call), Some(meta))
-                .with("header", &header.traceparent)
-        },
-    )
+    let session = Subject::Session(case.world.session(call)?.id);
+    let message = "the header and `_meta` of a call name different traces";
+    let violation = Violation::new(Rule::CarrierConflict, Level::Notice, session, message);
+    Some(violation.call(call).carried("_meta", call, Some(meta)).fact("header", header))
 }

@@ -1,55 +1,35 @@
-//! Each rule's one text that `explain` and the documentation show.
+//! Where each rule's text is.
 
-use super::*;
-
-pub struct Text {
-    pub summary: &'static str,
-    /// The remedy in one sentence, shown with each finding.
-    pub help: &'static str,
-    pub finds: &'static str,
-    pub matters: &'static str,
-    pub fix: &'static str,
-    pub legitimate: &'static str,
-}
+use super::text::Text;
+use crate::record::Rule;
 
 impl Rule {
     pub fn text(self) -> &'static Text {
         match self {
-            Self::InvalidContext => &invalid_context::TEXT,
-            Self::RequestIdReused => &request_id_reused::TEXT,
-            Self::WriteAfterCancel => &write_after_cancel::TEXT,
-            Self::TaintedRead => &tainted_read::TEXT,
-            Self::WorkAfterCancel => &work_after_cancel::TEXT,
-            Self::GhostCall => &ghost_call::TEXT,
-            Self::TaskScopedContext => &task_scoped_context::TEXT,
-            Self::ResumeWithoutChildId => &resume_without_child_id::TEXT,
-            Self::ProcessScopedContext => &process_scoped_context::TEXT,
-            Self::SessionScopedContext => &session_scoped_context::TEXT,
-            Self::TracestateLostOnRespawn => &tracestate_lost_on_respawn::TEXT,
-            Self::TracestateDropped => &tracestate_dropped::TEXT,
-            Self::ContextMutated => &context_mutated::TEXT,
-            Self::ContextDropped => &context_dropped::TEXT,
-            Self::GhostSpan => &spans::ghost_span::TEXT,
-            Self::MisparentedSpan => &spans::misparented_span::TEXT,
-            Self::CallIdentityMismatch => &spans::call_identity_mismatch::TEXT,
-            Self::FanoutMismatch => &spans::fanout_mismatch::TEXT,
-            Self::MultipleRoots => &spans::multiple_roots::TEXT,
-            Self::TaskStatusMissing => &task_status_missing::TEXT,
-            Self::NoContext => &no_context::TEXT,
-            Self::CarrierConflict => &carrier_conflict::TEXT,
-            Self::ReorderedFanout => &reordered_fanout::TEXT,
-            Self::CallIdentityMissing => &spans::call_identity_missing::TEXT,
+            Self::InvalidContext => &super::invalid_context::TEXT,
+            Self::RequestIdReused => &super::request_id_reused::TEXT,
+            Self::WriteAfterCancel => &super::write_after_cancel::TEXT,
+            Self::TaintedRead => &super::tainted_read::TEXT,
+            Self::WorkAfterCancel => &super::work_after_cancel::TEXT,
+            Self::GhostCall => &super::ghost_call::TEXT,
+            Self::TaskScopedContext => &super::task_scoped_context::TEXT,
+            Self::ResumeWithoutChildId => &super::resume_without_child_id::TEXT,
+            Self::ProcessScopedContext => &super::process_scoped_context::TEXT,
+            Self::SessionScopedContext => &super::session_scoped_context::TEXT,
+            Self::TracestateLostOnRespawn => &super::tracestate_lost_on_respawn::TEXT,
+            Self::TracestateDropped => &super::tracestate_dropped::TEXT,
+            Self::ContextMutated => &super::context_mutated::TEXT,
+            Self::ContextDropped => &super::context_dropped::TEXT,
+            Self::GhostSpan => &super::spans::ghost_span::TEXT,
+            Self::MisparentedSpan => &super::spans::misparented_span::TEXT,
+            Self::CallIdentityMismatch => &super::spans::call_identity_mismatch::TEXT,
+            Self::FanoutMismatch => &super::spans::fanout_mismatch::TEXT,
+            Self::MultipleRoots => &super::spans::multiple_roots::TEXT,
+            Self::TaskStatusMissing => &super::task_status_missing::TEXT,
+            Self::NoContext => &super::no_context::TEXT,
+            Self::CarrierConflict => &super::carrier_conflict::TEXT,
+            Self::ReorderedFanout => &super::reordered_fanout::TEXT,
+            Self::CallIdentityMissing => &super::spans::call_identity_missing::TEXT,
         }
-    }
-}
-
-impl Text {
-    pub fn sections(&self) -> [(&'static str, &'static str); 4] {
-        [
-            ("What it finds", self.finds),
-            ("Why it matters", self.matters),
-            ("How to fix it", self.fix),
-            ("When it is legitimate", self.legitimate),
-        ]
     }
 }

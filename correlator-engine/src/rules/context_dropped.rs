@@ -1,7 +1,11 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text};
+use super::{
+    case::Case,
+    text::Text,
+    violation::{Subject, Violation},
+};
 use crate::{
-    model::{Call, Process, Work},
-    record::Level,
+    model::{Call, Process, Work, World},
+    record::{Level, Rule},
 };
 
 pub const TEXT: Text = Text {
@@ -20,42 +24,44 @@ pub const TEXT: Text = Text {
         its own, is not reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
-    let sender = case.world.sender(call).filter(|sender| call.is_operation() && sender.serving.is_busy())?;
-    let is_bare = call.request.context().is_none();
-    let relayed =
-        if is_bare && !sender.had_recent_gap(case.world.now) { relayed(sender, call) } else { None };
-    let is_unexplained = || {
-        let is_unknown = |trace| {
-            let used = case.world.trace_use(sender.id, trace);
-            used.is_none_or(|used| used.received == 0 && !used.began_idle)
-                && sender.environment().is_none_or(|given| given.trace() != Some(trace))
-        };
-        let mut traces = call.request.traces().peekable();
-        sender.serving.is_all_traced()
-            && sender.is_fully_seen(case.world.now)
-            && (is_bare || (traces.peek().is_some() && traces.all(is_unknown)))
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+    let sender = case.world.sender(call).filter(|sender| call.is_operation() && sender.is_busy())?;
+    let (serving, is_bare) = (case.world.serving(sender), call.request.context().is_none());
+    let relayed = if is_bare { relayed(case.world, sender, call) } else { None };
+    let message = match relayed {
+        Some(_) => "a traced call is passed on without its context",
+        None if !serving.is_all_traced() || !sender.is_fully_seen(case.world.now) => return None,
+        None if is_bare => "a call has no context, though every request being served has one",
+        None if starts_trace(case.world, sender, call) => {
+            "a call starts a new trace, though every request being served has one"
+        }
+        None => return None,
     };
-    if relayed.is_none() && !is_unexplained() {
-        return None;
-    }
-    let level = if relayed.is_some() { Level::Confirmed } else { Level::Suspected };
-    let charge = Charge::new(Rule::ContextDropped, level, Subject::Process(sender.id));
-    case.charge(charge.call(call).intended(relayed.or(sender.serving.only()).and_then(Work::parent)), || {
-        let message = match (relayed, is_bare) {
-            (Some(_), _) => "a traced call is passed on without its context",
-            (None, true) => "a call has no context, though every request being served has one",
-            (None, false) => "a call starts a new trace, though every request being served has one",
-        };
-        Account::new(message)
-            .serving(relayed.or_else(|| sender.serving.all().rev().find(|work| !work.is_minor)))
-            .seen(call)
-            .doubt(relayed.is_none(), "the trace is restarted on purpose, or the call is a background job's")
-    })
+    let level = Level::confirmed_if(relayed.is_some());
+    let violation = Violation::new(Rule::ContextDropped, level, Subject::Process(sender.id), message)
+        .call(call)
+        .intended(relayed.or(serving.only()).and_then(Work::parent))
+        .serving(relayed.or(serving.latest_first().next()))
+        .seen(call)
+        .doubt("the trace is restarted on purpose, or the call is a background job's");
+    Some(violation)
 }
 
 /// The traced request that the call passes on, unless an untraced one explains it as well.
-fn relayed<'a>(sender: &'a Process, call: &Call) -> Option<&'a Work> {
-    let mut identical = sender.serving.all().filter(|work| call.request.relays(&work.request));
-    identical.next().filter(|first| first.parent().is_some() && identical.all(|work| work.parent().is_some()))
+fn relayed<'a>(world: &'a World, sender: &'a Process, call: &Call) -> Option<&'a Work> {
+    let serving = world.serving(sender);
+    if sender.had_recent_gap(world.now) || serving.relayed_by(&call.request, false).is_some() {
+        return None;
+    }
+    serving.relayed_by(&call.request, true)
+}
+
+/// The call's traces were neither given to its sender, nor begun by it while it was idle.
+fn starts_trace(world: &World, sender: &Process, call: &Call) -> bool {
+    let is_new = |trace| {
+        world.trace_use(sender.id, trace).is_none_or(|used| used.received == 0 && !used.began_idle)
+            && !world.has_forgotten(sender.id, trace)
+            && sender.environment_in(trace).is_none()
+    };
+    call.request.traces().next().is_some() && call.request.traces().all(is_new)
 }

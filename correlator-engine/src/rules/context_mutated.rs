@@ -1,5 +1,15 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, hop, shown, wording::state};
-use crate::{model::Call, record::Level, wire::Context};
+use super::{
+    case::Case,
+    hop,
+    text::Text,
+    values::tracestate,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Level, Rule, phrase},
+    wire::Context,
+};
 
 pub const TEXT: Text = Text {
     summary: "a hop changes a context in a way that W3C Trace Context forbids",
@@ -19,21 +29,19 @@ pub const TEXT: Text = Text {
 
 const UNDER_SAME_PARENT: &str = "changes tracestate and keeps the parent id";
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     let (sent, under_same_parent) = (call.request.carriers().next()?.1, case.suspected_unless_strict());
     let (level, what, inbound) =
         hop::mildest(case, call, |inbound, sent| mutation(inbound, sent, under_same_parent))?;
-    let charge = Charge::new(Rule::ContextMutated, level, Subject::sender_of(call));
-    case.charge(charge.call(call), || {
-        Account::new(format_args!("a hop {what}"))
-            .with("received", format_args!("{}  {}", inbound.traceparent, state(inbound)))
-            .with("seen", format_args!("{}  {}  {}", sent.traceparent, state(sent), shown(call)))
-            .house_rule(
-                what == UNDER_SAME_PARENT && level == Level::Confirmed,
-                "nothing may change under an unchanged parent id",
-            )
-            .doubt(level == Level::Suspected, "the hop wrote or deleted a member on purpose")
-    })
+    let is_house_rule = what == UNDER_SAME_PARENT && level == Level::Confirmed;
+    let violation =
+        Violation::new(Rule::ContextMutated, level, Subject::sender_of(call), phrase!("a hop {}", what))
+            .call(call)
+            .fact("received", phrase!("{}  {}", inbound, tracestate(inbound)))
+            .fact("seen", phrase!("{}  {}  {}", sent, tracestate(sent), call))
+            .house_rule_if(is_house_rule, "nothing may change under an unchanged parent id")
+            .doubt("the hop wrote or deleted a member on purpose");
+    Some(violation)
 }
 
 fn mutation(inbound: &Context, sent: &Context, under_same_parent: Level) -> Option<(Level, &'static str)> {

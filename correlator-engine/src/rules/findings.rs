@@ -1,224 +1,245 @@
-//! One cause, one finding: each rule and subject has one entry, with a count and a level that can move.
+//! One cause, one finding: each rule and subject has one entry, which sums the violations and whose level can move.
 
 use std::rc::Rc;
 
-use super::{Account, Case, Charge, Claimed, Policy, Rule, Subject, policy::Censor, suspects::Suspects};
+use super::{
+    policy::{ActivePolicy, Policy},
+    verdicts::{Held, Verdict},
+    violation::{Subject, Violation},
+};
 use crate::{
-    model::Process,
-    record::{Finding, Level, Record, Revision, Suspicion},
-    table::{Evictions, Table},
-    wire::{CallId, Context, Parent},
+    model::{Call, Process, StoredSpan, World},
+    record::{Evidence, Finding, Label, Level, Phrase, Record, Revision, Rule, Suspicion},
+    table::{Attached, Ledger, Table},
+    wire::{Context, Span},
 };
 
 const MAX_FINDINGS: usize = 4096;
 /// How many of its calls a finding names.
-const MAX_CALLS: usize = 8;
+pub const MAX_CALLS: usize = 8;
 
 pub struct Findings {
     pub records: Vec<Record>,
-    open: Table<(Rule, Subject), Finding>,
-    calls: Suspects<CallId>,
-    spans: Suspects<Parent>,
-    /// What would be suspect but for the policy. Other rules leave it alone all the same.
-    excused_calls: Suspects<CallId>,
-    excused_spans: Suspects<Parent>,
-    pub censor: Censor,
+    pub policy: ActivePolicy,
     /// For subjects that are known only by a name.
     pub hasher: ahash::RandomState,
+    open: Table<(Rule, Subject), Open>,
+    calls: Attached<Call, Box<Verdict>>,
+    spans: Attached<StoredSpan, Box<Verdict>>,
     serial: u64,
 }
 
-impl Case<'_> {
-    /// A finding never falls by this. `account` is asked for only if the finding is new, or rises.
-    pub fn charge(&mut self, charge: Charge, account: impl FnOnce() -> Account) -> Option<Claimed> {
-        let Charge { rule, level, subject, call, span, context, intended, .. } = charge;
-        if self.findings.censor.silences(self.world, &charge) {
-            self.findings.censor.count_silenced(rule);
-            return self.mark(charge);
-        }
-        let Findings { open, records, serial, censor, .. } = &mut *self.findings;
-        let known = open.touch(&(rule, subject)).map(|finding| finding.level);
-        if known.is_none_or(|known| known < level) {
-            let before = open.remove(&(rule, subject));
-            records.extend(open.make_room().and_then(|(_, evicted)| last_word(censor, evicted)));
-            *serial += u64::from(before.is_none());
-            let process = charge.culprit(self.world);
-            let Account { message, evidence } = account();
-            let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
-            let (key, count, calls, intended_parents) = match before {
-                Some(before) if before.level != Level::Withdrawn => {
-                    (before.key, before.count, before.calls, before.intended_parents)
-                }
-                Some(before) => (before.key, 0, Vec::new(), Vec::new()),
-                None => (format!("{}-{serial}", rule.name()), 0, Vec::new(), Vec::new()),
-            };
-            let finding = Finding {
-                key,
-                rule,
-                level,
-                count,
-                calls,
-                intended_parents,
-                message,
-                evidence,
-                intended,
-                revision,
-                time: self.world.now,
-                context: context.cloned().or_else(|| Some(Context::of(span?.id))),
-                pid: process
-                    .map(|process| process.id.pid)
-                    .or_else(|| Some(call?.sender?.pid))
-                    .or_else(|| span?.exporter),
-                place: process.and_then(|process| process.program.as_ref()?.place.clone()),
-                program: process.and_then(Process::name).or_else(|| span?.resource.service.as_ref()).cloned(),
-                lifecycle: charge.lifecycle.map(ToString::to_string),
-            };
-            open.on_behalf_of(finding.pid.unwrap_or_default()).insert((rule, subject), finding);
-        }
-
-        let finding = open.get_mut(&(rule, subject))?;
-        finding.count += u64::from(call.is_some() || span.is_some());
-        if finding.calls.len() < MAX_CALLS {
-            finding.calls.extend(call.or(charge.about).map(|call| call.id));
-            finding.intended_parents.extend(call.map(|call| call.id).zip(intended));
-        }
-        if known.is_none_or(|known| known < level) {
-            records.extend(censor.tell(finding.clone(), known));
-        }
-        self.mark(charge)
-    }
-
-    /// Makes the call or span suspect, without counting it.
-    pub fn mark(&mut self, charge: Charge) -> Option<Claimed> {
-        let Findings { calls, spans, excused_calls, excused_spans, censor, .. } = &mut *self.findings;
-        let is_told =
-            censor.level(charge.rule, charge.level) != Level::Notice && !censor.silences(self.world, &charge);
-        if is_told || charge.level != Level::Notice {
-            let (calls, spans) = if is_told { (calls, spans) } else { (excused_calls, excused_spans) };
-            charge.call.into_iter().for_each(|call| calls.add(call.id, &charge));
-            charge.span.into_iter().for_each(|span| spans.add(span.id, &charge));
-        }
-        Some(Claimed)
-    }
-
-    /// One of those counted has been cleared. With the last, a suspected finding is withdrawn.
-    pub fn discount(&mut self, rule: Rule, subject: Subject) {
-        let Some(finding) = self.findings.open.get_mut(&(rule, subject)) else { return };
-        finding.count = finding.count.saturating_sub(1);
-        if (finding.count, finding.level) == (0, Level::Suspected) {
-            self.withdraw(rule, subject);
-        }
-    }
-
-    /// Raises a finding on evidence that comes after its calls. What it said of them stands.
-    pub fn confirm(
-        &mut self,
-        rule: Rule,
-        subject: Subject,
-        label: &'static str,
-        witness: impl FnOnce() -> String,
-    ) {
-        self.findings.revise((rule, subject), Level::Confirmed, |finding| {
-            finding.evidence.retain(|evidence| ![super::wording::DOUBT, label].contains(&evidence.label));
-            finding.evidence.push(crate::record::Evidence { label, text: witness() });
-        });
-    }
-
-    pub fn lower(&mut self, rule: Rule, subject: Subject, doubt: impl FnOnce() -> String) {
-        self.findings.revise((rule, subject), Level::Suspected, |finding| {
-            finding.evidence.retain(|evidence| evidence.label != "witness");
-            finding.evidence.push(crate::record::Evidence { label: super::wording::DOUBT, text: doubt() });
-        });
-    }
-
-    pub fn withdraw(&mut self, rule: Rule, subject: Subject) {
-        self.findings.revise((rule, subject), Level::Withdrawn, |_| {});
-    }
+struct Open {
+    finding: Finding,
+    /// A witness speaks of the subject, and so of all its calls. One confirmed call speaks only of itself.
+    has_witness: bool,
 }
 
 impl Findings {
-    pub fn new(policy: Rc<Policy>) -> Self {
+    pub fn new(policy: Rc<Policy>, ledger: &mut Ledger) -> Self {
         Self {
             records: Vec::new(),
-            open: Table::new("findings", MAX_FINDINGS),
-            calls: Suspects::new(),
-            spans: Suspects::new(),
-            excused_calls: Suspects::new(),
-            excused_spans: Suspects::new(),
-            censor: Censor::new(policy),
+            policy: ActivePolicy::new(policy, ledger),
             hasher: Default::default(),
+            open: Table::new(ledger.live("findings", MAX_FINDINGS)),
+            calls: Attached::default(),
+            spans: Attached::default(),
             serial: 0,
         }
     }
 
-    /// Counts earlier calls that proved to be affected too; `named` are the first few.
-    pub fn add_earlier(&mut self, rule: Rule, subject: Subject, named: &[CallId], total: u64) {
-        let Some(finding) = self.open.get_mut(&(rule, subject)) else { return };
-        finding.count += total;
-        finding.calls.extend(named);
-        finding.calls.sort();
-        finding.calls.truncate(MAX_CALLS);
+    /// Adds a violation to its finding, which never falls by this, and to the verdict on its call or span.
+    pub fn report(&mut self, world: &World, violation: Violation) {
+        let is_silenced = self.policy.silences(world, &violation);
+        if !violation.is_repeat {
+            if is_silenced {
+                self.policy.count_silenced(violation.rule);
+            } else {
+                self.count(world, &violation);
+            }
+        }
+        let is_told = !is_silenced && self.policy.level(violation.rule, violation.level) != Level::Notice;
+        if is_told || violation.level != Level::Notice {
+            if let Some(call) = violation.call {
+                self.calls.get_or_default(call.handle).add(&violation, is_told);
+            }
+            if let Some(span) = violation.span.and_then(|span| world.forest.handle(span.id)) {
+                self.spans.get_or_default(span).add(&violation, is_told);
+            }
+        }
+        if let Some((rule, subject)) = violation.replaces {
+            self.withdraw(rule, subject);
+        }
     }
 
-    pub fn level(&self, rule: Rule, subject: Subject) -> Option<Level> {
-        self.open.get(&(rule, subject)).map(|finding| finding.level)
+    /// Raises a finding on a witness that comes after its calls. What it said of them stands.
+    pub fn confirm(&mut self, rule: Rule, subject: Subject, witness: impl Into<Phrase>) {
+        self.revise(rule, subject, Level::Confirmed, |evidence| {
+            evidence.retain(|it| ![Label::Doubt, Label::Witness].contains(&it.label));
+            evidence.push(Evidence { label: Label::Witness, phrase: witness.into() });
+        });
     }
 
-    pub fn is_charged(&self, call: CallId, rule: Rule) -> bool {
-        let mut charges = self.calls.get(&call).into_iter().chain(self.excused_calls.get(&call));
-        charges.any(|(suspicion, _)| suspicion.rules.contains(&rule))
+    /// Takes a finding's witness away.
+    pub fn lower(&mut self, rule: Rule, subject: Subject, doubt: impl Into<Phrase>) {
+        self.revise(rule, subject, Level::Suspected, |evidence| {
+            evidence.retain(|it| it.label != Label::Witness);
+            evidence.push(Evidence { label: Label::Doubt, phrase: doubt.into() });
+        });
     }
 
-    pub fn has_claimed_call(&self, call: CallId) -> bool {
-        self.of_call(call).is_some()
-            || self.excused_calls.get(&call).and_then(|it| self.standing(it)).is_some()
+    pub fn withdraw(&mut self, rule: Rule, subject: Subject) {
+        self.revise(rule, subject, Level::Withdrawn, |_| {});
     }
 
-    /// The rules that hold something against a span, told or not.
-    pub fn rules_against(&self, span: Parent) -> Vec<Rule> {
-        let charges = self.spans.get(&span).into_iter().chain(self.excused_spans.get(&span));
-        charges.filter_map(|it| self.standing(it)).flat_map(|suspicion| suspicion.rules).collect()
-    }
-
-    pub fn of_call(&self, call: CallId) -> Option<Suspicion> {
-        self.standing(self.calls.get(&call)?)
-    }
-
-    pub fn of_span(&self, span: Parent) -> Option<Suspicion> {
-        self.standing(self.spans.get(&span)?)
-    }
-
-    /// At the level that its finding has by now.
-    fn standing(&self, (suspicion, subject): &(Suspicion, Subject)) -> Option<Suspicion> {
-        let rule = *suspicion.rules.first()?;
-        let finding = self.open.get(&(rule, *subject));
-        let level = self.censor.level(rule, finding.map_or(suspicion.level, |finding| finding.level));
-        let finding = finding.map(|finding| finding.key.clone());
-        (level != Level::Withdrawn).then(|| Suspicion { level, finding, ..suspicion.clone() })
+    /// Some of those counted have been cleared. With the last, a suspected finding is withdrawn.
+    pub fn discount(&mut self, rule: Rule, subject: Subject, cleared: u64) {
+        let Some(Open { finding, .. }) = self.open.get_mut(&(rule, subject)) else { return };
+        finding.count = finding.count.saturating_sub(cleared);
+        if cleared > 0 && (finding.count, finding.level) == (0, Level::Suspected) {
+            self.withdraw(rule, subject);
+        }
     }
 
     pub fn finish(&mut self) {
-        let mut findings: Vec<_> =
-            std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, it)| it).collect();
-        findings.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.time));
-        self.records.extend(findings.into_iter().filter_map(|finding| last_word(&self.censor, finding)));
+        let mut all: Vec<_> =
+            std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, it)| it.finding).collect();
+        all.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.time));
+        all.into_iter().for_each(|finding| self.close(finding));
     }
 
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.open.report(evictions);
-        self.censor.report(evictions);
+    fn count(&mut self, world: &World, violation: &Violation) {
+        let key = (violation.rule, violation.subject);
+        let before = self.open.touch(&key).map(|open| open.finding.level);
+        let is_news = before < Some(violation.level);
+        if is_news {
+            self.restate(world, violation);
+        }
+        let Some(Open { finding, has_witness }) = self.open.get_mut(&key) else { return };
+        *has_witness |= violation.evidence.iter().any(|it| it.label == Label::Witness);
+        finding.count += u64::from(violation.call.is_some() || violation.span.is_some());
+        if finding.calls.len() < MAX_CALLS {
+            finding.calls.extend(violation.call.or(violation.about).map(|call| call.id));
+            finding.intended_parents.extend(violation.call.map(|call| call.id).zip(violation.intended));
+        }
+        if is_news {
+            self.records.extend(self.policy.tell(finding.clone(), before));
+        }
+        if violation.replaces.is_some() {
+            finding.count += violation.earlier.count;
+            finding.calls.extend(&violation.earlier.named);
+            finding.calls.sort();
+            finding.calls.truncate(MAX_CALLS);
+        }
     }
 
-    fn revise(&mut self, key: (Rule, Subject), level: Level, amend: impl FnOnce(&mut Finding)) {
-        if let Some(finding) = self.open.get_mut(&key).filter(|finding| finding.level != level) {
+    /// A finding is in the words of the first violation that had its level.
+    fn restate(&mut self, world: &World, violation: &Violation) {
+        let (rule, call, span) = (violation.rule, violation.call, violation.span);
+        let before = self.open.remove(&(rule, violation.subject)).map(|open| open.finding);
+        if let Some((_, evicted)) = self.open.make_room() {
+            self.close(evicted.finding);
+        }
+        let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
+        let (key, count, calls, intended_parents) = match before {
+            Some(it) if it.level != Level::Withdrawn => (it.key, it.count, it.calls, it.intended_parents),
+            Some(withdrawn) => (withdrawn.key, 0, Vec::new(), Vec::new()),
+            None => {
+                self.serial += 1;
+                (format!("{}-{}", rule.name(), self.serial), 0, Vec::new(), Vec::new())
+            }
+        };
+        let process = violation.culprit(world);
+        let pid =
+            process.map(|it| it.id).or_else(|| call?.sender).map(|id| id.pid).or_else(|| span?.exporter);
+        let finding = Finding {
+            key,
+            rule,
+            level: violation.level,
+            count,
+            calls,
+            intended_parents,
+            message: violation.message.clone(),
+            evidence: violation.evidence.clone(),
+            intended: violation.intended,
+            revision,
+            time: world.now,
+            context: violation.context.cloned().or_else(|| Some(Context::of(span?.id))),
+            pid: pid.map(|pid| pid.shown()),
+            place: process.and_then(|process| process.program.as_ref()?.place.clone()),
+            program: process.and_then(Process::name).or_else(|| span?.resource.service.as_ref()).cloned(),
+            lifecycle: violation.lifecycle.clone(),
+        };
+        self.open.on_behalf_of(pid.map_or(0, |pid| pid.pid));
+        self.open.insert((rule, violation.subject), Open { finding, has_witness: false });
+    }
+
+    fn revise(&mut self, rule: Rule, subject: Subject, level: Level, amend: impl FnOnce(&mut Vec<Evidence>)) {
+        let Some(Open { finding, has_witness }) = self.open.get_mut(&(rule, subject)) else { return };
+        *has_witness = level == Level::Confirmed;
+        if finding.level != level {
             let before = std::mem::replace(&mut finding.level, level);
             finding.revision = Revision::LevelChanged;
-            amend(finding);
-            self.records.extend(self.censor.tell(finding.clone(), Some(before)));
+            amend(&mut finding.evidence);
+            self.records.extend(self.policy.tell(finding.clone(), Some(before)));
         }
+    }
+
+    fn close(&mut self, finding: Finding) {
+        self.records.extend(self.policy.tell(Finding { revision: Revision::Last, ..finding }, None));
     }
 }
 
-fn last_word(censor: &Censor, finding: Finding) -> Option<Record> {
-    censor.tell(Finding { revision: Revision::Last, ..finding }, None)
+/// What has been found so far.
+impl Findings {
+    pub fn level(&self, rule: Rule, subject: Subject) -> Option<Level> {
+        self.open.get(&(rule, subject)).map(|open| open.finding.level)
+    }
+
+    /// Whether this rule has found fault with the call, told or not.
+    pub fn has_violated(&self, call: &Call, rule: Rule) -> bool {
+        self.calls
+            .get(call.handle)
+            .is_some_and(|it| it.all().any(|held| held.suspicion.rules.contains(&rule)))
+    }
+
+    /// Whether any violation stands against the call, told or not.
+    pub fn is_suspect(&self, call: &Call) -> bool {
+        self.calls.get(call.handle).is_some_and(|it| it.all().any(|held| self.standing(held).is_some()))
+    }
+
+    /// The rules whose violations stand against a span, told or not.
+    pub fn rules_against(&self, world: &World, span: &Span) -> Vec<Rule> {
+        let held = self.verdict_on(world, span).into_iter().flat_map(Verdict::all);
+        held.filter_map(|held| self.standing(held)).flat_map(|suspicion| suspicion.rules).collect()
+    }
+
+    #[inline]
+    pub fn of_call(&self, call: &Call) -> Option<Suspicion> {
+        self.standing(self.calls.get(call.handle)?.told.as_ref()?)
+    }
+
+    pub fn of_span(&self, world: &World, span: &Span) -> Option<Suspicion> {
+        self.standing(self.verdict_on(world, span)?.told.as_ref()?)
+    }
+
+    fn verdict_on(&self, world: &World, span: &Span) -> Option<&Verdict> {
+        Some(self.spans.get(world.forest.handle(span.id)?)?)
+    }
+
+    /// At its own level, unless its finding has since gained a witness, or been lowered or withdrawn.
+    fn standing(&self, Held { suspicion, subject }: &Held) -> Option<Suspicion> {
+        let rule = *suspicion.rules.first()?;
+        let open = self.open.get(&(rule, *subject));
+        let level = match open {
+            Some(Open { finding, has_witness: true }) => finding.level,
+            Some(Open { finding, .. }) => finding.level.min(suspicion.level),
+            None => suspicion.level,
+        };
+        if level == Level::Withdrawn {
+            return None;
+        }
+        let finding = open.map(|open| open.finding.key.clone());
+        Some(Suspicion { level: self.policy.level(rule, level), finding, ..suspicion.clone() })
+    }
 }

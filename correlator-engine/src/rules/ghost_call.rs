@@ -1,5 +1,14 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, shown, wording::named};
-use crate::{model::Call, record::Level, wire::Flow};
+use super::{
+    case::Case,
+    text::Text,
+    values::named,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::{Call, EndedOpener},
+    record::{Level, Lifecycle, Rule, phrase},
+    wire::Flow,
+};
 
 pub const TEXT: Text = Text {
     summary: "a call runs under a session that has ended",
@@ -18,70 +27,75 @@ pub const TEXT: Text = Text {
         by which a client learns of an expiry are not reported.",
 };
 
-const NONCE: &str = "work under an ended session must carry a resume_nonce";
-
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     under_ended_opener(case, call).or_else(|| after_refusal(case, call))
 }
 
-fn under_ended_opener(case: &mut Case, call: &Call) -> Option<Claimed> {
+fn under_ended_opener<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     let world = case.world;
-    let mut carriers = call.request.carriers().filter(|_| !call.request.has_resume_nonce);
-    let (parent, context, departed) =
-        carriers.find_map(|(parent, context)| Some((parent, context, world.departed(call.host, parent)?)))?;
-    let (sender, session, opener) = (world.sender(call), world.session(call)?, &departed.opener);
-    let has_revived = session.id == departed.session && session.ended.is_none();
+    let (parent, context, &EndedOpener { session: ended_session, ref opener, ended }) =
+        call.request.carriers().find_map(|(parent, context)| {
+            Some((parent, context, world.sessions.ended_opener(call.host, parent)?))
+        })?;
+    let (sender, session) = (world.sender(call), world.session(call)?);
+    let has_revived = session.id == ended_session && session.ended.is_none();
+    let is_lender = opener.is_borrowed && opener.sender != call.sender;
     let is_given = sender.is_some_and(|sender| {
-        sender.serving.passes_on(parent)
-            || sender.is_still_on(opener, parent.trace, world.now)
+        world.serving(sender).passes_on(parent)
+            || world.is_still_on(sender, opener, parent.trace)
             || sender.environment().is_some_and(|given| given.parent == Some(parent))
     });
-    let is_lender = opener.is_borrowed && opener.sender != call.sender;
-    if has_revived || is_lender || call.began <= departed.ended || (is_given && !case.strict) {
+    if call.request.has_resume_nonce
+        || has_revived
+        || is_lender
+        || call.began <= ended
+        || (is_given && !case.strict)
+    {
         return None;
     }
     let spans_each_request = sender.is_some_and(|sender| {
-        let used = world.trace_use(sender.id, parent.trace).filter(|_| opener.sender == Some(sender.id));
-        used.is_some_and(|used| used.sent >= 2 && !used.has_shared_parent)
+        opener.sender == Some(sender.id)
+            && world
+                .trace_use(sender.id, parent.trace)
+                .is_some_and(|used| used.sent >= 2 && !used.has_shared_parent)
+            && !world.has_forgotten(sender.id, parent.trace)
             && !sender.had_recent_gap(world.now)
     });
-    let level = if spans_each_request { Level::Confirmed } else { case.suspected_unless_strict() };
-    let charge = Charge::new(Rule::GhostCall, level, Subject::Session(departed.session));
-    case.charge(charge.context(context).call(call).lifecycle(&departed.session), || {
-        Account::new(format_args!(
-            "a call carries the context that opened {}, which has ended",
-            departed.session
-        ))
+    let level = Level::confirmed_if(spans_each_request || case.strict);
+    let message = phrase!("a call carries the context that opened {}, which has ended", ended_session);
+    let violation = Violation::new(Rule::GhostCall, level, Subject::Session(ended_session), message)
+        .context(context)
+        .call(call)
+        .lifecycle(Lifecycle::Session(ended_session))
         .carried("opener", named(opener.call, &opener.request), Some(context))
-        .with("ended", format_args!("{:.1?} before this call began", call.began.since(departed.ended)))
-        .carried("seen", shown(call), Some(context))
-        .with_some(
-            "witness",
-            spans_each_request.then_some("every earlier request in this trace had its own parent id"),
+        .fact("ended", phrase!("{} before this call began", call.began.since(ended)))
+        .carried("seen", call, Some(context))
+        .witness(spans_each_request.then_some("every earlier request in this trace had its own parent id"))
+        .house_rule_if(
+            case.strict && !spans_each_request,
+            "work under an ended session must carry a resume_nonce",
         )
-        .house_rule(level == Level::Confirmed && !spans_each_request, NONCE)
-        .doubt(
-            level == Level::Suspected,
-            "one span encloses both sessions; a span for each call would settle it",
-        )
-    })
+        .doubt("one span encloses both sessions; a span for each call would settle it");
+    Some(violation)
 }
 
-fn after_refusal(case: &mut Case, call: &Call) -> Option<Claimed> {
+fn after_refusal<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     let session = case.world.session(call)?;
     // An observed client is to blame only once it has read the refusal.
-    let refused = session.refused[if call.sender.is_some() { Flow::Read } else { Flow::Write } as usize];
-    let refused = refused.filter(|&refused| refused < call.began)?;
-    let strict = case.strict;
-    let charge = Charge::new(Rule::GhostCall, case.suspected_unless_strict(), Subject::Session(session.id));
-    case.charge(charge.call(call).lifecycle(&session.id), || {
-        Account::new(format_args!("calls go on under {}, which the server has refused", session.id))
-            .with(
-                "refused",
-                format_args!("with 404, {:.1?} before this call began", call.began.since(refused)),
-            )
-            .seen(call)
-            .house_rule(strict, "nothing may be sent on an ended session")
-            .doubt(!strict, "the call was already queued when the refusal came")
-    })
+    let flow = if call.sender.is_some() { Flow::Read } else { Flow::Write };
+    let refused = session.refused[flow as usize].filter(|&refused| refused < call.began)?;
+    let message = phrase!("calls go on under {}, which the server has refused", session.id);
+    let violation = Violation::new(
+        Rule::GhostCall,
+        case.suspected_unless_strict(),
+        Subject::Session(session.id),
+        message,
+    )
+    .call(call)
+    .lifecycle(Lifecycle::Session(session.id))
+    .fact("refused", phrase!("with 404, {} before this call began", call.began.since(refused)))
+    .seen(call)
+    .house_rule_if(case.strict, "nothing may be sent on an ended session")
+    .doubt("the call was already queued when the refusal came");
+    Some(violation)
 }

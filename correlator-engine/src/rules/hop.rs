@@ -1,6 +1,8 @@
 //! A hop: a served request, and an operation that its process sends in the same trace.
 
-use super::Case;
+use std::rc::Rc;
+
+use super::case::Case;
 use crate::{
     model::{Call, MAX_CONSULTED},
     record::Level,
@@ -10,23 +12,26 @@ use crate::{
 /// The mildest of a change's verdicts against each request that may have caused the call, with that
 /// request's context. Nothing if any of them explains it.
 pub fn mildest<'a, T>(
-    case: &Case<'a>,
+    &Case { world, .. }: &Case<'a>,
     call: &Call,
     verdict: impl Fn(&Context, &Context) -> Option<(Level, T)>,
-) -> Option<(Level, T, &'a Context)> {
-    let (sender, (parent, sent)) = (case.world.sender(call)?, call.request.carriers().next()?);
-    let verdicts = sender
-        .serving
-        .inbound(parent.trace)
-        .map(|inbound| verdict(inbound, sent).map(|(level, why)| (level, why, &**inbound)));
-    let mildest =
-        verdicts.reduce(|mildest, next| mildest.zip(next).map(|(a, b)| if b.0 < a.0 { b } else { a }))??;
+) -> Option<(Level, T, &'a Rc<Context>)> {
+    let (sender, (parent, sent)) = (world.sender(call)?, call.request.carriers().next()?);
+    let mut mildest: Option<(Level, T, _)> = None;
+    for inbound in world.serving(sender).inbound(parent.trace) {
+        let (level, why) = verdict(inbound, sent)?;
+        if mildest.as_ref().is_none_or(|(least, ..)| level < *least) {
+            mildest = Some((level, why, inbound));
+        }
+    }
+    let (level, why, inbound) = mildest?;
     // Where the trace is its own, a request in it is a callback, and no cause of what it sends.
-    let is_origin = case.world.trace_use(sender.id, parent.trace).is_some_and(|used| used.is_origin);
-    let saw_all = sender.serving.within(parent.trace).nth(MAX_CONSULTED).is_none()
-        && !sender.had_recent_gap(case.world.now);
-    let (level, why, inbound) = (saw_all && !is_origin).then_some(mildest)?;
+    let is_origin = world.trace_use(sender.id, parent.trace).is_some_and(|used| used.is_origin);
+    let has_too_many = world.serving(sender).within(parent.trace).nth(MAX_CONSULTED).is_some();
+    if is_origin || has_too_many || sender.had_recent_gap(world.now) {
+        return None;
+    }
     // A request from before the attach may be the cause, unless the parent id shows which one is.
-    let is_cause_certain = inbound.parent == sent.parent || sender.is_fully_seen(case.world.now);
+    let is_cause_certain = inbound.parent == sent.parent || sender.is_fully_seen(world.now);
     Some((if is_cause_certain { level } else { Level::Suspected }, why, inbound))
 }

@@ -1,5 +1,14 @@
-use super::{Account, Case, Charge, Rule, Subject, Text, shown};
-use crate::{model::Call, record::Level, wire::Flaw};
+use compact_str::CompactString;
+
+use super::{
+    text::Text,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Level, Rule, phrase},
+    wire::Flaw,
+};
 
 pub const TEXT: Text = Text {
     summary: "a `traceparent` or `tracestate` is malformed",
@@ -16,21 +25,23 @@ pub const TEXT: Text = Text {
     legitimate: "Never. Any flags, a future version, and spaces around a value are well formed and not reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) {
+pub fn check(call: &Call) -> Option<Violation<'_>> {
     let carriers = [("`_meta`", &call.request.meta), ("the header", &call.request.header)];
-    let flawed = carriers
+    let (place, context) = carriers
         .into_iter()
-        .find_map(|(place, context)| Some((place, context.as_ref()?, context.as_ref()?.flaw.as_deref()?)));
-    let Some((place, context, flaw)) = flawed.filter(|_| !call.is_plain()) else { return };
-    let charge = Charge::new(Rule::InvalidContext, Level::Confirmed, Subject::sender_of(call));
-    case.charge(charge.context(context).call(call), || {
-        let (field, value, cause) = match flaw {
-            Flaw::Traceparent(cause) => ("traceparent", &*context.traceparent, cause),
-            Flaw::Tracestate(cause) => {
-                ("tracestate", context.tracestate.as_deref().unwrap_or_default(), cause)
-            }
-        };
-        Account::new(format_args!("the {field} in {place} is malformed: {cause}"))
-            .with("seen", format_args!("\"{value}\"  {}", shown(call)))
-    });
+        .find_map(|(place, context)| Some((place, context.as_ref().filter(|it| it.flaw.is_some())?)))?;
+    let (field, value, cause) = match context.flaw.as_deref()? {
+        Flaw::Traceparent(cause) => ("traceparent", &*context.traceparent, &**cause),
+        Flaw::Tracestate(cause) => {
+            ("tracestate", context.tracestate.as_deref().unwrap_or_default(), &**cause)
+        }
+    };
+    let message = phrase!("the {} in {} is malformed: {}", field, place, CompactString::new(cause));
+    let violation = Violation::new(Rule::InvalidContext, Level::Confirmed, Subject::sender_of(call), message);
+    Some(
+        violation
+            .context(context)
+            .call(call)
+            .fact("seen", phrase!("\"{}\"  {}", CompactString::new(value), call)),
+    )
 }

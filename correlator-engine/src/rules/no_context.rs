@@ -1,5 +1,14 @@
-use super::{Account, Case, Charge, MAX_EVIDENCE, Rule, Subject, Text, shown};
-use crate::{model::Call, record::Level, table::Table, wire::Direction};
+use super::{
+    case::{Case, MAX_EVIDENCE},
+    text::Text,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Level, Rule},
+    table::{Ledger, Table},
+    wire::Direction,
+};
 
 pub const TEXT: Text = Text {
     summary: "a client sends a server no trace context at all",
@@ -17,22 +26,30 @@ pub const TEXT: Text = Text {
 pub struct TracedPairs(Table<Subject, ()>);
 
 impl TracedPairs {
-    pub fn new() -> Self {
-        Self(Table::new("traced pairs", 2 * MAX_EVIDENCE))
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Table::new(ledger.recent("traced pairs", 2 * MAX_EVIDENCE)))
     }
 
-    pub fn sent(&mut self, case: &mut Case, call: &Call, is_claimed: bool) {
+    pub fn check<'a>(&self, call: &'a Call) -> Option<Violation<'a>> {
         let pair = Subject::Pair(call.sender, call.server);
-        if call.direction == Direction::ToClient || self.0.touch(&pair).is_some() {
-            return;
+        if call.direction == Direction::ToClient
+            || call.request.context().is_some()
+            || self.0.get(&pair).is_some()
+        {
+            return None;
         }
-        if call.request.context().is_some() {
+        let message = "a client's calls to a server carry no trace context";
+        Some(Violation::new(Rule::NoContext, Level::Notice, pair, message).call(call).fact("first", call))
+    }
+
+    pub fn note(&mut self, case: &mut Case, call: &Call) {
+        let pair = Subject::Pair(call.sender, call.server);
+        if call.direction == Direction::ToServer
+            && self.0.touch(&pair).is_none()
+            && call.request.context().is_some()
+        {
             self.0.insert(pair, ());
-            case.withdraw(Rule::NoContext, pair);
-        } else if !is_claimed {
-            case.charge(Charge::new(Rule::NoContext, Level::Notice, pair).call(call), || {
-                Account::new("a client's calls to a server carry no trace context").with("first", shown(call))
-            });
+            case.findings.withdraw(Rule::NoContext, pair);
         }
     }
 }

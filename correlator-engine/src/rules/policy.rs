@@ -7,11 +7,11 @@ use std::{collections::BTreeMap, rc::Rc};
 use compact_str::CompactString;
 use wildmatch::WildMatch;
 
-use super::{Charge, Rule};
+use super::violation::Violation;
 use crate::{
     model::{Call, Process, World},
-    record::{Evidence, Finding, Level, Record},
-    table::{Evictions, Table},
+    record::{Evidence, Finding, Label, Level, Record, Rule, phrase},
+    table::{Ledger, Table},
     wire::{Digest, Direction},
 };
 
@@ -52,16 +52,20 @@ impl Policy {
 }
 
 /// A policy at work.
-pub struct Censor {
+pub struct ActivePolicy {
     policy: Rc<Policy>,
     /// A call is judged when it is sent, so its server's program is known only from earlier calls.
     servers: Table<Digest, CompactString>,
     pub suppressed: BTreeMap<Rule, u64>,
 }
 
-impl Censor {
-    pub fn new(policy: Rc<Policy>) -> Self {
-        Self { policy, servers: Table::new("server names", MAX_SERVERS), suppressed: BTreeMap::new() }
+impl ActivePolicy {
+    pub fn new(policy: Rc<Policy>, ledger: &mut Ledger) -> Self {
+        Self {
+            policy,
+            servers: Table::new(ledger.live("server names", MAX_SERVERS)),
+            suppressed: BTreeMap::new(),
+        }
     }
 
     pub fn note_server(&mut self, world: &World, call: &Call) {
@@ -74,17 +78,15 @@ impl Censor {
 
     /// The level at which a finding is told.
     pub fn level(&self, rule: Rule, found: Level) -> Level {
-        self.policy
-            .levels
-            .get(&rule)
-            .copied()
-            .flatten()
-            .filter(|_| found != Level::Withdrawn)
-            .unwrap_or(found)
+        match self.policy.levels.get(&rule) {
+            Some(&Some(set)) if found != Level::Withdrawn => set,
+            _ => found,
+        }
     }
 
-    pub fn silences(&self, world: &World, charge: &Charge) -> bool {
-        self.is_off(charge.rule) || self.policy.suppressions.iter().any(|it| self.matches(it, world, charge))
+    pub fn silences(&self, world: &World, violation: &Violation) -> bool {
+        self.is_off(violation.rule)
+            || self.policy.suppressions.iter().any(|it| self.matches(it, world, violation))
     }
 
     pub fn count_silenced(&mut self, rule: Rule) {
@@ -97,29 +99,25 @@ impl Censor {
     pub fn tell(&self, mut finding: Finding, before: Option<Level>) -> Option<Record> {
         let level = self.level(finding.rule, finding.level);
         if level != finding.level {
-            let text = format!("the level is set there; by its evidence, it is {}", finding.level.name());
-            finding.evidence.push(Evidence { label: "--config", text });
+            let phrase = phrase!("the level is set there; by its evidence, it is {}", finding.level.name());
+            finding.evidence.push(Evidence { label: Label::Config, phrase });
             finding.level = level;
         }
         before
             .is_none_or(|before| self.level(finding.rule, before) != level)
-            .then_some(Record::Finding(finding))
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.servers.report(evictions);
+            .then(|| Record::Finding(finding.into()))
     }
 
     fn is_off(&self, rule: Rule) -> bool {
         self.policy.levels.get(&rule) == Some(&None)
     }
 
-    fn matches(&self, suppression: &Suppression, world: &World, charge: &Charge) -> bool {
+    fn matches(&self, suppression: &Suppression, world: &World, violation: &Violation) -> bool {
         let Suppression { rule, program, server, tool } = suppression;
-        let call = || charge.call.or(charge.about).or_else(|| Some(world.call_of(charge.span?)?.call));
+        let call = || violation.call.or(violation.about).or_else(|| world.call_of(violation.span?));
         let is_program = |pattern: &WildMatch| {
-            let service = charge.span.and_then(|span| span.resource.service.as_ref());
-            charge
+            let service = violation.span.and_then(|span| span.resource.service.as_ref());
+            violation
                 .culprit(world)
                 .and_then(Process::name)
                 .into_iter()
@@ -136,7 +134,7 @@ impl Censor {
         let is_tool = |pattern: &WildMatch| {
             call().and_then(|call| call.request.tool.as_ref()).is_some_and(|it| pattern.matches(it))
         };
-        rule.is_none_or(|rule| rule == charge.rule)
+        rule.is_none_or(|rule| rule == violation.rule)
             && program.as_ref().is_none_or(is_program)
             && server.as_ref().is_none_or(is_server)
             && tool.as_ref().is_none_or(is_tool)
@@ -144,5 +142,8 @@ impl Censor {
 }
 
 fn server_program<'a>(world: &'a World, call: &Call) -> Option<&'a CompactString> {
-    world.process(if call.direction == Direction::ToServer { call.receiver } else { call.sender }?)?.name()
+    world
+        .processes
+        .get(if call.direction == Direction::ToServer { call.receiver } else { call.sender }?)?
+        .name()
 }

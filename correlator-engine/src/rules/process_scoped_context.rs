@@ -1,6 +1,6 @@
 //! The evidence is weighed in [`super::bleed`].
 
-use super::Text;
+use super::text::Text;
 
 pub const TEXT: Text = Text {
     summary: "calls keep the context that their process was started with",

@@ -1,9 +1,13 @@
-use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown};
+use super::{
+    case::MAX_EVIDENCE,
+    text::Text,
+    violation::{Subject, Violation},
+};
 use crate::{
     model::Call,
-    record::Level,
-    table::Table,
-    wire::{CallId, Time, TraceId, Transport},
+    record::{Level, Rule},
+    table::{Ledger, Table},
+    wire::{CallId, Host, Time, TraceId, Transport},
 };
 
 pub const TEXT: Text = Text {
@@ -17,30 +21,31 @@ pub const TEXT: Text = Text {
 };
 
 /// For a sending thread, a reading thread and a trace: the call that was sent last of those read so far.
-pub struct Arrivals(Table<(u32, u32, TraceId), (Time, CallId)>);
+pub struct Arrivals(Table<(Host, u32, u32, TraceId), (Time, CallId)>);
 
 impl Arrivals {
-    pub fn new() -> Self {
-        Self(Table::new("arrivals", MAX_EVIDENCE))
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Table::new(ledger.recent("arrivals", MAX_EVIDENCE)))
     }
 
-    pub fn received(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
+    pub fn check<'a>(&mut self, call: &'a Call) -> Option<Violation<'a>> {
         if !call.is_operation() || call.transport == Transport::Stdio {
             return None;
         }
-        let ((writer, written), trace) = (call.written?, call.request.traces().next()?);
-        let latest = self.0.touch_or_insert_with((writer.id, call.read_by?.id, trace), || (written, call.id));
-        if latest.0 <= written {
-            *latest = (written, call.id);
+        let (write, trace) = (call.written?, call.request.traces().next()?);
+        let own = (write.returned, call.id);
+        let latest = self.0.touch_or_insert_with((call.host, write.thread, call.read_by?, trace), || own);
+        if latest.0 <= write.returned {
+            *latest = own;
             return None;
         }
-        let overtaker = latest.1;
-        let charge =
-            Charge::new(Rule::ReorderedFanout, Level::Notice, Subject::Pair(call.sender, call.server));
-        case.charge(charge.call(call), || {
-            Account::new("sibling calls arrive in another order than they were sent")
-                .with("sent first", shown(call))
-                .with("read first", overtaker)
-        })
+        let message = "sibling calls arrive in another order than they were sent";
+        let violation = Violation::new(
+            Rule::ReorderedFanout,
+            Level::Notice,
+            Subject::Pair(call.sender, call.server),
+            message,
+        );
+        Some(violation.call(call).fact("sent first", call).fact("read first", latest.1))
     }
 }

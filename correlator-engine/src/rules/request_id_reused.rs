@@ -1,5 +1,14 @@
-use super::{Account, Case, Charge, Rule, Subject, Text, shown};
-use crate::{model::Call, record::Level};
+use compact_str::ToCompactString;
+
+use super::{
+    case::Case,
+    text::Text,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Level, Lifecycle, Rule, phrase},
+};
 
 pub const TEXT: Text = Text {
     summary: "two open requests share one JSON-RPC id",
@@ -14,14 +23,12 @@ pub const TEXT: Text = Text {
         reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<()> {
-    let earlier = case.world.call(call.duplicates?)?;
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+    let earlier = case.world.calls.open(call.duplicates?)?;
     let (session, id) = (case.world.session(call)?.id, call.request.id.as_ref()?);
-    let charge = Charge::new(Rule::RequestIdReused, Level::Confirmed, Subject::Session(session));
-    case.charge(charge.call(call).lifecycle(&session), || {
-        Account::new(format_args!("request id {id} is used again while its first use is unanswered"))
-            .with("open", shown(earlier))
-            .with("seen", shown(call))
-    });
-    Some(())
+    let message =
+        phrase!("request id {} is used again while its first use is unanswered", id.to_compact_string());
+    let violation =
+        Violation::new(Rule::RequestIdReused, Level::Confirmed, Subject::Session(session), message);
+    Some(violation.call(call).lifecycle(Lifecycle::Session(session)).fact("open", earlier).fact("seen", call))
 }

@@ -1,5 +1,14 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, wording::named};
-use crate::{model::Call, wire::TaskState};
+use super::{
+    case::Case,
+    text::Text,
+    values::named,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Rule, phrase},
+    wire::TaskState,
+};
 
 pub const TEXT: Text = Text {
     summary: "a task is resumed with the same context as an earlier turn",
@@ -13,24 +22,30 @@ pub const TEXT: Text = Text {
         and a gateway that passes the message on are not reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
-    let task = case.world.task(call.task?).filter(|task| task.state == TaskState::Interrupted)?;
-    let (parent, context) = call.request.carriers().next().filter(|_| !call.request.has_resume_nonce)?;
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+    let world = case.world;
+    let task = world.tasks.get(call.task?).filter(|task| task.state == TaskState::Interrupted)?;
+    let (parent, context) = call.request.carriers().next()?;
     let is_retry = task.turns.iter().any(|turn| turn.is_retried_by(&call.request));
     // An MCP client repeats a call inside the span of the first attempt, as one call.
     let is_excused =
-        task.id.is_none() || case.world.sender(call).is_some_and(|sender| sender.serving.passes_on(parent));
-    if is_retry || (is_excused && !case.strict) {
+        task.id.is_none() || world.sender(call).is_some_and(|sender| world.serving(sender).passes_on(parent));
+    if call.request.has_resume_nonce || is_retry || (is_excused && !case.strict) {
         return None;
     }
     let earlier = task.turns.iter().find(|turn| turn.request.carriers().any(|(own, _)| own == parent))?;
-    let (level, strict) = (case.suspected_unless_strict(), case.strict);
-    let charge = Charge::new(Rule::ResumeWithoutChildId, level, Subject::Task(task.key));
-    case.charge(charge.call(call).lifecycle(task), || {
-        Account::new(format_args!("{task} is resumed with the same context as an earlier turn"))
-            .carried("earlier", named(earlier.call, &earlier.request), Some(context))
-            .seen(call)
-            .house_rule(strict, "a resumed task must have a new parent id")
-            .doubt(!strict, "one span encloses both turns; a span for each message would settle it")
-    })
+    let message = phrase!("{} is resumed with the same context as an earlier turn", task.lifecycle());
+    let violation = Violation::new(
+        Rule::ResumeWithoutChildId,
+        case.suspected_unless_strict(),
+        Subject::Task(task.key),
+        message,
+    )
+    .call(call)
+    .lifecycle(task.lifecycle())
+    .carried("earlier", named(earlier.call, &earlier.request), Some(context))
+    .seen(call)
+    .house_rule_if(case.strict, "a resumed task must have a new parent id")
+    .doubt("one span encloses both turns; a span for each message would settle it");
+    Some(violation)
 }

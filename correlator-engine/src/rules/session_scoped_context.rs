@@ -1,10 +1,14 @@
 //! The evidence is weighed in [`super::bleed`]; this file adds the house rule on shared parents.
 
-use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text};
+use super::{
+    case::{Case, MAX_EVIDENCE},
+    text::Text,
+    violation::{Subject, Violation},
+};
 use crate::{
     model::Call,
-    record::Level,
-    table::Table,
+    record::{Level, Lifecycle, Rule},
+    table::{Ledger, Table},
     wire::{CallId, Direction, Parent, SessionId},
 };
 
@@ -38,13 +42,16 @@ pub const TEXT: Text = Text {
 pub struct Parents(Table<(SessionId, Direction, Parent), CallId>);
 
 impl Parents {
-    pub fn new() -> Self {
-        Self(Table::new("parents", MAX_EVIDENCE))
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Table::new(ledger.recent("parents", MAX_EVIDENCE)))
     }
 
     /// An earlier operation of the session that had this call's parent.
     pub fn first_with_parent(&mut self, case: &Case, call: &Call) -> Option<CallId> {
-        let (parent, _) = call.request.carriers().next().filter(|_| case.strict)?;
+        if !case.strict {
+            return None;
+        }
+        let (parent, _) = call.request.carriers().next()?;
         let session = case.world.session(call)?.id;
         let first = *self.0.touch_or_insert_with((session, call.direction, parent), || call.id);
         (first != call.id).then_some(first)
@@ -53,16 +60,14 @@ impl Parents {
 
 pub const OWN_PARENT: &str = "each call must have a parent id of its own";
 
-pub fn shares_parent(case: &mut Case, call: &Call, first: CallId) -> Option<Claimed> {
-    let session = case.world.session(call)?;
-    let mut charge = Charge::new(Rule::SessionScopedContext, Level::Confirmed, Subject::Session(session.id));
-    if session.is_real {
-        charge = charge.lifecycle(&session.id);
-    }
-    case.charge(charge.call(call), || {
-        Account::new("two calls to one server share a parent id")
-            .carried("first", first, call.request.context().map(|context| &**context))
+pub fn shares_parent<'a>(case: &Case<'a>, call: &'a Call, first: CallId) -> Option<Violation<'a>> {
+    let (session, message) = (case.world.session(call)?, "two calls to one server share a parent id");
+    let violation =
+        Violation::new(Rule::SessionScopedContext, Level::Confirmed, Subject::Session(session.id), message)
+            .call(call)
+            .lifecycle(session.real_id().map(Lifecycle::Session))
+            .carried("first", first, call.request.context())
             .seen(call)
-            .house_rule(true, OWN_PARENT)
-    })
+            .house_rule_if(true, OWN_PARENT);
+    Some(violation)
 }

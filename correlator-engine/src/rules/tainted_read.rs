@@ -2,12 +2,16 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown};
+use super::{
+    case::{Case, MAX_EVIDENCE},
+    text::Text,
+    violation::{Subject, Violation},
+};
 use crate::{
-    model::{Call, MAX_CONSULTED, Process, Task, TaskKey},
-    record::Level,
-    table::{Evictions, Table, push_recent},
-    wire::{CallId, Digest, Entries, Fact, MemoryAccess, MemoryKind, Outcome, Reply, Time},
+    model::{Call, Process, Task, TaskKey},
+    record::{Level, Lifecycle, Phrase, Rule, Value, phrase},
+    table::{Attached, Ledger, Table, push_recent},
+    wire::{Digest, Entries, Fact, MemoryAccess, MemoryKind, Outcome, Reply, Time},
 };
 
 pub const TEXT: Text = Text {
@@ -32,8 +36,8 @@ const MAX_ASKED: usize = 8;
 struct Taint {
     level: Level,
     task: TaskKey,
-    task_name: String,
-    write: String,
+    lifecycle: Lifecycle,
+    write: Phrase,
 }
 
 struct Name {
@@ -44,46 +48,47 @@ struct Name {
 }
 
 pub struct Taints {
-    /// Untrusted writes that are not answered yet. Bounded by the open calls.
-    writes: ahash::HashMap<CallId, Rc<Taint>>,
+    /// Untrusted writes that are not answered yet.
+    writes: Attached<Call, Rc<Taint>>,
     facts: Table<Fact, Rc<Taint>>,
     names: Table<Digest, Name>,
 }
 
 impl Taints {
-    pub fn new() -> Self {
-        let (facts, names) =
-            (Table::new("tainted contents", MAX_EVIDENCE), Table::new("tainted names", MAX_EVIDENCE));
-        Self { writes: Default::default(), facts, names }
-    }
-
-    pub fn note_write(&mut self, call: &Call, writer: &Process, task: &Task, level: Level) {
-        let write = format!("{} by {writer}", shown(call));
-        self.writes
-            .insert(call.id, Taint { level, task: task.key, task_name: task.to_string(), write }.into());
-    }
-
-    pub fn forget_write(&mut self, call: CallId) {
-        if !self.writes.is_empty() {
-            self.writes.remove(&call);
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self {
+            writes: Attached::default(),
+            facts: Table::new(ledger.live("tainted contents", MAX_EVIDENCE)),
+            names: Table::new(ledger.live("tainted names", MAX_EVIDENCE)),
         }
     }
 
-    pub fn answered(&mut self, case: &mut Case, call: &Call, reply: &Reply) -> Option<Claimed> {
-        let access = call
-            .request
-            .memory
-            .as_deref()
-            .filter(|_| reply.outcome == Outcome::Ok && reply.pauses.is_none())?;
-        if let Some(taint) = self.writes.remove(&call.id) {
+    pub fn note_write(&mut self, call: &Call, writer: &Process, task: &Task, level: Level) {
+        let taint = Taint {
+            level,
+            task: task.key,
+            lifecycle: task.lifecycle(),
+            write: phrase!("{} by {}", call, writer),
+        };
+        self.writes.insert(call.handle, taint.into());
+    }
+
+    pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call, reply: &Reply) -> Option<Violation<'a>> {
+        let access = call.request.memory.as_deref()?;
+        if reply.outcome != Outcome::Ok || reply.pauses.is_some() {
+            return None;
+        }
+        if let Some(taint) = self.writes.take(call.handle) {
             self.store(stored(access, reply), &taint, case.world.now);
             return None;
         }
         // A gateway's call is judged where it entered the gateway.
-        let mut served = case.world.sender(call).into_iter().flat_map(|sender| sender.serving.all().rev());
-        if self.facts.is_empty() && self.names.is_empty()
-            || served.by_ref().take(MAX_CONSULTED).any(|work| call.request.relays(&work.request))
-        {
+        let is_relay = |sender| {
+            [true, false]
+                .into_iter()
+                .any(|is_traced| case.world.serving(sender).relayed_by(&call.request, is_traced).is_some())
+        };
+        if (self.facts.is_empty() && self.names.is_empty()) || case.world.sender(call).is_some_and(is_relay) {
             return None;
         }
         match access.kind {
@@ -93,11 +98,6 @@ impl Taints {
             MemoryKind::Read => return self.read(case, call, &access.entries, reply.entries.as_deref()?),
         }
         None
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.facts.report(evictions);
-        self.names.report(evictions);
     }
 
     fn store(&mut self, entries: &Entries, taint: &Rc<Taint>, stored: Time) {
@@ -134,12 +134,18 @@ impl Taints {
         }
     }
 
-    fn read(&self, case: &mut Case, call: &Call, asked: &Entries, returned: &Entries) -> Option<Claimed> {
+    fn read<'a>(
+        &self,
+        case: &Case<'a>,
+        call: &'a Call,
+        asked: &Entries,
+        returned: &Entries,
+    ) -> Option<Violation<'a>> {
         // A note comes back as bare text, under the name that was asked for.
         let is_bare = returned.names.is_empty() && !returned.facts.is_empty();
         let names = if is_bare { &asked.names[..asked.names.len().min(MAX_ASKED)] } else { &returned.names };
         let by_content = returned.facts.iter().find_map(|&fact| {
-            let guessed = names.iter().take_while(|_| is_bare).map(|&name| Some(name));
+            let guessed = if is_bare { names } else { &[] }.iter().copied().map(Some);
             [fact.name, None]
                 .into_iter()
                 .chain(guessed)
@@ -151,29 +157,22 @@ impl Taints {
         };
         let taint = by_content.or_else(by_name)?;
         let level = if by_content.is_some() { taint.level } else { Level::Suspected };
-        let charge = Charge::new(Rule::TaintedRead, level, Subject::Reader(call.sender, taint.task));
-        let reader = case.world.sender(call);
-        case.charge(charge.call(call).lifecycle(&taint.task_name), || {
-            let what = if by_content.is_some() { "what" } else { "an entry with the name of one that" };
-            Account::new(format_args!(
-                "a read returns {what} {} stored after it was cancelled",
-                taint.task_name
-            ))
-            .with("written", &taint.write)
-            .with(
-                "read",
-                format_args!(
-                    "{} by {}",
-                    shown(call),
-                    reader.map_or("an unobserved client".into(), Process::to_string)
-                ),
-            )
-            .doubt(
-                by_content.is_none(),
-                "the reply holds only older content of that entry, or is from another store",
-            )
-            .doubt(taint.level != Level::Confirmed, "the write was not the cancelled task's")
-        })
+        let what = if by_content.is_some() { "what" } else { "an entry with the name of one that" };
+        let message =
+            phrase!("a read returns {} {} stored after it was cancelled", what, taint.lifecycle.clone());
+        let reader = case.world.sender(call).map_or("an unobserved client".into(), Value::from);
+        let violation =
+            Violation::new(Rule::TaintedRead, level, Subject::Reader(call.sender, taint.task), message)
+                .call(call)
+                .lifecycle(taint.lifecycle.clone())
+                .fact("written", taint.write.clone())
+                .fact("read", phrase!("{} by {}", call, reader))
+                .doubt_if(
+                    by_content.is_none(),
+                    "the reply holds only older content of that entry, or is from another store",
+                )
+                .doubt_if(taint.level != Level::Confirmed, "the write was not the cancelled task's");
+        Some(violation)
     }
 }
 

@@ -1,9 +1,14 @@
-use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown, wording::named};
+use super::{
+    case::Case,
+    text::Text,
+    values::named,
+    violation::{Subject, Violation},
+};
 use crate::{
-    model::{Call, MAX_CONSULTED, Process, Turn, Work},
-    record::Level,
-    table::Table,
-    wire::{CallId, Parent, TaskState, TraceId},
+    model::{Call, MAX_CONSULTED, Process, Task, Turn, Work, World},
+    record::{Level, Rule, phrase},
+    table::Attached,
+    wire::{Parent, TaskState, TraceId},
 };
 
 pub const TEXT: Text = Text {
@@ -24,78 +29,87 @@ pub const TEXT: Text = Text {
 };
 
 /// The turns during which stale operations were seen, with the trace that those were in.
-pub struct Turns(Table<CallId, TraceId>);
+#[derive(Default)]
+pub struct Turns(Attached<Work, TraceId>);
 
 impl Turns {
-    pub fn new() -> Self {
-        Self(Table::new("stale turns", MAX_EVIDENCE))
+    pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+        let world = case.world;
+        if world.tasks.is_empty() {
+            return None;
+        }
+        let worker = world.sender(call)?;
+        let (parent, context, (task, work, source)) = call
+            .request
+            .carriers()
+            .find_map(|(parent, context)| Some((parent, context, resumed_task(world, worker, parent)?)))?;
+        if world.is_stale(worker, parent.trace) {
+            self.0.insert(work.handle, parent.trace);
+        }
+        let is_house_rule = case.strict && has_used(source, parent);
+        let message = phrase!("a later turn of {} runs in the context of an earlier one", task.lifecycle());
+        let violation = Violation::new(
+            Rule::TaskScopedContext,
+            Level::confirmed_if(is_house_rule),
+            Subject::Task(task.key),
+            message,
+        )
+        .context(context)
+        .call(call)
+        .intended(work.parent())
+        .lifecycle(task.lifecycle())
+        .carried("earlier", named(source.call, &source.request), source.request.context())
+        .serving(Some(work))
+        .carried("seen", call, Some(context))
+        .house_rule_if(is_house_rule, "no call may repeat a context of an earlier turn")
+        .doubt("this is earlier work in that trace, still running");
+        Some(violation)
     }
 
-    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
-        let (world, worker) = (case.world, case.world.sender(call)?);
-        call.request.carriers().find_map(|(parent, context)| {
-            let used = world.trace_use(worker.id, parent.trace)?;
-            let is_stale = worker.is_stale(parent.trace, world.now);
-            // A trace remembers only its latest task, and an earlier one may be the one that resumed.
-            let others = if is_stale && used.tasks > 1 { MAX_CONSULTED } else { 0 };
-            let others = worker.serving.all().rev().take(others).filter_map(|work| work.task);
-            let (task, work, source) = used.task.into_iter().chain(others).find_map(|key| {
-                let task = world.task(key).filter(|task| task.state == TaskState::Active)?;
-                let (turn, earlier) = task.turns.split_last().filter(|(turn, _)| turn.follows_pause)?;
-                let work = worker.serving.get(turn.call)?;
-                let mut earlier = earlier
-                    .iter()
-                    .rev()
-                    .filter(|it| it.is_in(parent.trace) && !it.is_retried_by(&turn.request));
-                let source = if is_stale {
-                    earlier.next()?
-                } else {
-                    let is_only_work =
-                        used.tasks == 1 && worker.serving.within(parent.trace).nth(1).is_none();
-                    let repeated = earlier.find(|earlier| has_used(earlier, parent));
-                    repeated.filter(|_| is_only_work && !worker.serving.passes_on(parent))?
-                };
-                Some((task, work, source))
-            })?;
-            if is_stale {
-                self.0.insert(work.call, parent.trace);
-            }
-            let level =
-                if has_used(source, parent) { case.suspected_unless_strict() } else { Level::Suspected };
-            let charge = Charge::new(Rule::TaskScopedContext, level, Subject::Task(task.key));
-            case.charge(charge.context(context).call(call).intended(work.parent()).lifecycle(task), || {
-                Account::new(format_args!("a later turn of {task} runs in the context of an earlier one"))
-                    .carried(
-                        "earlier",
-                        named(source.call, &source.request),
-                        source.request.context().map(|it| &**it),
-                    )
-                    .serving(Some(work))
-                    .carried("seen", shown(call), Some(context))
-                    .house_rule(level == Level::Confirmed, "no call may repeat a context of an earlier turn")
-                    .doubt(level == Level::Suspected, "this is earlier work in that trace, still running")
-            })
-        })
-    }
-
-    pub fn served(&mut self, case: &mut Case, worker: &Process, work: &Work) -> Option<()> {
-        let trace = self.0.remove(&work.call)?;
-        let (task, used) = (case.world.task(work.task?)?, case.world.trace_use(worker.id, trace)?);
+    pub fn served(&mut self, case: &mut Case, worker: &Process, work: &Work) {
+        let world = case.world;
+        let Some((trace, key)) = self.0.take(work.handle).zip(work.task) else { return };
+        let Some((task, used)) = world.tasks.get(key).zip(world.trace_use(worker.id, trace)) else { return };
         let turns_in_trace = task.turns.iter().filter(|turn| turn.is_in(trace)).count();
-        let mut new_traces = work.request.traces().filter_map(|new| case.world.trace_use(worker.id, new));
+        let mut new_traces = work.request.traces().filter_map(|new| world.trace_use(worker.id, new));
         let is_certain = work.parent().is_some()
             && new_traces.all(|new| new.last_operation < Some(work.call))
             && !task.worked_during_pause
             && used.served as usize <= turns_in_trace
             && !used.is_origin
-            && worker.is_fully_seen(case.world.now);
+            && worker.is_fully_seen(world.now);
         if is_certain {
-            case.confirm(Rule::TaskScopedContext, Subject::Task(task.key), "witness", || {
-                "no call came during the pause, and none in the new turn's trace".into()
-            });
+            let witness = "no call came during the pause, and none in the new turn's trace";
+            case.findings.confirm(Rule::TaskScopedContext, Subject::Task(key), witness);
         }
-        Some(())
     }
+}
+
+/// A task that the worker has resumed, its present turn, and the earlier turn that this parent comes from.
+fn resumed_task<'a>(
+    world: &'a World,
+    worker: &'a Process,
+    parent: Parent,
+) -> Option<(&'a Task, &'a Work, &'a Turn)> {
+    let (used, serving) = (world.trace_use(worker.id, parent.trace)?, world.serving(worker));
+    let is_stale = world.is_stale(worker, parent.trace);
+    // A trace remembers only its latest task, and an earlier one may be the one that resumed.
+    let others = serving.latest_first().take(if is_stale && used.tasks > 1 { MAX_CONSULTED } else { 0 });
+    used.task.into_iter().chain(others.filter_map(|work| work.task)).find_map(|key| {
+        let task = world.tasks.get(key).filter(|task| task.state == TaskState::Active)?;
+        let (turn, earlier) = task.turns.split_last().filter(|(turn, _)| turn.follows_pause)?;
+        let work = serving.get(turn.call)?;
+        let mut earlier =
+            earlier.iter().rev().filter(|it| it.is_in(parent.trace) && !it.is_retried_by(&turn.request));
+        if is_stale {
+            return Some((task, work, earlier.next()?));
+        }
+        let is_only_work = used.tasks == 1 && serving.within(parent.trace).nth(1).is_none();
+        if !is_only_work || serving.passes_on(parent) {
+            return None;
+        }
+        Some((task, work, earlier.find(|earlier| has_used(earlier, parent))?))
+    })
 }
 
 /// Whether the turn arrived with this parent, or its worker sent it.

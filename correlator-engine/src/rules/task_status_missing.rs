@@ -1,5 +1,13 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, write_after_cancel::is_memory_write};
-use crate::{model::Call, record::Level};
+use super::{
+    case::Case,
+    text::Text,
+    violation::{Subject, Violation},
+    write_after_cancel::is_memory_write,
+};
+use crate::{
+    model::{Call, Task, World},
+    record::{Level, Rule, phrase},
+};
 
 pub const TEXT: Text = Text {
     summary: "a memory write does not say what state its task is in (`--strict` only)",
@@ -11,27 +19,35 @@ pub const TEXT: Text = Text {
     legitimate: "`task_status` is a house rule and in no specification, so nothing is reported without `--strict`.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
-    if !case.strict || !is_memory_write(call) || case.findings.is_charged(call.id, Rule::WriteAfterCancel) {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+    if !case.strict || !is_memory_write(call) || case.findings.has_violated(call, Rule::WriteAfterCancel) {
         return None;
     }
-    let ended = call.request.traces().next().zip(case.world.sender(call)).and_then(|(trace, sender)| {
-        let task = case.world.task(case.world.trace_use(sender.id, trace)?.task?)?;
-        (task.state.is_terminal() && task.since < call.began && !sender.serving.has(trace)).then_some(task)
-    });
-    let message = match (call.request.task_status, ended) {
-        (None, _) => "a memory write carries no task_status".into(),
-        (Some(status), Some(task)) if status != task.state => {
-            format!(
-                "a memory write says that its task is {}, but {task} is {}",
+    let message = match call.request.task_status {
+        None => phrase!("a memory write carries no task_status"),
+        Some(status) => {
+            let task = ended_task(case.world, call).filter(|task| task.state != status)?;
+            phrase!(
+                "a memory write says that its task is {}, but {} is {}",
                 status.name(),
+                task.lifecycle(),
                 task.state.name()
             )
         }
-        _ => return None,
     };
-    let charge = Charge::new(Rule::TaskStatusMissing, Level::Confirmed, Subject::sender_of(call));
-    case.charge(charge.call(call), || {
-        Account::new(message).seen(call).house_rule(true, "every memory write must carry its task's status")
-    })
+    let violation =
+        Violation::new(Rule::TaskStatusMissing, Level::Confirmed, Subject::sender_of(call), message);
+    Some(
+        violation
+            .call(call)
+            .seen(call)
+            .house_rule_if(true, "every memory write must carry its task's status"),
+    )
+}
+
+/// The task that the sender last served in the call's trace, if that had ended and nothing has followed it.
+fn ended_task<'a>(world: &'a World, call: &Call) -> Option<&'a Task> {
+    let (trace, sender) = (call.request.traces().next()?, world.sender(call)?);
+    let task = world.tasks.get(world.trace_use(sender.id, trace)?.task?)?;
+    (task.state.is_terminal() && task.since < call.began && !world.serving(sender).has(trace)).then_some(task)
 }

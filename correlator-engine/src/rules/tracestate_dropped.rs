@@ -1,5 +1,17 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, hop, shown, wording::state};
-use crate::{model::Call, record::Level, wire::Context};
+use std::rc::Rc;
+
+use super::{
+    case::Case,
+    hop,
+    text::Text,
+    values::tracestate,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::Call,
+    record::{Level, Rule, phrase},
+    wire::Context,
+};
 
 pub const TEXT: Text = Text {
     summary: "a trace loses all its `tracestate` at a hop or a reconnect",
@@ -17,33 +29,31 @@ pub const TEXT: Text = Text {
         reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     let sent = call.request.carriers().next()?.1;
     let at_hop = hop::mildest(case, call, |inbound, sent| Some((loss(inbound, sent)?, "at a hop")));
     let (level, place, before) = at_hop.or_else(|| across_reconnect(case, call, sent))?;
-    let charge = Charge::new(Rule::TracestateDropped, level, Subject::sender_of(call));
-    case.charge(charge.call(call), || {
-        let verb = if sent.has_state() { "changes" } else { "is dropped" };
-        Account::new(format_args!("tracestate {verb} {place}"))
-            .with("before", format_args!("{}  {}", before.traceparent, state(before)))
-            .with("seen", format_args!("{}  {}  {}", sent.traceparent, state(sent), shown(call)))
-            .house_rule(
-                level == Level::Confirmed && loss(before, sent) != Some(level),
-                "tracestate must be identical across a reconnect",
-            )
-            .doubt(level == Level::Suspected, "each member was deleted on purpose")
-    })
+    let message = phrase!("tracestate {} {}", if sent.has_state() { "changes" } else { "is dropped" }, place);
+    let is_house_rule = level == Level::Confirmed && loss(before, sent) != Some(level);
+    let violation = Violation::new(Rule::TracestateDropped, level, Subject::sender_of(call), message)
+        .call(call)
+        .fact("before", phrase!("{}  {}", before, tracestate(before)))
+        .fact("seen", phrase!("{}  {}  {}", sent, tracestate(sent), call))
+        .house_rule_if(is_house_rule, "tracestate must be identical across a reconnect")
+        .doubt("each member was deleted on purpose");
+    Some(violation)
 }
 
 fn across_reconnect<'a>(
     case: &Case<'a>,
     call: &Call,
     sent: &Context,
-) -> Option<(Level, &'static str, &'a Context)> {
-    let before = &*case.world.before_reconnect(call, sent.trace()?)?.context;
-    let used = case.world.trace_use(call.sender?, sent.trace()?)?;
-    if used.is_mixed || used.received_without_state || case.world.sender(call)?.had_recent_gap(case.world.now)
-    {
+) -> Option<(Level, &'static str, &'a Rc<Context>)> {
+    let (world, trace) = (case.world, sent.trace()?);
+    let before = &world.before_reconnect(call, trace)?.context;
+    let (sender, used) = (world.sender(call)?, world.trace_use(call.sender?, trace)?);
+    let is_fully_known = !sender.had_recent_gap(world.now) && !world.has_forgotten(sender.id, trace);
+    if used.is_mixed || used.received_without_state || !is_fully_known {
         return None;
     }
     let is_house_rule = case.strict && !before.has_same_state(sent);
@@ -52,6 +62,6 @@ fn across_reconnect<'a>(
 }
 
 fn loss(before: &Context, after: &Context) -> Option<Level> {
-    let level = if before.has_same_traceparent(after) { Level::Confirmed } else { Level::Suspected };
-    (before.has_state() && after.lacks_state()).then_some(level)
+    (before.has_state() && after.lacks_state())
+        .then(|| Level::confirmed_if(before.has_same_traceparent(after)))
 }

@@ -1,10 +1,15 @@
 use std::rc::Rc;
 
-use super::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Rule, Subject, Text, shown, wording::state};
+use super::{
+    case::{Case, MAX_EVIDENCE},
+    text::Text,
+    values::tracestate,
+    violation::{Subject, Violation},
+};
 use crate::{
     model::{Call, Predecessor, Process, ProcessId},
-    record::Level,
-    table::Table,
+    record::{Level, Rule, Value, phrase},
+    table::{Ledger, Table},
     wire::{Context, TraceId},
 };
 
@@ -30,37 +35,34 @@ pub const TEXT: Text = Text {
 pub struct Respawns(Table<(ProcessId, TraceId), Subject>);
 
 impl Respawns {
-    pub fn new() -> Self {
-        Self(Table::new("respawns", MAX_EVIDENCE))
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Table::new(ledger.recent("respawns", MAX_EVIDENCE)))
     }
 
-    pub fn started(&mut self, case: &mut Case, successor: &Process) -> Option<Claimed> {
-        let given = successor
-            .environment()
-            .filter(|_| successor.program.as_ref().is_some_and(|it| it.is_complete))?;
+    pub fn check_start<'a>(&mut self, case: &Case<'a>, successor: &'a Process) -> Option<Violation<'a>> {
+        let (given, is_complete) = (successor.environment()?, successor.program.as_ref()?.is_complete);
         let (predecessor, before) =
             latest(successor, given, |predecessor| predecessor.environment.as_slice())?;
-        let loss = Loss::between(predecessor, before, successor, given, case.strict)
-            .filter(|_| !self.is_launched_so(case, successor, given))?;
-        let level = loss.level();
-        let charge =
-            Charge::new(Rule::TracestateLostOnRespawn, level, self.blame(successor, given.trace()?)?);
-        case.charge(charge.process(Some(successor)).context(given), || {
-            account(predecessor, before, given, "in the environment", loss)
-        })
-    }
-
-    pub fn sent(&mut self, case: &mut Case, call: &Call) -> Option<Claimed> {
-        let (successor, (parent, context)) = (case.world.sender(call)?, call.request.carriers().next()?);
-        if successor.predecessors.is_empty() && self.0.is_empty() {
+        let loss = Loss::between(predecessor, before, successor, given, case.strict)?;
+        if !is_complete || self.is_launched_so(case, successor, given) {
             return None;
         }
-        let found = latest(successor, context, |predecessor| &predecessor.sent).or_else(|| {
-            // What a successor was not given, it cannot send.
-            self.0.get(&(successor.id, parent.trace))?;
-            latest(successor, context, |predecessor| predecessor.environment.as_slice())
-        });
-        let (predecessor, before) = found?;
+        let subject = self.blame(successor, given.trace()?)?;
+        let violation = violation(subject, loss, predecessor, [before, given], "in the environment".into());
+        Some(violation.process(Some(successor)).context(given))
+    }
+
+    pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+        let (successor, (parent, context)) = (case.world.sender(call)?, call.request.carriers().next()?);
+        if successor.predecessors.is_empty() {
+            return None;
+        }
+        let (predecessor, before) =
+            latest(successor, context, |predecessor| &predecessor.sent).or_else(|| {
+                // What a successor was not given, it cannot send.
+                self.0.get(&(successor.id, parent.trace))?;
+                latest(successor, context, |predecessor| predecessor.environment.as_slice())
+            })?;
         let loss = Loss::between(predecessor, before, successor, context, case.strict)?;
         // If the trace came to it in a request, the loss is that caller's, or a matter for the hop's rules.
         let used = case.world.trace_use(successor.id, parent.trace);
@@ -69,12 +71,12 @@ impl Respawns {
         if came_so
             || self.is_launched_so(case, successor, context)
             || successor.had_recent_gap(case.world.now)
+            || case.world.has_forgotten(successor.id, parent.trace)
         {
             return None;
         }
-        let charge =
-            Charge::new(Rule::TracestateLostOnRespawn, loss.level(), self.blame(successor, parent.trace)?);
-        case.charge(charge.call(call), || account(predecessor, before, context, shown(call), loss))
+        let subject = self.blame(successor, parent.trace)?;
+        Some(violation(subject, loss, predecessor, [before, context], call.into()).call(call))
     }
 
     /// Whether its launcher got the trace both with and without a `tracestate`, and so may pass on either.
@@ -100,9 +102,9 @@ fn latest<'a>(
     successor: &'a Process,
     now: &Context,
     contexts: impl Fn(&'a Predecessor) -> &'a [Rc<Context>],
-) -> Option<(&'a Predecessor, &'a Context)> {
+) -> Option<(&'a Predecessor, &'a Rc<Context>)> {
     successor.predecessors.iter().rev().find_map(|predecessor| {
-        Some((&**predecessor, &**contexts(predecessor).iter().find(|before| before.trace() == now.trace())?))
+        Some((&**predecessor, contexts(predecessor).iter().find(|before| before.trace() == now.trace())?))
     })
 }
 
@@ -135,44 +137,36 @@ impl Loss {
             before.members().any(is_gone).then_some(Self::Partial)
         }
     }
-
-    fn level(self) -> Level {
-        if self == Self::Certain { Level::Confirmed } else { Level::Suspected }
-    }
 }
 
-fn account(
-    predecessor: &Predecessor,
-    before: &Context,
-    after: &Context,
-    place: impl std::fmt::Display,
+fn violation<'a>(
+    subject: Subject,
     loss: Loss,
-) -> Account {
+    predecessor: &Predecessor,
+    [before, after]: [&Rc<Context>; 2],
+    place: Value,
+) -> Violation<'a> {
     let how = match (after.has_state(), loss) {
         (false, _) => "without its tracestate",
         (true, Loss::Partial) => "without part of its tracestate",
         (true, _) => "with another tracestate",
     };
-    Account::new(format_args!("a restarted process continues a trace {how}"))
-        .with(
-            "before",
-            format_args!(
-                "{}  {}  in pid {}, which exited",
-                before.traceparent,
-                state(before),
-                predecessor.pid
-            ),
-        )
-        .with("seen", format_args!("{}  {}  {place}", after.traceparent, state(after)))
-        .house_rule(
-            loss == Loss::Certain && after.has_state(),
-            "tracestate must be identical across a respawn",
-        )
-        .doubt(
-            loss != Loss::Certain,
-            match loss {
-                Loss::Partial => "those members were removed on purpose",
-                _ => "the two have different parents, and run for different branches of the trace",
-            },
-        )
+    let doubt = match loss {
+        Loss::Partial => "those members were removed on purpose",
+        _ => "the two have different parents, and run for different branches of the trace",
+    };
+    let (level, pid) = (Level::confirmed_if(loss == Loss::Certain), predecessor.pid.shown() as usize);
+    Violation::new(
+        Rule::TracestateLostOnRespawn,
+        level,
+        subject,
+        phrase!("a restarted process continues a trace {}", how),
+    )
+    .fact("before", phrase!("{}  {}  in pid {}, which exited", before, tracestate(before), pid))
+    .fact("seen", phrase!("{}  {}  {}", after, tracestate(after), place))
+    .house_rule_if(
+        loss == Loss::Certain && after.has_state(),
+        "tracestate must be identical across a respawn",
+    )
+    .doubt(doubt)
 }

@@ -1,7 +1,12 @@
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, shown, write_after_cancel::cancelled_task};
+use super::{
+    case::Case,
+    text::Text,
+    violation::{Subject, Violation},
+    write_after_cancel::cancelled_task,
+};
 use crate::{
     model::{Call, Task},
-    record::Level,
+    record::{Level, Rule, phrase},
     wire::{Role, TaskReport, TaskState},
 };
 
@@ -20,24 +25,33 @@ pub const TEXT: Text = Text {
         and replayed or duplicate events, are not reported.",
 };
 
-pub fn sent(case: &mut Case, call: &Call) -> Option<Claimed> {
-    let (sender, task, trace) = cancelled_task(case, call).filter(|_| !call.request.has_resume_nonce)?;
-    let mut workers = [Some(sender), case.world.process(task.worker?)].into_iter().flatten();
-    if workers.any(|process| process.serving.has(trace) || process.had_recent_gap(case.world.now)) {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+    let world = case.world;
+    let (sender, task, trace) = cancelled_task(world, call)?;
+    let mut workers = [sender].into_iter().chain(world.processes.get(task.worker?));
+    if call.request.has_resume_nonce
+        || workers.any(|it| world.serving(it).has(trace) || it.had_recent_gap(world.now))
+    {
         return None;
     }
-    let charge = Charge::new(Rule::WorkAfterCancel, Level::Suspected, Subject::Task(task.key));
-    case.charge(charge.call(call).lifecycle(task), || {
-        Account::new(format_args!("work starts for {task} after it was cancelled"))
-            .with("cancelled", format_args!("{:.1?} before this call began", call.began.since(task.since)))
-            .seen(call)
-            .doubt(true, "this is clean-up; tag it with task_status=cancelled to say so")
-    })
+    let message = phrase!("work starts for {} after it was cancelled", task.lifecycle());
+    let violation = Violation::new(Rule::WorkAfterCancel, Level::Suspected, Subject::Task(task.key), message)
+        .call(call)
+        .lifecycle(task.lifecycle())
+        .fact("cancelled", phrase!("{} before this call began", call.began.since(task.since)))
+        .seen(call)
+        .doubt("this is clean-up; tag it with task_status=cancelled to say so");
+    Some(violation)
 }
 
-pub fn reported(case: &mut Case, task: &Task, report: &TaskReport, call: Option<&Call>) {
+pub fn check_report<'a>(
+    case: &Case<'a>,
+    task: &'a Task,
+    report: &TaskReport,
+    call: Option<&Call>,
+) -> Option<Violation<'a>> {
     if !task.state.is_terminal() || [task.state, TaskState::Unknown].contains(&report.state) {
-        return;
+        return None;
     }
     // Anything else may be an older state on a slower connection, or a replay.
     let is_certainly_later = call.is_some_and(|call| {
@@ -47,25 +61,19 @@ pub fn reported(case: &mut Case, task: &Task, report: &TaskReport, call: Option<
         is_new_on_its_stream || (call.request.role == Role::Poll && task.since < call.began)
     });
     if !report.state.is_terminal() && !is_certainly_later {
-        return;
+        return None;
     }
-    let mut charge = Charge::new(Rule::WorkAfterCancel, Level::Confirmed, Subject::Task(task.key))
-        .process(task.worker.and_then(|worker| case.world.process(worker)))
-        .lifecycle(task);
-    if let Some(context) = task.turns.last().and_then(|turn| turn.request.context()) {
-        charge = charge.context(context);
-    }
-    let now = case.world.now;
-    case.charge(charge, || {
-        Account::new(format_args!(
-            "{task} is reported {} after it was {}",
-            report.state.name(),
-            task.state.name()
-        ))
-        .with("ended", format_args!("{:.1?} before this report", now.since(task.since)))
-        .with(
-            "seen",
-            call.map_or("in a notification".into(), |call| format!("in the reply to {}", shown(call))),
-        )
-    });
+    let message = phrase!(
+        "{} is reported {} after it was {}",
+        task.lifecycle(),
+        report.state.name(),
+        task.state.name()
+    );
+    let violation = Violation::new(Rule::WorkAfterCancel, Level::Confirmed, Subject::Task(task.key), message)
+        .process(task.worker.and_then(|worker| case.world.processes.get(worker)))
+        .context(task.turns.last().and_then(|turn| turn.request.context()))
+        .lifecycle(task.lifecycle())
+        .fact("ended", phrase!("{} before this report", case.world.now.since(task.since)))
+        .fact("seen", call.map_or(phrase!("in a notification"), |call| phrase!("in the reply to {}", call)));
+    Some(violation)
 }

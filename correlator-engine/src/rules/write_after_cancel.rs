@@ -1,9 +1,15 @@
 use std::time::Duration;
 
-use super::{Account, Case, Charge, Claimed, Rule, Subject, Text, tainted_read::Taints, wording::named};
+use super::{
+    case::Case,
+    tainted_read::Taints,
+    text::Text,
+    values::named,
+    violation::{Subject, Violation},
+};
 use crate::{
-    model::{Call, MAX_CONSULTED, Process, Task},
-    record::Level,
+    model::{Call, MAX_CONSULTED, Process, Task, World},
+    record::{Level, Rule, phrase},
     wire::{MemoryKind, TaskState, TraceId},
 };
 
@@ -26,65 +32,60 @@ pub const TEXT: Text = Text {
         one, and the orchestrator's own record of the cancellation are not reported.",
 };
 
-/// The cancelled task under which a call was started.
-pub fn cancelled_task<'a>(case: &Case<'a>, call: &Call) -> Option<(&'a Process, &'a Task, TraceId)> {
-    let (sender, (parent, _)) = (case.world.sender(call)?, call.request.carriers().next()?);
-    let task = case.world.cancelled_task(sender, parent.trace).filter(|task| task.since < call.began)?;
+pub fn check<'a>(case: &Case<'a>, call: &'a Call, taints: &mut Taints) -> Option<Violation<'a>> {
+    if !is_memory_write(call) {
+        return None;
+    }
+    let world = case.world;
+    let (sender, task, trace) = cancelled_task(world, call)?;
+    let worker = task.worker?;
+    // A descendant's request is the task's own only if it came down from the worker's side.
+    let mut served = world.serving(sender).within(trace).take(MAX_CONSULTED);
+    let serves_a_stranger =
+        served.any(|work| !sender.lineage().any(|ancestor| Some(ancestor) == work.caller));
+    // Where the worker began the trace, the orchestrator runs in its process.
+    let has_other_work = serves_a_stranger
+        || world
+            .processes
+            .get(worker)
+            .is_some_and(|it| world.serving(it).has(trace) || !it.is_fully_seen(world.now))
+        || world.trace_use(worker, trace).is_none_or(|used| used.tasks > 1 || used.is_origin);
+    let could_be_earlier = call.began < task.since + QUEUED;
+    let level = Level::confirmed_if(!has_other_work && !could_be_earlier);
+    taints.note_write(call, sender, task, level);
+
+    let turn = task
+        .turns
+        .last()
+        .and_then(|it| Some(phrase!("{}  {}", it.request.context()?, named(it.call, &it.request))));
+    let message = phrase!("memory is written for {} after it was cancelled", task.lifecycle());
+    let violation = Violation::new(Rule::WriteAfterCancel, level, Subject::Task(task.key), message)
+        .call(call)
+        .lifecycle(task.lifecycle())
+        .optional_fact("task", turn)
+        .fact("cancelled", phrase!("{} before the write began", call.began.since(task.since)))
+        .seen(call)
+        .doubt_if(
+            has_other_work,
+            "the write is for other work in the same trace; tag writes with task_status to settle it",
+        )
+        .doubt_if(could_be_earlier, "the write was already queued when the task was cancelled");
+    Some(violation)
+}
+
+/// The cancelled task under which a call was started, with the call's sender and trace.
+pub fn cancelled_task<'a>(world: &'a World, call: &Call) -> Option<(&'a Process, &'a Task, TraceId)> {
+    let (sender, trace) = (world.sender(call)?, call.request.carriers().next()?.0.trace);
+    let task = world.cancelled_task(sender, trace).filter(|task| task.since < call.began)?;
     // A gateway that passes the call on is not a second cause.
-    let is_relay = sender
-        .serving
-        .within(parent.trace)
+    let is_relay = world
+        .serving(sender)
+        .within(trace)
         .take(MAX_CONSULTED)
         .any(|work| call.request.relays(&work.request));
-    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some((
-        sender,
-        task,
-        parent.trace,
-    ))
+    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some((sender, task, trace))
 }
 
 pub fn is_memory_write(call: &Call) -> bool {
     call.request.memory.as_ref().is_some_and(|access| access.kind == MemoryKind::Write)
-}
-
-pub fn sent(case: &mut Case, call: &Call, taints: &mut Taints) -> Option<Claimed> {
-    let (sender, task, trace) = cancelled_task(case, call).filter(|_| is_memory_write(call))?;
-    let worker = case.world.process(task.worker?);
-    let used = case.world.trace_use(task.worker?, trace);
-    // A descendant's request is the task's own only if it came down from the worker's side.
-    let serves_a_stranger = sender.serving.within(trace).take(MAX_CONSULTED).any(|work| {
-        let caller = case.world.call(work.call).and_then(|call| call.sender);
-        !sender.lineage().any(|ancestor| Some(ancestor) == caller)
-    });
-    // Where the worker began the trace, the orchestrator runs in its process.
-    let has_other_work = worker
-        .is_some_and(|worker| worker.serving.has(trace) || !worker.is_fully_seen(case.world.now))
-        || used.is_none_or(|used| used.tasks > 1 || used.is_origin)
-        || serves_a_stranger;
-    let could_be_earlier = call.began < task.since + QUEUED;
-    let level = if has_other_work || could_be_earlier { Level::Suspected } else { Level::Confirmed };
-    taints.note_write(call, sender, task, level);
-
-    let charge = Charge::new(Rule::WriteAfterCancel, level, Subject::Task(task.key));
-    case.charge(charge.call(call).lifecycle(task), || {
-        let turn = task.turns.last();
-        Account::new(format_args!("memory is written for {task} after it was cancelled"))
-            .with_some(
-                "task",
-                turn.and_then(|turn| {
-                    Some(format!(
-                        "{}  {}",
-                        turn.request.context()?.traceparent,
-                        named(turn.call, &turn.request)
-                    ))
-                }),
-            )
-            .with("cancelled", format_args!("{:.1?} before the write began", call.began.since(task.since)))
-            .seen(call)
-            .doubt(
-                has_other_work,
-                "the write is for other work in the same trace; tag writes with task_status to settle it",
-            )
-            .doubt(could_be_earlier, "the write was already queued when the task was cancelled")
-    })
 }

@@ -19,7 +19,7 @@ impl Verdict {
     pub fn revisions(&self) -> impl Iterator<Item = &Finding> {
         self.records
             .iter()
-            .filter_map(|record| if let Record::Finding(it) = record { Some(it) } else { None })
+            .filter_map(|record| if let Record::Finding(it) = record { Some(&**it) } else { None })
     }
 
     /// The findings that stand at the end, the gravest first.
@@ -35,7 +35,7 @@ impl Verdict {
     /// Exactly these [lines](Self::lines), notices included.
     #[track_caller]
     pub fn expect(&self, lines: &[&str]) -> &Self {
-        let messages: Vec<_> = self.findings().map(|finding| &finding.message).collect();
+        let messages: Vec<_> = self.findings().map(|finding| finding.message.words()).collect();
         assert_eq!(self.lines(), lines, "{messages:#?}");
         self
     }
@@ -45,7 +45,7 @@ impl Verdict {
     pub fn expect_quiet(&self) -> &Self {
         assert_ne!(self.summary.calls, 0, "no call was decoded");
         let alarms: Vec<_> =
-            self.revisions().filter(|it| it.level >= Level::Suspected).map(|it| &it.message).collect();
+            self.revisions().filter(|it| it.level >= Level::Suspected).map(|it| it.message.words()).collect();
         assert!(alarms.is_empty(), "{alarms:#?} {:?}", self.lines());
         self.expect(&[])
     }

@@ -10,24 +10,6 @@ use super::{GapReason, Time};
 /// As correlator's own PID namespace numbers it.
 pub type Pid = u32;
 
-/// Whose clock and pids. Zero, unless several recordings are replayed: then each has a range of pids.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Host(pub u16);
-
-impl Host {
-    pub const MAX: u16 = 400;
-    /// Above the kernel's limit, and round, so that the true pid can be read off.
-    const PIDS: Pid = 10_000_000;
-
-    pub fn of(pid: Pid) -> Self {
-        Self((pid / Self::PIDS) as u16)
-    }
-
-    pub fn pid(self, own: Pid) -> Pid {
-        Pid::from(self.0) * Self::PIDS + own % Self::PIDS
-    }
-}
-
 /// The kernel's object: a pipe, or one end of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StreamId(pub u64);

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::{Context, Direction, Export, Flow, Gap, Outcome, Parent, Pid, StreamId, Time, TraceId};
+use super::{Context, Direction, Export, Flow, Gap, HostPid, Outcome, Parent, Pid, StreamId, Time, TraceId};
 
 /// Stands for content that may be compared but not kept. Its key is random and never leaves the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ pub struct Sighting {
     pub began: Time,
     /// Of its last byte.
     pub time: Time,
-    pub pid: Pid,
+    pub pid: HostPid,
     pub thread: u32,
     pub stream: StreamId,
     pub flow: Flow,
@@ -174,6 +174,11 @@ impl Request {
             task_status: None,
             memory: None,
         }
+    }
+
+    /// Plain HTTP is no call in the user's sense.
+    pub fn has_record(&self) -> bool {
+        self.protocol != Protocol::Http
     }
 
     /// The call's context: that of `_meta`, else that of the header.
@@ -369,7 +374,7 @@ pub enum ProcessChange {
 #[derive(Debug)]
 pub enum Observation {
     Message(Sighting, Route, Message),
-    Process(Time, Pid, ProcessChange),
+    Process(Time, HostPid, ProcessChange),
     /// An OTLP export, as its sender or its receiver saw it.
     Spans(Sighting, Export),
     /// Traffic was missed, and it may have been anyone's.

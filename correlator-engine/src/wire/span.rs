@@ -1,11 +1,11 @@
 //! What is kept of the application's spans: their place in the tree, and the call or task that they name.
 //! Names and other attributes can hold payloads, and are not kept.
 
-use std::{fmt, rc::Rc};
+use std::rc::Rc;
 
 use compact_str::{CompactString, format_compact};
 
-use super::{Digest, Host, Parent, Pid, Protocol, Request, Role, SpanId, TaskState, Time};
+use super::{Digest, Host, HostPid, Parent, Protocol, Request, Role, SpanId, TaskState, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -50,7 +50,7 @@ pub struct Span {
     pub has_unknown_links: bool,
     pub resource: Rc<Resource>,
     /// The process that was seen to export it.
-    pub exporter: Option<Pid>,
+    pub exporter: Option<HostPid>,
     pub labels: Option<Box<Labels>>,
 }
 
@@ -108,7 +108,7 @@ impl Span {
 
     /// Where it was exported or, failing that, received.
     pub fn seen_on(&self) -> Host {
-        self.exporter.map_or(self.resource.seen_on, Host::of)
+        self.exporter.map_or(self.resource.seen_on, |exporter| exporter.host)
     }
 
     pub fn role(&self) -> Option<Role> {
@@ -125,26 +125,19 @@ impl Span {
         })
     }
 
+    /// The name of its call, if that may be one that does work.
+    pub fn operation_name(&self) -> Option<CallName> {
+        if self.role().is_none_or(|role| role == Role::Operation) { self.call_name() } else { None }
+    }
+
+    /// The name of the call that it serves, if it is a server span.
+    pub fn callee_name(&self) -> Option<CallName> {
+        if self.kind == SpanKind::Server { self.call_name() } else { None }
+    }
+
     /// As far as can be told: with no exporter seen, two processes with equal resources look like one.
     pub fn shares_process_with(&self, other: &Self) -> bool {
         self.resource.digest == other.resource.digest
             && self.exporter.zip(other.exporter).is_none_or(|(one, other)| one == other)
-    }
-}
-
-impl fmt::Display for Span {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "span {}-{}", self.id.trace, self.id.span)?;
-        let labels = self.labels();
-        let method = labels.method.as_ref().map(|(.., method)| method);
-        method
-            .into_iter()
-            .chain(&labels.tool)
-            .enumerate()
-            .try_for_each(|(index, word)| write!(f, "{}{word}", if index == 0 { "  " } else { " " }))?;
-        match labels.message_id.as_ref().or(labels.request_id.as_ref()) {
-            Some(id) => write!(f, " (id {id})"),
-            None => Ok(()),
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, rc::Rc};
 use procfs::process::Process;
 
 use correlator_engine::{
-    table::Table,
+    table::{Limit, Table},
     wire::{Pid, Place},
 };
 
@@ -22,7 +22,7 @@ impl Places {
         let mounts = Process::myself().and_then(|own| own.mountinfo()).into_iter().flatten();
         let mount =
             mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point);
-        Self { mount, known: Table::new("cgroups", MAX_CGROUPS) }
+        Self { mount, known: Table::new(Limit::cache(MAX_CGROUPS)) }
     }
 
     /// The id of the cgroup that a running process is in.

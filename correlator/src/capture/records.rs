@@ -7,7 +7,7 @@ use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Tra
 
 use super::{Consumer, clock::Clock, places::Places};
 use correlator_engine::{
-    table::Table,
+    table::{Limit, Table},
     wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, StreamId},
 };
 
@@ -28,7 +28,7 @@ impl Translator {
             time: clock.now(),
             clock,
             places: Places::new(),
-            descriptions: Table::new("descriptions", MAX_DESCRIPTIONS),
+            descriptions: Table::new(Limit::cache(MAX_DESCRIPTIONS)),
         }
     }
 

@@ -40,7 +40,11 @@ impl Replay {
         let mut outputs = self.reporting.complete(outputs, self.reporting.prepare(None, None)?)?;
         if self.files.len() > 1 {
             for (host, Reader { name, header, .. }) in player.recordings() {
-                outputs.say(&format!("pids of {name} ({}) are shown plus {}", header.host, host.pid(0)));
+                outputs.say(&format!(
+                    "pids of {name} ({}) are shown plus {}",
+                    header.host,
+                    host.pid(0).shown()
+                ));
             }
         }
         if !self.reporting.rules().memory_tools.is_empty() {

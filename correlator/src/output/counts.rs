@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use correlator_engine::{
     record::{Finding, Level, Record, Revision, Rule},
-    table::Table,
+    table::{Limit, Table},
     wire::{Protocol, SessionId},
 };
 
@@ -38,7 +38,7 @@ pub struct Counter {
 
 impl Counter {
     pub fn new() -> Self {
-        let sessions = Table::new("counted sessions", MAX_SESSIONS);
+        let sessions = Table::new(Limit::cache(MAX_SESSIONS));
         Self { counts: Counts::default(), levels: Default::default(), sessions }
     }
 
@@ -91,7 +91,7 @@ mod tests {
             (Level::Confirmed, Revision::LevelChanged),
             (Level::Confirmed, Revision::Last),
         ] {
-            counter.record(&Record::Finding(Finding { level, revision, ..sample.clone() }));
+            counter.record(&Record::Finding(Box::new(Finding { level, revision, ..sample.clone() })));
         }
         let levels = [Level::Suspected, Level::Confirmed];
         assert_eq!(levels.map(|level| counter.counts.at_level(level)), [0, 1]);

@@ -14,9 +14,10 @@ use super::{
     json_call::CallWriter,
     json_value::write_value,
     spool::{Priority, Spool},
+    wording,
 };
 use correlator_engine::{
-    record::{Evidence, Finding, Level, Record, Rule, Summary},
+    record::{Finding, Level, Record, Rule, Summary},
     wire::{CallId, Gap, Pid, Time, TraceId},
 };
 
@@ -57,7 +58,7 @@ impl JsonLines {
             Record::Call(call) => self.spool.push(Priority::Bulk, |out| self.calls.write(out, call)),
             Record::Gap(gap) => self.spool.push(Priority::Bulk, |out| Line::Gap(gap).write(out)),
             Record::Finding(finding) => {
-                self.spool.push(Priority::Finding, |out| Line::Finding(finding.into()).write(out));
+                self.spool.push(Priority::Finding, |out| Line::Finding(finding.as_ref().into()).write(out));
             }
         }
     }
@@ -110,7 +111,7 @@ pub struct FindingLine<'a> {
     rule: Rule,
     level: Level,
     count: u64,
-    message: &'a str,
+    message: String,
     fix: &'a str,
     time: Time,
     trace_id: Option<TraceId>,
@@ -120,7 +121,13 @@ pub struct FindingLine<'a> {
     #[serde(flatten)]
     place: Option<&'a correlator_engine::wire::Place>,
     calls: &'a [CallId],
-    evidence: &'a [Evidence],
+    evidence: Vec<EvidenceLine>,
+}
+
+#[derive(Serialize)]
+struct EvidenceLine {
+    label: &'static str,
+    text: String,
 }
 
 impl<'a> From<&'a Finding> for FindingLine<'a> {
@@ -130,7 +137,7 @@ impl<'a> From<&'a Finding> for FindingLine<'a> {
             rule: finding.rule,
             level: finding.level,
             count: finding.count,
-            message: &finding.message,
+            message: wording::text(&finding.message),
             fix: finding.rule.text().help,
             time: finding.time,
             trace_id: finding.context.as_ref().and_then(|context| context.trace()),
@@ -139,7 +146,7 @@ impl<'a> From<&'a Finding> for FindingLine<'a> {
             program: finding.program.as_deref(),
             place: finding.place.as_deref(),
             calls: &finding.calls,
-            evidence: &finding.evidence,
+            evidence: wording::evidence(finding).map(|(label, text)| EvidenceLine { label, text }).collect(),
         }
     }
 }

@@ -17,6 +17,7 @@ mod recorder;
 mod report;
 mod spool;
 pub mod terminal;
+mod wording;
 
 use std::{
     fs::File,

@@ -13,7 +13,7 @@ use opentelemetry_proto::tonic::{
 
 use super::{
     export::{Config, Exporter, Progress},
-    terminal,
+    terminal, wording,
 };
 use correlator_engine::{
     record::{Call, Finding, Level, Record, Suspicion},
@@ -81,7 +81,8 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
     };
     let context = finding.context.as_deref();
     let parent = context.and_then(|context| context.parent);
-    let evidence: Vec<_> = finding.evidence.iter().map(|it| format!("{}: {}", it.label, it.text)).collect();
+    let evidence: Vec<_> =
+        wording::evidence(finding).map(|(label, text)| format!("{label}: {text}")).collect();
     let attributes = Attributes::default()
         .text("correlation.reason", finding.rule.name())
         .text("correlation.level", finding.level.name())
@@ -91,7 +92,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         .text("correlation.fix", finding.rule.text().help)
         .some("correlation.received_traceparent", context.map(|context| &context.traceparent))
         .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
-        .some("correlation.lifecycle", finding.lifecycle.as_ref())
+        .some("correlation.lifecycle", finding.lifecycle.as_ref().map(wording::lifecycle))
         .number("process.pid", finding.pid)
         .some("process.executable.name", finding.program.as_ref())
         .some("process.linux.cgroup", finding.place.as_ref().map(|place| &place.cgroup))
@@ -103,7 +104,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         severity_number: severity.into(),
         severity_text: severity_text.into(),
         event_name: "correlation.finding".into(),
-        body: Some(AnyValue { value: Some(Value::StringValue(finding.message.clone())) }),
+        body: Some(AnyValue { value: Some(Value::StringValue(wording::text(&finding.message))) }),
         attributes: attributes.0,
         trace_id: parent.map_or_else(|| own_ids.u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
         span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
@@ -126,7 +127,7 @@ fn span(call: &Call) -> Option<Span> {
         ..Default::default()
     });
     let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
-    let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.clone());
+    let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.as_ref()).map(wording::lifecycle);
     let attributes = attributes
         .some("correlation.received_traceparent", context.map(|it| &it.traceparent))
         .some("correlation.lifecycle", lifecycle.or_else(|| call.session.map(|session| session.to_string())));
@@ -181,7 +182,7 @@ pub fn span_marks(marks: &Marks) -> Vec<KeyValue> {
             "correlation.received_traceparent",
             received.or(marks.parent.as_ref()).map(|it| &it.traceparent),
         )
-        .some("correlation.lifecycle", marks.lifecycle.as_ref());
+        .some("correlation.lifecycle", marks.lifecycle.as_ref().map(wording::lifecycle));
     call.into_iter().fold(attributes, |attributes, (key, request)| attributes.identity(*key, request)).0
 }
 

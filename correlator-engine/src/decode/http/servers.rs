@@ -2,7 +2,7 @@
 
 use crate::{
     decode::{digest::Digester, framing::headers::mentions},
-    table::{Evictions, Table},
+    table::{Ledger, Table},
     wire::{Address, Digest, Endpoints, Position, Server},
 };
 
@@ -15,10 +15,10 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
-            speak_a2a: Table::new("A2A servers", MAX_SERVERS),
-            announced: Table::new("SSE endpoints", MAX_SERVERS),
+            speak_a2a: Table::new(ledger.live("A2A servers", MAX_SERVERS)),
+            announced: Table::new(ledger.live("SSE endpoints", MAX_SERVERS)),
         }
     }
 
@@ -51,11 +51,6 @@ impl Servers {
             self.announced.insert((server.authority, session), ());
         }
         session
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.speak_a2a.report(evictions);
-        self.announced.report(evictions);
     }
 }
 

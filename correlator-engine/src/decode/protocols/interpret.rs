@@ -9,6 +9,7 @@ use super::{
     memory::MemoryCalls,
     registry, reply,
 };
+use crate::table::Ledger;
 use crate::{
     decode::{digest::Digester, framing::json::Value},
     wire::{Message, Pid, Protocol},
@@ -27,10 +28,10 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
             digester: Digester::default(),
-            memory: MemoryCalls::new(),
+            memory: MemoryCalls::new(ledger),
             echoes: Echoes::default(),
             burst: 0,
             unread: 0,

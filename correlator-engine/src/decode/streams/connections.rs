@@ -1,7 +1,7 @@
 //! Joins the two sockets of a connection, so that both ends name its channels alike.
 
 use crate::{
-    table::Table,
+    table::{Ledger, Table},
     wire::{Address, Channel, Endpoints, Flow, Position, StreamId},
 };
 
@@ -24,8 +24,8 @@ pub struct Connections {
 }
 
 impl Connections {
-    pub fn new() -> Self {
-        Self { open: Table::new("connections", MAX_WAITING), serial: 0 }
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self { open: Table::new(ledger.recent("connections", MAX_WAITING)), serial: 0 }
     }
 
     /// The stream's channels, indexed by flow.

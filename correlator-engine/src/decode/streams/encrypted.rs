@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::programs::Programs;
 use crate::{
-    table::{Evictions, Table},
+    table::{Ledger, Table},
     wire::{Event, Gap, GapReason, Observation, Pid, Position, ProcessChange, StreamId, Time},
 };
 
@@ -26,12 +26,12 @@ pub struct Encrypted {
 }
 
 impl Encrypted {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
-            idle: Table::new("idle encrypted sockets", MAX_SOCKETS),
-            unread: Table::new("encrypted sockets", MAX_SOCKETS),
-            read: Table::new("decrypted sockets", MAX_SOCKETS),
-            untied: Table::new("processes with untied plaintext", MAX_PROCESSES),
+            idle: Table::new(ledger.recent("idle encrypted sockets", MAX_SOCKETS)),
+            unread: Table::new(ledger.recent("encrypted sockets", MAX_SOCKETS)),
+            read: Table::new(ledger.recent("decrypted sockets", MAX_SOCKETS)),
+            untied: Table::new(ledger.live("processes with untied plaintext", MAX_PROCESSES)),
         }
     }
 
@@ -48,7 +48,7 @@ impl Encrypted {
                 }
                 if is_late {
                     observations.push(Observation::Gap(programs.gap(GapReason::TlsBeforeAttach, time, pid)));
-                    observations.push(Observation::Process(time, pid, ProcessChange::Unseen));
+                    observations.push(Observation::Process(time, pid.into(), ProcessChange::Unseen));
                 }
             }
             _ => {}
@@ -93,10 +93,6 @@ impl Encrypted {
         while let Some((_, gap)) = self.idle.pop_if(|_| true) {
             self.judge(gap, observations);
         }
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.untied.report(evictions);
     }
 
     /// Each untied stream has had a gap of its own, and accounts for one of its process's sockets.

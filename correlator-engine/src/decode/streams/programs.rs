@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 
 use crate::{
-    table::{Evictions, Table},
+    table::{Ledger, Table},
     wire::{Event, Gap, GapReason, Pid, Time},
 };
 
@@ -17,10 +17,10 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
-            running: Table::new("program names", MAX_RUNNING),
-            exited: Table::new("exited names", MAX_EXITED),
+            running: Table::new(ledger.live("program names", MAX_RUNNING)),
+            exited: Table::new(ledger.recent("exited names", MAX_EXITED)),
         }
     }
 
@@ -45,9 +45,5 @@ impl Programs {
     pub fn gap(&self, reason: GapReason, time: Time, pid: Pid) -> Gap {
         let program = self.running.get(&pid).or_else(|| self.exited.get(&pid)).cloned();
         Gap { pid: Some(pid), program, ..Gap::new(reason, time) }
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.running.report(evictions);
     }
 }

@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
         let sighting = Sighting {
             began: self.began,
             time: at.time,
-            pid: at.pid,
+            pid: at.pid.into(),
             thread: at.thread,
             stream: at.stream,
             flow: at.flow,
@@ -80,9 +80,9 @@ impl<'a> Reader<'a> {
             shared.observations.push(Observation::Message(sighting, route, message));
         };
         let is_message = if may_recur {
-            shared.interpreter.recurring_json_rpc(text, sighting.pid, emit)
+            shared.interpreter.recurring_json_rpc(text, sighting.pid.pid, emit)
         } else {
-            shared.interpreter.json_rpc(text, sighting.pid, None, emit)
+            shared.interpreter.json_rpc(text, sighting.pid.pid, None, emit)
         };
         if is_message && self.content.nature != Nature::Http {
             self.recognise(Nature::Lines);

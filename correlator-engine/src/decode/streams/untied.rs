@@ -4,7 +4,7 @@
 //! came is never seen, so that end begins with its answer, which is the other end's first read.
 
 use crate::{
-    table::Table,
+    table::{Ledger, Table},
     wire::{Endpoints, Flow, Position, StreamId},
 };
 
@@ -21,10 +21,10 @@ pub struct Untied {
 }
 
 impl Untied {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
-            records: Table::new("first records", MAX_RECORDS),
-            renamed: Table::new("renamed connections", super::MAX_STREAMS),
+            records: Table::new(ledger.recent("first records", MAX_RECORDS)),
+            renamed: Table::new(ledger.recent("renamed connections", super::MAX_STREAMS)),
             hasher: Default::default(),
         }
     }

@@ -8,7 +8,6 @@ use super::{
 };
 use crate::{
     decode::buffer::MAX_MESSAGE,
-    table::Evictions,
     wire::Flow::{Read, Write},
 };
 
@@ -166,7 +165,5 @@ fn requests_that_are_never_answered_are_given_up_and_counted() {
         wire.end = if id == 0 { End::pipe() } else { wire.end };
         wire.transfer(Write, line(read)).seen();
     }
-    let mut evictions = Evictions::new();
-    wire.decoder.report(&mut evictions);
-    assert_eq!(evictions, [("memory calls", 17_000 - 16_384)].into());
+    assert_eq!(wire.decoder.ledger.overflowed(), [("memory calls", 17_000 - 16_384)].into());
 }

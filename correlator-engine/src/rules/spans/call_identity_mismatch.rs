@@ -1,10 +1,15 @@
 use compact_str::ToCompactString;
 
-use super::{maker, misparented_span::could_have_called};
+use super::relatives::could_have_called;
 use crate::{
+    model::{Call, World},
     record::{Level, Rule},
-    rules::{Account, Case, Charge, Claimed, Text},
-    wire::{CallName, Request, Role, Span, SpanKind},
+    rules::{
+        case::Case,
+        text::Text,
+        violation::{Subject, Violation},
+    },
+    wire::{CallName, Request, Span, SpanKind},
 };
 
 pub const TEXT: Text = Text {
@@ -22,43 +27,55 @@ pub const TEXT: Text = Text {
         retry under one client span, and a hop that passes its context on to calls of other tools, are not reported.",
 };
 
-pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
-    let name = span.call_name().filter(|_| span.role().is_none_or(|role| role == Role::Operation))?;
+pub fn check<'a>(case: &Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
+    let name = span.operation_name()?;
     match span.kind {
         SpanKind::Client => of_caller(case, span, &name),
         // Where the wire knows the call, the callee has been checked against that.
-        SpanKind::Server if case.world.calls_served_by(span).next().is_none() => of_callee(case, span, &name),
+        SpanKind::Server if case.world.calls_served_by(span).next().is_none() => {
+            of_callee(case.world, span, &name)
+        }
         _ => None,
     }
 }
 
 /// `span` is the own span of a call that went out with another's id.
-fn of_caller(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
-    let world = case.world;
-    world.calls_carrying(span.id).all(|past| !is_named(&past.call.request, name)).then_some(())?;
-    let (past, carried) = world.calls_named(name, span.end).find_map(|past| {
-        let is_own = past.call.sender.map(|sender| sender.pid) == Some(span.exporter?)
-            && (span.start..=span.end).contains(&past.call.began)
-            && span.labels().tool.as_ref().is_none_or(|tool| Some(tool) == past.call.request.tool.as_ref());
-        let carried = world.forest.get(past.call.request.carriers().next().filter(|_| is_own)?.0)?;
+fn of_caller<'a>(case: &Case<'a>, span: &'a Span, name: &CallName) -> Option<Violation<'a>> {
+    let (world, exporter) = (case.world, span.exporter?);
+    if world.calls_carrying(span.id).any(|call| is_named(&call.request, name)) {
+        return None;
+    }
+    let is_own = |call: &&Call| {
+        call.sender.is_some_and(|sender| sender.pid == exporter)
+            && (span.start..=span.end).contains(&call.began)
+            && span.labels().tool.as_ref().is_none_or(|tool| Some(tool) == call.request.tool.as_ref())
+    };
+    let (call, carried) = world.calls_named(name, span.end).filter(is_own).find_map(|call| {
+        let carried = world.forest.get(call.request.carriers().next()?.0)?;
         let is_of_another = carried.kind == SpanKind::Client
             && carried.shares_process_with(span)
             && carried.call_name().is_some_and(|other| other != *name);
-        is_of_another.then_some((past, carried))
+        is_of_another.then_some((call, carried))
     })?;
     // Where a wire rule has blamed the call, that is the cause.
-    (!case.findings.has_claimed_call(past.call.id)).then_some(())?;
-    let charge = Charge::new(Rule::CallIdentityMismatch, Level::Confirmed, maker(span));
-    case.charge(charge.span(span).about(past.call).intended(Some(span.id)), || {
-        Account::new("a call went out with the span id of another call")
-            .seen(past.call)
-            .with("its own", span)
-            .with("carried", carried)
-    })
+    if case.findings.is_suspect(call) {
+        return None;
+    }
+    let message = "a call went out with the span id of another call";
+    let violation =
+        Violation::new(Rule::CallIdentityMismatch, Level::Confirmed, Subject::maker_of(span), message);
+    Some(
+        violation
+            .span(span)
+            .about(call)
+            .intended(Some(span.id))
+            .seen(call)
+            .fact("its own", span)
+            .fact("carried", carried),
+    )
 }
 
-fn of_callee(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
-    let forest = &case.world.forest;
+fn of_callee<'a>(World { forest, .. }: &'a World, span: &'a Span, name: &CallName) -> Option<Violation<'a>> {
     let parent = forest.parent(span).filter(|parent| parent.kind == SpanKind::Client)?;
     let other = parent.call_name().filter(|other| other != name)?;
     let (named, given) = (span.labels(), parent.labels());
@@ -73,19 +90,16 @@ fn of_callee(case: &mut Case, span: &Span, name: &CallName) -> Option<Claimed> {
     }
     let is_other_tool =
         named.tool.as_ref().zip(given.tool.as_ref()).is_some_and(|(named, given)| named != given);
-    let is_certain = is_same_session.is_some() || is_other_tool || named.message_id.is_some();
-    let level = if is_certain { Level::Confirmed } else { Level::Suspected };
-    let charge = Charge::new(Rule::CallIdentityMismatch, level, maker(parent));
-    case.charge(charge.span(span).intended(Some(own.id)), || {
-        Account::new("a callee's span is under the client span of another call")
-            .with("callee", span)
-            .with("its parent", parent)
-            .with("its caller", own)
-            .doubt(
-                level == Level::Suspected,
-                "a gateway renumbered the call; mcp.session.id on both would settle it",
-            )
-    })
+    let level = Level::confirmed_if(is_same_session.is_some() || is_other_tool || named.message_id.is_some());
+    let message = "a callee's span is under the client span of another call";
+    let violation = Violation::new(Rule::CallIdentityMismatch, level, Subject::maker_of(parent), message)
+        .span(span)
+        .intended(Some(own.id))
+        .fact("callee", span)
+        .fact("its parent", parent)
+        .fact("its caller", own)
+        .doubt("a gateway renumbered the call; mcp.session.id on both would settle it");
+    Some(violation)
 }
 
 fn is_named(request: &Request, name: &CallName) -> bool {

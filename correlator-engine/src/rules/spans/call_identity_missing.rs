@@ -1,9 +1,13 @@
-use super::maker;
 use crate::{
+    model::StoredSpan,
     record::{Level, Rule},
-    rules::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Text},
-    table::Table,
-    wire::{Parent, Role, Span},
+    rules::{
+        case::Case,
+        text::Text,
+        violation::{Subject, Violation},
+    },
+    table::Attached,
+    wire::{Role, Span},
 };
 
 pub const TEXT: Text = Text {
@@ -17,25 +21,21 @@ pub const TEXT: Text = Text {
 };
 
 /// The spans that have been counted.
-pub struct Unnamed(Table<Parent, ()>);
+#[derive(Default)]
+pub struct Unnamed(Attached<StoredSpan, ()>);
 
 impl Unnamed {
-    pub fn new() -> Self {
-        Self(Table::new("unnamed spans", MAX_EVIDENCE))
-    }
-
-    pub fn judge(&mut self, case: &mut Case, span: &Span) -> Option<Claimed> {
-        if span.role() != Some(Role::Operation)
-            || span.call_name().is_some()
-            || self.0.get(&span.id).is_some()
-        {
+    pub fn check<'a>(&mut self, case: &Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
+        if span.role() != Some(Role::Operation) || span.call_name().is_some() {
             return None;
         }
-        self.0.insert(span.id, ());
+        self.0.insert(case.world.forest.handle(span.id).filter(|&span| self.0.get(span).is_none())?, ());
         let level = if case.strict { Level::Confirmed } else { Level::Notice };
-        case.charge(Charge::new(Rule::CallIdentityMissing, level, maker(span)).span(span), || {
-            Account::new("spans of calls name no request or message id, so they cannot be checked")
-                .with("seen", span)
-        })
+        let message = "spans of calls name no request or message id, so they cannot be checked";
+        Some(
+            Violation::new(Rule::CallIdentityMissing, level, Subject::maker_of(span), message)
+                .span(span)
+                .fact("seen", span),
+        )
     }
 }

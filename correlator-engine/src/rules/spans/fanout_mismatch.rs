@@ -1,9 +1,13 @@
 //! The stray callee is found in [`super::misparented_span`]; this file says when it is one of a fan-out.
 
-use super::{maker, misparented_span::is_answered_by};
+use super::relatives::has_callee;
 use crate::{
-    record::Rule,
-    rules::{Account, Case, Subject, Text},
+    model::World,
+    record::{Level, Rule, phrase},
+    rules::{
+        text::Text,
+        violation::{Subject, Violation},
+    },
     wire::{Role, Span, SpanKind},
 };
 
@@ -19,20 +23,14 @@ pub const TEXT: Text = Text {
         finding is withdrawn when the true callee's span arrives. A callee whose span never comes is not reported.",
 };
 
-pub fn has_callee(case: &Case, caller: &Span) -> bool {
-    let forest = &case.world.forest;
-    let mut namesakes = caller.call_name().into_iter().flat_map(|name| forest.of_call(&name));
-    forest.close_below(caller.id).any(|span| span.kind == SpanKind::Server)
-        || namesakes.any(|span| is_answered_by(caller, span))
-}
-
-pub fn account(case: &Case, caller: &Span, callee: &Span) -> Option<(Rule, Subject, Account)> {
-    let siblings = case.world.forest.children(caller.parent()?);
+/// For a caller whose callee is elsewhere, if a sibling's is in place.
+pub fn check<'a>(world: &World, caller: &Span) -> Option<Violation<'a>> {
+    let siblings = world.forest.children(caller.parent()?);
     let calls: Vec<_> =
         siblings.filter(|it| it.kind == SpanKind::Client && it.role() == Some(Role::Operation)).collect();
-    let joined = calls.iter().filter(|call| has_callee(case, call)).count();
+    let joined = calls.iter().filter(|call| has_callee(world, call)).count();
     let message =
-        format!("{} calls went out under one span, and the callees of {joined} hang there", calls.len());
-    let account = Account::new(message).with("caller", caller).with("callee", callee);
-    (joined > 0).then(|| (Rule::FanoutMismatch, maker(caller), account))
+        phrase!("{} calls went out under one span, and the callees of {} hang there", calls.len(), joined);
+    (joined > 0)
+        .then(|| Violation::new(Rule::FanoutMismatch, Level::Suspected, Subject::maker_of(caller), message))
 }

@@ -1,9 +1,13 @@
-use super::{calls_of, ended_task::Overstay, memory_span::delegates};
+use super::{after_task::SpanAfterTask, relatives::calls_of};
 use crate::{
-    model::{Call, Departed, ROUNDING},
-    record::{Level, Rule},
-    rules::{Account, Case, Charge, Claimed, Subject, Text},
-    wire::{Role, Span, SpanKind},
+    model::{Call, ROUNDING, World},
+    record::{Level, Lifecycle, Rule, phrase},
+    rules::{
+        case::Case,
+        text::Text,
+        violation::{Subject, Violation},
+    },
+    wire::{Host, Role, SessionId, Span, SpanKind, Time},
 };
 
 pub const TEXT: Text = Text {
@@ -25,99 +29,107 @@ pub const TEXT: Text = Text {
         a task's span after its end is reported; start its span before the task ends, or give it `task_status`.",
 };
 
-pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
+pub fn check<'a>(case: &mut Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
     let parent = case.world.forest.parent(span).filter(|parent| parent.end + ROUNDING < span.start)?;
-    if span.labels().has_resume_nonce || calls_of(case, span).any(|call| call.request.has_resume_nonce) {
+    if span.labels().has_resume_nonce || calls_of(case.world, span).any(|call| call.request.has_resume_nonce)
+    {
         return None;
     }
     under_opener(case, span, parent).or_else(|| under_task(case, span, parent))
 }
 
-fn under_opener(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
+fn under_opener<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Option<Violation<'a>> {
     let world = case.world;
-    let (session, ended, host) = match (parent.kind, parent.role()) {
-        (SpanKind::Server, Some(Role::Opener)) => {
-            let opener = world.call_of(parent)?.call;
-            let session = world.session(opener).filter(|session| session.is_real)?;
-            (session.id, session.ended?, opener.host)
-        }
-        (SpanKind::Client, _) | (_, Some(Role::Opener)) => {
-            // A context that was passed on is the span of the call being served, not of the opener.
-            let is_own = |it: &&Departed| !it.opener.is_borrowed || parent.role() == Some(Role::Opener);
-            let mut departed =
-                world.hosts_from(span.seen_on()).filter_map(|host| world.departed(host, parent.id));
-            departed.find(is_own).map(|it| (it.session, it.ended, it.opener.host))?
-        }
-        _ => return None,
-    };
+    let (session, ended, host) = ended_session(world, parent, span.seen_on())?;
     // A server is still starting when a client that gave up on it has gone.
-    (ended + ROUNDING < span.start && span.role() != Some(Role::Opener)).then_some(())?;
-    let subject = Subject::Session(session);
-    let calls = || world.calls_carrying(parent.id).filter(|past| ended < past.call.began);
-    if span.kind == SpanKind::Server && calls().any(|past| past.call.request.has_resume_nonce) {
+    if span.start <= ended + ROUNDING || span.role() == Some(Role::Opener) {
         return None;
     }
-    if calls().any(|past| past.call.host == host && case.findings.is_charged(past.call.id, Rule::GhostCall)) {
-        case.confirm(Rule::GhostCall, subject, "witness", || {
-            format!("that parent is the opener's own {parent}")
-        });
-        return case
-            .mark(Charge::new(Rule::GhostCall, Level::Confirmed, subject).span(span).lifecycle(&session));
+    let calls = || world.calls_carrying(parent.id).filter(|call| ended < call.began);
+    if span.kind == SpanKind::Server && calls().any(|call| call.request.has_resume_nonce) {
+        return None;
     }
-    let level =
-        if span.exporter.is_some() && span.seen_on() == host { Level::Confirmed } else { Level::Suspected };
-    case.charge(Charge::new(Rule::GhostSpan, level, subject).span(span).lifecycle(&session), || {
-        Account::new(format_args!("a span starts under the opener of {session}, which has ended"))
-            .with("opener", parent)
-            .with("ended", format_args!("{:.1?} before the span began", span.start.since(ended)))
-            .with("seen", span)
-            .doubt(level == Level::Suspected, "the span is of another host, whose clock differs")
-    })
+    let subject = Subject::Session(session);
+    let is_found_on_wire =
+        calls().any(|call| call.host == host && case.findings.has_violated(call, Rule::GhostCall));
+    if is_found_on_wire {
+        case.findings.confirm(
+            Rule::GhostCall,
+            subject,
+            phrase!("that parent is the opener's own {}", parent),
+        );
+    }
+    let rule = if is_found_on_wire { Rule::GhostCall } else { Rule::GhostSpan };
+    let level = Level::confirmed_if(is_found_on_wire || (span.exporter.is_some() && span.seen_on() == host));
+    let violation = Violation::new(
+        rule,
+        level,
+        subject,
+        phrase!("a span starts under the opener of {}, which has ended", session),
+    )
+    .span(span)
+    .repeat_if(is_found_on_wire)
+    .lifecycle(Lifecycle::Session(session))
+    .fact("opener", parent)
+    .fact("ended", phrase!("{} before the span began", span.start.since(ended)))
+    .fact("seen", span)
+    .doubt("the span is of another host, whose clock differs");
+    Some(violation)
 }
 
-fn under_task(case: &mut Case, span: &Span, parent: &Span) -> Option<Claimed> {
-    let overstay = Overstay::of(case, span, parent).filter(|_| !delegates(case, parent))?;
-    let labels = span.labels();
-    let state = Some(overstay.end.state);
+/// The session whose opener this span is of, with when and where it ended. One of `host` comes first.
+fn ended_session(world: &World, span: &Span, host: Host) -> Option<(SessionId, Time, Host)> {
+    match (span.kind, span.role()) {
+        (SpanKind::Server, Some(Role::Opener)) => {
+            let opener = world.call_of(span)?;
+            let session = world.session(opener)?;
+            Some((session.real_id()?, session.ended?, opener.host))
+        }
+        (SpanKind::Client, _) | (_, Some(Role::Opener)) => {
+            let mut ended =
+                world.hosts_from(host).filter_map(|host| world.sessions.ended_opener(host, span.id));
+            // A context that was passed on is the span of the call being served, not of the opener.
+            let own = ended.find(|it| !it.opener.is_borrowed || span.role() == Some(Role::Opener))?;
+            Some((own.session, own.ended, own.opener.host))
+        }
+        _ => None,
+    }
+}
+
+fn under_task<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Option<Violation<'a>> {
+    let (world, late) = (case.world, SpanAfterTask::of(case, span, parent)?);
+    let (labels, state) = (span.labels(), Some(late.end.state));
     let excuses = |writes_memory| writes_memory || !case.strict;
     let admits_end =
         [labels.task_status, labels.task_state].contains(&state) && excuses(labels.writes_memory);
-    let mut requests = calls_of(case, span).map(|call| &call.request);
-    if admits_end || requests.any(|it| it.task_status == state && excuses(it.memory.is_some())) {
+    let mut requests = calls_of(world, span).map(|call| &call.request);
+    if admits_end
+        || requests.any(|it| it.task_status == state && excuses(it.memory.is_some()))
+        || (!case.strict && is_tidying_up(world, span))
+    {
         return None;
     }
-    if !case.strict && is_tidying_up(case, span) {
-        return None;
-    }
-    let charged = [Rule::WriteAfterCancel, Rule::WorkAfterCancel]
+    let message = phrase!("a span starts under {}, which has ended", late.lifecycle.clone());
+    let found_on_wire = [Rule::WriteAfterCancel, Rule::WorkAfterCancel]
         .into_iter()
-        .find(|&rule| calls_of(case, span).any(|call| case.findings.is_charged(call.id, rule)));
-    if let Some(rule) = charged {
-        if overstay.level == Level::Confirmed {
-            case.confirm(rule, overstay.subject, "witness", || {
-                format!("{span} is a child of the task's own span")
-            });
+        .find(|&rule| calls_of(world, span).any(|call| case.findings.has_violated(call, rule)));
+    if let Some(rule) = found_on_wire {
+        if late.level == Level::Confirmed {
+            case.findings.confirm(rule, late.subject, phrase!("{} is a child of the task's own span", span));
         }
-        let charge = |rule| {
-            Charge::new(rule, overstay.level, overstay.subject).span(span).lifecycle(&overstay.lifecycle)
-        };
-        case.mark(charge(rule));
-        return case.mark(charge(Rule::GhostSpan));
+        case.findings.report(world, late.violation(rule, message.clone()).repeat_if(true));
     }
-    let charge = Charge::new(Rule::GhostSpan, overstay.level, overstay.subject);
-    case.charge(charge.span(span).lifecycle(&overstay.lifecycle), || {
-        overstay.account(format_args!("a span starts under {}, which has ended", overstay.lifecycle), span)
-    })
+    Some(late.violation(Rule::GhostSpan, message).repeat_if(found_on_wire.is_some()))
 }
 
 /// Closing a session, cancelling a call, or pushing the news of the end to a webhook is no further work.
-fn is_tidying_up(case: &Case, span: &Span) -> bool {
+fn is_tidying_up(world: &World, span: &Span) -> bool {
     match span.role() {
         Some(role) => role != Role::Operation,
         None => {
             span.kind == SpanKind::Client
                 && span.labels().posts_or_deletes
-                && !calls_of(case, span).any(Call::is_operation)
+                && !calls_of(world, span).any(Call::is_operation)
         }
     }
 }

@@ -1,18 +1,21 @@
 //! The second witness of a bleed, for an agent that serves no requests: its root spans are its jobs.
 
-use smallvec::SmallVec;
-
 use crate::{
-    model::{Call, ROUNDING, World},
-    record::{Level, Rule},
-    rules::{Account, Case, Charge, MAX_EVIDENCE, Subject, wording::named},
-    table::Table,
-    wire::{Parent, Role, Span, SpanKind, Time},
+    model::{Call, CallIndex, ROUNDING, World},
+    record::{Level, Lifecycle, Phrase, Rule, phrase},
+    rules::{
+        case::{Case, MAX_EVIDENCE},
+        values::named,
+        violation::{Subject, Violation},
+    },
+    table::{Handle, Ledger, Table},
+    wire::{CallId, HostPid, Role, Span, SpanKind, Time},
 };
 
-/// How many of the calls made during a job, by anyone, are looked at.
-const MAX_SCANNED: usize = 4096;
-
+/// A call is compared with this many of the jobs around it, so the cost does not grow with how many overlap.
+const MAX_JOBS_OF_CALL: u8 = 8;
+/// How many of a job's stale calls are kept, and how many of the calls before it are looked at.
+const MAX_CALLS: usize = 4096;
 /// How many calls outside all jobs can still be explained by a job that comes later.
 const MAX_IDLE: usize = 256;
 /// With one idle call for this many stale ones, the roots merely coincide with calls, as a heartbeat does.
@@ -20,44 +23,38 @@ const STALE_FOR_EACH_IDLE: usize = 4;
 
 type Fault = (Rule, Subject);
 
-/// The jobs during which calls were stale.
-struct Record {
-    earliest: Span,
-    latest: Span,
+/// An operation in a trace that its process or its session began with.
+struct Candidate {
+    call: Handle<Call>,
+    /// What it would be if it were stale, and the opener whose trace it keeps.
+    fault: Fault,
+    since: Option<CallId>,
+    jobs: u8,
+}
+
+#[derive(Clone)]
+struct Job {
+    span: Span,
+    stale: Vec<Handle<Call>>,
+}
+
+/// The jobs during which one subject's calls were stale.
+struct Tally {
+    earliest: Job,
+    latest: Job,
     stale: usize,
     /// When the calls began that no job has enclosed so far, and how many more there were.
     idle: Vec<Time>,
     more_idle: usize,
     /// How many calls were counted, and whether the finding was confirmed, on this evidence alone.
-    charged: usize,
+    counted: u64,
     is_witness: bool,
 }
 
-impl Record {
-    fn new(world: &World, fault: Fault, job: &Span) -> Self {
+impl Tally {
+    fn new(job: &Job) -> Self {
         let (earliest, latest) = (job.clone(), job.clone());
-        let mut record = Self {
-            earliest,
-            latest,
-            stale: 0,
-            idle: Vec::new(),
-            more_idle: 0,
-            charged: 0,
-            is_witness: false,
-        };
-        record.note_idle(world, fault, Time(0), job);
-        record
-    }
-
-    fn note_idle(&mut self, world: &World, fault: Fault, from: Time, job: &Span) {
-        for past in world.calls_between(from, job.start - ROUNDING).rev().take(MAX_SCANNED) {
-            if is_sent_by(past.call, job) && kept(world, past.call).is_some_and(|it| it.0 == fault) {
-                match self.idle.len() {
-                    MAX_IDLE => self.more_idle += 1,
-                    _ => self.idle.push(past.call.began),
-                }
-            }
-        }
+        Self { earliest, latest, stale: 0, idle: Vec::new(), more_idle: 0, counted: 0, is_witness: false }
     }
 
     fn idle(&self) -> usize {
@@ -68,13 +65,17 @@ impl Record {
         self.idle() * STALE_FOR_EACH_IDLE >= self.stale
     }
 
+    fn note_idle(&mut self, began: Time) {
+        if self.idle.len() < MAX_IDLE { self.idle.push(began) } else { self.more_idle += 1 }
+    }
+
     /// Returns the job to compare it with. Jobs can come in any order.
-    fn add(&mut self, world: &World, fault: Fault, job: &Span) -> Span {
-        self.idle.retain(|&began| began + ROUNDING < job.start || job.end + ROUNDING < began);
-        if self.latest.end < job.end {
-            self.note_idle(world, fault, self.latest.end + ROUNDING, job);
+    fn add(&mut self, job: &Job) -> Job {
+        self.stale += job.stale.len();
+        self.idle.retain(|&began| began + ROUNDING < job.span.start || job.span.end + ROUNDING < began);
+        if self.latest.span.end < job.span.end {
             std::mem::replace(&mut self.latest, job.clone())
-        } else if job.end < self.earliest.end {
+        } else if job.span.end < self.earliest.span.end {
             std::mem::replace(&mut self.earliest, job.clone())
         } else {
             self.latest.clone()
@@ -82,138 +83,172 @@ impl Record {
     }
 }
 
-pub struct Jobs(Table<Subject, Record>);
+pub struct Jobs {
+    tallies: Table<Subject, Tally>,
+    /// By their sender.
+    candidates: CallIndex<Candidate>,
+    /// When each of those began, by its sender and its fault.
+    beginnings: CallIndex<Time>,
+    /// How many of the history's calls have been looked at.
+    indexed: u64,
+}
 
 impl Jobs {
-    pub fn new() -> Self {
-        Self(Table::new("jobs", MAX_EVIDENCE))
+    pub fn new(ledger: &mut Ledger) -> Self {
+        let tallies = Table::new(ledger.recent("jobs", MAX_EVIDENCE));
+        Self { tallies, candidates: CallIndex::default(), beginnings: CallIndex::default(), indexed: 0 }
     }
 
     pub fn was_stale(&self, subject: Subject) -> bool {
-        self.0.get(&subject).is_some_and(|it| !it.is_coincidence())
+        self.tallies.get(&subject).is_some_and(|tally| !tally.is_coincidence())
     }
 
-    pub fn ended(&mut self, case: &mut Case, job: &Span) {
-        let is_job = job.parent.is_none() && job.kind != SpanKind::Client && job.exporter.is_some();
-        if !is_job || job.role().is_some_and(|role| role != Role::Operation) {
-            return;
-        }
-        let mut faults = SmallVec::<[Fault; 1]>::new();
-        for (fault, _) in stale_calls(case.world, job) {
-            if !faults.contains(&fault) {
-                faults.push(fault);
-                self.weigh(case, fault, job);
+    pub fn span_arrived(&mut self, case: &mut Case, span: &Span) {
+        let is_job = span.parent.is_none()
+            && span.kind != SpanKind::Client
+            && span.role().is_none_or(|role| role == Role::Operation);
+        if is_job && let Some(process) = span.exporter {
+            self.index_new_calls(case.world);
+            for (fault, stale) in self.stale_calls(case.world, process, span) {
+                self.add_job(case, process, fault, Job { span: span.clone(), stale });
             }
         }
     }
 
-    fn weigh(&mut self, case: &mut Case, fault @ (rule, subject): Fault, job: &Span) {
-        let world = case.world;
-        if self.0.get(&subject).is_some_and(|it| [it.earliest.id, it.latest.id].contains(&job.id)) {
-            return;
-        }
-        let record = self.0.touch_or_insert_with(subject, || Record::new(world, fault, job));
-        record.stale += stale_calls(world, job).filter(|(it, _)| *it == fault).count();
-        let other = record.add(world, fault, job);
-        if record.idle() > 0 && std::mem::take(&mut record.is_witness) {
-            case.lower(rule, subject, || {
-                "this is background work, since calls were sent between jobs too".into()
-            });
-        }
-        if record.is_coincidence() {
-            return (0..std::mem::take(&mut record.charged)).for_each(|_| case.discount(rule, subject));
-        }
-        if other.id.trace == job.id.trace {
-            return;
-        }
-
-        let [previous, job] = if other.end < job.end { [&other, job] } else { [job, &other] };
-        let is_fully_seen =
-            world.exporter(job).is_none_or(|it| it.was_seen_from_start() && !it.had_recent_gap(world.now));
-        let is_witness = previous.end <= job.start + ROUNDING && record.idle() == 0 && is_fully_seen;
-        record.is_witness |= is_witness && case.findings.level(rule, subject) != Some(Level::Confirmed);
-        let level = if is_witness { Level::Confirmed } else { Level::Suspected };
-        let witness = || {
-            format!(
-                "stale in two jobs in a row, and silent between them: traces {} and {}",
-                previous.id.trace, job.id.trace
-            )
-        };
-        // Listed first, since a charge revives what was held against the calls of a withdrawn finding.
-        let mut uncounted: Vec<_> = [previous, job]
-            .into_iter()
-            .flat_map(|job| stale_calls(world, job).map(move |(it, call)| (it, call, job)))
-            .filter(|(it, call, _)| *it == fault && !case.findings.has_claimed_call(call.id))
-            .collect();
-        uncounted.sort_by_key(|(_, call, _)| call.id);
-        uncounted.dedup_by_key(|(_, call, _)| call.id);
-        record.charged += uncounted.len();
-        for (_, call, job) in uncounted {
-            let mut charge = Charge::new(rule, level, subject).call(call).intended(Some(job.id));
-            if let Subject::Session(session) = &subject
-                && world.session(call).is_some_and(|it| it.is_real)
-            {
-                charge = charge.lifecycle(session);
+    fn index_new_calls(&mut self, world: &World) {
+        for call in world.history.after(self.indexed, &world.calls).filter(|call| call.is_operation()) {
+            if let Some((sender, candidate)) = call.sender.zip(candidate(world, call)) {
+                self.beginnings.insert((sender.pid, candidate.fault), call, call.began);
+                self.candidates.insert(sender.pid, call, candidate);
             }
-            case.charge(charge, || {
-                account(world, call, job, rule)
-                    .with_some("witness", is_witness.then(witness))
-                    .doubt(!is_witness, "this is background work of that trace, which runs beside the jobs")
-            });
         }
-        if is_witness {
-            case.confirm(rule, subject, "witness", witness);
-        }
+        self.indexed = world.history.count();
+        self.candidates.prune(world.history.start());
+        self.beginnings.prune(world.history.start());
     }
-}
 
-/// The operations that a job's process made within it, in a trace that it had from before.
-fn stale_calls<'a>(world: &'a World, job: &'a Span) -> impl Iterator<Item = (Fault, &'a Call)> {
-    let during = move || world.calls_between(job.start, job.end).take(MAX_SCANNED);
-    let reached: SmallVec<[_; 2]> = during()
-        .filter(|past| past.call.request.traces().any(|trace| trace == job.id.trace))
-        .fold(SmallVec::new(), |mut servers, past| {
-            servers.extend((!servers.contains(&past.call.server)).then_some(past.call.server));
-            servers
+    /// By fault, in the order of their first calls.
+    fn stale_calls(
+        &mut self,
+        world: &World,
+        process: HostPid,
+        job: &Span,
+    ) -> Vec<(Fault, Vec<Handle<Call>>)> {
+        let (mut faults, mut places) = (Vec::new(), ahash::HashMap::default());
+        self.candidates.retain(process, job.start..=job.end, |candidate| {
+            let Some(call) = world.calls.get(candidate.call) else { return false };
+            if world.is_stale_in_job(call, candidate.since, job) {
+                let place = *places.entry(candidate.fault).or_insert_with(|| {
+                    faults.push((candidate.fault, Vec::new()));
+                    faults.len() - 1
+                });
+                if faults[place].1.len() < MAX_CALLS {
+                    faults[place].1.push(call.handle);
+                }
+            }
+            candidate.jobs += 1;
+            candidate.jobs < MAX_JOBS_OF_CALL
         });
-    let first = during().next().map(|past| past.call.id);
-    during().filter(move |past| is_sent_by(past.call, job) && past.ended <= job.end + ROUNDING).filter_map(
-        move |past| {
-            let (fault, opener) = kept(world, past.call).filter(|_| !reached.contains(&past.call.server))?;
-            opener.is_none_or(|opener| Some(opener) < first).then_some((fault, past.call))
-        },
-    )
-}
-
-fn is_sent_by(call: &Call, job: &Span) -> bool {
-    call.is_operation() && call.sender.map(|sender| sender.pid) == job.exporter
-}
-
-/// The fault that a call would be if it were stale, and the opener whose trace it keeps.
-fn kept(world: &World, call: &Call) -> Option<(Fault, Option<crate::wire::CallId>)> {
-    let (Parent { trace, .. }, _) = call.request.carriers().next()?;
-    if let Some(sender) =
-        world.sender(call).filter(|it| it.environment().is_some_and(|given| given.trace() == Some(trace)))
-    {
-        return Some(((Rule::ProcessScopedContext, Subject::Process(sender.id)), None));
+        faults
     }
-    let session = world.session(call)?;
-    let opener = session.openers.iter().find(|opener| opener.carrier_in(trace).is_some())?;
-    Some(((Rule::SessionScopedContext, Subject::Session(session.id)), Some(opener.call)))
+
+    fn add_job(&mut self, case: &mut Case, process: HostPid, fault @ (rule, subject): Fault, job: Job) {
+        let idle_from = match self.tallies.get(&subject) {
+            Some(tally) if [tally.earliest.span.id, tally.latest.span.id].contains(&job.span.id) => return,
+            Some(tally) => tally.latest.span.end + ROUNDING,
+            None => Time(0),
+        };
+        let tally = self.tallies.touch_or_insert_with(subject, || Tally::new(&job));
+        let before = self.beginnings.get((process, fault), idle_from..=job.span.start - ROUNDING);
+        before.rev().take(MAX_CALLS).for_each(|&began| tally.note_idle(began));
+        let other = tally.add(&job);
+        if tally.idle() > 0 && std::mem::take(&mut tally.is_witness) {
+            case.findings.lower(
+                rule,
+                subject,
+                "this is background work, since calls were sent between jobs too",
+            );
+        }
+        if tally.is_coincidence() {
+            return case.findings.discount(rule, subject, std::mem::take(&mut tally.counted));
+        }
+        if other.span.id.trace != job.span.id.trace {
+            let pair = if other.span.end < job.span.end { [&other, &job] } else { [&job, &other] };
+            report_pair(case, fault, tally, pair);
+        }
+    }
 }
 
-fn account(world: &World, call: &Call, job: &Span, rule: Rule) -> Account {
-    let trace = call.request.traces().next();
-    let openers = world.session(call).into_iter().flat_map(|session| &session.openers);
-    let opener = openers.filter_map(|opener| Some((opener, opener.carrier_in(trace?)?))).next();
-    let account = match opener.filter(|_| rule == Rule::SessionScopedContext) {
-        Some((opener, context)) => {
-            Account::new("calls stay in the trace that opened their session, whichever job makes them")
-                .carried("opener", named(opener.call, &opener.request), Some(context))
-        }
-        None => Account::new(
-            "calls stay in the trace that their process was started in, whichever job makes them",
-        ),
+/// Two jobs in different traces had stale calls.
+fn report_pair(
+    case: &mut Case,
+    fault @ (rule, subject): Fault,
+    tally: &mut Tally,
+    [first, second]: [&Job; 2],
+) {
+    let world = case.world;
+    let is_fully_seen = world
+        .exporter(&second.span)
+        .is_none_or(|it| it.was_seen_from_start() && !it.had_recent_gap(world.now));
+    let is_witness = first.span.end <= second.span.start + ROUNDING && tally.idle() == 0 && is_fully_seen;
+    tally.is_witness |= is_witness && case.findings.level(rule, subject) != Some(Level::Confirmed);
+    let witness = is_witness.then(|| {
+        phrase!(
+            "stale in two jobs in a row, and silent between them: traces {} and {}",
+            first.span.id.trace,
+            second.span.id.trace
+        )
+    });
+    // Listed first, since a violation revives what was held against the calls of a withdrawn finding.
+    let mut uncounted = Vec::new();
+    for job in [first, second] {
+        let calls = job.stale.iter().filter_map(|&call| world.calls.get(call));
+        uncounted.extend(calls.filter(|call| !case.findings.is_suspect(call)).map(|call| (call, &job.span)));
+    }
+    uncounted.sort_by_key(|(call, _)| call.id);
+    uncounted.dedup_by_key(|(call, _)| call.id);
+    tally.counted += uncounted.len() as u64;
+    for (call, job) in uncounted {
+        case.findings.report(world, violation(world, fault, call, job, witness.clone()));
+    }
+    if let Some(witness) = witness {
+        case.findings.confirm(rule, subject, witness);
+    }
+}
+
+fn candidate(world: &World, call: &Call) -> Option<Candidate> {
+    let inheritance = world.inheritance(call, call.request.carriers().next()?.0)?;
+    let (fault, since) = match inheritance.environment {
+        Some(_) => ((Rule::ProcessScopedContext, Subject::Process(call.sender?)), None),
+        None => ((Rule::SessionScopedContext, Subject::Session(world.session(call)?.id)), inheritance.since),
     };
-    account.with("job", job).seen(call)
+    Some(Candidate { call: call.handle, fault, since, jobs: 0 })
+}
+
+fn violation<'a>(
+    world: &World,
+    (rule, subject): Fault,
+    call: &'a Call,
+    job: &Span,
+    witness: Option<Phrase>,
+) -> Violation<'a> {
+    let new = |message| Violation::new(rule, Level::confirmed_if(witness.is_some()), subject, message);
+    let violation = match world.session(call).zip(call.request.traces().next()) {
+        Some((session, trace)) if rule == Rule::SessionScopedContext => {
+            let opener = session.openers.iter().find_map(|opener| {
+                Some(phrase!("{}  {}", opener.carrier_in(trace)?, named(opener.call, &opener.request)))
+            });
+            new("calls stay in the trace that opened their session, whichever job makes them")
+                .optional_fact("opener", opener)
+                .lifecycle(session.real_id().map(Lifecycle::Session))
+        }
+        _ => new("calls stay in the trace that their process was started in, whichever job makes them"),
+    };
+    violation
+        .call(call)
+        .intended(Some(job.id))
+        .fact("job", job)
+        .seen(call)
+        .witness(witness)
+        .doubt("this is background work of that trace, which runs beside the jobs")
 }

@@ -1,12 +1,19 @@
 use smallvec::SmallVec;
 
-use super::{fanout_mismatch, maker};
+use super::{
+    fanout_mismatch,
+    relatives::{could_have_called, has_callee, is_answered_by},
+};
 use crate::{
-    model::PastCall,
-    record::{Level, Rule},
-    rules::{Account, Case, Charge, Claimed, MAX_EVIDENCE, Subject, Text, shown},
-    table::Table,
-    wire::{LATE_WRITE, Parent, Span, SpanKind},
+    model::{Call, StoredSpan, World},
+    record::{Level, Rule, Value},
+    rules::{
+        case::Case,
+        text::Text,
+        violation::{Subject, Violation},
+    },
+    table::Attached,
+    wire::{Parent, Span, SpanKind},
 };
 
 pub const TEXT: Text = Text {
@@ -26,16 +33,17 @@ pub const TEXT: Text = Text {
 };
 
 /// Client spans whose callee seemed to be elsewhere, with the finding that rests on that.
-pub struct Strays(Table<Parent, (Rule, Subject)>);
+#[derive(Default)]
+pub struct Strays(Attached<StoredSpan, Box<(Rule, Subject)>>);
 
 impl Strays {
-    pub fn new() -> Self {
-        Self(Table::new("strays", MAX_EVIDENCE))
-    }
-
-    pub fn judge(&mut self, case: &mut Case, span: &Span) -> Option<Claimed> {
+    pub fn check<'a>(&mut self, case: &Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
         let calls: SmallVec<[_; 1]> = case.world.calls_served_by(span).collect();
-        if calls.is_empty() { self.by_spans_alone(case, span) } else { by_wire(case, span, &calls) }
+        if calls.is_empty() {
+            self.by_spans_alone(case.world, span)
+        } else {
+            by_wire(case.world, span, &calls)
+        }
     }
 
     /// The true callee has come after all, so the other span was of another client's call.
@@ -46,107 +54,88 @@ impl Strays {
         let forest = &case.world.forest;
         let namesakes = span.call_name().into_iter().flat_map(|name| forest.of_call(&name));
         for caller in forest.lineage(span).chain(namesakes.filter(|caller| is_answered_by(caller, span))) {
-            if let Some((rule, subject)) = self.0.remove(&caller.id) {
-                case.discount(rule, subject);
+            if let Some(finding) = forest.handle(caller.id).and_then(|caller| self.0.take(caller)) {
+                case.findings.discount(finding.0, finding.1, 1);
             }
         }
     }
 
-    fn by_spans_alone(&mut self, case: &mut Case, span: &Span) -> Option<Claimed> {
-        let (forest, name) =
-            (&case.world.forest, span.call_name().filter(|_| span.kind == SpanKind::Server)?);
+    fn by_spans_alone<'a>(&mut self, world: &'a World, span: &'a Span) -> Option<Violation<'a>> {
+        let (forest, name) = (&world.forest, span.callee_name()?);
         let mut callers = forest.of_call(&name).filter(|caller| could_have_called(caller, span));
         let caller =
             callers.next().filter(|caller| callers.next().is_none() && caller.id.trace != span.id.trace)?;
-        let top = forest.lineage(span).last()?;
-        // A parent that has not come may be the true caller's span.
-        let is_adrift = top.parent.is_none() && forest.lineage(span).all(|it| it.shares_process_with(span));
         // A call has one callee, so a second stray is no further evidence.
-        if !is_adrift
-            || self.0.get(&caller.id).is_some()
-            || is_linked(case, span, &[caller.id])
-            || fanout_mismatch::has_callee(case, caller)
-        {
+        let handle = forest.handle(caller.id).filter(|&caller| self.0.get(caller).is_none())?;
+        // A parent that has not come may be the true caller's span.
+        let is_adrift = forest.lineage(span).last()?.parent.is_none()
+            && forest.lineage(span).all(|it| it.shares_process_with(span));
+        if !is_adrift || is_linked(world, span, &[caller.id]) || has_callee(world, caller) {
             return None;
         }
-        let (rule, subject, account) = fanout_mismatch::account(case, caller, span).unwrap_or_else(|| {
-            let account =
-                Account::new("a callee's span is outside its caller's trace").with("caller", caller);
-            (Rule::MisparentedSpan, maker(span), account.with("callee", span))
-        });
-        self.0.insert(caller.id, (rule, subject));
-        case.charge(Charge::new(rule, Level::Suspected, subject).span(span).intended(Some(caller.id)), || {
-            account.doubt(
-                true,
-                "another client made the same call at that moment; `run` or `watch` would settle it",
-            )
-        })
+        let alone = || {
+            let message = "a callee's span is outside its caller's trace";
+            Violation::new(Rule::MisparentedSpan, Level::Suspected, Subject::maker_of(span), message)
+        };
+        let violation = fanout_mismatch::check(world, caller)
+            .unwrap_or_else(alone)
+            .span(span)
+            .intended(Some(caller.id))
+            .fact("caller", caller)
+            .fact("callee", span)
+            .doubt("another client made the same call at that moment; `run` or `watch` would settle it");
+        self.0.insert(handle, (violation.rule, violation.subject).into());
+        Some(violation)
     }
 }
 
 /// Where several calls fit the span, it must be wrong for each.
-fn by_wire(case: &mut Case, span: &Span, calls: &[PastCall]) -> Option<Claimed> {
-    calls.iter().all(|past| past.call.request.carriers().next().is_some()).then_some(())?;
+fn by_wire<'a>(world: &'a World, span: &'a Span, calls: &[&'a Call]) -> Option<Violation<'a>> {
     let received: SmallVec<[_; 2]> =
-        calls.iter().flat_map(|past| past.call.request.carriers()).map(|(parent, _)| parent).collect();
-    let mut parents = case.world.forest.lineage(span).filter_map(Span::parent);
-    if parents.any(|parent| received.contains(&parent))
-        || !is_ancestry_known(case, span, &received)
-        || is_linked(case, span, &received)
-        || case.world.may_lack_call_of(span)
+        calls.iter().flat_map(|call| call.request.carriers()).map(|(parent, _)| parent).collect();
+    if calls.iter().any(|call| call.request.carriers().next().is_none())
+        || world.forest.lineage(span).filter_map(Span::parent).any(|parent| received.contains(&parent))
+        || !is_ancestry_known(world, span, &received)
+        || is_linked(world, span, &received)
+        || world.may_lack_call_of(span)
     {
         return None;
     }
-    let seen_arriving = calls.iter().find(|past| is_received_by(past, span));
-    let level = if seen_arriving.is_some() { Level::Confirmed } else { Level::Suspected };
-    let call = seen_arriving.unwrap_or(&calls[0]).call;
-    let intended = call.request.carriers().next().map(|(parent, _)| parent);
-    let charge = Charge::new(Rule::MisparentedSpan, level, maker(span));
-    case.charge(charge.span(span).about(call).intended(intended), || {
-        let parent = span.parent().map_or("none: it is a root".into(), |parent| parent.span.to_string());
-        Account::new("a callee's span does not continue the context that its call carried")
-            .carried("call", shown(call), call.request.context().map(|context| &**context))
-            .with("callee", span)
-            .with("its parent", parent)
-            .doubt(
-                level == Level::Suspected,
-                "a hop on the way changed the context; observing the callee would settle it",
-            )
-    })
+    let seen_arriving = calls.iter().find(|call| is_received_by(call, span));
+    let call = *seen_arriving.or(calls.first())?;
+    let (level, message) = (
+        Level::confirmed_if(seen_arriving.is_some()),
+        "a callee's span does not continue the context that its call carried",
+    );
+    let violation = Violation::new(Rule::MisparentedSpan, level, Subject::maker_of(span), message)
+        .span(span)
+        .about(call)
+        .intended(call.request.carriers().next().map(|(parent, _)| parent))
+        .carried("call", call, call.request.context())
+        .fact("callee", span)
+        .fact("its parent", span.parent.map_or("none: it is a root".into(), Value::from))
+        .doubt("a hop on the way changed the context; observing the callee would settle it");
+    Some(violation)
 }
 
 /// Whether no span that is yet to come could lead up to a received parent, or link to one.
-fn is_ancestry_known(case: &Case, span: &Span, received: &[Parent]) -> bool {
+fn is_ancestry_known(world: &World, span: &Span, received: &[Parent]) -> bool {
     let is_in_another_trace = received.iter().all(|it| it.trace != span.id.trace);
-    case.world.forest.lineage(span).any(|above| {
+    world.forest.lineage(span).any(|above| {
         above.parent().is_none_or(|parent| {
             (above.has_remote_parent && is_in_another_trace)
-                || case.world.calls_carrying(parent).any(|past| is_received_by(&past, span))
+                || world.calls_carrying(parent).any(|call| is_received_by(call, span))
         })
     })
 }
 
-fn is_received_by(past: &PastCall, span: &Span) -> bool {
-    past.call.receiver.is_some_and(|receiver| Some(receiver.pid) == span.exporter)
+fn is_received_by(call: &Call, span: &Span) -> bool {
+    call.receiver.is_some_and(|receiver| Some(receiver.pid) == span.exporter)
 }
 
-fn is_linked(case: &Case, span: &Span, received: &[Parent]) -> bool {
-    case.world.forest.lineage(span).any(|above| {
+fn is_linked(world: &World, span: &Span, received: &[Parent]) -> bool {
+    world.forest.lineage(span).any(|above| {
         above.has_unknown_links
             || above.links.iter().any(|link| received.iter().any(|it| it.trace == link.trace))
     })
-}
-
-/// The spans between the two may not have come.
-pub fn is_answered_by(caller: &Span, callee: &Span) -> bool {
-    callee.kind == SpanKind::Server && caller.id.trace == callee.id.trace && could_have_called(caller, callee)
-}
-
-pub fn could_have_called(caller: &Span, callee: &Span) -> bool {
-    let (sent, served) = (caller.labels(), callee.labels());
-    caller.kind == SpanKind::Client
-        && sent.tool.as_ref().zip(served.tool.as_ref()).is_none_or(|(sent, served)| sent == served)
-        && sent.session.zip(served.session).is_none_or(|(sent, served)| sent == served)
-        && caller.start <= callee.start + LATE_WRITE
-        && callee.start <= caller.end + LATE_WRITE
 }

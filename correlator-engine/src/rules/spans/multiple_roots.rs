@@ -1,7 +1,10 @@
-use super::maker;
 use crate::{
-    record::{Level, Rule},
-    rules::{Account, Case, Charge, Claimed, Text},
+    record::{Level, Rule, phrase},
+    rules::{
+        case::Case,
+        text::Text,
+        violation::{Subject, Violation},
+    },
     wire::Span,
 };
 
@@ -15,12 +18,16 @@ pub const TEXT: Text = Text {
         `--strict`. A span whose parent has not been seen is no root.",
 };
 
-pub fn judge(case: &mut Case, span: &Span) -> Option<Claimed> {
-    (case.strict && span.parent.is_none()).then_some(())?;
+pub fn check<'a>(case: &Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
+    if !case.strict || span.parent.is_some() {
+        return None;
+    }
     let first = case.world.forest.first_root(span.id.trace).filter(|&first| first != span.id.span)?;
-    case.charge(Charge::new(Rule::MultipleRoots, Level::Confirmed, maker(span)).span(span), || {
-        Account::new("a trace has a second root span")
-            .with("first", format_args!("span {}-{first}", span.id.trace))
-            .with("seen", span)
-    })
+    let violation = Violation::new(
+        Rule::MultipleRoots,
+        Level::Confirmed,
+        Subject::maker_of(span),
+        "a trace has a second root span",
+    );
+    Some(violation.span(span).fact("first", phrase!("span {}-{}", span.id.trace, first)).fact("seen", span))
 }

@@ -1,6 +1,7 @@
 //! `write_after_cancel`, `work_after_cancel` and `task_status_missing`.
 
 use super::*;
+use crate::record::Lifecycle;
 
 const CONFIRMED: &[&str] = &["confirmed write_after_cancel 1"];
 const SUSPECTED: &[&str] = &["suspected write_after_cancel 1"];
@@ -20,7 +21,7 @@ fn a_write_after_a_cancel_is_confirmed_and_quarantined_in_every_dialect() {
         let suspects: Vec<_> =
             verdict.expect(CONFIRMED).calls().filter_map(|it| it.suspicion.as_ref()).collect();
         assert!(
-            matches!(&suspects[..], [it] if it.is_quarantined && it.lifecycle.as_deref() == Some("task t"))
+            matches!(&suspects[..], [it] if it.is_quarantined && it.lifecycle == Some(Lifecycle::Task("t".into())))
         );
     }
 }
@@ -81,7 +82,10 @@ fn only_the_cancelled_one_of_many_interleaved_tasks_is_blamed() {
     team.cancel("t7");
     (1..=20).for_each(|n| team.memory.call(write(context(n, 2))));
     let verdict = team.finish();
-    assert_eq!(verdict.expect(CONFIRMED).findings().next().unwrap().lifecycle.as_deref(), Some("task t7"));
+    assert_eq!(
+        verdict.expect(CONFIRMED).findings().next().unwrap().lifecycle,
+        Some(Lifecycle::Task("t7".into()))
+    );
 }
 
 pub fn write_beside_a_sibling_task(sibling: &str) -> Verdict {

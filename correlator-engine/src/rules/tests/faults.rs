@@ -1,7 +1,7 @@
 //! One play of each fault. The binary's tests keep what a user reads for them.
 
 use super::*;
-use crate::record::Level;
+use crate::record::{Label, Level};
 
 pub fn faults() -> Vec<Verdict> {
     let stateful = context(1, 1).state("ot=th:8,acme=eu");
@@ -46,7 +46,7 @@ pub fn faults() -> Vec<Verdict> {
 #[test]
 fn a_finding_names_its_innocent_explanation_if_and_only_if_it_is_suspected() {
     for finding in faults().iter().flat_map(Verdict::findings) {
-        let has_doubt = finding.evidence.iter().any(|it| it.label == crate::rules::DOUBT);
-        assert_eq!(has_doubt, finding.level == Level::Suspected, "{}", finding.message);
+        let has_doubt = finding.evidence.iter().any(|it| it.label == Label::Doubt);
+        assert_eq!(has_doubt, finding.level == Level::Suspected, "{}", finding.message.words());
     }
 }

@@ -1,6 +1,7 @@
 //! `task_scoped_context` and `resume_without_child_id`.
 
 use super::*;
+use crate::record::Lifecycle;
 
 const CONFIRMED: &[&str] = &["confirmed task_scoped_context 1"];
 const SUSPECTED: &[&str] = &["suspected task_scoped_context 1"];
@@ -152,7 +153,10 @@ fn of_many_interleaved_tasks_only_the_faulty_one_is_blamed() {
         (1..=20).for_each(|n| team.tools.call(tool(context(if n == faulty { n } else { 100 + n }, 3))));
         turns.into_iter().rev().for_each(|(n, turn)| turn.task(&n.to_string(), "completed"));
         assert!(
-            team.finish().expect(expected).findings().all(|it| it.lifecycle.as_deref() == Some("task 7"))
+            team.finish()
+                .expect(expected)
+                .findings()
+                .all(|it| it.lifecycle == Some(Lifecycle::Task("7".into())))
         );
     }
 }

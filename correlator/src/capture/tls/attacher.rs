@@ -16,7 +16,10 @@ use super::{
     uprobes::{Link, Uprobes},
 };
 use crate::capture::clock::monotonic;
-use correlator_engine::{table::Table, wire::Pid};
+use correlator_engine::{
+    table::{Limit, Table},
+    wire::Pid,
+};
 
 const MAX_LINKS: usize = 4096;
 /// An eviction costs only a second look at the file.
@@ -51,7 +54,7 @@ impl Attacher {
             uprobes,
             since,
             symbols: Symbols::new(),
-            barren: Table::new("mappings", MAX_MAPPINGS),
+            barren: Table::new(Limit::cache(MAX_MAPPINGS)),
             hasher: Default::default(),
             processes: HashMap::new(),
             link_count: Arc::default(),

@@ -12,7 +12,7 @@ use object::{
     read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym},
 };
 
-use correlator_engine::table::Table;
+use correlator_engine::table::{Limit, Table};
 
 const FUNCTIONS: [(&[u8], u64); 5] = [
     (b"SSL_read_ex\0", READS | EX),
@@ -47,7 +47,7 @@ pub struct Symbols(Table<FileId, Vec<Function>>);
 
 impl Symbols {
     pub fn new() -> Self {
-        Self(Table::new("files", MAX_FILES))
+        Self(Table::new(Limit::cache(MAX_FILES)))
     }
 
     pub fn of(&mut self, id: FileId, file: &File) -> &[Function] {

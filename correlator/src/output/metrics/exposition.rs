@@ -35,6 +35,7 @@ impl Snapshot {
             .iter()
             .map(|(reason, &count)| (format!("reason={}", serde_json::json!(reason)), count));
         let evictions = summary.evictions.iter().map(|(table, &count)| (label("table", table), count));
+        let aged = summary.aged.iter().map(|(table, &count)| (label("table", table), count));
         vec![
             ("build_info", "Always 1.", vec![(label("version", env!("CARGO_PKG_VERSION")), 1)]),
             ("calls_total", "MCP and A2A calls that have ended.", by_outcome(&counts.calls)),
@@ -66,6 +67,7 @@ impl Snapshot {
             ),
             ("gaps_total", "Times that something could not be read.", gaps.collect()),
             ("evictions_total", "Entries that a full table gave up.", evictions.collect()),
+            ("aged_total", "Entries about the past that made room for newer ones.", aged.collect()),
             ("export_sent_total", "Records that the OTLP collector took.", by_signal(|it| it.sent)),
             (
                 "export_dropped_total",

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::calls::traceparent;
 use crate::output::json::FindingLine;
+use crate::output::wording;
 use correlator_engine::{
     record::{Finding, Level},
     wire::{CallId, Time},
@@ -57,7 +58,7 @@ impl Findings {
             json!({
                 "parents": parents.collect::<Vec<_>>(),
                 "line": FindingLine::from(finding),
-                "lifecycle": finding.lifecycle,
+                "lifecycle": finding.lifecycle.as_ref().map(wording::lifecycle),
                 "traceparent": finding.context.as_ref().map(|context| &context.traceparent),
                 "intended": finding.intended.map(traceparent),
                 "cited": cited(finding).map(|(label, call)| (label, call.0)).collect::<Vec<_>>(),
@@ -87,12 +88,7 @@ fn named_by(finding: &Finding) -> impl Iterator<Item = CallId> {
     finding.calls.iter().copied().chain(cited(finding).map(|(_, call)| call))
 }
 
-/// The calls that the evidence names, each with its label. A key follows the names that the wire chose.
+/// The calls that the evidence names, each with its label.
 fn cited(finding: &Finding) -> impl Iterator<Item = (&'static str, CallId)> {
-    finding.evidence.iter().filter_map(|evidence| {
-        let (_, rest) =
-            evidence.text.rsplit_once("(call-").or_else(|| evidence.text.rsplit_once(" call-"))?;
-        let number = rest.split(|c: char| !c.is_ascii_digit()).next()?;
-        Some((evidence.label, CallId(number.parse().ok()?)))
-    })
+    finding.evidence.iter().filter_map(|evidence| Some((wording::label(evidence.label), evidence.call()?)))
 }

@@ -3,30 +3,34 @@
 use std::fmt::{self, Display};
 
 use super::style::{self, BOLD, GUTTER, WIDTH, culprit, printable};
-use correlator_engine::{
-    record::{Finding, Level},
-    rules::DOUBT,
-};
+use crate::output::wording;
+use correlator_engine::record::{Finding, Label, Level};
 
 pub fn diagnostic(finding: &Finding) -> impl Display {
     fmt::from_fn(|f| {
         let (colour, level, rule) =
             (style::of_level(finding.level), finding.level.name(), finding.rule.name());
         let is_withdrawn = finding.level == Level::Withdrawn;
-        let message = if is_withdrawn { "later evidence explains it otherwise" } else { &finding.message };
+        let message = if is_withdrawn {
+            "later evidence explains it otherwise"
+        } else {
+            &wording::text(&finding.message)
+        };
         writeln!(f, "{colour}{level}[{rule}]{colour:#}{BOLD}: {}{BOLD:#}", printable(message))?;
         writeln!(f, " {GUTTER}-->{GUTTER:#} {}", culprit(finding))?;
         if is_withdrawn {
             return Ok(());
         }
 
-        let (doubts, facts): (Vec<_>, Vec<_>) = finding.evidence.iter().partition(|it| it.label == DOUBT);
-        let width = facts.iter().map(|fact| fact.label.len()).max().unwrap_or_default();
-        for fact in facts {
-            writeln!(f, "  {GUTTER}| {:>width$}{GUTTER:#}  {}", fact.label, printable(&fact.text))?;
+        let doubt = wording::label(Label::Doubt);
+        let (doubts, facts): (Vec<_>, Vec<_>) =
+            wording::evidence(finding).partition(|(label, _)| *label == doubt);
+        let width = facts.iter().map(|(label, _)| label.len()).max().unwrap_or_default();
+        for (label, text) in facts {
+            writeln!(f, "  {GUTTER}| {label:>width$}{GUTTER:#}  {}", printable(&text))?;
         }
-        for doubt in doubts {
-            footnote(f, DOUBT, &printable(&doubt.text).to_string())?;
+        for (_, text) in doubts {
+            footnote(f, doubt, &printable(&text).to_string())?;
         }
         footnote(f, "help", finding.rule.text().help)?;
         footnote(f, "more", &format!("correlator explain {rule}"))

@@ -6,6 +6,8 @@ use anstyle::{AnsiColor, Style};
 
 use correlator_engine::record::{Finding, Level};
 
+use crate::output::wording;
+
 /// Prose is wrapped here. Evidence is not, so that ids can be copied.
 pub const WIDTH: usize = 100;
 
@@ -48,6 +50,10 @@ pub fn culprit(finding: &Finding) -> String {
     // The gate knows a program only by its `service.name`.
     let process = process.or_else(|| finding.program.as_ref().map(ToString::to_string));
     let process = process.unwrap_or_else(|| "a process that is not observed".into());
-    let text = finding.lifecycle.iter().fold(process, |process, lifecycle| format!("{process}, {lifecycle}"));
+    let text = finding
+        .lifecycle
+        .iter()
+        .map(wording::lifecycle)
+        .fold(process, |process, lifecycle| format!("{process}, {lifecycle}"));
     printable(&text).to_string()
 }

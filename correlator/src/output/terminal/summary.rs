@@ -45,7 +45,8 @@ impl Tally {
             && finding.revision == Revision::Last
             && finding.level != Level::Withdrawn
         {
-            self.listed.insert(self.listed.partition_point(|it| it.level >= finding.level), finding.clone());
+            self.listed
+                .insert(self.listed.partition_point(|it| it.level >= finding.level), (**finding).clone());
             self.listed.truncate(MAX_LISTED);
         }
     }

@@ -109,7 +109,7 @@ impl OpenExchange {
             shared.observations.push(Observation::Message(sighting, Route::Http(route.clone()), message));
         };
 
-        self.expect = if shared.interpreter.json_rpc(text, sighting.pid, Some(&head.carried), &mut emit) {
+        self.expect = if shared.interpreter.json_rpc(text, sighting.pid.pid, Some(&head.carried), &mut emit) {
             Expect::JsonRpc
         } else if head.bodies.is_some() {
             let Some(call) = self.call(head, &shared.interpreter.digester) else {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     decode::{digest::Digester, protocols::jsonrpc::Envelope},
-    table::{Evictions, Table},
+    table::{Ledger, Table},
     wire::{Entries, MemoryKind, Message, Pid, Request, RpcId},
 };
 
@@ -25,8 +25,8 @@ struct Awaited {
 }
 
 impl MemoryCalls {
-    pub fn new() -> Self {
-        Self { extra_tools: ExtraTools::new(), awaited: Table::new("memory calls", MAX_CALLS) }
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self { extra_tools: ExtraTools::new(), awaited: Table::new(ledger.live("memory calls", MAX_CALLS)) }
     }
 
     pub fn request(&mut self, request: &mut Request, envelope: &Envelope, pid: Pid, digester: &Digester) {
@@ -69,9 +69,5 @@ impl MemoryCalls {
             Message::Reply(reply) => reply.entries.is_some() || !self.awaited.is_empty(),
             _ => false,
         }
-    }
-
-    pub fn report(&self, evictions: &mut Evictions) {
-        self.awaited.report(evictions);
     }
 }

@@ -57,7 +57,7 @@ pub fn expect_quiet(routes: &[Route], story: impl Fn(&Play)) {
 
 pub fn alarms(verdict: &Verdict) -> Vec<&str> {
     let findings = verdict.revisions().filter(|it| it.level >= crate::record::Level::Suspected);
-    findings.map(|it| it.message.as_str()).collect()
+    findings.map(|it| it.message.words()).collect()
 }
 
 pub fn verdicts(

@@ -4,28 +4,19 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::Process;
+use super::process::{Predecessor, Process};
 use crate::{
-    table::{Table, push_recent},
-    wire::{Context, Digest, Pid, Program},
+    table::{Ledger, Table, push_recent},
+    wire::{Digest, Host, HostPid, Program},
 };
 
 /// How many programs' exits are remembered, and how many exits of each.
 const MAX_PROGRAMS: usize = 8192;
 const MAX_EXITS: usize = 16;
 
-pub struct Predecessor {
-    pub pid: Pid,
-    pub parent: Pid,
-    pub environment: Option<Rc<Context>>,
-    /// The latest contexts with a `tracestate` that it sent.
-    pub sent: SmallVec<[Rc<Context>; 1]>,
-    order: u64,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Family {
-    Parent(Pid),
+    Parent(HostPid),
     Cgroup(u64),
 }
 
@@ -35,13 +26,13 @@ pub struct Succession {
 }
 
 impl Succession {
-    pub fn new() -> Self {
-        Self { exits: Table::new("exited programs", MAX_PROGRAMS), order: 0 }
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self { exits: Table::new(ledger.recent("exited programs", MAX_PROGRAMS)), order: 0 }
     }
 
     pub fn note_exit(&mut self, process: &Process) {
-        let Some(program) = process.program.as_ref().filter(|_| !process.is_copy) else { return };
-        let environment = process.environment().filter(|_| program.is_complete).cloned();
+        let (Some(program), false) = (&process.program, process.is_copy) else { return };
+        let environment = if program.is_complete { process.environment().cloned() } else { None };
         if environment.is_none() && process.stateful.is_empty() {
             return;
         }
@@ -53,22 +44,25 @@ impl Succession {
             sent: process.stateful.clone(),
             order: self.order,
         });
-        for key in keys(program) {
+        for key in keys(process.id.pid.host, program) {
             push_recent(self.exits.touch_or_default(key), MAX_EXITS, exited.clone());
         }
     }
 
     /// The latest last.
-    pub fn predecessors(&self, program: &Program) -> Vec<Rc<Predecessor>> {
+    pub fn predecessors(&self, host: Host, program: &Program) -> Vec<Rc<Predecessor>> {
         let mut found: Vec<_> =
-            keys(program).filter_map(|key| self.exits.get(&key)).flatten().cloned().collect();
+            keys(host, program).filter_map(|key| self.exits.get(&key)).flatten().cloned().collect();
         found.sort_by_key(|predecessor| predecessor.order);
         found.dedup_by_key(|predecessor| predecessor.order);
         found
     }
 }
 
-fn keys(program: &Program) -> impl Iterator<Item = (Digest, Family)> {
+fn keys(host: Host, program: &Program) -> impl Iterator<Item = (Digest, Family)> {
     let cgroup = (program.cgroup != 0).then_some(Family::Cgroup(program.cgroup));
-    cgroup.into_iter().chain([Family::Parent(program.parent)]).map(|family| (program.command, family))
+    cgroup
+        .into_iter()
+        .chain([Family::Parent(host.pid(program.parent))])
+        .map(|family| (program.command, family))
 }

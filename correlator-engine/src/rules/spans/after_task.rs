@@ -2,36 +2,43 @@
 
 use std::time::Duration;
 
+use super::relatives::delegates;
 use crate::{
     model::{ROUNDING, TaskEnd},
-    record::Level,
-    rules::{Account, Case, Subject},
+    record::{Level, Lifecycle, Phrase, Rule, phrase},
+    rules::{
+        case::Case,
+        violation::{Subject, Violation},
+    },
     wire::{Digest, Role, Span},
 };
 
 /// More than the clocks of two hosts that keep time differ by.
 const SKEW: Duration = Duration::from_secs(1);
 
-pub struct Overstay<'a> {
+pub struct SpanAfterTask<'a> {
+    span: &'a Span,
     /// The span that stands for the task.
-    pub owner: &'a Span,
+    owner: &'a Span,
     pub end: TaskEnd<'a>,
     pub level: Level,
     pub subject: Subject,
-    pub lifecycle: String,
+    pub lifecycle: Lifecycle,
 }
 
-impl<'a> Overstay<'a> {
-    pub fn of(case: &Case<'a>, span: &Span, owner: &'a Span) -> Option<Self> {
-        // A poll or a cancel names the task, and is no part of its work.
-        owner.role().is_none_or(|role| role == Role::Operation).then_some(())?;
+impl<'a> SpanAfterTask<'a> {
+    pub fn of(case: &Case<'a>, span: &'a Span, owner: &'a Span) -> Option<Self> {
+        // A poll or a cancel names the task, and is no part of its work. Nor is the span that handed it out.
+        if owner.role().is_some_and(|role| role != Role::Operation) || delegates(case.world, owner) {
+            return None;
+        }
         let end = case
             .world
             .task_end(owner, span.seen_on())
             .filter(|end| owner.start <= end.time && end.time + ROUNDING < span.start)?;
         let is_same_host = match end.told_by {
             _ if end.seen_on != span.seen_on() => Some(false),
-            None => span.exporter.map(|_| true),
+            None => span.exporter.is_some().then_some(true),
             Some(teller)
                 if teller.shares_process_with(span) || teller.exporter.and(span.exporter).is_some() =>
             {
@@ -43,23 +50,26 @@ impl<'a> Overstay<'a> {
         let id = owner.labels().task_id.as_ref()?;
         let by_name = || Subject::Program(Digest(case.findings.hasher.hash_one(id)));
         Some(Self {
+            span,
             owner,
-            level: if is_certain { Level::Confirmed } else { Level::Suspected },
+            level: Level::confirmed_if(is_certain),
             subject: end.task.map_or_else(by_name, |task| Subject::Task(task.key)),
-            lifecycle: format!("task {id}"),
+            lifecycle: Lifecycle::Task(id.clone()),
             end,
         })
     }
 
-    pub fn account(&self, message: impl std::fmt::Display, span: &Span) -> Account {
-        Account::new(message)
-            .with("task", self.owner)
-            .with(
+    pub fn violation(&self, rule: Rule, message: Phrase) -> Violation<'a> {
+        Violation::new(rule, self.level, self.subject, message)
+            .span(self.span)
+            .lifecycle(self.lifecycle.clone())
+            .fact("task", self.owner)
+            .fact(
                 self.end.state.name(),
-                format_args!("{:.1?} before the span began", span.start.since(self.end.time)),
+                phrase!("{} before the span began", self.span.start.since(self.end.time)),
             )
-            .with_some("told by", self.end.told_by.filter(|teller| teller.id != self.owner.id))
-            .with("seen", span)
-            .doubt(self.level == Level::Suspected, "the two times are of hosts whose clocks differ")
+            .optional_fact("told by", self.end.told_by.filter(|teller| teller.id != self.owner.id))
+            .fact("seen", self.span)
+            .doubt("the two times are of hosts whose clocks differ")
     }
 }

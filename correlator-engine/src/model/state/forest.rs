@@ -6,8 +6,8 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use crate::{
-    table::{Evictions, Table, push_recent},
-    wire::{CallName, Export, Parent, Pid, Role, Span, SpanId, SpanKind, TaskState, Time, TraceId},
+    table::{Counter, Handle, Ledger, Table, push_recent},
+    wire::{CallName, Export, HostPid, Parent, Role, Span, SpanId, SpanKind, TaskState, Time, TraceId},
 };
 
 const MAX_SPANS: usize = 32_768;
@@ -21,9 +21,13 @@ const MAX_RELAYS: usize = 1024;
 
 type Ids = SmallVec<[Parent; 1]>;
 
+pub struct StoredSpan {
+    span: Span,
+    arrived: Time,
+}
+
 pub struct Forest {
-    /// With the time of arrival.
-    spans: Table<Parent, (Span, Time)>,
+    spans: Table<Parent, StoredSpan>,
     children: Table<Parent, SmallVec<[SpanId; 2]>>,
     by_call: Table<CallName, Ids>,
     by_task: Table<CompactString, Ids>,
@@ -31,36 +35,40 @@ pub struct Forest {
     endings: Table<CompactString, (Span, TaskState)>,
     first_roots: Table<TraceId, SpanId>,
     /// Processes that receive spans, so that those which they send need not be their own.
-    relays: Table<Pid, ()>,
-    excess: u64,
+    relays: Table<HostPid, ()>,
+    excess: Counter,
     pub count: u64,
 }
 
 /// Who was seen with an export.
 #[derive(Clone, Copy)]
-pub enum Bearer {
-    Sender(Pid),
-    Receiver(Pid),
+pub enum SpanSource {
+    Sender(HostPid),
+    Receiver(HostPid),
     Gate,
 }
 
 impl Forest {
-    pub fn new() -> Self {
+    pub fn new(ledger: &mut Ledger) -> Self {
         Self {
-            spans: Table::new("spans", MAX_SPANS),
-            children: Table::new("span parents", MAX_SPANS),
-            by_call: Table::new("spans by call", MAX_SPANS / 2),
-            by_task: Table::new("spans by task", MAX_SPANS / 4),
-            endings: Table::new("task endings", MAX_SPANS / 4),
-            first_roots: Table::new("roots", MAX_SPANS),
-            relays: Table::new("relays", MAX_RELAYS),
-            excess: 0,
+            spans: Table::new(ledger.live("spans", MAX_SPANS)),
+            children: Table::new(ledger.recent("span parents", MAX_SPANS)),
+            by_call: Table::new(ledger.recent("spans by call", MAX_SPANS / 2)),
+            by_task: Table::new(ledger.recent("spans by task", MAX_SPANS / 4)),
+            endings: Table::new(ledger.recent("task endings", MAX_SPANS / 4)),
+            first_roots: Table::new(ledger.recent("roots", MAX_SPANS)),
+            relays: Table::new(ledger.recent("relays", MAX_RELAYS)),
+            excess: ledger.overflow("spans of one export"),
             count: 0,
         }
     }
 
     pub fn get(&self, id: Parent) -> Option<&Span> {
-        self.spans.get(&id).map(|(span, _)| span)
+        self.spans.get(&id).map(|stored| &stored.span)
+    }
+
+    pub fn handle(&self, id: Parent) -> Option<Handle<StoredSpan>> {
+        self.spans.handle(&id)
     }
 
     pub fn parent(&self, span: &Span) -> Option<&Span> {
@@ -103,16 +111,16 @@ impl Forest {
     }
 
     /// Returns the spans of which something new is known.
-    pub(super) fn add(&mut self, export: Export, bearer: Bearer, now: Time) -> Vec<Parent> {
-        self.excess += export.excess;
-        while self.spans.pop_if(|(_, came)| *came + PATIENCE < now).is_some() {}
-        let exporter = match bearer {
-            Bearer::Sender(pid) => Some(pid).filter(|pid| self.relays.touch(pid).is_none()),
-            Bearer::Receiver(pid) => {
+    pub(in crate::model) fn add(&mut self, export: Export, source: SpanSource, now: Time) -> Vec<Parent> {
+        self.excess.add(export.excess);
+        while self.spans.pop_if(|stored| stored.arrived + PATIENCE < now).is_some() {}
+        let exporter = match source {
+            SpanSource::Sender(pid) => self.relays.touch(&pid).is_none().then_some(pid),
+            SpanSource::Receiver(pid) => {
                 self.relays.insert(pid, ());
                 None
             }
-            Bearer::Gate => None,
+            SpanSource::Gate => None,
         };
         let mut news: Vec<_> =
             export.spans.into_iter().filter_map(|span| self.insert(span, exporter, now)).collect();
@@ -125,7 +133,7 @@ impl Forest {
             next += 1;
             let ended_task = self.note_ending(id);
             let Some(span) = self.get(id) else { continue };
-            let name = span.call_name().filter(|_| next <= arrived);
+            let name = if next <= arrived { span.call_name() } else { None };
             let of_call = name.iter().flat_map(|name| self.of_call(name));
             let of_task = ended_task.iter().flat_map(|task| self.of_task(task));
             let related = self.children(id).chain(of_call).chain(of_task);
@@ -134,39 +142,33 @@ impl Forest {
         news
     }
 
-    pub(super) fn forget_process(&mut self, pid: Pid) {
+    pub(in crate::model) fn forget_process(&mut self, pid: HostPid) {
         self.relays.remove(&pid);
     }
 
-    pub(super) fn report(&self, evictions: &mut Evictions) {
-        self.spans.report(evictions);
-        if self.excess != 0 {
-            evictions.insert("spans of one export", self.excess);
-        }
-    }
-
-    fn insert(&mut self, span: Span, exporter: Option<Pid>, now: Time) -> Option<Parent> {
+    fn insert(&mut self, span: Span, exporter: Option<HostPid>, now: Time) -> Option<Parent> {
         let id = span.id;
-        if let Some((known, _)) = self.spans.get_mut(&id) {
+        if let Some(StoredSpan { span: known, .. }) = self.spans.get_mut(&id) {
             // The gate or a collector can be seen to have it before its sender is.
-            known.exporter = Some(exporter.filter(|_| known.exporter.is_none())?);
-            return Some(id);
+            let is_news = known.exporter.is_none() && exporter.is_some();
+            known.exporter = known.exporter.or(exporter);
+            return is_news.then_some(id);
         }
         match span.parent() {
             Some(parent) => push_recent(self.children.touch_or_default(parent), MAX_CHILDREN, id.span),
             None => drop(self.first_roots.touch_or_insert_with(id.trace, || id.span)),
         }
-        if let Some(name) =
-            span.call_name().filter(|_| span.role().is_none_or(|role| role == Role::Operation))
-        {
+        if let Some(name) = span.operation_name() {
             push_recent(self.by_call.touch_or_default(name), MAX_ALIKE, id);
         }
         // Polls are many, and nothing that matters runs under them.
-        if let Some(task) = span.labels().task_id.clone().filter(|_| span.role() != Some(Role::Poll)) {
+        if span.role() != Some(Role::Poll)
+            && let Some(task) = span.labels().task_id.clone()
+        {
             push_recent(self.by_task.touch_or_default(task), MAX_ALIKE, id);
         }
         self.count += 1;
-        self.spans.insert(id, (Span { exporter, ..span }, now));
+        self.spans.insert(id, StoredSpan { span: Span { exporter, ..span }, arrived: now });
         Some(id)
     }
 
@@ -180,8 +182,10 @@ impl Forest {
         // A span that names no task may be speaking of one that was handed out.
         let is_of_another = (span.kind == SpanKind::Client && labels.task_state.is_some())
             || owner.labels().task_state.is_some_and(|own| own.is_terminal() && own != state);
-        let task = owner.labels().task_id.clone().filter(|_| owner.id == id || !is_of_another)?;
-        if self.endings.get(&task).is_some_and(|(earlier, _)| earlier.end <= span.end) {
+        let task = owner.labels().task_id.clone()?;
+        if (owner.id != id && is_of_another)
+            || self.endings.get(&task).is_some_and(|(earlier, _)| earlier.end <= span.end)
+        {
             return None;
         }
         self.endings.insert(task.clone(), (span.clone(), state));

@@ -2,23 +2,39 @@
 
 use std::collections::VecDeque;
 
-use super::step::{Opening, Step};
-use crate::wire::{CallId, LATE_WRITE, Time};
+use crate::{
+    model::step::Step,
+    table::{Counter, Ledger},
+    wire::{LATE_WRITE, Time},
+};
 
-/// The hold's worth of steps at over 300,000 calls a second.
+/// The hold's worth of steps at over 400,000 calls a second.
 const MAX_HELD: usize = 65_536;
 
-#[derive(Default)]
 pub struct Timeline {
     steps: VecDeque<(Time, Step)>,
     released_until: Time,
-    pub released_early: u64,
+    released_early: Counter,
 }
 
 impl Timeline {
-    /// Returns the step's place in time, which is never in the past that has been judged.
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self {
+            steps: VecDeque::new(),
+            released_until: Time::default(),
+            released_early: ledger.overflow("held steps"),
+        }
+    }
+
+    /// The place in time of a step that happened then. It is never in the past that has been judged.
+    pub fn place(&self, time: Time) -> Time {
+        time.max(self.released_until)
+    }
+
+    /// Returns the step's place.
+    #[inline]
     pub fn push(&mut self, time: Time, step: Step) -> Time {
-        let time = time.max(self.released_until);
+        let time = self.place(time);
         if self.steps.back().is_none_or(|(last, _)| *last <= time) {
             self.steps.push_back((time, step));
         } else {
@@ -27,27 +43,18 @@ impl Timeline {
         time
     }
 
-    /// A call's opening, if it is still held.
-    pub fn opening(&mut self, call: CallId, time: Time) -> Option<&mut Opening> {
-        let first = self.steps.partition_point(|(other, _)| *other < time);
-        self.steps.range_mut(first..).take_while(|(other, _)| *other == time).find_map(|(_, step)| match step
-        {
-            Step::Opened(opening) if opening.call == call => Some(&mut **opening),
-            _ => None,
-        })
-    }
-
+    #[inline]
     pub fn pop_due(&mut self, now: Time) -> Option<(Time, Step)> {
-        self.steps.front().filter(|(time, _)| *time + LATE_WRITE <= now)?;
-        self.pop()
+        if self.steps.front()?.0 + LATE_WRITE <= now { self.pop() } else { None }
     }
 
+    #[inline]
     pub fn pop_excess(&mut self) -> Option<(Time, Step)> {
         if self.steps.len() <= MAX_HELD {
             return None;
         }
         let span = self.steps.back()?.0.since(self.steps.front()?.0);
-        self.released_early += u64::from(span < LATE_WRITE);
+        self.released_early.add(u64::from(span < LATE_WRITE));
         self.pop()
     }
 
@@ -55,7 +62,9 @@ impl Timeline {
         self.steps.is_empty()
     }
 
+    #[inline]
     fn pop(&mut self) -> Option<(Time, Step)> {
-        self.steps.pop_front().inspect(|(time, _)| self.released_until = *time)
+        self.released_until = self.steps.front()?.0;
+        self.steps.pop_front()
     }
 }

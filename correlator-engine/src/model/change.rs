@@ -1,0 +1,33 @@
+//! What the model shows to the rules.
+
+use super::{
+    state::{call::Call, process::Process, serving::Work, task::Task},
+    world::World,
+};
+use crate::{
+    record,
+    wire::{Reply, Span, TaskReport},
+};
+
+/// Each is shown before the world takes it in, so a rule sees the state in which it happened.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// A request was first seen, at either end.
+    Sent(&'a Call),
+    Received(&'a Call),
+    Answered(&'a Call, &'a Reply),
+    /// A process has finished serving a request or a turn.
+    Served(&'a Process, &'a Work),
+    /// A process has a new program.
+    Started(&'a Process),
+    /// With the call whose reply said so, if it was not a notification.
+    Reported(&'a Task, &'a TaskReport, Option<&'a Call>),
+    /// Something new is known of a span or its relatives. Unlike the others, it is in the world already.
+    Span(&'a Span),
+}
+
+pub trait Judge {
+    fn judge(&mut self, world: &World, change: Change);
+    /// The record lacks only the call's verdict.
+    fn call_ended(&mut self, call: &Call, record: record::Call);
+}

@@ -1,0 +1,115 @@
+//! Calls. Each stays in one slot from its first sighting until it ages out of the history.
+
+use std::{net::SocketAddr, rc::Rc};
+
+use super::{
+    process::ProcessId,
+    session::{Session, SessionKey},
+    task::TaskKey,
+};
+use crate::{
+    table::{Handle, Ledger, Slab},
+    wire::{CallId, Digest, Direction, Host, Pid, Protocol, Request, Role, Time, Transport},
+};
+
+/// Above what the open calls, the held steps and the history can have between them.
+const MAX_CALLS: usize = 1 << 18;
+
+pub struct Call {
+    pub handle: Handle<Call>,
+    pub id: CallId,
+    pub request: Rc<Request>,
+    pub protocol: Protocol,
+    pub direction: Direction,
+    pub transport: Transport,
+    pub tls: bool,
+    pub host: Host,
+    pub server: Digest,
+    pub address: Option<SocketAddr>,
+    /// When its first byte was seen.
+    pub began: Time,
+    /// Its place in the order in which calls are judged.
+    pub opened: Time,
+    pub written: Option<Write>,
+    /// The thread that read it.
+    pub read_by: Option<u32>,
+    pub sender: Option<ProcessId>,
+    pub receiver: Option<ProcessId>,
+    /// The task that it starts, resumes or asks about, once that is known.
+    pub task: Option<TaskKey>,
+    /// An earlier call that is still open under the same id.
+    pub duplicates: Option<Handle<Call>>,
+    pub(in crate::model) stage: Stage,
+    pub(in crate::model) session_key: SessionKey,
+    pub(in crate::model) session: Option<Handle<Session>>,
+    pub(in crate::model) has_reported_task: bool,
+    pub(in crate::model) is_in_history: bool,
+}
+
+/// The system call that ended a request.
+#[derive(Clone, Copy)]
+pub struct Write {
+    pub pid: Pid,
+    pub thread: u32,
+    pub returned: Time,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Not judged yet, so the stitcher may still add to it.
+    Held,
+    Open,
+    Ended(Time),
+}
+
+impl Call {
+    pub fn is_operation(&self) -> bool {
+        self.request.role == Role::Operation
+    }
+
+    /// Plain HTTP is a witness, and no call in the user's sense.
+    pub fn is_plain(&self) -> bool {
+        self.protocol == Protocol::Http
+    }
+
+    /// For hops and respawns, a plain HTTP request counts as an operation too.
+    pub fn carries_work(&self) -> bool {
+        self.is_operation() || (self.is_plain() && self.request.role != Role::Other)
+    }
+
+    /// The end of time, while it is open.
+    pub fn ended(&self) -> Time {
+        if let Stage::Ended(time) = self.stage { time } else { Time::END }
+    }
+}
+
+pub struct Calls(pub(in crate::model) Slab<Call>);
+
+impl Calls {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Slab::new(ledger.live("calls", MAX_CALLS)))
+    }
+
+    pub fn get(&self, call: Handle<Call>) -> Option<&Call> {
+        self.0.get(call)
+    }
+
+    pub fn open(&self, call: Handle<Call>) -> Option<&Call> {
+        self.0.get(call).filter(|call| call.stage == Stage::Open)
+    }
+
+    pub(in crate::model) fn open_mut(&mut self, call: Handle<Call>) -> Option<&mut Call> {
+        self.0.get_mut(call).filter(|call| call.stage == Stage::Open)
+    }
+
+    pub(in crate::model) fn held_mut(&mut self, call: Handle<Call>) -> Option<&mut Call> {
+        self.0.get_mut(call).filter(|call| call.stage == Stage::Held)
+    }
+
+    /// Frees the slot of a call that has ended and left the history.
+    pub(in crate::model) fn free_if_done(&mut self, handle: Handle<Call>) {
+        if self.get(handle).is_some_and(|call| !call.is_in_history && matches!(call.stage, Stage::Ended(_))) {
+            self.0.discard(handle);
+        }
+    }
+}

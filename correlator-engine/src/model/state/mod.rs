@@ -1,0 +1,12 @@
+//! The parts of the world, one for each kind of thing that it knows.
+
+pub mod call;
+pub mod call_index;
+pub mod forest;
+pub mod history;
+pub mod process;
+pub mod serving;
+pub mod session;
+pub mod succession;
+pub mod task;
+pub mod traces;

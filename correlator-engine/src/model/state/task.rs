@@ -1,0 +1,208 @@
+//! Lifecycles that outlast a call: A2A tasks, MCP tasks, and MCP calls that pause for input.
+
+use std::{hash::Hash, rc::Rc};
+
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use super::{process::ProcessId, session::SessionKey};
+use crate::{
+    record::Lifecycle,
+    table::{Ledger, Table, push_recent},
+    wire::{CallId, Digest, Host, Pid, Request, SpanId, TaskState, Time, TraceId},
+};
+
+const MAX_TASKS: usize = 16_384;
+/// How many ended tasks are remembered, and how many cancelled ones of a trace.
+const MAX_ENDED: usize = 8192;
+const MAX_CANCELLED: usize = 16;
+const MAX_TURNS: usize = 16;
+
+/// Not a handle, since a call can name a task before anything is known of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskKey(u64);
+
+pub struct Turn {
+    pub call: CallId,
+    pub request: Rc<Request>,
+    pub follows_pause: bool,
+    /// The parent ids that the worker sent during it. Known once it has ended.
+    pub sent: SmallVec<[SpanId; 2]>,
+}
+
+impl Turn {
+    pub fn is_in(&self, trace: TraceId) -> bool {
+        self.request.traces().any(|own| own == trace)
+    }
+
+    /// Whether the request is this turn's message, sent again.
+    pub fn is_retried_by(&self, request: &Request) -> bool {
+        request.message_id.is_some() && request.message_id == self.request.message_id
+    }
+}
+
+pub struct Task {
+    pub key: TaskKey,
+    /// Absent for a call that paused for input, which has no id of its own.
+    pub id: Option<CompactString>,
+    pub worker: Option<ProcessId>,
+    pub state: TaskState,
+    /// When it was first seen in that state, and in the reply to which call.
+    pub since: Time,
+    pub told_by: Option<CallId>,
+    /// That was the whole task as it stood, which a replay of its history may follow.
+    pub was_told_by_snapshot: bool,
+    /// The latest last.
+    pub turns: SmallVec<[Turn; 1]>,
+    /// The worker sent operations in one of its traces while it was interrupted.
+    pub worked_during_pause: bool,
+    /// The statuses that it has reported.
+    pub statuses: SmallVec<[Digest; 4]>,
+}
+
+impl Task {
+    pub fn lifecycle(&self) -> Lifecycle {
+        match &self.id {
+            Some(id) => Lifecycle::Task(id.clone()),
+            None => Lifecycle::RoundTrip(self.turns.first().map(|first| first.call)),
+        }
+    }
+
+    pub(in crate::model) fn add_turn(&mut self, call: CallId, request: &Rc<Request>, follows_pause: bool) {
+        push_recent(
+            &mut self.turns,
+            MAX_TURNS,
+            Turn { call, request: request.clone(), follows_pause, sent: SmallVec::new() },
+        );
+    }
+}
+
+pub struct Tasks {
+    /// Those that have ended are set aside.
+    tasks: Table<TaskKey, Task>,
+    ended_by_id: Table<(Host, CompactString), TaskKey>,
+    cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,
+    /// A push notification names no server, so it is known by who sends or gets it.
+    pub(in crate::model) parties: Table<(ProcessId, bool, CompactString), TaskKey>,
+    /// When each task that is being served was last heard of.
+    pub(in crate::model) active: Table<TaskKey, Time>,
+    hasher: ahash::RandomState,
+}
+
+impl Tasks {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self {
+            tasks: Table::with_side(ledger.live("tasks", MAX_TASKS), ledger.recent("ended tasks", MAX_ENDED)),
+            ended_by_id: Table::new(ledger.recent("ended task ids", MAX_ENDED)),
+            cancelled: Table::new(ledger.recent("cancelled traces", MAX_ENDED)),
+            parties: Table::new(ledger.recent("task parties", MAX_TASKS)),
+            active: Table::new(ledger.live("active tasks", MAX_TASKS)),
+            hasher: Default::default(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    pub fn get(&self, key: TaskKey) -> Option<&Task> {
+        self.tasks.get(&key)
+    }
+
+    /// The last to end with this id, on whichever server.
+    pub fn ended_named(&self, host: Host, id: &CompactString) -> Option<&Task> {
+        self.get(*self.ended_by_id.get(&(host, id.clone()))?).filter(|task| task.state.is_terminal())
+    }
+
+    /// The latest first.
+    pub fn cancelled_in(&self, trace: TraceId) -> impl Iterator<Item = &Task> {
+        let keys = self.cancelled.get(&trace).map_or(&[][..], SmallVec::as_slice);
+        // A new task may have taken over the key.
+        keys.iter().rev().filter_map(|&key| self.get(key)).filter(move |task| {
+            task.state == TaskState::Cancelled && task.turns.iter().any(|turn| turn.is_in(trace))
+        })
+    }
+}
+
+impl Tasks {
+    pub(in crate::model) fn get_mut(&mut self, key: TaskKey) -> Option<&mut Task> {
+        self.tasks.touch(&key)
+    }
+
+    /// An id means something only to the server, or in the session, that issued it.
+    pub(in crate::model) fn key(&self, session: SessionKey, name: impl Hash) -> TaskKey {
+        TaskKey(self.hasher.hash_one((session, name)))
+    }
+
+    /// A call that paused for input is repeated with the same arguments and the state that it was given.
+    pub(in crate::model) fn round_trip_key(
+        &self,
+        session: SessionKey,
+        request: &Request,
+        sender: Option<ProcessId>,
+        state: Digest,
+    ) -> TaskKey {
+        self.key(session, (&request.method, &request.tool, request.content, state, sender))
+    }
+
+    /// The task that a request names.
+    pub(in crate::model) fn named_by(
+        &self,
+        session: SessionKey,
+        request: &Request,
+        sender: Option<ProcessId>,
+    ) -> Option<TaskKey> {
+        match &request.task_id {
+            Some(id) => Some(self.key(session, id)),
+            None => Some(self.round_trip_key(session, request, sender, request.resumes?)),
+        }
+    }
+
+    /// Returns a task that had to make room.
+    pub(in crate::model) fn create(
+        &mut self,
+        key: TaskKey,
+        id: Option<CompactString>,
+        owner: Pid,
+        since: Time,
+    ) -> Option<Task> {
+        self.tasks.remove(&key);
+        let evicted = self.tasks.make_room().map(|(key, task)| {
+            self.active.remove(&key);
+            task
+        });
+        let task = Task {
+            key,
+            id,
+            worker: None,
+            state: TaskState::Unknown,
+            since,
+            told_by: None,
+            was_told_by_snapshot: false,
+            turns: SmallVec::new(),
+            worked_during_pause: false,
+            statuses: SmallVec::new(),
+        };
+        self.tasks.on_behalf_of(owner).insert(key, task);
+        evicted
+    }
+
+    /// Files a task that has reached a terminal state.
+    pub(in crate::model) fn retire(&mut self, key: TaskKey, host: Host) {
+        let Some((handle, task)) = self.tasks.handle(&key).zip(self.tasks.get(&key)) else { return };
+        if let Some(id) = &task.id
+            && !self.tasks.is_aside(handle)
+        {
+            self.ended_by_id.insert((host, id.clone()), key);
+        }
+        if task.state == TaskState::Cancelled {
+            for trace in task.turns.iter().flat_map(|turn| turn.request.traces()) {
+                let keys = self.cancelled.touch_or_default(trace);
+                if !keys.contains(&key) {
+                    push_recent(keys, MAX_CANCELLED, key);
+                }
+            }
+        }
+        self.tasks.set_aside(handle);
+    }
+}

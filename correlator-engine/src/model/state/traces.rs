@@ -1,0 +1,150 @@
+//! What each process has received and sent in each trace.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::{call::Call, process::ProcessId, session::Session, task::TaskKey};
+use crate::{
+    table::{Forgotten, Handle, Ledger, Table, push_recent},
+    wire::{CallId, Context, Digest, SpanId, TraceId, Transport},
+};
+
+/// How many pairs of a process and a trace are remembered, beside those that are being served.
+const MAX_TRACES: usize = 32_768;
+/// Above two for each request that can be being served.
+const MAX_SERVED: usize = 1 << 18;
+const MAX_PARENTS: usize = 64;
+const MAX_BORROWED: usize = 8;
+
+#[derive(Default)]
+pub struct TraceUse {
+    /// Requests of any kind that it has read in the trace, and how many of them it served.
+    pub received: u32,
+    pub served: u32,
+    pub received_with_state: bool,
+    pub received_without_state: bool,
+    /// It sent in the trace before it received in it.
+    pub is_origin: bool,
+    /// It did so while it was serving nothing, so the trace is of work of its own.
+    pub began_idle: bool,
+    pub sent_while_idle: bool,
+    pub sent: u32,
+    pub last_operation: Option<CallId>,
+    /// Two of its requests had one parent id.
+    pub has_shared_parent: bool,
+    /// How many tasks it has served in the trace, and the latest.
+    pub tasks: u32,
+    pub task: Option<TaskKey>,
+    pub stateful: Option<Box<Stateful>>,
+    /// It sent with and without a `tracestate` side by side, so an absence is not news.
+    pub is_mixed: bool,
+    parents: SmallVec<[SpanId; 2]>,
+    /// The latest parent ids that it read.
+    borrowed: SmallVec<[SpanId; 2]>,
+    /// How many requests in the trace it is serving.
+    pins: u32,
+}
+
+/// Its latest operation that had a `tracestate`.
+pub struct Stateful {
+    pub context: Rc<Context>,
+    pub transport: Transport,
+    pub server: Digest,
+    pub(in crate::model) session: Option<Handle<Session>>,
+}
+
+pub struct Traces {
+    /// Those that are being served are set aside, where they do not age.
+    uses: Table<(ProcessId, TraceId), TraceUse>,
+    forgotten: Forgotten,
+}
+
+impl Traces {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        let uses =
+            Table::with_side(ledger.recent("traces", MAX_TRACES), ledger.live("served traces", MAX_SERVED));
+        Self { uses, forgotten: Forgotten::default() }
+    }
+
+    pub fn get(&self, process: ProcessId, trace: TraceId) -> Option<&TraceUse> {
+        self.uses.get(&(process, trace))
+    }
+
+    pub fn has_forgotten(&self, process: ProcessId, trace: TraceId) -> bool {
+        self.forgotten.may_have(&(process, trace))
+    }
+
+    pub fn enter(&mut self, process: ProcessId, trace: TraceId) -> (Handle<TraceUse>, &mut TraceUse) {
+        let uses = self.uses.on_behalf_of(process.pid.pid);
+        uses.enter((process, trace), |_| TraceUse::default(), |key, _| self.forgotten.add(key))
+    }
+
+    /// Keeps it from being evicted, until [`Self::unpin`].
+    pub fn pin(&mut self, process: ProcessId, trace: TraceId) -> Handle<TraceUse> {
+        let (handle, used) = self.enter(process, trace);
+        used.pins += 1;
+        self.uses.set_aside(handle);
+        handle
+    }
+
+    pub fn unpin(&mut self, handle: Handle<TraceUse>) {
+        let Some(used) = self.uses.at_mut(handle) else { return };
+        used.pins -= 1;
+        if used.pins == 0 {
+            self.uses.bring_back(handle, |key, _| self.forgotten.add(key));
+        }
+    }
+}
+
+impl TraceUse {
+    /// Whether it has lately read a request with this parent id.
+    pub(in crate::model) fn has_borrowed(&self, span: SpanId) -> bool {
+        self.borrowed.contains(&span)
+    }
+
+    pub(in crate::model) fn is_being_served(&self) -> bool {
+        self.pins != 0
+    }
+
+    pub(in crate::model) fn note_received(&mut self, span: SpanId, context: &Context) {
+        if !self.has_borrowed(span) {
+            push_recent(&mut self.borrowed, MAX_BORROWED, span);
+        }
+        self.received = self.received.saturating_add(1);
+        let has_state = context.has_state();
+        self.received_with_state |= has_state;
+        self.received_without_state |= !has_state;
+    }
+
+    pub(in crate::model) fn note_sent(&mut self, call: &Call, is_idle: bool) {
+        self.is_origin |= self.received == 0;
+        self.began_idle |= is_idle && self.received == 0;
+        self.sent = self.sent.saturating_add(1);
+        if call.is_operation() {
+            self.sent_while_idle |= is_idle;
+            self.last_operation = Some(call.id);
+        }
+    }
+
+    pub(in crate::model) fn note_parent(&mut self, span: SpanId) {
+        if !self.has_shared_parent {
+            self.has_shared_parent = self.parents.contains(&span);
+            push_recent(&mut self.parents, MAX_PARENTS, span);
+        }
+    }
+
+    pub(in crate::model) fn note_state(
+        &mut self,
+        call: &Call,
+        context: &Rc<Context>,
+        follows_reconnect: bool,
+    ) {
+        if context.has_state() {
+            let (transport, server, session) = (call.transport, call.server, call.session);
+            self.stateful = Some(Stateful { context: context.clone(), transport, server, session }.into());
+        } else if !follows_reconnect {
+            self.is_mixed = true;
+        }
+    }
+}

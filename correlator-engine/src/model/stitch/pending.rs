@@ -1,0 +1,141 @@
+//! The calls that an end still expects a reply to, indexed by where it expects it.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::scope::Scope;
+use crate::{
+    model::state::call::{Call, Calls},
+    table::{Handle, Index, Ledger, Links, Slab},
+    wire::{
+        CallId, Channel, ExchangeId, Flow, HostPid, LATE_WRITE, Outcome, Request, Sighting, StreamId, Time,
+    },
+};
+
+const MAX_OPEN_CALLS: usize = 32_768;
+
+/// Equal for two ends' sightings of one request.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Twin {
+    pub channel: Channel,
+    pub fingerprint: u64,
+    /// Of the end that has not seen it yet.
+    pub missing: Flow,
+}
+
+/// One end's view of a call.
+pub struct Leg {
+    pub stream: StreamId,
+    pub scope: Scope,
+    pub is_in_exchange: bool,
+    pub replies: u32,
+    /// When it will be given up, since its stream or its process has gone.
+    pub deadline: Option<Time>,
+    pub links: Links,
+}
+
+/// How far the pairing of one call has come.
+pub struct Pending {
+    pub handle: Handle<Pending>,
+    pub call: Handle<Call>,
+    pub id: CallId,
+    pub request: Rc<Request>,
+    pub is_plain: bool,
+    pub is_legacy_sse: bool,
+    pub opened: Time,
+    /// The time of its latest step, which no later one may precede.
+    pub latest: Time,
+    /// Indexed by flow: the receiver's, then the sender's.
+    pub legs: [Option<Leg>; 2],
+    /// Present until the second end has seen the request.
+    pub twin: Option<Twin>,
+    pub twin_links: Links,
+    pub replies: u32,
+    pub status: u16,
+    pub is_closed: bool,
+    /// Its reply may have been lost, or its sender may have given up on it.
+    pub is_in_doubt: bool,
+    /// A later call with its id, and the thread that saw that.
+    pub duplicated_by: Option<(Handle<Call>, u32)>,
+}
+
+impl Pending {
+    pub fn was_seen_by(&self, flow: Flow) -> bool {
+        self.twin.is_none_or(|twin| twin.missing != flow)
+    }
+
+    /// A server alone can be seen to read an id's next use before it is seen to finish with the last.
+    pub fn excuse_duplicate(&self, calls: &mut Calls, ending: &Sighting, is_reply: bool) {
+        let Some((later, thread)) = self.duplicated_by else { return };
+        let can_be_late = if is_reply { thread != ending.thread } else { ending.channel.reverse().is_some() };
+        if can_be_late
+            && !self.was_seen_by(Flow::Write)
+            && let Some(later) =
+                calls.held_mut(later).filter(|later| ending.time <= later.opened + LATE_WRITE)
+        {
+            later.duplicates = None;
+        }
+    }
+
+    /// Its outcome if nothing more is seen of it.
+    pub fn outcome_so_far(&self) -> Outcome {
+        if self.replies > 0 { Outcome::Ok } else { Outcome::Unanswered }
+    }
+}
+
+/// The flow is that on which the request was seen, and the number stands for its JSON-RPC id.
+#[derive(Hash)]
+pub enum Key {
+    Id(Scope, Flow, u64),
+    Scope(Scope, Flow),
+    Process(HostPid, Flow),
+    /// For a reply whose scope is not known yet.
+    IdInProcess(HostPid, Flow, u64),
+    Exchange(ExchangeId),
+    Twin(Twin),
+}
+
+pub struct OpenCalls {
+    pub calls: Slab<Pending>,
+    pub index: Index<Key, Pending>,
+}
+
+impl OpenCalls {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self { calls: Slab::new(ledger.live("open calls", MAX_OPEN_CALLS)), index: Index::default() }
+    }
+
+    /// The oldest with this key.
+    #[inline]
+    pub fn first(&self, key: Key) -> Option<Handle<Pending>> {
+        self.index.get(key).next()
+    }
+
+    /// The oldest first. It is a copy, so that they can be changed.
+    pub fn all(&self, key: Key) -> SmallVec<[Handle<Pending>; 2]> {
+        self.index.get(key).collect()
+    }
+
+    /// The calls with this id that a process has seen on this flow, in whatever scope.
+    pub fn search(&self, pid: HostPid, flow: Flow, id: u64) -> impl Iterator<Item = (&Pending, &Leg)> {
+        self.index.get(Key::IdInProcess(pid, flow, id)).filter_map(move |call| {
+            let pending = self.calls.get(call)?;
+            Some((pending, pending.legs[flow as usize].as_ref()?))
+        })
+    }
+
+    pub fn doubt_process(&mut self, pid: HostPid) {
+        for call in
+            [Flow::Read, Flow::Write].into_iter().flat_map(|flow| self.index.get(Key::Process(pid, flow)))
+        {
+            if let Some(pending) = self.calls.get_mut(call) {
+                pending.is_in_doubt = true;
+            }
+        }
+    }
+
+    pub fn doubt_all(&mut self) {
+        self.calls.values_mut().for_each(|pending| pending.is_in_doubt = true);
+    }
+}

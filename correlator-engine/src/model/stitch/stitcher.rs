@@ -1,0 +1,102 @@
+//! What the stitcher knows, and where each kind of message goes.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use smallvec::SmallVec;
+
+use super::{
+    peers::Peers,
+    pending::{OpenCalls, Pending, Twin},
+    timeline::Timeline,
+};
+use crate::{
+    model::{
+        state::call::{Call, Calls},
+        step::{Report, Source, Step},
+    },
+    table::{Counter, Handle, Ledger, Table},
+    wire::{CallId, Flow, HostPid, Message, ProcessChange, Protocol, Reply, Route, RpcId, Sighting, Time},
+};
+
+/// Ended calls that one end has yet to see. With only one end observed these just age out.
+const MAX_ENDED: usize = 8192;
+
+/// Each with the time of its opening, the oldest first.
+type EndedCalls = SmallVec<[(Handle<Call>, Time); 1]>;
+
+pub struct Stitcher {
+    pub timeline: Timeline,
+    pub(super) open: OpenCalls,
+    pub(super) peers: Peers,
+    pub(super) hasher: ahash::RandomState,
+    pub(super) serial: u64,
+    pub(super) ended: Table<Twin, EndedCalls>,
+    /// Replies that may have been seen before their request.
+    pub(super) early_replies: VecDeque<(Sighting, Route, Reply)>,
+    pub(super) dropped_replies: Counter,
+    /// The legs that will be given up, each with the time of the cause. Bounded by the open calls.
+    pub(super) deadlines: BTreeMap<(Time, CallId, Flow), (Handle<Pending>, Time)>,
+}
+
+impl Stitcher {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self {
+            timeline: Timeline::new(ledger),
+            open: OpenCalls::new(ledger),
+            peers: Peers::new(ledger),
+            hasher: Default::default(),
+            serial: 0,
+            ended: Table::new(ledger.recent("ended calls", MAX_ENDED)),
+            early_replies: VecDeque::new(),
+            dropped_replies: ledger.ageing("early replies"),
+            deadlines: BTreeMap::new(),
+        }
+    }
+
+    pub fn message(&mut self, calls: &mut Calls, seen: &Sighting, route: &Route, message: Message) {
+        match (message, route) {
+            (Message::Request(request), _) => self.request(calls, *seen, route, request),
+            (Message::Reply(reply), _) => self.reply(calls, seen, route, reply),
+            (Message::Cancel(id), _) => self.cancel(calls, seen, route, &id),
+            (Message::Task(protocol, report), _) => {
+                let source = match protocol {
+                    Protocol::A2a => Source::Push,
+                    _ => Source::McpNotification(self.peers.session(seen.channel, route)),
+                };
+                let report = Report { source, report, seen_by: seen.pid, flow: seen.flow };
+                self.timeline.push(seen.time, Step::Reported(report.into()));
+            }
+            (Message::Response { status, is_stream, session }, Route::Http(exchange)) => {
+                self.response(seen, exchange, status, is_stream, session);
+            }
+            (Message::Deserted, Route::Http(exchange)) => self.deserted(calls, seen, exchange),
+            (Message::ExchangeEnd { ending, ends_session }, Route::Http(exchange)) => {
+                self.exchange_end(calls, seen, exchange, ending, ends_session);
+            }
+            (Message::Hangup, _) => self.hang_up(seen),
+            (_, Route::Lines | Route::Events) => {}
+        }
+    }
+
+    pub fn process(&mut self, time: Time, pid: HostPid, change: ProcessChange) {
+        match change {
+            ProcessChange::Exited => self.exited(time, pid),
+            ProcessChange::Unseen => self.open.doubt_process(pid),
+            _ => {}
+        }
+        self.timeline.push(time, Step::Process(pid, change.into()));
+    }
+
+    pub fn blind(&mut self, time: Time) {
+        self.open.doubt_all();
+        self.timeline.push(time, Step::Blind);
+    }
+
+    /// Stands for a JSON-RPC id, or for the lack of one.
+    pub(super) fn id_key(&self, id: Option<&RpcId>) -> u64 {
+        match id {
+            Some(RpcId::Number(number)) if let Some(number) = number.as_u64() => number,
+            _ => self.hasher.hash_one(id),
+        }
+    }
+}

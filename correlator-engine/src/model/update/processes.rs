@@ -1,0 +1,86 @@
+//! The life of a process, and the gaps in what was seen of it.
+
+use crate::{
+    model::{
+        change::{Change, Judge},
+        state::{
+            process::{Process, ProcessId},
+            session::SessionKey,
+        },
+        world::World,
+    },
+    wire::{HostPid, Pid, ProcessChange},
+};
+
+impl World {
+    /// A new one counts as `owner`'s share of the table.
+    pub(super) fn enter_process(&mut self, pid: HostPid, owner: Pid) -> &mut Process {
+        self.processes.0.on_behalf_of(owner);
+        self.processes.enter(pid, self.now, |evicted| self.works.forget(evicted, &mut self.traces))
+    }
+
+    pub(super) fn change_process(&mut self, pid: HostPid, change: ProcessChange, judge: &mut impl Judge) {
+        match change {
+            ProcessChange::Forked { parent } => {
+                self.remove_process(pid);
+                let inherited = self.processes.with_pid(pid.host.pid(parent));
+                let inherited = inherited.map(|parent| (parent.ancestry(), parent.program.clone()));
+                let child = self.enter_process(pid, parent);
+                (child.ancestors, child.program) = inherited.unwrap_or_default();
+                (child.attached, child.is_copy) = (None, true);
+            }
+            ProcessChange::Executed(program) => {
+                let predecessors = self.succession.predecessors(pid.host, &program);
+                let process = self.enter_process(pid, pid.pid);
+                (process.program, process.predecessors) = (Some(program.into()), predecessors);
+                (process.attached, process.is_copy) = (None, false);
+                process.load.forget();
+                let id = process.id;
+                self.works.forget(id, &mut self.traces);
+                if let Some(process) = self.processes.get(id) {
+                    judge.judge(self, Change::Started(process));
+                }
+            }
+            ProcessChange::Found(program) => {
+                let ancestors = self.processes.with_pid(pid.host.pid(program.parent)).map(Process::ancestry);
+                let process = self.enter_process(pid, pid.pid);
+                process.program = Some(program.into());
+                if let Some(ancestors) = ancestors {
+                    process.ancestors = ancestors;
+                }
+            }
+            ProcessChange::Unseen => {
+                if let Some(process) = self.processes.with_pid(pid) {
+                    self.lose_sight_of(process.id);
+                }
+            }
+            ProcessChange::Exited => {
+                self.forest.forget_process(pid);
+                let Some(process) = self.remove_process(pid) else { return };
+                self.succession.note_exit(&process);
+                for server in process.sessionless {
+                    self.sessions.end(SessionKey::Sessionless(server), Some(process.id), self.now);
+                }
+            }
+        }
+    }
+
+    pub(super) fn lose_sight_of(&mut self, id: ProcessId) {
+        self.works.forget(id, &mut self.traces);
+        if let Some(process) = self.processes.get_mut(id) {
+            process.last_gap = Some(self.now);
+            process.load.forget();
+        }
+    }
+
+    pub(super) fn lose_sight_of_all(&mut self) {
+        let all: Vec<_> = self.processes.0.values_mut().map(|process| process.id).collect();
+        all.into_iter().for_each(|id| self.lose_sight_of(id));
+    }
+
+    fn remove_process(&mut self, pid: HostPid) -> Option<Process> {
+        let process = self.processes.0.remove(&pid)?;
+        self.works.forget(process.id, &mut self.traces);
+        Some(process)
+    }
+}

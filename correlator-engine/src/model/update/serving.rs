@@ -1,0 +1,80 @@
+//! A process begins to serve a request or a task's turn, and ends.
+
+use smallvec::SmallVec;
+
+use crate::{
+    model::{
+        change::{Change, Judge},
+        state::{call::Call, process::ProcessId, serving::Work, task::TaskKey},
+        world::World,
+    },
+    table::Handle,
+    wire::{CallId, Direction, Role, SpanId},
+};
+
+/// The parent ids that a worker sent while it served something.
+pub type SentParents = SmallVec<[SpanId; 2]>;
+
+impl World {
+    pub(super) fn serve_request(&mut self, worker: ProcessId, call: Handle<Call>) {
+        self.make_room_for_work();
+        let Some((worker, call)) = self.processes.get_mut(worker).zip(self.calls.get(call)) else { return };
+        let is_minor = call.direction == Direction::ToClient
+            || (call.request.role == Role::Fetch && call.request.traces().next().is_none());
+        let work = self.works.begin(worker, (call.id, &call.request), is_minor, &mut self.traces);
+        (work.is_request_open, work.caller, work.task) = (true, call.sender, work.task.or(call.task));
+    }
+
+    /// The task's worker is serving its latest turn. Returns whether that worker is observed.
+    pub(super) fn serve_task(&mut self, key: TaskKey) -> bool {
+        self.make_room_for_work();
+        let Some(task) = self.tasks.get(key) else { return false };
+        let worker = task.worker.and_then(|worker| self.processes.get_mut(worker));
+        let Some((worker, turn)) = worker.zip(task.turns.last()) else { return false };
+        let work = self.works.begin(worker, (turn.call, &turn.request), false, &mut self.traces);
+        (work.is_task_active, work.task) = (true, work.task.or(Some(key)));
+        true
+    }
+
+    /// The call's receiver is done with the request, though maybe not with its task.
+    pub(super) fn release(&mut self, call: Handle<Call>, judge: &mut impl Judge) -> Option<SentParents> {
+        let call = self.calls.open(call)?;
+        self.update_work(
+            call.receiver?,
+            call.id,
+            |work| (work.is_request_open, work.caller) = (false, None),
+            judge,
+        )
+    }
+
+    /// If the change ends the work, returns what was sent for it.
+    pub(super) fn update_work(
+        &mut self,
+        worker: ProcessId,
+        call: CallId,
+        change: impl FnOnce(&mut Work),
+        judge: &mut impl Judge,
+    ) -> Option<SentParents> {
+        let work = self.works.get_mut(worker, call)?;
+        change(work);
+        if work.is_request_open || work.is_task_active {
+            return None;
+        }
+        let work = work.handle;
+        let work = self.works.end(self.processes.get_mut(worker)?, work, &mut self.traces)?;
+        judge.judge(self, Change::Served(self.processes.get(worker)?, &work));
+        if let Some(task) = work.task.and_then(|key| self.tasks.get_mut(key))
+            && let Some(turn) = task.turns.iter_mut().rev().find(|turn| turn.call == call)
+        {
+            turn.sent.clone_from(&work.sent);
+        }
+        Some(work.sent)
+    }
+
+    /// To forget a work is a gap for its process, so that no rule takes it to have ended.
+    fn make_room_for_work(&mut self) {
+        if let Some(worker) = self.works.make_room(&mut self.traces) {
+            self.lose_sight_of(worker);
+        }
+    }
+}

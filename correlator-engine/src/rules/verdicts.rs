@@ -1,0 +1,46 @@
+//! What is held against one call or span, for its record and for the gate.
+
+use super::violation::{Subject, Violation};
+use crate::record::{Rule, Suspicion};
+
+/// Lasts as long as its call or span does.
+#[derive(Default)]
+pub struct Verdict {
+    pub told: Option<Held>,
+    /// What would be told but for the policy. Other rules leave it alone all the same.
+    pub excused: Option<Held>,
+}
+
+pub struct Held {
+    /// At the level of its own evidence.
+    pub suspicion: Suspicion,
+    /// Of the first finding that it was counted in.
+    pub subject: Subject,
+}
+
+impl Verdict {
+    pub fn add(&mut self, violation: &Violation, is_told: bool) {
+        let held = if is_told { &mut self.told } else { &mut self.excused };
+        let Held { suspicion, .. } = held.get_or_insert_with(|| Held {
+            suspicion: Suspicion {
+                rules: Vec::new(),
+                finding: None,
+                level: violation.level,
+                context: violation.context.cloned(),
+                intended: violation.intended,
+                lifecycle: violation.lifecycle.clone(),
+                is_quarantined: false,
+            },
+            subject: violation.subject,
+        });
+        if !suspicion.rules.contains(&violation.rule) {
+            suspicion.rules.push(violation.rule);
+        }
+        suspicion.is_quarantined |=
+            matches!(violation.rule, Rule::GhostCall | Rule::GhostSpan | Rule::WriteAfterCancel);
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Held> {
+        self.told.iter().chain(&self.excused)
+    }
+}

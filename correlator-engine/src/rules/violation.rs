@@ -1,0 +1,207 @@
+//! What a rule holds against whom, and why.
+
+use std::rc::Rc;
+
+use super::values::named;
+use crate::{
+    model::{Call, Process, ProcessId, TaskKey, Work, World},
+    record::{Evidence, Label, Level, Lifecycle, Phrase, Rule, Value, phrase},
+    wire::{CallId, Context, Digest, Parent, SessionId, Span},
+};
+
+/// What is at fault. A rule has one finding for each.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Session(SessionId),
+    Process(ProcessId),
+    Task(TaskKey),
+    Program(Digest),
+    /// A client, if it is observed, and a server.
+    Pair(Option<ProcessId>, Digest),
+    Reader(Option<ProcessId>, TaskKey),
+}
+
+impl Subject {
+    /// A call's sender, or its server's callers if that is not observed.
+    pub fn sender_of(call: &Call) -> Self {
+        call.sender.map_or(Self::Pair(None, call.server), Self::Process)
+    }
+
+    /// The program that made a span.
+    pub fn maker_of(span: &Span) -> Self {
+        Self::Program(span.resource.digest)
+    }
+}
+
+/// One rule's verdict on one call, span or process. It is boxed, since most checks give none.
+pub struct Violation<'a>(Box<Details<'a>>);
+
+pub struct Details<'a> {
+    pub rule: Rule,
+    pub level: Level,
+    pub subject: Subject,
+    pub message: Phrase,
+    pub evidence: Vec<Evidence>,
+    pub call: Option<&'a Call>,
+    pub span: Option<&'a Span>,
+    pub about: Option<&'a Call>,
+    pub process: Option<&'a Process>,
+    pub context: Option<&'a Rc<Context>>,
+    pub intended: Option<Parent>,
+    pub lifecycle: Option<Lifecycle>,
+    pub is_repeat: bool,
+    pub earlier: EarlierCalls,
+    pub replaces: Option<(Rule, Subject)>,
+}
+
+/// Calls that prove to have been affected too: the first few, and how many in all.
+#[derive(Default)]
+pub struct EarlierCalls {
+    pub named: Vec<CallId>,
+    pub count: u64,
+}
+
+impl<'a> std::ops::Deref for Violation<'a> {
+    type Target = Details<'a>;
+
+    fn deref(&self) -> &Details<'a> {
+        &self.0
+    }
+}
+
+/// What it is about.
+impl<'a> Violation<'a> {
+    pub fn new(rule: Rule, level: Level, subject: Subject, message: impl Into<Phrase>) -> Self {
+        Self(Box::new(Details {
+            rule,
+            level,
+            subject,
+            message: message.into(),
+            evidence: Vec::new(),
+            call: None,
+            span: None,
+            about: None,
+            process: None,
+            context: None,
+            intended: None,
+            lifecycle: None,
+            is_repeat: false,
+            earlier: EarlierCalls::default(),
+            replaces: None,
+        }))
+    }
+
+    pub fn culprit(&self, world: &'a World) -> Option<&'a Process> {
+        self.process.or_else(|| world.sender(self.call?)).or_else(|| world.exporter(self.span?))
+    }
+
+    /// Counts the call, and makes it suspect.
+    pub fn call(mut self, call: &'a Call) -> Self {
+        (self.0.call, self.0.context) = (Some(call), self.context.or(call.request.context()));
+        self
+    }
+
+    /// Counts the span, and makes it suspect.
+    pub fn span(mut self, span: &'a Span) -> Self {
+        self.0.span = Some(span);
+        self
+    }
+
+    /// Names a call that is not itself at fault.
+    pub fn about(mut self, call: &'a Call) -> Self {
+        self.0.about = Some(call);
+        self
+    }
+
+    /// Who is at fault, if no call is.
+    pub fn process(mut self, process: Option<&'a Process>) -> Self {
+        self.0.process = process;
+        self
+    }
+
+    /// The context at fault, if it need not be the call's first.
+    pub fn context(mut self, context: impl Into<Option<&'a Rc<Context>>>) -> Self {
+        self.0.context = context.into();
+        self
+    }
+
+    /// Where the call or span belongs.
+    pub fn intended(mut self, intended: Option<Parent>) -> Self {
+        self.0.intended = intended;
+        self
+    }
+
+    /// The session or task that owns the context.
+    pub fn lifecycle(mut self, lifecycle: impl Into<Option<Lifecycle>>) -> Self {
+        self.0.lifecycle = lifecycle.into();
+        self
+    }
+
+    /// If its call has been counted already, a span is only made suspect.
+    pub fn repeat_if(mut self, is_repeat: bool) -> Self {
+        self.0.is_repeat = is_repeat;
+        self
+    }
+
+    /// Also counts earlier calls, and withdraws a finding that explained them less well.
+    pub fn taking_over(mut self, earlier: EarlierCalls, replaces: (Rule, Subject)) -> Self {
+        (self.0.earlier, self.0.replaces) = (earlier, Some(replaces));
+        self
+    }
+}
+
+/// Its evidence, in the order in which it is shown.
+impl Violation<'_> {
+    pub fn fact(self, label: &'static str, phrase: impl Into<Phrase>) -> Self {
+        self.add(Label::Fact(label), Some(phrase))
+    }
+
+    pub fn optional_fact(self, label: &'static str, phrase: Option<impl Into<Phrase>>) -> Self {
+        self.add(Label::Fact(label), phrase)
+    }
+
+    /// A request and the context that it carried.
+    pub fn carried(
+        self,
+        label: &'static str,
+        request: impl Into<Value>,
+        context: Option<&Rc<Context>>,
+    ) -> Self {
+        self.fact(label, phrase!("{}  {}", context, request.into()))
+    }
+
+    pub fn seen(self, call: &Call) -> Self {
+        self.carried("seen", call, call.request.context())
+    }
+
+    pub fn serving(self, work: Option<&Work>) -> Self {
+        match work {
+            Some(work) => self.carried("serving", named(work.call, &work.request), work.request.context()),
+            None => self,
+        }
+    }
+
+    pub fn witness(self, witness: Option<impl Into<Phrase>>) -> Self {
+        self.add(Label::Witness, witness)
+    }
+
+    /// Says why something legal is confirmed.
+    pub fn house_rule_if(self, applies: bool, rule: &'static str) -> Self {
+        self.add(Label::HouseRule, applies.then_some(rule))
+    }
+
+    /// Names the correct program that it may be, if it is only suspected.
+    pub fn doubt(self, doubt: &'static str) -> Self {
+        let applies = self.level == Level::Suspected;
+        self.doubt_if(applies, doubt)
+    }
+
+    pub fn doubt_if(self, applies: bool, doubt: &'static str) -> Self {
+        self.add(Label::Doubt, applies.then_some(doubt))
+    }
+
+    fn add(mut self, label: Label, phrase: Option<impl Into<Phrase>>) -> Self {
+        self.0.evidence.extend(phrase.map(|phrase| Evidence { label, phrase: phrase.into() }));
+        self
+    }
+}

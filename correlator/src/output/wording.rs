@@ -1,0 +1,85 @@
+//! A finding's typed phrases as text. They hold names from the wire, so each output still escapes them.
+
+use std::fmt::{self, Display};
+
+use correlator_engine::{
+    record::{Finding, Label, Lifecycle, Phrase, Value},
+    wire::Span,
+};
+
+pub fn label(label: Label) -> &'static str {
+    match label {
+        Label::Fact(part) => part,
+        Label::Witness => "witness",
+        Label::Doubt => "unless",
+        Label::HouseRule => "--strict",
+        Label::Config => "--config",
+    }
+}
+
+/// Each line of evidence, with its label.
+pub fn evidence(finding: &Finding) -> impl Iterator<Item = (&'static str, String)> {
+    finding.evidence.iter().map(|it| (label(it.label), text(&it.phrase)))
+}
+
+pub fn text(phrase: &Phrase) -> String {
+    let pieces = fmt::from_fn(|f| {
+        let mut values = phrase.values.iter();
+        for words in phrase.template.split("{}") {
+            f.write_str(words)?;
+            values.next().map_or(Ok(()), |value| write_value(f, value))?;
+        }
+        Ok(())
+    });
+    pieces.to_string()
+}
+
+pub fn lifecycle(lifecycle: &Lifecycle) -> String {
+    match lifecycle {
+        Lifecycle::Session(session) => session.to_string(),
+        Lifecycle::Task(id) => format!("task {id}"),
+        Lifecycle::RoundTrip(Some(first)) => format!("the round trip of {first}"),
+        Lifecycle::RoundTrip(None) => "a round trip".into(),
+    }
+}
+
+fn write_value(f: &mut fmt::Formatter, value: &Value) -> fmt::Result {
+    match value {
+        Value::Words(words) => words.fmt(f),
+        Value::Name(name) => name.fmt(f),
+        Value::Number(number) => number.fmt(f),
+        Value::Duration(duration) => write!(f, "{duration:.1?}"),
+        Value::Trace(trace) => trace.fmt(f),
+        Value::SpanId(span) => span.fmt(f),
+        Value::CallId(call) => call.fmt(f),
+        Value::Session(session) => session.fmt(f),
+        Value::Lifecycle(owner) => lifecycle(owner).fmt(f),
+        Value::Call { id, request, server } => {
+            request.method.fmt(f)?;
+            request.tool.iter().try_for_each(|tool| write!(f, " {tool}"))?;
+            if request.has_record() {
+                write!(f, " ({id})")?;
+            }
+            server.iter().try_for_each(|address| write!(f, " to {address}"))
+        }
+        Value::Traceparent(Some(context)) => context.traceparent.fmt(f),
+        Value::Traceparent(None) => f.write_str("no context"),
+        Value::Tracestate(context) => match &context.tracestate {
+            Some(state) if context.has_state() => write!(f, "tracestate {state}"),
+            _ => f.write_str("no tracestate"),
+        },
+        Value::Span(span) => write_span(f, span),
+        Value::Process { pid, program } => {
+            write!(f, "{} (pid {pid})", program.as_deref().unwrap_or("process"))
+        }
+    }
+}
+
+fn write_span(f: &mut fmt::Formatter, span: &Span) -> fmt::Result {
+    let labels = span.labels();
+    write!(f, "span {}-{}", span.id.trace, span.id.span)?;
+    let words = labels.method.iter().map(|(.., method)| method).chain(&labels.tool);
+    words.zip(["  ", " "]).try_for_each(|(word, space)| write!(f, "{space}{word}"))?;
+    let id = labels.message_id.as_ref().or(labels.request_id.as_ref());
+    id.iter().try_for_each(|id| write!(f, " (id {id})"))
+}
