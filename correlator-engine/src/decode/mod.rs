@@ -12,14 +12,14 @@ mod streams;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 pub use framing::{framer::trim, json, protobuf};
 use shared::Shared;
 use streams::{MAX_STREAMS, descriptors::Descriptors, stream::Stream, untied::Untied};
 
 use crate::{
-    table::{Ledger, Table},
+    table::{Ledger, Limit, Table},
     wire::{
         Context, Encoding, Event, Export, Gap, GapReason, Observation, Pid, Portion, Position, ProcessChange,
         Program, Skip, StreamId, Time,
@@ -33,9 +33,10 @@ pub(crate) struct Decoder {
     streams: Table<StreamId, Box<Stream>>,
     descriptors: Descriptors,
     untied: Untied,
-    /// Streams with pieces that came early.
+    /// Those of the streams with pieces that came early.
     waiting: ahash::HashSet<StreamId>,
-    unused: VecDeque<(Time, StreamId)>,
+    /// Those of the streams that were left with no descriptor, and when.
+    unused: Table<StreamId, Time>,
     shared: Shared,
     has_met_32_bit: bool,
     /// Its own, since a recording keeps these counts and a replay does not decode.
@@ -50,7 +51,7 @@ impl Decoder {
             descriptors: Descriptors::default(),
             untied: Untied::new(&mut ledger),
             waiting: Default::default(),
-            unused: VecDeque::new(),
+            unused: Table::new(Limit::cache(MAX_STREAMS)),
             shared: Shared::new(&mut ledger),
             has_met_32_bit: false,
             ledger,
@@ -95,11 +96,11 @@ impl Decoder {
         let Self { streams, shared, waiting, .. } = self;
         shared.encrypted.advance(now, &mut shared.observations);
         waiting.retain(|id| streams.get_mut(id).is_some_and(|stream| stream.release(now, shared)));
-        while let Some((_, id)) = self.unused.pop_front_if(|(since, _)| *since + LINGER <= now) {
-            // One that must wait for its write's other end is listed again, under the time of its last use.
-            if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty() && !stream.awaits_echo(now))
-            {
-                self.retire(id, now);
+        while let Some((id, _)) = self.unused.pop_if(|since| *since + LINGER <= now) {
+            match self.streams.get(&id) {
+                Some(stream) if !stream.users.is_empty() => {}
+                Some(stream) if stream.awaits_echo(now) => self.unused.insert(id, now),
+                _ => self.retire(id, now),
             }
         }
     }
@@ -151,7 +152,7 @@ impl Decoder {
             self.waiting.insert(at.stream);
         }
         if stream.users.is_empty() {
-            self.unused.push_back((at.time, at.stream));
+            self.note_unused(at.stream, at.time);
         }
         // The number was closed unseen, as `exec` does, and now names this stream.
         if let Some(old) = displaced {
@@ -181,8 +182,14 @@ impl Decoder {
         if hangs_up && let Some(user) = user {
             stream.left_by(user, time, &mut self.shared);
             if stream.users.is_empty() {
-                self.unused.push_back((time, id));
+                self.note_unused(id, time);
             }
+        }
+    }
+
+    fn note_unused(&mut self, id: StreamId, time: Time) {
+        if self.unused.get(&id).is_none() {
+            self.unused.insert(id, time);
         }
     }
 
@@ -193,6 +200,8 @@ impl Decoder {
     }
 
     fn dispose(&mut self, id: StreamId, mut stream: Box<Stream>, time: Time) {
+        self.waiting.remove(&id);
+        self.unused.remove(&id);
         self.descriptors.forget(id, &stream.users);
         self.shared.encrypted.expect_plaintext(id, time, &mut self.shared.observations);
         stream.dispose(time, &mut self.shared);
