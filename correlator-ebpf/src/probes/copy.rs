@@ -44,6 +44,13 @@ pub struct Record {
     bytes: [u8; 2 * CHUNK],
 }
 
+/// The one size of record that is made in the ring itself, since the verifier must know the size.
+#[repr(C)]
+struct FullRecord {
+    transfer: Transfer,
+    bytes: [u8; CHUNK],
+}
+
 #[map]
 static COPIERS: PerCpuArray<Copier> = PerCpuArray::with_max_entries(1 + UPROBE_COPIERS, 0);
 
@@ -106,27 +113,41 @@ impl Copier {
     /// Sends what was numbered. The record is left as `SHARED` only if all went out, and some as that.
     #[inline(always)]
     pub fn send(mut self: &mut Self, context: &impl EbpfContext, stream: &mut Stream) {
-        let (transfer, length) = (&mut self.record.transfer, volatile(&self.to_copy));
-        if length == 0 {
-            transfer.header.kind = kind::END;
-            ring::send(transfer);
+        if volatile(&self.to_copy) == 0 {
+            self.record.transfer.header.kind = kind::END;
+            ring::send(&self.record.transfer);
             return;
         }
-        let mut passed = unwanted_bytes(transfer, &self.source, length).min(length);
-        if passed != 0 {
-            miss(transfer, stream, passed);
-        } else if transfer.header.kind == kind::SHARED && transfer.portion.length != 0 {
-            passed = echo(transfer);
+        if self.skip_unwanted(stream) {
+            return;
         }
-        if passed == length {
+        let transfer = &mut self.record.transfer;
+        if volatile(&transfer.header.kind) == kind::SHARED && transfer.portion.length != 0 {
+            self.to_skip = echo(transfer);
+        }
+        (self.to_copy, self.gathered) = (self.to_copy - volatile(&self.to_skip), 0);
+        if self.to_copy == 0 {
             transfer.header.kind = kind::DATA;
             return;
         }
-        (self.to_skip, self.to_copy, self.gathered) = (passed, length - passed, 0);
-        if step(0, &mut self) == 0 {
-            repeat(MAX_STEPS, step, &mut self);
-        }
+        repeat(MAX_STEPS, step, &mut self);
+        self.count_the_rest(context, stream);
+    }
 
+    /// Passes over the first bytes, if correlator has no use for them. Returns whether that was all.
+    #[inline(always)]
+    pub fn skip_unwanted(&mut self, stream: &mut Stream) -> bool {
+        let transfer = &mut self.record.transfer;
+        self.to_skip = unwanted_bytes(transfer, &self.source, self.to_copy).min(self.to_copy);
+        if self.to_skip != 0 {
+            miss(transfer, stream, self.to_skip);
+        }
+        volatile(&self.to_skip) == volatile(&self.to_copy)
+    }
+
+    /// Whatever was numbered and has not been sent is lost.
+    #[inline(always)]
+    pub fn count_the_rest(&mut self, context: &impl EbpfContext, stream: &mut Stream) {
         let transfer = &mut self.record.transfer;
         let lost = self.end - transfer.offset;
         if lost != 0 {
@@ -223,29 +244,46 @@ extern "C" fn step(_: u64, copier: &mut &mut Copier) -> i64 {
     if piece > CHUNK as u64 {
         return STOP;
     }
-    // SAFETY: position and length are each at most half the buffer, and the helper handles faults.
-    let fault = unsafe {
-        let into = copier.record.bytes.as_mut_ptr().add(gathered as usize);
-        generated::bpf_probe_read_user(into.cast(), piece as u32, source.address as _)
-    };
-    if fault != 0 {
-        return STOP;
-    }
+    let (address, length) = (source.address, gathered + piece);
     source.address += piece;
     source.length -= piece;
     copier.to_copy -= piece;
-    let gathered = gathered + piece;
-    copier.gathered = gathered;
-    if gathered < CHUNK as u64 && copier.to_copy != 0 {
-        return 0;
+    copier.gathered = length;
+    copier.record.transfer.portion.length = length as u32;
+    if piece == CHUNK as u64 {
+        if !send_directly(&copier.record.transfer, address) {
+            return STOP;
+        }
+    } else {
+        // SAFETY: position and length are each at most half the buffer, and the helper handles faults.
+        let fault = unsafe {
+            let into = copier.record.bytes.as_mut_ptr().add(gathered as usize);
+            generated::bpf_probe_read_user(into.cast(), piece as u32, address as _)
+        };
+        if fault != 0 {
+            return STOP;
+        }
+        if length < CHUNK as u64 && copier.to_copy != 0 {
+            return 0;
+        }
+        if !ring::send_payload(&copier.record, size_of::<Transfer>() as u64 + length) {
+            return STOP;
+        }
     }
-
-    copier.record.transfer.portion.length = gathered as u32;
-    if !ring::send_payload(&copier.record, size_of::<Transfer>() as u64 + gathered) {
-        return STOP;
-    }
-    copier.record.transfer.offset += gathered;
-    copier.record.transfer.portion.start += gathered as u32;
+    copier.record.transfer.offset += length;
+    copier.record.transfer.portion.start += length as u32;
     copier.gathered = 0;
     i64::from(copier.to_copy == 0)
+}
+
+/// Spares a whole chunk the way through the copier's buffer.
+#[inline(always)]
+fn send_directly(transfer: &Transfer, address: u64) -> bool {
+    ring::send_in_place(|record: *mut FullRecord| {
+        // SAFETY: the record is reserved in the ring, and the helper handles faults.
+        unsafe {
+            (*record).transfer = *transfer;
+            generated::bpf_probe_read_user((&raw mut (*record).bytes).cast(), CHUNK as u32, address as _) == 0
+        }
+    })
 }

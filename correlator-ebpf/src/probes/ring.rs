@@ -71,21 +71,42 @@ pub fn send_payload<T>(record: &T, length: u64) -> bool {
     level < u64::from(setting!(payload_limit)) && output(record, length, level)
 }
 
+/// Like [`send_payload`], for a record that `fill` writes in the ring, if it can.
+#[inline(always)]
+pub fn send_in_place<T: 'static>(fill: impl FnOnce(*mut T) -> bool) -> bool {
+    let level = fill_level();
+    if level >= u64::from(setting!(payload_limit)) {
+        return false;
+    }
+    let Some(mut record) = RING.reserve::<T>(0) else { return false };
+    let flags = wakeup(size_of::<T>() as u64, level);
+    if fill(record.as_mut_ptr()) {
+        record.submit(flags);
+        return true;
+    }
+    record.discard(flags);
+    false
+}
+
 #[inline(always)]
 fn fill_level() -> u64 {
     RING.query(BPF_RB_AVAIL_DATA.into())
 }
 
+#[inline(always)]
+fn output<T>(record: &T, length: u64, level: u64) -> bool {
+    let (ring, data) = (ptr::from_ref(&RING).cast_mut().cast(), ptr::from_ref(record).cast_mut().cast());
+    // SAFETY: the verifier proves that `length` stays inside the record.
+    unsafe { bpf_ringbuf_output(ring, data, length, wakeup(length, level)) == 0 }
+}
+
 /// A wake-up costs the agent more than the copy, so the reader comes by its own timer, and is
 /// woken only as the ring fills.
 #[inline(always)]
-fn output<T>(record: &T, length: u64, level: u64) -> bool {
+fn wakeup(length: u64, level: u64) -> u64 {
     // The ring's own header, and its padding.
     const OVERHEAD: u64 = 16;
     let shift = setting!(wake_shift);
     let crossed = level >> shift != (level + length + OVERHEAD) >> shift;
-    let flags = if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
-    let (ring, data) = (ptr::from_ref(&RING).cast_mut().cast(), ptr::from_ref(record).cast_mut().cast());
-    // SAFETY: the verifier proves that `length` stays inside the record.
-    unsafe { bpf_ringbuf_output(ring, data, length, flags.into()) == 0 }
+    if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
 }

@@ -110,7 +110,7 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
         Shutdown | Sendfile => copier.prepare(pid, WRITE, descriptor, moved, Source::default()),
         Splice => {
             copier.prepare(pid, READ, descriptor, moved, Source::default());
-            transfer::report(context, copier);
+            transfer::report_lost(context, copier);
             copier.prepare(pid, WRITE, third, moved, Source::default());
         }
         Read | Readv | Preadv2 | Recvfrom | Recvmsg => {

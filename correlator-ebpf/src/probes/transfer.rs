@@ -35,3 +35,14 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     }
     descriptors::used(transfer.header.pid, transfer.descriptor);
 }
+
+/// For bytes that never came to user memory. It leaves out the copying, which takes long to verify.
+#[inline(never)]
+pub fn report_lost(context: &BtfTracePointContext, copier: &mut Copier) {
+    let file = Task::current().file(copier.record.transfer.descriptor);
+    let Some((id, entry)) = stream::behind(file) else { return };
+    copier.number(id, &mut entry.stream);
+    if !copier.skip_unwanted(&mut entry.stream) {
+        copier.count_the_rest(context, &mut entry.stream);
+    }
+}

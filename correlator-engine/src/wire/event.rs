@@ -90,6 +90,17 @@ pub struct RawProgram {
     pub complete: bool,
 }
 
+impl RawProgram {
+    /// Keeps the first of each trace variable, as `getenv` does.
+    pub fn note_variable(&mut self, variable: &[u8]) {
+        for (name, slot) in [("TRACEPARENT=", &mut self.traceparent), ("TRACESTATE=", &mut self.tracestate)] {
+            if let Some(value) = variable.strip_prefix(name.as_bytes()) {
+                slot.get_or_insert_with(|| value.into());
+            }
+        }
+    }
+}
+
 pub enum Event<'a> {
     Data(&'a Position, &'a [u8]),
     /// Part of a write to a pipe, whose bytes come with only one of its ends. At the other, they are empty.

@@ -1,45 +1,31 @@
 //! Loads the probes, tells them whom to observe, and turns their records into [`Event`]s.
 
-pub mod btf;
-mod cgroups;
 mod clock;
-mod load;
-mod places;
-pub mod privilege;
+mod kernel;
 mod records;
-mod targets;
-mod tls;
 
-use std::{
-    os::fd::{AsFd, BorrowedFd},
-    time::Duration,
-};
+use std::{os::fd::BorrowedFd, time::Duration};
 
 use anyhow::Result;
-use bytemuck::{must_cast, must_cast_ref};
 use correlator_ebpf::{self as abi, counter};
-use load::{Probes, Words};
-pub use load::{RingSize, check_kernel, try_uprobes};
+pub use kernel::{
+    BTF_PATH, Cgroup, RingSize, Targets, check_kernel, code_files, harm_of_uprobes, kernel_layout, privilege,
+    try_uprobes,
+};
+use kernel::{Probes, Renewal};
 use nix::sys::signal::Signal;
+pub use records::Consumer;
 use records::Translator;
-pub use targets::{Cgroup, Targets};
-pub use tls::{harm_of_uprobes, inspect};
 
 use correlator_engine::{
     record::Survivor,
-    wire::{Event, GapReason, RawProgram, Skip, Time},
+    wire::{Event, GapReason, Skip, Time},
 };
 
 /// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
 const MAX_BATCH: usize = 4096;
 /// How often to look for what no record tells.
 const RECHECK: Duration = Duration::from_secs(1);
-
-/// Takes events, and may answer with bytes that need no copying.
-pub trait Consumer {
-    fn event(&mut self, event: Event);
-    fn next_skip(&mut self) -> Option<Skip>;
-}
 
 /// Dropping it detaches the probes.
 pub struct Capture {
@@ -50,8 +36,8 @@ pub struct Capture {
     losses: Vec<abi::Transfer>,
     recursion_misses: u64,
     misses_checked: Time,
-    /// When, and the time of the last record then.
-    trees_checked: (Time, Time),
+    /// When the trees were last looked for, and how many exits there had been by then.
+    trees_checked: (Time, u64),
 }
 
 pub struct Drained {
@@ -64,18 +50,10 @@ pub struct Drained {
 impl Capture {
     /// Returns once the probes are live. Processes that run already are described to `consumer`.
     pub fn start(targets: &Targets, ring_size: RingSize, consumer: &mut impl Consumer) -> Result<Self> {
-        let mut probes = Probes::load(targets, ring_size)?;
         let mut translator = Translator::new(clock::Clock::new());
-        let time = translator.clock.now();
-        let mut running = targets.cgroup_members();
-        targets.enrol(&mut probes.processes, |pid, program| {
-            let cgroup = translator.places.id_of(pid).unwrap_or_default();
-            let program =
-                &RawProgram { cgroup, place: translator.places.find(cgroup, pid), ..program.clone() };
-            consumer.event(Event::Running { time, pid, program, found: true });
-            running.push(pid);
+        let probes = Probes::start(targets, ring_size, |time, pid, program| {
+            translator.found(time, pid, program, consumer)
         })?;
-        probes.read_tls(&running)?;
         let counters = Default::default();
         Ok(Self {
             probes,
@@ -83,7 +61,7 @@ impl Capture {
             counters,
             losses: Vec::new(),
             recursion_misses: 0,
-            misses_checked: time,
+            misses_checked: Time::default(),
             trees_checked: Default::default(),
         })
     }
@@ -92,35 +70,39 @@ impl Capture {
         self.translator.clock.now()
     }
 
-    pub fn cgroups(&mut self) -> &mut cgroups::WatchedCgroups {
-        &mut self.probes.cgroups
+    /// Readable each time the ring has filled by another step.
+    pub fn ring_wakeups(&self) -> BorrowedFd<'_> {
+        self.probes.ring_wakeups()
+    }
+
+    /// Readable when a watched cgroup may have been made anew.
+    pub fn cgroup_wakeups(&self) -> Option<BorrowedFd<'_>> {
+        self.probes.cgroup_wakeups()
+    }
+
+    pub fn renew_cgroups(&mut self) -> Renewal {
+        self.probes.renew_cgroups()
     }
 
     /// Whether a process of a `--pid` tree, or of the command's, still runs.
     pub fn has_trees(&mut self) -> bool {
-        // Looking is most of an idle daemon's work, and an exit nearly always leaves a record.
-        let now = self.now();
-        if self.translator.time == self.trees_checked.1 && now.since(self.trees_checked.0) < RECHECK {
+        // Looking is most of a drain's fixed cost, and an exit nearly always leaves a record.
+        let (now, exits) = (self.now(), self.translator.exits);
+        if exits == self.trees_checked.1 && now.since(self.trees_checked.0) < RECHECK {
             return true;
         }
-        self.trees_checked = (now, self.translator.time);
-        // One pass can miss both a parent that exits and the child that it leaves.
-        (0..2).any(|_| targets::tree_members(&self.probes.processes).next().is_some())
+        self.trees_checked = (now, exits);
+        self.probes.has_trees()
     }
 
     /// The processes of those trees that still run.
     pub fn survivors(&self) -> Vec<Survivor> {
-        let describe = |pid| Some(Survivor { pid, program: targets::name_of(pid)?.into() });
-        let mut survivors: Vec<_> =
-            targets::tree_members(&self.probes.processes).filter_map(describe).collect();
-        survivors.sort_by_key(|survivor| survivor.pid);
-        survivors.dedup_by_key(|survivor| survivor.pid);
-        survivors
+        self.probes.survivors()
     }
 
     /// Whether someone else sent the command this signal `within` so long before we were last sent it, or since.
     pub fn command_was_sent(&self, signal: Signal, within: Duration) -> Result<bool> {
-        let abi::Signalled { launcher, command } = must_cast(self.probes.signals.get(&(signal as u32), 0)?);
+        let abi::Signalled { launcher, command } = self.probes.signalled(signal)?;
         Ok(command != 0 && command + within.as_nanos() as u64 >= launcher)
     }
 
@@ -132,10 +114,10 @@ impl Capture {
 
     pub fn drain(&mut self, consumer: &mut impl Consumer) -> Result<Drained> {
         let began = self.now();
-        self.probes.log.flush();
+        self.probes.flush_log();
         self.check_counters(began, consumer)?;
         for records in 0..MAX_BATCH {
-            let Some(record) = self.probes.ring.next() else {
+            let Some(record) = self.probes.next_record() else {
                 self.tell_losses(Time::END, consumer);
                 return Ok(Drained { records, complete_until: began, has_more: false });
             };
@@ -158,22 +140,22 @@ impl Capture {
     }
 
     fn skip(&mut self, skip: Skip) -> Result<()> {
-        let slot = abi::Half { stream: skip.stream.0, flow: skip.flow as u64 }.skip_slot();
+        let half = abi::Half { stream: skip.stream.0, flow: skip.flow as u64 };
         let entry = abi::Skip {
             stream: skip.stream.0,
             epoch: skip.epoch.into(),
             until_offset: skip.until_offset,
             until_time: self.translator.clock.to_kernel(skip.until_time),
         };
-        Ok(self.probes.skips.set(slot, must_cast_ref::<_, Words<4>>(&entry), 0)?)
+        self.probes.skip(half, &entry)
     }
 
     fn check_counters(&mut self, time: Time, consumer: &mut impl Consumer) -> Result<()> {
-        let after = self.probes.counters.get(&0, 0)?;
+        let after = self.probes.counters()?;
         let before = std::mem::replace(&mut self.counters, after);
         let has_moved = |counter: u32| before[counter as usize] != after[counter as usize];
         if has_moved(counter::DROPS) {
-            self.losses.extend(self.probes.take_losses()?.into_iter().map(must_cast::<_, abi::Transfer>));
+            self.losses.extend(self.probes.take_losses()?);
         }
         for (counter, reason) in [
             (counter::LOST_RECORDS, GapReason::ProcessEventsLost),
@@ -194,12 +176,5 @@ impl Capture {
             }
         }
         Ok(())
-    }
-}
-
-/// Readable each time the ring has filled by another step.
-impl AsFd for Capture {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.probes.ring.as_fd()
     }
 }

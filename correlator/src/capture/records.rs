@@ -5,20 +5,27 @@ use std::net::{IpAddr, SocketAddr};
 use bytemuck::{Pod, must_cast};
 use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Transfer, kind, medium};
 
-use super::{Consumer, clock::Clock, places::Places};
+use super::{clock::Clock, kernel::Places};
 use correlator_engine::{
     table::{Limit, Table},
-    wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, StreamId},
+    wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, Skip, StreamId, Time},
 };
 
 /// Descriptions in progress are one for each CPU, and those whose last record was lost.
 const MAX_DESCRIPTIONS: usize = 1024;
 
+/// Takes events, and may answer with bytes that need no copying.
+pub trait Consumer {
+    fn event(&mut self, event: Event);
+    fn next_skip(&mut self) -> Option<Skip>;
+}
+
 pub struct Translator {
     pub clock: Clock,
-    pub places: Places,
+    places: Places,
     /// Of the last record.
-    pub time: correlator_engine::wire::Time,
+    pub time: Time,
+    pub exits: u64,
     descriptions: Table<Pid, RawProgram>,
 }
 
@@ -26,6 +33,7 @@ impl Translator {
     pub fn new(clock: Clock) -> Self {
         Self {
             time: clock.now(),
+            exits: 0,
             clock,
             places: Places::new(),
             descriptions: Table::new(Limit::cache(MAX_DESCRIPTIONS)),
@@ -57,7 +65,7 @@ impl Translator {
             kind::ARGUMENTS => {
                 self.descriptions.insert(pid, RawProgram { arguments: text.into(), ..RawProgram::default() });
             }
-            kind::VARIABLE => note_variable(self.descriptions.get_mut(&pid)?, text),
+            kind::VARIABLE => self.descriptions.get_mut(&pid)?.note_variable(text),
             kind::EXEC | kind::FOUND => {
                 let (process, _) = split::<Process>(record)?;
                 let name = process.name.split(|&byte| byte == 0).next()?;
@@ -65,7 +73,7 @@ impl Translator {
                     name: String::from_utf8_lossy(name).into(),
                     parent: process.parent,
                     cgroup: process.cgroup,
-                    place: self.places.find(process.cgroup, pid),
+                    place: self.places.find(process.cgroup, pid, process.parent),
                     complete: process.complete != 0,
                     ..self.descriptions.remove(&pid)?
                 };
@@ -81,10 +89,21 @@ impl Translator {
                 let socket = (socket != 0).then_some(StreamId(socket));
                 consumer.event(Event::Decrypting { time, pid, socket, is_late: is_late != 0 });
             }
-            kind::EXIT => consumer.event(Event::Exited { time, pid }),
+            kind::EXIT => {
+                self.exits += 1;
+                consumer.event(Event::Exited { time, pid });
+            }
             _ => {}
         }
         Some(())
+    }
+
+    /// Tells of a process that ran before the probes did.
+    pub fn found(&mut self, time: u64, pid: Pid, mut program: RawProgram, consumer: &mut impl Consumer) {
+        program.cgroup = self.places.id_of(pid).unwrap_or_default();
+        program.place = self.places.find(program.cgroup, pid, program.parent);
+        let time = self.clock.to_event(time);
+        consumer.event(Event::Running { time, pid, program: &program, found: true });
     }
 
     pub fn position(&self, transfer: &Transfer) -> Position {
@@ -99,16 +118,6 @@ impl Translator {
             epoch: transfer.ends.epoch,
             offset: transfer.offset,
             missed: transfer.missed,
-        }
-    }
-}
-
-/// Keeps the first of each trace variable, as `getenv` does.
-pub fn note_variable(program: &mut RawProgram, variable: &[u8]) {
-    for (name, slot) in [("TRACEPARENT=", &mut program.traceparent), ("TRACESTATE=", &mut program.tracestate)]
-    {
-        if let Some(value) = variable.strip_prefix(name.as_bytes()) {
-            slot.get_or_insert_with(|| value.into());
         }
     }
 }

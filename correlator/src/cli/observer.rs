@@ -103,12 +103,12 @@ impl<'a> Observer<'a> {
         if prepared.files.recording.is_some() {
             engine.start_recording();
         }
-        let mut capture = Capture::start(targets, ring_size, &mut engine)?;
+        let capture = Capture::start(targets, ring_size, &mut engine)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         // By level, one record in the ring would end every pause, and nothing would be batched.
-        epoll.add(&capture, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
-        if let Some(wakeups) = capture.cgroups().wakeups() {
+        epoll.add(capture.ring_wakeups(), EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
+        if let Some(wakeups) = capture.cgroup_wakeups() {
             epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         }
         confirm(&signals)?;
@@ -160,7 +160,7 @@ impl<'a> Observer<'a> {
     }
 
     fn renew_cgroups(&mut self) {
-        let renewal = self.capture.cgroups().renew();
+        let renewal = self.capture.renew_cgroups();
         for path in renewal.paths {
             self.outputs.say(&format!("{} was made anew, and is watched again", path.display()));
         }

@@ -33,9 +33,9 @@ fn kernel(version: Option<KernelVersion>) -> Check {
 }
 
 fn types() -> Check {
-    let path = capture::btf::PATH;
+    let path = capture::BTF_PATH;
     match capture::check_kernel(None, std::path::Path::new(path).exists())
-        .and_then(|()| capture::btf::layout())
+        .and_then(|()| capture::kernel_layout())
     {
         Ok(_) => Check::ok("btf", format!("{path} has every structure that the probes read")),
         Err(error) => Check::of_error("btf", &error),

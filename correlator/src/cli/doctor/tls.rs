@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use procfs::process::Process;
 
 use super::check::Check;
-use crate::capture::{harm_of_uprobes, inspect};
+use crate::capture::{code_files, harm_of_uprobes};
 use correlator_engine::wire::Pid;
 
 const SUBJECT: &str = "tls";
@@ -13,7 +13,7 @@ const OTHER_LIBRARIES: [&str; 5] = ["libgnutls.", "libssl3.", "libwolfssl.", "li
 const ELSEWHERE: &str = "observe the other end, or the plain side of a proxy that ends the TLS";
 
 pub fn checks(process: &Process) -> Vec<Check> {
-    judge(&inspect::code_files(process.pid as Pid), harm_of_uprobes().is_some())
+    judge(&code_files(process.pid as Pid), harm_of_uprobes().is_some())
 }
 
 fn judge(files: &BTreeMap<String, Option<bool>>, is_spared: bool) -> Vec<Check> {

@@ -4,7 +4,7 @@
 
 mod attacher;
 mod files;
-pub mod inspect;
+mod inspect;
 mod multi;
 mod symbols;
 mod uprobes;
@@ -21,6 +21,7 @@ use attacher::Attacher;
 pub use attacher::ProbedSince;
 use aya::maps::{MapData, RingBuf};
 use correlator_ebpf::{Notice, kind};
+pub use inspect::{code_files, try_on_ourselves};
 use nix::{
     libc,
     poll::{PollFd, PollFlags, PollTimeout, poll},

@@ -1,5 +1,7 @@
 //! Offsets of kernel structure members, from the running kernel's BTF.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 use btf_rs::{Backend, Btf, Struct, Type};
 use correlator_ebpf::Layout;
@@ -11,23 +13,43 @@ pub fn layout() -> Result<Layout> {
     let btf = Btf::from_file_with_backend(PATH, Backend::Mmap)
         .or_else(|_| Btf::from_file(PATH))
         .with_context(|| format!("cannot parse {PATH}"))?;
+    let mut types = Types { btf, known: HashMap::new() };
     Layout::resolve(|members| {
-        members.iter().find_map(|&(path, past)| Some(offset(&btf, path)? + past)).with_context(|| {
+        members.iter().find_map(|&(path, past)| Some(types.offset(path)? + past)).with_context(|| {
             format!("this kernel has no `{}`; please report its version to the developers", members[0].0)
         })
     })
 }
 
-fn offset(btf: &Btf, path: &str) -> Option<u32> {
-    let (root, members) = path.split_once('.')?;
-    btf.resolve_types_by_name(root).ok()?.into_iter().find_map(|mut current| {
-        let mut total = 0;
-        for name in members.split('.') {
-            let (offset, inner) = member(btf, &aggregate(btf, current)?, name)?;
-            (total, current) = (total + offset, inner);
+struct Types {
+    btf: Btf,
+    /// A search by name reads every type. Most structures need none, since an earlier member points to them.
+    known: HashMap<String, Vec<Type>>,
+}
+
+impl Types {
+    fn offset(&mut self, path: &str) -> Option<u32> {
+        let (root, members) = path.split_once('.')?;
+        let btf = &self.btf;
+        let search = || btf.resolve_types_by_name(root).unwrap_or_default();
+        let roots = self.known.entry(root.into()).or_insert_with(search);
+        let (offset, kind) = roots.iter().find_map(|root| {
+            members.split('.').try_fold((0, root.clone()), |(total, current), name| {
+                let (offset, inner) = member(btf, &aggregate(btf, current)?, name)?;
+                Some((total + offset, inner))
+            })
+        })?;
+        self.note_target(kind);
+        Some(offset)
+    }
+
+    fn note_target(&mut self, pointer: Type) -> Option<()> {
+        let target = self.btf.chained_type_iter(pointer.as_btf_type()?).last()?;
+        if let Type::Struct(structure) = &target {
+            self.known.entry(self.btf.resolve_name(structure).ok()?).or_insert(vec![target]);
         }
-        Some(total)
-    })
+        Some(())
+    }
 }
 
 /// Looks inside anonymous structures and unions too.

@@ -10,6 +10,8 @@ use correlator_engine::{
 };
 
 const MAX_CGROUPS: usize = 4096;
+/// A search holds up capture, so it ends after this many directories, however many the host has.
+const MAX_SEARCHED: usize = 256;
 
 pub struct Places {
     /// Of cgroup v2.
@@ -30,15 +32,19 @@ impl Places {
         Some(fs::metadata(self.directory_of(pid)?).ok()?.ino())
     }
 
-    /// `pid` was in it, and if it still is, spares a search of the hierarchy.
-    pub fn find(&mut self, id: u64, pid: Pid) -> Option<Rc<Place>> {
-        if let Some(known) = self.known.touch(&id) {
-            return known.clone();
-        }
+    /// `pid` was in it. If that has gone or moved, its `parent` is most often still there.
+    pub fn find(&mut self, id: u64, pid: Pid, parent: Pid) -> Option<Rc<Place>> {
+        let limit = match self.known.touch(&id) {
+            Some(Some(place)) => return Some(place.clone()),
+            // A later process can still show where it is.
+            Some(None) => 0,
+            None => MAX_SEARCHED,
+        };
         let mount = self.mount.as_ref()?;
         let all = walkdir::WalkDir::new(mount).into_iter().filter_entry(|entry| entry.file_type().is_dir());
+        let searched = all.take(limit).flatten().map(walkdir::DirEntry::into_path);
         let mut candidates =
-            self.directory_of(pid).into_iter().chain(all.flatten().map(walkdir::DirEntry::into_path));
+            [pid, parent].into_iter().filter_map(|pid| self.directory_of(pid)).chain(searched);
         let directory =
             candidates.find(|path| fs::metadata(path).is_ok_and(|directory| directory.ino() == id));
         let place = directory.and_then(|path| {

@@ -7,8 +7,9 @@ use correlator_ebpf::function::READS;
 use procfs::process::Process;
 
 use super::{
-    Uprobes, files,
+    files,
     symbols::{FileId, Function, Symbols},
+    uprobes::Uprobes,
 };
 use correlator_engine::wire::Pid;
 

@@ -64,7 +64,11 @@ fn functions(file: &File) -> Option<Vec<Function>> {
     let in_file = |address: u64| {
         segments.iter().filter(|segment| segment.p_type(endian) == PT_LOAD).find_map(|segment| {
             let within = address.checked_sub(segment.p_vaddr(endian))?;
-            (within < segment.p_filesz(endian)).then(|| segment.p_offset(endian).checked_add(within))?
+            if within < segment.p_filesz(endian) {
+                segment.p_offset(endian).checked_add(within)
+            } else {
+                None
+            }
         })
     };
     // A static copy that is not exported is only in the second table.

@@ -34,7 +34,10 @@ pub fn maps(pid: Pid) -> String {
 pub fn code(maps: &str) -> impl Iterator<Item = Mapping<'_>> {
     maps.lines().filter_map(|line| {
         let (range, rest) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-').filter(|_| rest.starts_with("r-xp"))?;
+        if !rest.starts_with("r-xp") {
+            return None;
+        }
+        let (start, end) = range.split_once('-')?;
         let address = |text| u64::from_str_radix(text, 16).ok();
         let (path, inode) = (&rest[rest.find('/')?..], rest.split(' ').nth(3)?.parse().ok()?);
         Some(Mapping { line, path, inode, start: address(start)?, end: address(end)? })
@@ -74,6 +77,8 @@ fn open_in_root(pid: Pid, path: &Path) -> Option<File> {
 
 /// Opening a device or a FIFO could block, or have effects.
 fn readable(handle: File) -> Option<File> {
-    handle.metadata().ok().filter(fs::Metadata::is_file)?;
+    if !handle.metadata().ok()?.is_file() {
+        return None;
+    }
     File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()
 }

@@ -18,7 +18,7 @@ use aya::{
 use correlator_ebpf::function::FREE;
 
 use super::{multi, symbols::Function};
-use crate::capture::load::OBJECT;
+use crate::capture::kernel::object::OBJECT;
 use correlator_engine::wire::Pid;
 
 const PROGRAMS: [&str; 2] = ["tls_entered", "tls_returned"];
@@ -36,7 +36,9 @@ pub enum Uprobes {
 impl Uprobes {
     /// While `object` still has all its maps.
     pub fn load_multi(object: &Ebpf) -> Option<Self> {
-        KernelVersion::current().ok().filter(|version| *version >= MULTI_LINKS)?;
+        if KernelVersion::current().ok()? < MULTI_LINKS {
+            return None;
+        }
         let loaded = multi::load(OBJECT, object, PROGRAMS);
         loaded.inspect_err(|error| log::debug!("no multi-uprobe links: {error:#}")).ok().map(Self::Multi)
     }

@@ -22,7 +22,7 @@ use nix::sys::{
     stat::fstat,
 };
 
-use super::{Cgroup, load::Words};
+use super::{object::Words, targets::Cgroup};
 
 const ROOT_INODE: u64 = 1;
 

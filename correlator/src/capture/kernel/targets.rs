@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use correlator_ebpf::{CHUNK, MAX_CGROUPS, role};
 use nix::{
     errno::Errno,
@@ -18,7 +18,7 @@ use nix::{
 };
 use procfs::process::{Process, all_processes};
 
-use super::{load::Processes, records::note_variable};
+use super::object::Processes;
 use correlator_engine::wire::{Pid, RawProgram};
 
 /// An open directory of the cgroup v2 hierarchy.
@@ -67,12 +67,9 @@ impl Targets {
 
     pub fn running(pids: &[Pid], cgroups: Vec<Cgroup>) -> Result<Self> {
         ensure!(cgroups.len() <= MAX_CGROUPS as usize, "more than {MAX_CGROUPS} cgroups; watch their parent");
-        let leader = |&pid: &Pid| {
-            let status = Process::new(pid as i32).and_then(|process| process.status()).ok();
-            let status = status.filter(|_| is_alive(pid));
-            let status =
-                status.with_context(|| format!("no process has pid {pid}; look it up with `pgrep`"))?;
-            Ok(status.tgid as Pid)
+        let leader = |&pid: &Pid| match Process::new(pid as i32).and_then(|process| process.status()) {
+            Ok(status) if is_alive(pid) => Ok(status.tgid as Pid),
+            _ => bail!("no process has pid {pid}; look it up with `pgrep`"),
         };
         Ok(Self { own_children: false, cgroups, pids: pids.iter().map(leader).collect::<Result<_>>()? })
     }
@@ -98,7 +95,7 @@ impl Targets {
     pub(super) fn enrol(
         &self,
         processes: &mut Processes,
-        mut found: impl FnMut(Pid, &RawProgram),
+        mut found: impl FnMut(Pid, RawProgram),
     ) -> Result<()> {
         let mut known = BTreeSet::from([std::process::id()]);
         let mut round = self.pids.clone();
@@ -112,7 +109,7 @@ impl Targets {
                 }
                 processes.insert(pid, role, 0).context("too many processes to follow; use --cgroup")?;
                 if let Some(program) = program {
-                    found(pid, &program);
+                    found(pid, program);
                 }
             }
             known.extend(&round);
@@ -159,7 +156,7 @@ fn describe(pid: Pid) -> Option<RawProgram> {
         ..RawProgram::default()
     };
     for variable in fs::read(format!("/proc/{pid}/environ")).ok()?.split(|&byte| byte == 0) {
-        note_variable(&mut program, variable);
+        program.note_variable(variable);
     }
     Some(program)
 }

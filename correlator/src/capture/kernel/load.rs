@@ -1,0 +1,128 @@
+//! Getting the probes into the kernel, and saying why when that cannot be done.
+
+use std::{fs, os::unix::fs::MetadataExt, path::Path, str::FromStr};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use aya::{
+    Btf, Ebpf, EbpfLoader,
+    programs::{BtfTracePoint, ProgramError},
+    util::KernelVersion,
+};
+use bytesize::ByteSize;
+use correlator_ebpf::Settings;
+use nix::libc;
+
+use super::{btf, object::OBJECT, privilege, targets::Targets};
+
+/// An interrupt can make the kernel skip this one, and no traffic is lost by that.
+pub const SIGNAL_HOOK: &str = "signal_generate";
+/// The first with `bpf_loop`.
+const OLDEST_KERNEL: KernelVersion = KernelVersion::new(5, 17, 0);
+const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+#[derive(Clone, Copy)]
+pub struct RingSize(u32);
+
+impl Default for RingSize {
+    fn default() -> Self {
+        Self(64 << 20)
+    }
+}
+
+impl FromStr for RingSize {
+    type Err = &'static str;
+
+    /// The kernel takes only powers of two, so the size is rounded up.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = text.parse().ok().filter(|size| (ByteSize::kb(64)..=ByteSize::gib(1)).contains(size));
+        Ok(Self(size.ok_or("give a size from 64KiB to 1GiB")?.as_u64().next_power_of_two() as u32))
+    }
+}
+
+/// Makes the maps, and has the kernel verify the hooks that these targets need.
+pub fn load(targets: &Targets, RingSize(ring_size): RingSize) -> Result<Ebpf> {
+    let namespace = fs::metadata("/proc/self/ns/pid").context("cannot read /proc; mount it")?.ino();
+    let settings = Settings {
+        layout: btf::layout()?,
+        pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
+        cgroups: targets.cgroups.len() as u32,
+        page_size: procfs::page_size() as u32,
+        payload_limit: ring_size - ring_size / 16,
+        wake_shift: (ring_size / 8).min(1 << 20).ilog2(),
+    };
+    // A log statement that is off is not verified, and each takes longer than most hooks.
+    let mut object = EbpfLoader::new()
+        .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
+        .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
+        .map_max_entries("RING", ring_size)
+        .load(OBJECT)?;
+    let types = Btf::from_sys_fs()?;
+    for hook in hooks(targets) {
+        let program = program(&mut object, hook)?;
+        program.load(hook, &types)?;
+        log::debug!("{hook}: {:?} instructions verified", program.info()?.verified_instruction_count());
+    }
+    Ok(object)
+}
+
+/// `sys_exit` comes last, so no process is seen moving bytes before its forks are followed.
+pub fn hooks(targets: &Targets) -> Vec<&'static str> {
+    let mut hooks = Vec::from_iter(targets.own_children.then_some(SIGNAL_HOOK));
+    hooks.extend((!targets.cgroups.is_empty()).then_some("cgroup_mkdir"));
+    hooks.extend(["sched_process_exit", "sched_process_fork", "sched_process_exec", "sys_exit"]);
+    hooks
+}
+
+pub fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut BtfTracePoint> {
+    Ok(object.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
+}
+
+pub fn check_this_kernel() -> Result<()> {
+    check_kernel(KernelVersion::current().ok(), Path::new(btf::PATH).exists())
+}
+
+pub fn check_kernel(version: Option<KernelVersion>, has_btf: bool) -> Result<()> {
+    if let Some(version) = version.filter(|version| *version < OLDEST_KERNEL) {
+        bail!("Linux {version} is too old for the probes; use {OLDEST_KERNEL} or later");
+    }
+    ensure!(
+        has_btf,
+        "{} is missing; mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+        btf::PATH
+    );
+    Ok(())
+}
+
+pub fn explain(error: anyhow::Error) -> anyhow::Error {
+    log::debug!("{error:#}");
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if privilege::PROBES.missing().is_some() || causes.any(|cause| cause.raw_os_error() == Some(libc::EPERM))
+    {
+        anyhow!(privilege::refusal())
+    } else if let Some(ProgramError::LoadError { io_error, .. }) = error.downcast_ref() {
+        anyhow!("the kernel refused a probe ({io_error}); set CORRELATOR_LOG=debug and report the output")
+    } else {
+        error.context("cannot load the probes")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unfit_kernel_gets_its_cause_and_remedy() {
+        let refusal =
+            |minor, btf| check_kernel(Some(KernelVersion::new(5, minor, 0)), btf).unwrap_err().to_string();
+        assert_eq!(refusal(15, true), "Linux 5.15.0 is too old for the probes; use 5.17.0 or later");
+        assert!(refusal(17, false).contains("CONFIG_DEBUG_INFO_BTF"));
+        assert!(check_kernel(Some(OLDEST_KERNEL), true).is_ok());
+    }
+
+    #[test]
+    fn a_ring_size_is_rounded_up_to_a_power_of_two() {
+        let size = |text: &str| text.parse().ok().map(|RingSize(size)| size);
+        assert_eq!([size("64MiB"), size("64M"), size("64k")], [Some(1 << 26), Some(1 << 26), Some(1 << 16)]);
+        assert_eq!([size("4096"), size("2GiB"), size("big")], [None; 3]);
+    }
+}
