@@ -10,7 +10,8 @@ use aya_ebpf::{
 use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Transfer, counter, kind};
 
 use crate::{
-    kernel::{Task, fetch_add, now, opaque, read_user, repeat, store, volatile},
+    kernel::{Task, copy_words, fetch_add, now, opaque, read_user, repeat, store, volatile},
+    members::Scratch,
     ring,
     source::Source,
     stream::Stream,
@@ -34,6 +35,7 @@ pub struct Copier {
     end: u64,
     /// Where it leaves its end of a pipe.
     pub mark: u64,
+    pub scratch: Scratch,
     pub record: Record,
 }
 
@@ -105,7 +107,8 @@ impl Copier {
         let transfer = &mut self.record.transfer;
         let counts = &mut stream.counts[usize::from(transfer.header.flow & 1)];
         transfer.offset = fetch_add(&mut counts.offset, self.to_copy);
-        (transfer.missed, transfer.ends) = (volatile(&counts.missed), stream.ends);
+        transfer.missed = volatile(&counts.missed);
+        copy_words(&mut transfer.ends, &stream.ends);
         (transfer.header.time, transfer.thread, transfer.stream) = (now(), Task::current().thread(), id);
         self.end = transfer.offset + self.to_copy;
     }
@@ -282,7 +285,7 @@ fn send_directly(transfer: &Transfer, address: u64) -> bool {
     ring::send_in_place(|record: *mut FullRecord| {
         // SAFETY: the record is reserved in the ring, and the helper handles faults.
         unsafe {
-            (*record).transfer = *transfer;
+            copy_words(&mut (*record).transfer, transfer);
             generated::bpf_probe_read_user((&raw mut (*record).bytes).cast(), CHUNK as u32, address as _) == 0
         }
     })

@@ -35,6 +35,17 @@ pub fn store<T: Copy>(place: &mut T, value: T) {
     unsafe { ptr::write_volatile(place, value) }
 }
 
+/// Copies a structure of whole words. The compiler's own way is a loop over its bytes.
+#[inline(always)]
+pub fn copy_words<T: Copy>(to: &mut T, from: &T) {
+    const { assert!(align_of::<T>() == 8) };
+    let (to, from) = (ptr::from_mut(to).cast::<u64>(), ptr::from_ref(from).cast::<u64>());
+    for index in 0..size_of::<T>() / 8 {
+        // SAFETY: both are references to that many words.
+        unsafe { to.add(index).write_volatile(from.add(index).read_volatile()) };
+    }
+}
+
 /// Hides a value's origin from the compiler, so that a bound is checked on the register then used.
 #[inline(always)]
 pub fn opaque(mut value: u64) -> u64 {

@@ -14,6 +14,7 @@ mod cgroups;
 mod copy;
 mod descriptors;
 mod hello;
+mod members;
 mod pipe;
 mod process;
 mod ring;

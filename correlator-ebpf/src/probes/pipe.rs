@@ -12,7 +12,10 @@
 use bytemuck::Zeroable;
 use correlator_ebpf::{MAX_SHARED_WRITE, Portion, READ, SHARING_TIME, Transfer, WRITE, kind};
 
-use crate::kernel::{read, store, volatile};
+use crate::{
+    kernel::{read, store, volatile},
+    members::{Members, Scratch},
+};
 
 #[repr(C)]
 #[derive(Clone, Copy, Zeroable)]
@@ -50,25 +53,25 @@ impl Pair {
 }
 
 /// The kernel's ring of pages.
-struct Slots {
-    info: u64,
+pub struct Slots {
     head: u32,
     tail: u32,
+    count: u32,
+    buffers: u64,
 }
 
 impl Slots {
     #[inline(always)]
-    fn of(file: u64) -> Self {
-        let info: u64 = read(file + at!(file_private));
-        let [head, tail] = read(info + at!(pipe_head));
-        Self { info, head, tail }
+    pub fn of(file: u64, scratch: &mut Scratch) -> Self {
+        let pipe = Members::read(read(file + at!(file_private)), at!(pipe_head), at!(pipe_buffers), scratch);
+        let (head, tail) = (pipe.get(at!(pipe_head)), pipe.get(at!(pipe_head) + 4));
+        Self { head, tail, count: pipe.get(at!(pipe_slots)), buffers: pipe.get(at!(pipe_buffers)) }
     }
 
     /// The places of a slot's first unread byte, and of its end. An emptied slot still tells its end.
     #[inline(always)]
     fn bounds(&self, slot: u32) -> (u32, u32) {
-        let index = slot & read::<u32>(self.info + at!(pipe_slots)).wrapping_sub(1);
-        let buffer = read::<u64>(self.info + at!(pipe_buffers)) + u64::from(index) * at!(buffer_size);
+        let buffer = self.buffers + u64::from(slot & self.count.wrapping_sub(1)) * at!(buffer_size);
         let [offset, length]: [u32; 2] = read(buffer + at!(buffer_offset));
         let start = place_of(slot).wrapping_add(offset);
         (start, start.wrapping_add(length))
@@ -79,12 +82,11 @@ impl Pipe {
     /// Makes `transfer` a shared one if it can be, with the length of what the other end has sent already
     /// as that of its portion. Returns the mark for [`Self::publish`].
     #[inline(always)]
-    pub fn plan(&mut self, file: u64, transfer: &mut Transfer, length: u32) -> u64 {
-        let slots = Slots::of(file);
+    pub fn plan(&mut self, slots: &Slots, transfer: &mut Transfer, length: u32) -> u64 {
         let place = if transfer.header.flow == WRITE {
-            self.written(&slots, transfer, length)
+            self.written(slots, transfer, length)
         } else {
-            self.taken(&slots, transfer, length)
+            self.taken(slots, transfer, length)
         };
         Pair::new(transfer.thread, place).0
     }

@@ -10,6 +10,7 @@ use correlator_ebpf::{Ends, MAX_STREAMS, medium};
 
 use crate::{
     kernel::{now, read},
+    members::{Members, Scratch},
     pipe::Pipe,
 };
 
@@ -54,16 +55,16 @@ static DRAFTS: PerCpuArray<Entry> = PerCpuArray::with_max_entries(1, 0);
 
 /// The id and entry of a pipe or a stream socket. Files and terminals give nothing.
 #[inline(always)]
-pub fn behind(file: u64) -> Option<(u64, &'static mut Entry)> {
+pub fn behind(file: u64, scratch: &mut Scratch) -> Option<(u64, &'static mut Entry)> {
     if file == 0 {
         return None;
     }
-    let inode: u64 = read(file + at!(file_inode));
-    let format = read::<u16>(inode + at!(inode_mode)) & S_IFMT;
+    let inode = Members::read(read(file + at!(file_inode)), at!(inode_mode), at!(inode_number), scratch);
+    let format = inode.get::<u16>(at!(inode_mode)) & S_IFMT;
     if format != S_IFIFO && format != S_IFSOCK {
         return None;
     }
-    let id = (read::<u64>(inode + at!(inode_superblock)) << 32) ^ read::<u64>(inode + at!(inode_number));
+    let id = (inode.get::<u64>(at!(inode_superblock)) << 32) ^ inode.get::<u64>(at!(inode_number));
     let entry = STREAMS.get_ptr_mut(id).or_else(|| add(id, file, format))?;
     // SAFETY: map memory stays valid while a probe runs, and what other CPUs change is read word by word.
     Some((id, unsafe { &mut *entry }))

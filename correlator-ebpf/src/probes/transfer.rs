@@ -3,7 +3,7 @@
 use aya_ebpf::programs::BtfTracePointContext;
 use correlator_ebpf::{WRITE, medium};
 
-use crate::{copy::Copier, descriptors, hello, kernel::Task, stream};
+use crate::{copy::Copier, descriptors, hello, kernel::Task, pipe::Slots, stream};
 
 const STANDARD_ERROR: u32 = 2;
 
@@ -13,7 +13,7 @@ const STANDARD_ERROR: u32 = 2;
 pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     let descriptor = copier.record.transfer.descriptor;
     let file = Task::current().file(descriptor);
-    let Some((id, entry)) = stream::behind(file) else { return };
+    let Some((id, entry)) = stream::behind(file, &mut copier.scratch) else { return };
     // What is written there is only a log. One byte tells correlator who writes it.
     if descriptor == STANDARD_ERROR && copier.record.transfer.header.flow == WRITE {
         copier.to_copy = copier.to_copy.min(1);
@@ -25,7 +25,8 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
         if transfer.ends.medium != medium::PIPE {
             hello::note(transfer, &copier.source);
         } else if copier.source.is_in_memory() {
-            copier.mark = entry.pipe.plan(file, transfer, copier.to_copy as u32);
+            let slots = Slots::of(file, &mut copier.scratch);
+            copier.mark = entry.pipe.plan(&slots, transfer, copier.to_copy as u32);
         }
     }
     copier.send(context, &mut entry.stream);
@@ -40,7 +41,7 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
 #[inline(never)]
 pub fn report_lost(context: &BtfTracePointContext, copier: &mut Copier) {
     let file = Task::current().file(copier.record.transfer.descriptor);
-    let Some((id, entry)) = stream::behind(file) else { return };
+    let Some((id, entry)) = stream::behind(file, &mut copier.scratch) else { return };
     copier.number(id, &mut entry.stream);
     if !copier.skip_unwanted(&mut entry.stream) {
         copier.count_the_rest(context, &mut entry.stream);
