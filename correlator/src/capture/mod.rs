@@ -52,7 +52,7 @@ impl Capture {
     pub fn start(targets: &Targets, ring_size: RingSize, consumer: &mut impl Consumer) -> Result<Self> {
         let mut translator = Translator::new(clock::Clock::new());
         let probes = Probes::start(targets, ring_size, |time, pid, program| {
-            translator.found(time, pid, program, consumer)
+            translator.found(time, pid, program, consumer);
         })?;
         let counters = Default::default();
         Ok(Self {
