@@ -5,13 +5,14 @@ use std::{process::Command, thread::sleep, time::Duration};
 use anyhow::Result;
 
 use crate::{
-    figures::{alternate, compare, row},
+    figures::{Samples, alternate, compare, row},
     observers::{Kind, Observer, Running},
     setup::{Build, Setup},
 };
 
 const RELEASED: Kind = Kind::Correlator(Build::Released);
 const CURRENT: Kind = Kind::Correlator(Build::Current);
+const CALLS_PER_PYTHON_BURST: usize = 15;
 
 pub fn ping_pong(setup: &Setup) -> Result<()> {
     // Those whose ratios matter most are neighbours.
@@ -52,7 +53,7 @@ fn call_seconds(setup: &Setup, kind: Kind, size: u64, burst: u64, bursts: u64) -
 
 pub fn python(setup: &Setup) -> Result<()> {
     for (transport, name) in [("stdio", "stdio"), ("http", "HTTP"), ("https", "HTTPS")] {
-        let arguments = ["bench/sdk_loop.py", transport, &PYTHON_BURST.to_string()];
+        let arguments = ["bench/sdk_loop.py", transport, &CALLS_PER_PYTHON_BURST.to_string()];
         let start = || Running::start(Command::new(&setup.python).args(arguments));
         let mut copies = [start()?, start()?];
         let [shares] = alternate(setup.rounds, [()], |()| share_of_bare_rate(setup, &mut copies))?;
@@ -60,8 +61,6 @@ pub fn python(setup: &Setup) -> Result<()> {
     }
     Ok(())
 }
-
-const PYTHON_BURST: usize = 15;
 
 /// Two copies take turns in short bursts: over whole runs, the machine drifts by more than is measured.
 /// Each is the observed one for half of the time, since two copies are never equally fast.
@@ -73,7 +72,7 @@ fn share_of_bare_rate(setup: &Setup, copies: &mut [Running; 2]) -> Result<f64> {
         let mut take_turns = |bursts| alternate(bursts, [0, 1], |copy| copies[copy].work());
         let _warming_up = take_turns(1)?;
         let [bare, observed] = take_turns(BURSTS)?;
-        observer.finish()?.expect_calls(((1 + BURSTS) * PYTHON_BURST) as u64)?;
+        observer.finish()?.expect_calls(((1 + BURSTS) * CALLS_PER_PYTHON_BURST) as u64)?;
         (bare_seconds, observed_seconds) = (bare_seconds + bare.sum(), observed_seconds + observed.sum());
         copies.swap(0, 1);
     }
@@ -90,9 +89,12 @@ pub fn bystanders(setup: &Setup) -> Result<()> {
     let kinds = [Kind::Floor, Kind::None, CURRENT, Kind::CorrelatorOnCgroup];
     let [floor, bare, by_pid, by_cgroup] =
         alternate(2 * setup.rounds, kinds, |kind| seconds(kind, &format!("bulk 1 {TIMES}"), false))?;
-    for (what, observed) in [("the floor", floor), ("`--pid`", by_pid), ("`--cgroup`", by_cgroup)] {
-        let added = observed.with(&bare, |own, bare| (own - bare) * 1e9 / f64::from(2 * TIMES));
-        row(&format!("A system call outside the target, under {what}, ns added"), 0, added);
+    let added =
+        |observed: &Samples| observed.with(&bare, |own, bare| (own - bare) * 1e9 / f64::from(2 * TIMES));
+    row("A system call outside the target, under the floor, ns added", 0, added(&floor));
+    for (flag, observed) in [("--pid", by_pid), ("--cgroup", by_cgroup)] {
+        row(&format!("… under `{flag}`, ns added"), 0, added(&observed));
+        row(&format!("… under `{flag}`, times the floor's"), 2, added(&observed).ratio(&added(&floor)));
     }
 
     for (data, flag) in [("binary data", ""), ("text", " --text")] {

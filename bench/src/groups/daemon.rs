@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::{
     figures::{alternate, compare},
@@ -13,8 +13,9 @@ use crate::{
     setup::{BOTH_BUILDS, Build, Setup},
 };
 
-/// In percent of a core.
 struct Shares {
+    calls_per_second: f64,
+    /// In percent of a core.
     busy: f64,
     idle: f64,
 }
@@ -22,6 +23,7 @@ struct Shares {
 pub fn measure(setup: &Setup) -> Result<()> {
     let shares = alternate(setup.rounds, BOTH_BUILDS, |build| shares(setup, build))?;
     compare("Daemon at 10,000 calls/s, % of a core", 1, shares.each_ref().map(|it| it.map(|it| it.busy)));
+    compare("… the calls/s reached", 0, shares.each_ref().map(|it| it.map(|it| it.calls_per_second)));
     compare("Daemon when idle, % of a core", 2, shares.map(|it| it.map(|it| it.idle)));
 
     let starts = alternate(2 * setup.rounds, BOTH_BUILDS, |build| {
@@ -60,12 +62,16 @@ fn shares(setup: &Setup, build: Build) -> Result<Shares> {
     let observer = Observer::attach(Kind::Correlator(build), &target, setup)?;
     sleep(Duration::from_millis(100));
     let before = observer.cpu_seconds()?;
-    ensure!(target.work()? < 1.05 * SECONDS as f64, "the workload fell behind its pace");
+    let calls_per_second = (SECONDS * RATE) as f64 / target.work()?;
     // What the daemon has put off counts too.
     sleep(Duration::from_millis(400));
     let after = observer.cpu_seconds()?;
     sleep(IDLE);
     let idle = observer.cpu_seconds()? - after;
     observer.finish()?.expect_calls(SECONDS * RATE)?;
-    Ok(Shares { busy: 100.0 * (after - before) / SECONDS as f64, idle: 100.0 * idle / IDLE.as_secs_f64() })
+    Ok(Shares {
+        calls_per_second,
+        busy: 100.0 * (after - before) / SECONDS as f64,
+        idle: 100.0 * idle / IDLE.as_secs_f64(),
+    })
 }
