@@ -2,9 +2,13 @@
 
 import fcntl
 import os
+import random
 import sys
+import time
 
 from messages import encode, tool_call, traceparent
+
+LAST_CONTEXT = 50
 
 fifo = os.open(sys.argv[1], os.O_RDWR)
 spare_output, spare_input = os.pipe()
@@ -12,8 +16,9 @@ spare_output, spare_input = os.pipe()
 
 def request(number, size):
     """It has exactly this size, so only its content tells it from another."""
-    bare = len(encode(tool_call(number, traceparent(number))))
-    return encode(tool_call(number, traceparent(number), size - bare - 1)) + b"\n"
+    context = traceparent(min(number, LAST_CONTEXT))
+    bare = len(encode(tool_call(number, context)))
+    return encode(tool_call(number, context, size - bare - 1)) + b"\n"
 
 
 print("ready", flush=True)
@@ -25,6 +30,11 @@ for order in sys.stdin:
         case "read", int(size):
             while size:
                 size -= len(os.read(fifo, size))
+        case "write-many", int(first), int(count), int(size):
+            for number in range(first, first + count):
+                os.write(fifo, request(number, size))
+                if random.random() < 0.8:
+                    time.sleep(random.random() / 5000)
         case "splice-in", int(size):
             os.write(spare_input, b"\n" * size)
             os.splice(spare_output, fifo, size)

@@ -45,15 +45,21 @@ impl Fifo {
         (1..=3).for_each(|id| self.play(&format!("W write {id} 512, R read 512")));
     }
 
-    /// Those after the warm-up are each given as the writer, the id and the reader, with `-` for an unseen end.
+    fn name(&self, pid: &serde_json::Value) -> char {
+        pid.as_u64().map_or('-', |pid| self.names[&pid])
+    }
+
+    /// The calls after the warm-up are each given as the writer, the id and the reader, with `-` for an unseen end.
     #[track_caller]
     fn expect(&self, report: &Report, expected: &str) {
-        let name = |pid: &serde_json::Value| pid.as_u64().map_or('-', |pid| self.names[&pid]);
         let mut seen = Vec::new();
         for call in &report.calls {
             let id = call["id"].as_u64().unwrap() as u8;
             report.check("the context", call["traceparent"].as_str(), Some(&traceparent(id)));
-            seen.push((id, format!("{}{id}{}", name(&call["client_pid"]), name(&call["server_pid"]))));
+            seen.push((
+                id,
+                format!("{}{id}{}", self.name(&call["client_pid"]), self.name(&call["server_pid"])),
+            ));
         }
         seen.sort();
         let seen: Vec<_> = seen.into_iter().map(|(_, call)| call).collect();
@@ -153,6 +159,27 @@ fn several_targets_at_each_end_are_told_apart() {
     let steps = "W write 4 512, S read 512, X write 5 512, R read 512, X write 6 512, R read 512, \
                  W write 7 512, X write 8 512, S read 512, R read 512";
     assert_calls("WRXS", steps, "W4S X5R X6R W7S X8R");
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn writers_that_race_each_other_and_the_reader_keep_their_own_requests() {
+    const EACH: u64 = 1000;
+    for size in [512, 4096] {
+        let mut fifo = Fifo::with("WXwR");
+        let observer = fifo.watch("");
+        let writes = [('W', 1), ('X', 2), ('w', 3)]
+            .map(|(name, block)| format!("{name} write-many {} {EACH} {size}", block * EACH));
+        fifo.play(&format!("{} & R read {}", writes.join(" & "), 3 * EACH * size));
+        let report = observer.interrupt();
+        let mut counts = BTreeMap::new();
+        for call in &report.calls {
+            let ends = (fifo.name(&call["client_pid"]), fifo.name(&call["server_pid"]));
+            *counts.entry((call["id"].as_u64().unwrap() / EACH, ends)).or_insert(0) += 1;
+        }
+        let expected = [(1, ('W', 'R')), (2, ('X', 'R')), (3, ('-', 'R'))].map(|key| (key, EACH));
+        assert_eq!(counts, expected.into(), "requests of {size} bytes");
+    }
 }
 
 #[test]
