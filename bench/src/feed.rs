@@ -48,7 +48,7 @@ impl Descriptor {
     }
 
     fn position(&self, time: Time, flow: Flow) -> Position {
-        let address = |port| Address::Tcp { address: (Ipv4Addr::LOCALHOST, port).into(), namespace: 1 };
+        let address = |port| Address::Tcp { ip: Ipv4Addr::LOCALHOST.into(), port, namespace: 1 };
         Position {
             time,
             pid: self.pid,

@@ -10,6 +10,9 @@ use crate::{
     wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Sighting, Skip, Time},
 };
 
+/// Observations go on to the model this many at a time, since the code of both stages does not fit in the cache.
+const BATCH: usize = 64;
+
 pub struct Engine {
     decoder: Decoder,
     model: Model,
@@ -44,7 +47,9 @@ impl Engine {
 
     pub fn event(&mut self, event: Event) {
         self.decoder.event(event);
-        self.pass_on();
+        if self.decoder.waiting_observations() >= BATCH {
+            self.pass_on();
+        }
     }
 
     pub fn next_skip(&mut self) -> Option<Skip> {
@@ -71,6 +76,7 @@ impl Engine {
 
     /// Spans that the gate has received, now or in a recording.
     pub fn screened(&mut self, now: Time, export: Export) {
+        self.pass_on();
         if let Some(tape) = &mut self.tape {
             tape.screened(now, &export);
         }
@@ -85,6 +91,7 @@ impl Engine {
 
     /// Something was missed that capture knows nothing of.
     pub fn gap(&mut self, reason: GapReason, now: Time) {
+        self.pass_on();
         let observation = Observation::Gap(Gap::new(reason, now));
         if let Some(tape) = &mut self.tape {
             tape.observed(&observation);
@@ -102,7 +109,7 @@ impl Engine {
 
     /// Whether time alone, with no new event, has nothing urgent to bring.
     pub fn is_settled(&self) -> bool {
-        self.model.is_settled()
+        self.model.is_settled() && self.decoder.waiting_observations() == 0
     }
 
     /// Ends the open calls, and gives every finding its last word.
@@ -142,6 +149,7 @@ impl Engine {
     }
 }
 
+#[inline(always)]
 fn give(observation: Observation, model: &mut Model, rules: &mut Rules) {
     match observation {
         Observation::Message(sighting, route, message) => {

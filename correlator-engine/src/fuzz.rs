@@ -59,7 +59,7 @@ pub fn play<'a>(is_socket: bool, steps: impl IntoIterator<Item = Step<'a>>) -> V
 
 fn place(is_socket: bool, is_client: bool, flow: Flow) -> Position {
     let (pid, peer) = if is_client { (1, 2) } else { (2, 1) };
-    let address = |port| Address::Tcp { address: ([127, 0, 0, 1], port).into(), namespace: 1 };
+    let address = |port| Address::Tcp { ip: [127, 0, 0, 1].into(), port, namespace: 1 };
     let (stream, ends) = if is_socket {
         (pid, Endpoints::Socket { local: address(pid), peer: address(peer) })
     } else {

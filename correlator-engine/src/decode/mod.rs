@@ -112,6 +112,10 @@ impl Decoder {
         self.streams.values_mut().for_each(|stream| stream.settle_doubt(&mut self.shared));
     }
 
+    pub fn waiting_observations(&self) -> usize {
+        self.shared.observations.len()
+    }
+
     pub fn observations(&mut self) -> impl Iterator<Item = Observation> {
         self.shared.observations.drain(..)
     }

@@ -16,6 +16,7 @@ mod world;
 pub use change::{Change, Judge};
 pub use joins::{ROUNDING, TaskEnd};
 pub use staleness::Inheritance;
+use state::call::PREFETCHED;
 pub use state::{
     call::Call,
     call_index::CallIndex,
@@ -79,7 +80,14 @@ impl Model {
     /// Every observation before `now` has been given.
     pub fn advance(&mut self, now: Time, judge: &mut impl Judge) {
         self.stitcher.expire(now);
+        let mut opened = 0_usize;
         while let Some((time, step)) = self.stitcher.timeline.pop_due(now) {
+            if let Step::Opened(_) = step {
+                if opened.is_multiple_of(PREFETCHED) {
+                    self.world.calls.prefetch(self.stitcher.timeline.next_calls(PREFETCHED));
+                }
+                opened += 1;
+            }
             self.world.apply(time, step, judge);
         }
     }

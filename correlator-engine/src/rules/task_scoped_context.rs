@@ -73,7 +73,7 @@ impl Turns {
         let turns_in_trace = task.turns.iter().filter(|turn| turn.is_in(trace)).count();
         let mut new_traces = work.request.traces().filter_map(|new| world.trace_use(worker.id, new));
         let is_certain = work.parent().is_some()
-            && new_traces.all(|new| new.last_operation < Some(work.call))
+            && new_traces.all(|new| new.last_operation < work.call)
             && !task.worked_during_pause
             && used.served as usize <= turns_in_trace
             && !used.is_origin

@@ -1,6 +1,6 @@
 //! Pipes and sockets: bytes in, an event for each observed end out.
 
-use std::{cell::Cell, net::SocketAddr, rc::Rc};
+use std::{cell::Cell, rc::Rc};
 
 use super::Process;
 use crate::wire::{Address, Endpoints, Event, Flow, Position, StreamId};
@@ -40,7 +40,7 @@ impl Link {
 
     /// A connection on loopback: to the server, then from it.
     pub fn tcp(client: &Process, server: &Process) -> [Self; 2] {
-        let address = |port| Address::Tcp { address: SocketAddr::from(([127, 0, 0, 1], port)), namespace: 1 };
+        let address = |port| Address::Tcp { ip: [127, 0, 0, 1].into(), port, namespace: 1 };
         let port = 32_768 + (client.scenario.serial() % 28_000) as u16;
         Self::sockets(client, address(port), server, address(server.port))
     }

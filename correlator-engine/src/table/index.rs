@@ -1,6 +1,9 @@
 //! Lists of handles by key. Adding and removing take the same time however long a list is.
 
-use std::{hash::Hash, marker::PhantomData};
+use std::{
+    hash::{BuildHasher, Hash},
+    marker::PhantomData,
+};
 
 use hashbrown::{HashTable, hash_table::Entry};
 
@@ -16,7 +19,7 @@ pub struct Index<K, V> {
     lists: HashTable<(u64, u32)>,
     nodes: Vec<Node<V>>,
     free: u32,
-    hasher: ahash::RandomState,
+    hasher: foldhash::fast::RandomState,
     of: PhantomData<fn(K)>,
 }
 

@@ -1,6 +1,6 @@
 //! A slab whose values are also found by key. Its hash is keyed at random, since the wire chooses the keys.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 use hashbrown::HashTable;
 
@@ -12,14 +12,14 @@ use crate::wire::Pid;
 
 pub struct Table<K, V> {
     entries: Slab<Entry<K, V>>,
-    /// Each slot with its key's hash, so that growing reads no entry.
-    index: HashTable<(u32, u32)>,
-    hasher: ahash::RandomState,
+    index: HashTable<u32>,
+    /// Of each slot's key, so that the index can grow without reading an entry.
+    hashes: Vec<u32>,
+    hasher: foldhash::fast::RandomState,
 }
 
 struct Entry<K, V> {
     key: K,
-    hash: u32,
     value: V,
 }
 
@@ -30,7 +30,12 @@ impl<K: Hash + Eq, V> Table<K, V> {
 
     /// With a second queue, for [`Self::set_aside`].
     pub fn with_side(main: Limit, side: Limit) -> Self {
-        Self { entries: Slab::with_side(main, side), index: HashTable::new(), hasher: Default::default() }
+        Self {
+            entries: Slab::with_side(main, side),
+            index: HashTable::new(),
+            hashes: Vec::new(),
+            hasher: Default::default(),
+        }
     }
 
     /// Entries that are made from now on count as this process's share.
@@ -118,8 +123,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
 
     #[inline]
     fn find(&self, hash: u32, key: &K) -> Option<u32> {
-        let is_it = |&(slot, own): &(u32, u32)| own == hash && self.entries.at(slot).key == *key;
-        Some(self.index.find(widen(hash), is_it)?.0)
+        self.index.find(widen(hash), |&slot| self.entries.at(slot).key == *key).copied()
     }
 
     fn add(
@@ -130,8 +134,12 @@ impl<K: Hash + Eq, V> Table<K, V> {
         evicted: impl FnOnce(&K, &V),
     ) -> u32 {
         self.evict(false, evicted);
-        let slot = self.entries.insert(|handle| Entry { key, hash, value: make(handle.cast()) }).slot;
-        self.index.insert_unique(widen(hash), (slot, hash), |&(_, hash)| widen(hash));
+        let slot = self.entries.insert(|handle| Entry { key, value: make(handle.cast()) }).slot;
+        match self.hashes.get_mut(slot as usize) {
+            Some(known) => *known = hash,
+            None => self.hashes.push(hash),
+        }
+        self.index.insert_unique(widen(hash), slot, |&slot| widen(self.hashes[slot as usize]));
         slot
     }
 
@@ -147,7 +155,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
 
     #[inline]
     fn unindex(&mut self, slot: u32) {
-        if let Ok(entry) = self.index.find_entry(widen(self.entries.at(slot).hash), |own| own.0 == slot) {
+        if let Ok(entry) = self.index.find_entry(widen(self.hashes[slot as usize]), |&own| own == slot) {
             entry.remove();
         }
     }

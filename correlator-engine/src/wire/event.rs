@@ -1,6 +1,6 @@
 //! What capture hands to decoding: bytes at an offset of a stream, and the life of processes.
 
-use std::{net::SocketAddr, ops::RangeInclusive};
+use std::{net::IpAddr, ops::RangeInclusive};
 
 pub use correlator_ebpf::Portion;
 use correlator_ebpf::{PLAINTEXT, UNTIED};
@@ -31,7 +31,7 @@ pub enum Address {
     /// Kernel addresses, good only for comparing: of the socket, and of the name that it is bound to.
     Unix { socket: u64, name: u64 },
     /// The network namespace is zero unless the address is a loopback one, which each has for itself.
-    Tcp { address: SocketAddr, namespace: u32 },
+    Tcp { ip: IpAddr, port: u16, namespace: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

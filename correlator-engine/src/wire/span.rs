@@ -51,7 +51,7 @@ pub struct Span {
     pub resource: Rc<Resource>,
     /// The process that was seen to export it.
     pub exporter: Option<HostPid>,
-    pub labels: Option<Box<Labels>>,
+    pub labels: Option<Rc<Labels>>,
 }
 
 /// What its attributes say of MCP, A2A and memory.

@@ -1,6 +1,6 @@
 //! From the probes' records to events.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use bytemuck::{Pod, must_cast};
 use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Transfer, kind, medium};
@@ -139,7 +139,7 @@ fn ends(ends: &abi::Ends) -> Endpoints {
             _ => IpAddr::from(must_cast::<_, [u8; 16]>(words)).to_canonical(),
         };
         let namespace = if ip.is_loopback() { ends.network_namespace } else { 0 };
-        Address::Tcp { address: SocketAddr::new(ip, u16::from_be(port)), namespace }
+        Address::Tcp { ip, port: u16::from_be(port), namespace }
     };
     Endpoints::Socket {
         local: address(ends.local, ends.local_port),

@@ -1,5 +1,7 @@
 //! Names a server alike from both ends, and remembers what earlier traffic has shown about it.
 
+use std::net::SocketAddr;
+
 use crate::{
     decode::{digest::Digester, framing::headers::mentions},
     table::{Ledger, Table},
@@ -67,15 +69,17 @@ pub fn identify(
     };
     let (authority, address) = match end {
         // `localhost`, `127.0.0.1` and `::1` are one server.
-        Some(Address::Tcp { address, namespace }) if address.ip().is_loopback() => {
+        Some(Address::Tcp { ip, port, namespace }) if ip.is_loopback() => {
+            let address = SocketAddr::new(ip, port);
             let virtual_host = host.filter(|host| !names_loopback(host)).map(<[u8]>::to_ascii_lowercase);
             (digester.of((namespace, address.port(), virtual_host)), Some(address))
         }
         // A name may resolve to several addresses.
-        Some(Address::Tcp { address, .. }) if let Some(host) = host => {
+        Some(Address::Tcp { ip, port, .. }) if let Some(host) = host => {
+            let address = SocketAddr::new(ip, port);
             (digester.of((address.port(), host.to_ascii_lowercase())), Some(address))
         }
-        Some(Address::Tcp { address, .. }) => (digester.of(address), Some(address)),
+        Some(Address::Tcp { ip, port, .. }) => (digester.of((ip, port)), Some(SocketAddr::new(ip, port))),
         Some(Address::Unix { socket, name }) => (digester.of(if name == 0 { socket } else { name }), None),
         None => (Digest::default(), None),
     };

@@ -37,8 +37,8 @@ impl End {
 
     /// The client's end and the server's.
     pub fn connection(number: u16) -> (Self, Self) {
-        let [client, server] = [10_000 + number, 80]
-            .map(|port| Address::Tcp { address: ([127, 0, 0, 1], port).into(), namespace: 1 });
+        let [client, server] =
+            [10_000 + number, 80].map(|port| Address::Tcp { ip: [127, 0, 0, 1].into(), port, namespace: 1 });
         let id = 2 + 2 * u32::from(number);
         (
             Self::new(id, Endpoints::Socket { local: client, peer: server }),

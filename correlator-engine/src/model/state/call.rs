@@ -1,6 +1,6 @@
 //! Calls. Each stays in one slot from its first sighting until it ages out of the history.
 
-use std::{net::SocketAddr, rc::Rc};
+use std::{hint::black_box, net::SocketAddr, rc::Rc};
 
 use super::{
     process::ProcessId,
@@ -14,6 +14,8 @@ use crate::{
 
 /// Above what the open calls, the held steps and the history can have between them.
 const MAX_CALLS: usize = 1 << 18;
+/// How many calls are worth [fetching](Calls::prefetch) at once.
+pub const PREFETCHED: usize = 16;
 
 pub struct Call {
     pub handle: Handle<Call>,
@@ -104,6 +106,37 @@ impl Calls {
 
     pub(in crate::model) fn held_mut(&mut self, call: Handle<Call>) -> Option<&mut Call> {
         self.0.get_mut(call).filter(|call| call.stage == Stage::Held)
+    }
+
+    /// Reads a word from each cache line of some calls that are about to be used. They have gone cold, and fetched
+    /// together their trips to memory overlap.
+    pub(in crate::model) fn prefetch(&self, handles: impl Iterator<Item = Handle<Call>>) {
+        for call in handles.filter_map(|handle| self.get(handle)) {
+            let request = &*call.request;
+            black_box((
+                call.id,
+                call.opened,
+                call.began,
+                call.server,
+                call.stage,
+                call.tls,
+                call.task.is_some(),
+            ));
+            black_box((
+                Rc::strong_count(&call.request),
+                request.content,
+                request.role,
+                request.method.is_empty(),
+                request.task_id.is_some(),
+            ));
+            if let Some(context) = request.context() {
+                black_box((
+                    Rc::strong_count(context),
+                    context.flags,
+                    context.traceparent.as_bytes().first().copied(),
+                ));
+            }
+        }
     }
 
     /// Frees the slot of a call that has ended and left the history.

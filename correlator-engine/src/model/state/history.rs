@@ -5,7 +5,7 @@ use std::{collections::VecDeque, ops::RangeInclusive};
 use smallvec::SmallVec;
 
 use super::{
-    call::{Call, Calls},
+    call::{Call, Calls, PREFETCHED},
     call_index::CallIndex,
 };
 use crate::{
@@ -106,6 +106,9 @@ impl History {
         if self.entries.len() == MAX_CALLS
             && let Some((_, oldest)) = self.entries.pop_front()
         {
+            if self.left.is_multiple_of(PREFETCHED as u64) {
+                calls.prefetch(self.entries.iter().take(PREFETCHED).map(|&(_, call)| call));
+            }
             self.left += 1;
             self.aged.add(1);
             calls.0.get_mut(oldest).into_iter().for_each(|oldest| oldest.is_in_history = false);

@@ -23,7 +23,7 @@ const UNSEEN_WORK: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ProcessId {
     pub pid: HostPid,
-    handle: Handle<Process>,
+    pub(super) handle: Handle<Process>,
 }
 
 impl Hash for ProcessId {

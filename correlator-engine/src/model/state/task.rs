@@ -1,6 +1,6 @@
 //! Lifecycles that outlast a call: A2A tasks, MCP tasks, and MCP calls that pause for input.
 
-use std::{hash::Hash, rc::Rc};
+use std::{hash::Hash, num::NonZeroU64, rc::Rc};
 
 use compact_str::CompactString;
 use smallvec::SmallVec;
@@ -20,7 +20,7 @@ const MAX_TURNS: usize = 16;
 
 /// Not a handle, since a call can name a task before anything is known of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TaskKey(u64);
+pub struct TaskKey(NonZeroU64);
 
 pub struct Turn {
     pub call: CallId,
@@ -57,7 +57,7 @@ pub struct Task {
     /// The worker sent operations in one of its traces while it was interrupted.
     pub worked_during_pause: bool,
     /// The statuses that it has reported.
-    pub statuses: SmallVec<[Digest; 4]>,
+    pub statuses: SmallVec<[Digest; 2]>,
 }
 
 impl Task {
@@ -131,7 +131,7 @@ impl Tasks {
 
     /// An id means something only to the server, or in the session, that issued it.
     pub(in crate::model) fn key(&self, session: SessionKey, name: impl Hash) -> TaskKey {
-        TaskKey(self.hasher.hash_one((session, name)))
+        TaskKey(NonZeroU64::MIN | self.hasher.hash_one((session, name)))
     }
 
     /// A call that paused for input is repeated with the same arguments and the state that it was given.

@@ -4,7 +4,12 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{call::Call, process::ProcessId, session::Session, task::TaskKey};
+use super::{
+    call::Call,
+    process::{Process, ProcessId},
+    session::Session,
+    task::TaskKey,
+};
 use crate::{
     table::{Forgotten, Handle, Ledger, Table, push_recent},
     wire::{CallId, Context, Digest, SpanId, TraceId, Transport},
@@ -30,7 +35,8 @@ pub struct TraceUse {
     pub began_idle: bool,
     pub sent_while_idle: bool,
     pub sent: u32,
-    pub last_operation: Option<CallId>,
+    /// Zero, which is before every call, if there was none.
+    pub last_operation: CallId,
     /// Two of its requests had one parent id.
     pub has_shared_parent: bool,
     /// How many tasks it has served in the trace, and the latest.
@@ -56,7 +62,7 @@ pub struct Stateful {
 
 pub struct Traces {
     /// Those that are being served are set aside, where they do not age.
-    uses: Table<(ProcessId, TraceId), TraceUse>,
+    uses: Table<(Handle<Process>, TraceId), TraceUse>,
     forgotten: Forgotten,
 }
 
@@ -68,16 +74,16 @@ impl Traces {
     }
 
     pub fn get(&self, process: ProcessId, trace: TraceId) -> Option<&TraceUse> {
-        self.uses.get(&(process, trace))
+        self.uses.get(&(process.handle, trace))
     }
 
     pub fn has_forgotten(&self, process: ProcessId, trace: TraceId) -> bool {
-        self.forgotten.may_have(&(process, trace))
+        self.forgotten.may_have(&(process.handle, trace))
     }
 
     pub fn enter(&mut self, process: ProcessId, trace: TraceId) -> (Handle<TraceUse>, &mut TraceUse) {
         let uses = self.uses.on_behalf_of(process.pid.pid);
-        uses.enter((process, trace), |_| TraceUse::default(), |key, _| self.forgotten.add(key))
+        uses.enter((process.handle, trace), |_| TraceUse::default(), |key, _| self.forgotten.add(key))
     }
 
     /// Keeps it from being evicted, until [`Self::unpin`].
@@ -123,7 +129,7 @@ impl TraceUse {
         self.sent = self.sent.saturating_add(1);
         if call.is_operation() {
             self.sent_while_idle |= is_idle;
-            self.last_operation = Some(call.id);
+            self.last_operation = call.id;
         }
     }
 

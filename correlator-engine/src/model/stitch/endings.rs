@@ -197,7 +197,7 @@ impl Stitcher {
 
     /// No reply can be expected for these legs now, so each is given up after a grace.
     fn set_deadlines(&mut self, legs: Key, flow: Flow, time: Time) {
-        for handle in self.open.all(legs) {
+        for handle in self.open.all_of(legs) {
             let Some(pending) = self.open.calls.get_mut(handle) else { continue };
             let deadline = time + if pending.was_seen_by(Flow::Read) { GRACE } else { UNREAD_GRACE };
             let Some(leg) = pending.legs[flow as usize].as_mut().filter(|leg| leg.deadline.is_none()) else {

@@ -1,6 +1,8 @@
 //! What has been learnt about channels and servers: which pipes form a pair, which way each runs,
 //! and who speaks MCP.
 
+use std::hash::BuildHasher;
+
 use super::scope::Scope;
 use crate::{
     model::state::session::SessionKey,
@@ -34,7 +36,7 @@ pub struct Peers {
     /// Those that have hung up are set aside, and may yet revive.
     channels: Table<Channel, Known>,
     mcp_servers: Table<Digest, ()>,
-    hasher: ahash::RandomState,
+    hasher: foldhash::quality::RandomState,
 }
 
 impl Peers {

@@ -26,6 +26,7 @@ pub struct Twin {
 
 /// One end's view of a call.
 pub struct Leg {
+    pub pid: HostPid,
     pub stream: StreamId,
     pub scope: Scope,
     pub is_in_exchange: bool,
@@ -88,6 +89,7 @@ impl Pending {
 #[derive(Hash)]
 pub enum Key {
     Id(Scope, Flow, u64),
+    /// This and the next are found only by [`OpenCalls::all_of`].
     Scope(Scope, Flow),
     Process(HostPid, Flow),
     /// For a reply whose scope is not known yet.
@@ -99,11 +101,19 @@ pub enum Key {
 pub struct OpenCalls {
     pub calls: Slab<Pending>,
     pub index: Index<Key, Pending>,
+    /// Legs that are not filed by scope and process yet. Most end before anything hangs up or exits.
+    unfiled: Vec<(Handle<Pending>, Flow)>,
+    prune_at: usize,
 }
 
 impl OpenCalls {
     pub fn new(ledger: &mut Ledger) -> Self {
-        Self { calls: Slab::new(ledger.live("open calls", MAX_OPEN_CALLS)), index: Index::default() }
+        Self {
+            calls: Slab::new(ledger.live("open calls", MAX_OPEN_CALLS)),
+            index: Index::default(),
+            unfiled: Vec::new(),
+            prune_at: 0,
+        }
     }
 
     /// The oldest with this key.
@@ -117,6 +127,27 @@ impl OpenCalls {
         self.index.get(key).collect()
     }
 
+    /// The same for a whole scope or process.
+    pub fn all_of(&mut self, key: Key) -> SmallVec<[Handle<Pending>; 2]> {
+        for (handle, flow) in self.unfiled.drain(..) {
+            if let Some(Pending { id, legs, .. }) = self.calls.get_mut(handle)
+                && let Some(leg) = &mut legs[flow as usize]
+            {
+                self.index.insert(Key::Scope(leg.scope, flow), id.0, handle, &mut leg.links);
+                self.index.insert(Key::Process(leg.pid, flow), id.0, handle, &mut leg.links);
+            }
+        }
+        self.all(key)
+    }
+
+    pub fn note_leg(&mut self, call: Handle<Pending>, flow: Flow) {
+        if self.unfiled.len() >= self.prune_at {
+            self.unfiled.retain(|&(call, _)| self.calls.get(call).is_some());
+            self.prune_at = 2 * self.unfiled.len() + 64;
+        }
+        self.unfiled.push((call, flow));
+    }
+
     /// The calls with this id that a process has seen on this flow, in whatever scope.
     pub fn search(&self, pid: HostPid, flow: Flow, id: u64) -> impl Iterator<Item = (&Pending, &Leg)> {
         self.index.get(Key::IdInProcess(pid, flow, id)).filter_map(move |call| {
@@ -127,7 +158,7 @@ impl OpenCalls {
 
     pub fn doubt_process(&mut self, pid: HostPid) {
         for call in
-            [Flow::Read, Flow::Write].into_iter().flat_map(|flow| self.index.get(Key::Process(pid, flow)))
+            [Flow::Read, Flow::Write].map(|flow| self.all_of(Key::Process(pid, flow))).into_iter().flatten()
         {
             if let Some(pending) = self.calls.get_mut(call) {
                 pending.is_in_doubt = true;

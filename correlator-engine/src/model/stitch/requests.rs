@@ -1,6 +1,6 @@
 //! A request opens a call, unless the other end has seen it already.
 
-use std::rc::Rc;
+use std::{hash::BuildHasher, rc::Rc};
 
 use super::{
     peers::Class,
@@ -203,8 +203,6 @@ impl Stitcher {
         let (mut links, mut is_in_exchange) = (Links::default(), false);
         let mut file = |key| self.open.index.insert(key, pending.id.0, handle, &mut links);
         file(Key::Id(scope, seen.flow, id));
-        file(Key::Scope(scope, seen.flow));
-        file(Key::Process(seen.pid, seen.flow));
         if !class.is_paired {
             file(Key::IdInProcess(seen.pid, seen.flow, id));
         }
@@ -214,8 +212,16 @@ impl Stitcher {
             file(Key::Exchange(exchange.id));
             is_in_exchange = true;
         }
-        pending.legs[seen.flow as usize] =
-            Some(Leg { stream: seen.stream, scope, is_in_exchange, replies: 0, deadline: None, links });
+        pending.legs[seen.flow as usize] = Some(Leg {
+            pid: seen.pid,
+            stream: seen.stream,
+            scope,
+            is_in_exchange,
+            replies: 0,
+            deadline: None,
+            links,
+        });
+        self.open.note_leg(handle, seen.flow);
     }
 
     fn second_sighting(

@@ -1,6 +1,9 @@
 //! What the stitcher knows, and where each kind of message goes.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    hash::BuildHasher,
+};
 
 use smallvec::SmallVec;
 
@@ -28,7 +31,7 @@ pub struct Stitcher {
     pub timeline: Timeline,
     pub(super) open: OpenCalls,
     pub(super) peers: Peers,
-    pub(super) hasher: ahash::RandomState,
+    pub(super) hasher: foldhash::quality::RandomState,
     pub(super) serial: u64,
     pub(super) ended: Table<Twin, EndedCalls>,
     /// Replies that may have been seen before their request.

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::{
-    model::step::Step,
-    table::{Counter, Ledger},
+    model::{state::call::Call, step::Step},
+    table::{Counter, Handle, Ledger},
     wire::{LATE_WRITE, Time},
 };
 
@@ -56,6 +56,14 @@ impl Timeline {
         let span = self.steps.back()?.0.since(self.steps.front()?.0);
         self.released_early.add(u64::from(span < LATE_WRITE));
         self.pop()
+    }
+
+    /// The next calls to be opened, if they come soon.
+    pub fn next_calls(&self, count: usize) -> impl Iterator<Item = Handle<Call>> {
+        let steps = self.steps.iter().take(4 * count);
+        steps
+            .filter_map(|(_, step)| if let Step::Opened(call) = step { Some(*call) } else { None })
+            .take(count)
     }
 
     pub fn is_empty(&self) -> bool {
