@@ -1,7 +1,7 @@
 //! Many calls, tasks and spans, with processes and connections coming and going, must leave memory flat and
 //! bounded.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -17,6 +17,7 @@ const CLIENTS: u32 = 100;
 const PIDS: u32 = 30_000;
 const WEB_SERVER: u32 = 5;
 const WORKERS: u32 = 8;
+const OPEN_TASKS: u32 = 1000;
 const CALLS_PER_TASK: u64 = 50;
 /// Few enough that the spans come while their calls are remembered.
 const SPANS_PER_EXPORT: usize = 64;
@@ -75,12 +76,10 @@ pub fn run(calls: u64) -> Result<()> {
         && summary["findings"]["suspected"] == 0;
     ensure!(is_exact, "the summary is wrong: {summary}");
     ensure!(summary["gaps"]["buffer_budget"].as_u64() > Some(0), "the budget was not spent: {summary}");
-    for table in ["tasks", "spans"] {
-        ensure!(
-            summary["evictions"][table].as_u64() > Some(0),
-            "the {table} did not fill their table: {summary}"
-        );
-    }
+    ensure!(
+        summary["evictions"]["spans"].as_u64() > Some(0),
+        "the spans did not fill their table: {summary}"
+    );
     ensure!(at_end - halfway <= MAX_GROWTH_MIB, "memory grew");
     ensure!(at_worst <= LIMIT_MIB, "memory is above {LIMIT_MIB} MiB");
     Ok(())
@@ -104,6 +103,8 @@ struct Worker {
     planner: Connection,
     tools: Pipes,
     collector: Connection,
+    /// The tasks that are still working, each with the context in which it will be polled.
+    open: VecDeque<(u64, Context)>,
     batch: Vec<String>,
     calls: u64,
     exported: u64,
@@ -118,13 +119,14 @@ impl Worker {
             planner: Connection::new(planner, Some(worker), inode, [20_000 + port, 9000 + port], 0),
             tools: Pipes::new(worker, Some(tools), inode + 2, 0),
             collector: Connection::new(worker, None, inode + 4, [21_000 + port, 4318], 0),
+            open: VecDeque::new(),
             batch: Vec::new(),
             calls: 0,
             exported: 0,
         }
     }
 
-    /// Tasks are finished, cancelled and abandoned in turn.
+    /// In turn, a task is finished at once, cancelled, or left to work for a long time.
     fn serve(&mut self, feed: &mut Feed, task: u64, trace: u64) {
         let [job, sent, served, tool_call, last] = [1, 2, 3, 4, 5].map(|span| Context { trace, span });
         let began = feed.now();
@@ -138,6 +140,14 @@ impl Worker {
             [Some(("tasks/get", "completed")), Some(("tasks/cancel", "canceled")), None][task as usize % 3];
         if let Some((method, state)) = ending {
             self.planner.call(feed, &messages::a2a(task, method, last, state));
+            self.calls += 1;
+        } else {
+            self.open.push_back((task, last));
+        }
+        if self.open.len() > (OPEN_TASKS / WORKERS) as usize
+            && let Some((oldest, context)) = self.open.pop_front()
+        {
+            self.planner.call(feed, &messages::a2a(oldest, "tasks/get", context, "completed"));
             self.calls += 1;
         }
 

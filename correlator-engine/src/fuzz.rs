@@ -84,10 +84,10 @@ pub fn context(traceparent: &[u8], tracestate: &[u8]) {
     let sent = Context::parse(traceparent, Some(tracestate));
     let is_harmless =
         |byte: u8| byte.is_ascii_hexdigit() || byte.is_ascii_whitespace() || b"-,".contains(&byte);
-    let is_described = *sent.traceparent == format!("<string of {} bytes>", traceparent.len());
-    assert!(is_described || sent.traceparent.trim_end_matches('…').bytes().all(is_harmless));
+    let is_described = *sent.traceparent() == format!("<string of {} bytes>", traceparent.len());
+    assert!(is_described || sent.traceparent().trim_end_matches('…').bytes().all(is_harmless));
     let flaw = sent.flaw.as_deref().cloned();
-    assert_eq!(Context::restored(&sent.traceparent, sent.tracestate.as_deref(), flaw).flaw, sent.flaw);
+    assert_eq!(Context::restored(&sent.traceparent(), sent.tracestate.as_deref(), flaw).flaw, sent.flaw);
     if sent.flaw.is_none()
         && let Some(parent) = sent.parent
     {

@@ -264,7 +264,7 @@ pub fn context(context: &Context) -> format::Context {
         None => (None, None),
     };
     format::Context {
-        traceparent: context.traceparent.clone(),
+        traceparent: context.traceparent().into(),
         tracestate: context.tracestate.clone(),
         traceparent_flaw,
         tracestate_flaw,

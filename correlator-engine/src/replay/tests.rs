@@ -158,7 +158,7 @@ fn malformed_context_stays_malformed() {
 fn malformed_text_in_a_recording_is_not_shown() {
     let restored = |json: Value| restore::context(serde_json::from_value(json).unwrap());
     let carrier = restored(json!({"traceparent": r#"{"key":"secret"}"#, "traceparent_flaw": "it is short"}));
-    assert_eq!(&*carrier.traceparent, "<string of 16 bytes>");
+    assert_eq!(&*carrier.traceparent(), "<string of 16 bytes>");
     assert_eq!(carrier.flaw.as_deref(), Some(&Flaw::Traceparent("it is short".into())));
     let good = format!("00-{:032}-{:016}-01", 1, 1);
     let cut =

@@ -31,9 +31,9 @@ pub fn check(call: &Call) -> Option<Violation<'_>> {
         .into_iter()
         .find_map(|(place, context)| Some((place, context.as_ref().filter(|it| it.flaw.is_some())?)))?;
     let (field, value, cause) = match context.flaw.as_deref()? {
-        Flaw::Traceparent(cause) => ("traceparent", &*context.traceparent, &**cause),
+        Flaw::Traceparent(cause) => ("traceparent", context.traceparent(), &**cause),
         Flaw::Tracestate(cause) => {
-            ("tracestate", context.tracestate.as_deref().unwrap_or_default(), &**cause)
+            ("tracestate", context.tracestate.as_deref().unwrap_or_default().into(), &**cause)
         }
     };
     let message = phrase!("the {} in {} is malformed: {}", field, place, CompactString::new(cause));

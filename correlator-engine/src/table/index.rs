@@ -6,6 +6,7 @@ use std::{
 };
 
 use hashbrown::{HashTable, hash_table::Entry};
+use smallvec::SmallVec;
 
 use super::slab::Handle;
 
@@ -87,6 +88,11 @@ impl<K: Hash, V> Index<K, V> {
     #[inline]
     pub fn get(&self, key: K) -> impl Iterator<Item = Handle<V>> + use<'_, K, V> {
         self.walk(self.first(key), |node| node.next)
+    }
+
+    /// The last `count` of a list, the lowest rank first.
+    pub fn get_last(&self, key: K, count: usize) -> impl Iterator<Item = Handle<V>> + use<K, V> {
+        self.get_reversed(key).take(count).collect::<SmallVec<[_; 4]>>().into_iter().rev()
     }
 
     /// The highest rank first.

@@ -1,6 +1,9 @@
 //! A slab whose values are also found by key. Its hash is keyed at random, since the wire chooses the keys.
 
-use std::hash::{BuildHasher, Hash};
+use std::{
+    hash::{BuildHasher, Hash},
+    hint::black_box,
+};
 
 use hashbrown::HashTable;
 
@@ -10,11 +13,14 @@ use super::{
 };
 use crate::wire::Pid;
 
+const PREFETCHED: usize = 16;
+
 pub struct Table<K, V> {
     entries: Slab<Entry<K, V>>,
     index: HashTable<u32>,
     /// Of each slot's key, so that the index can grow without reading an entry.
     hashes: Vec<u32>,
+    evictions: usize,
     hasher: foldhash::fast::RandomState,
 }
 
@@ -34,6 +40,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
             entries: Slab::with_side(main, side),
             index: HashTable::new(),
             hashes: Vec::new(),
+            evictions: 0,
             hasher: Default::default(),
         }
     }
@@ -140,16 +147,35 @@ impl<K: Hash + Eq, V> Table<K, V> {
             None => self.hashes.push(hash),
         }
         self.index.insert_unique(widen(hash), slot, |&slot| widen(self.hashes[slot as usize]));
+        // The marks that removals leave make the index grow, even in a table that is full.
+        if self.index.capacity() > 3 * self.index.len() + 1024 {
+            self.index.shrink_to(self.index.len() * 5 / 4, |&slot| widen(self.hashes[slot as usize]));
+        }
         slot
     }
 
     #[inline]
     fn evict(&mut self, of_side: bool, evicted: impl FnOnce(&K, &V)) {
         if let Some(victim) = self.entries.victim(of_side) {
+            self.evictions += 1;
+            if self.evictions.is_multiple_of(PREFETCHED) {
+                self.prefetch_victims(victim.slot);
+            }
             let entry = self.entries.at(victim.slot);
             evicted(&entry.key, &entry.value);
             self.unindex(victim.slot);
             self.entries.discard(victim);
+        }
+    }
+
+    /// The next to be evicted have gone cold. Read together, their trips to memory overlap.
+    #[cold]
+    fn prefetch_victims(&self, first: u32) {
+        for slot in self.entries.in_line_from(first).take(PREFETCHED) {
+            black_box((
+                self.entries.at(slot),
+                self.index.find(widen(self.hashes[slot as usize]), |&own| own == slot),
+            ));
         }
     }
 

@@ -9,7 +9,7 @@ pub const OWNERS: usize = 4096;
 #[derive(Clone, Copy, Default)]
 pub struct Place {
     previous: u32,
-    next: u32,
+    pub next: u32,
     pub owner: u16,
     pub is_aside: bool,
 }

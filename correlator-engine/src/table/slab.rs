@@ -186,6 +186,11 @@ impl<V> Slab<V> {
         Some(self.handle(slot))
     }
 
+    /// Goes round the queue for ever.
+    pub(super) fn in_line_from(&self, slot: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(slot), |&slot| Some(self.places[slot as usize].next))
+    }
+
     pub(super) fn is_aside(&self, slot: u32) -> bool {
         self.places[slot as usize].is_aside
     }

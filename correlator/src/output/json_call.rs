@@ -68,12 +68,12 @@ impl CallWriter {
         string_field(out, r#","client_program":"#, call.client_program.as_deref());
         string_field(out, r#","server_program":"#, call.server_program.as_deref());
         if let Some(context) = request.context() {
-            string_field(out, r#","traceparent":"#, Some(&context.traceparent));
+            string_field(out, r#","traceparent":"#, Some(&context.traceparent()));
             string_field(out, r#","tracestate":"#, context.tracestate.as_deref());
             if request.meta.is_some() {
                 raw(out, r#","carrier":"meta""#);
-                let header = request.header.as_ref().map(|header| &*header.traceparent);
-                string_field(out, r#","header_traceparent":"#, header);
+                let header = request.header.as_ref().map(|header| header.traceparent());
+                string_field(out, r#","header_traceparent":"#, header.as_deref());
             } else {
                 raw(out, r#","carrier":"header""#);
             }

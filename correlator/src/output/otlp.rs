@@ -90,7 +90,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         .number("correlation.count", Some(finding.count as i64))
         .text("correlation.evidence", evidence.join("\n"))
         .text("correlation.fix", finding.rule.text().help)
-        .some("correlation.received_traceparent", context.map(|context| &context.traceparent))
+        .some("correlation.received_traceparent", context.map(|context| context.traceparent()))
         .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
         .some("correlation.lifecycle", finding.lifecycle.as_ref().map(wording::lifecycle))
         .number("process.pid", finding.pid)
@@ -129,7 +129,7 @@ fn span(call: &Call) -> Option<Span> {
     let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
     let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.as_ref()).map(wording::lifecycle);
     let attributes = attributes
-        .some("correlation.received_traceparent", context.map(|it| &it.traceparent))
+        .some("correlation.received_traceparent", context.map(|it| it.traceparent()))
         .some("correlation.lifecycle", lifecycle.or_else(|| call.session.map(|session| session.to_string())));
     Some(Span {
         trace_id: parent.map_or_else(|| fastrand::u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
@@ -180,7 +180,7 @@ pub fn span_marks(marks: &Marks) -> Vec<KeyValue> {
     let attributes = (suspicion.into_iter().fold(Attributes::default(), Attributes::suspicion))
         .some(
             "correlation.received_traceparent",
-            received.or(marks.parent.as_ref()).map(|it| &it.traceparent),
+            received.or(marks.parent.as_ref()).map(|it| it.traceparent()),
         )
         .some("correlation.lifecycle", marks.lifecycle.as_ref().map(wording::lifecycle));
     call.into_iter().fold(attributes, |attributes, (key, request)| attributes.identity(*key, request)).0

@@ -62,7 +62,7 @@ fn write_value(f: &mut fmt::Formatter, value: &Value) -> fmt::Result {
             }
             server.iter().try_for_each(|address| write!(f, " to {address}"))
         }
-        Value::Traceparent(Some(context)) => context.traceparent.fmt(f),
+        Value::Traceparent(Some(context)) => context.traceparent().fmt(f),
         Value::Traceparent(None) => f.write_str("no context"),
         Value::Tracestate(context) => match &context.tracestate {
             Some(state) if context.has_state() => write!(f, "tracestate {state}"),

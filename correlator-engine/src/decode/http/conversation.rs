@@ -103,6 +103,8 @@ impl Conversation {
             Some(requests) if requests != sink.at.flow => self.abandon(BodyEnd::Cut, sink),
             _ => {}
         }
+        // The stream lingers, and there can be many such.
+        self.exchanges.shrink_to_fit();
     }
 
     pub fn abandon(&mut self, ending: BodyEnd, sink: &mut Sink) {

@@ -64,7 +64,7 @@ fn context_headers_are_read_in_any_case_and_number() {
     let with = |headers: String| Wire::client().write(request("POST /", &headers, call(1))).request().header;
     let parent = traceparent(2);
     let plain = with(format!("traceparent: {parent}\r\ntracestate: a=1,b=2\r\n")).unwrap();
-    assert_eq!((&*plain.traceparent, plain.members().count()), (&*parent, 2));
+    assert_eq!((&*plain.traceparent(), plain.members().count()), (&*parent, 2));
     let odd = with(format!("TRACESTATE:a=1\nTraceParent: \t{parent} \nTracestate: b=2\r\n"));
     assert_eq!(odd.unwrap(), plain);
     assert_eq!(with(format!("traceparent: {parent}\r\n").repeat(2)).unwrap().parent, None);

@@ -130,11 +130,7 @@ impl Calls {
                 request.task_id.is_some(),
             ));
             if let Some(context) = request.context() {
-                black_box((
-                    Rc::strong_count(context),
-                    context.flags,
-                    context.traceparent.as_bytes().first().copied(),
-                ));
+                black_box((Rc::strong_count(context), context.flags));
             }
         }
     }

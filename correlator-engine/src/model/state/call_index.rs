@@ -44,7 +44,7 @@ impl<V> CallIndex<V> {
 
     /// Drops the calls opened before a time, once the index has grown enough to pay for the search.
     pub fn prune(&mut self, before: Time) {
-        if self.entries.len() > self.after_pruning + self.after_pruning / 2 {
+        if self.entries.len() > self.after_pruning + self.after_pruning / 4 {
             self.entries.retain(|&(_, opened, _), _| before <= opened);
             self.after_pruning = self.entries.len();
         }

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use compact_str::CompactString;
-use smallvec::SmallVec;
 
 use crate::{
-    table::{Counter, Handle, Ledger, Table, push_recent},
+    table::{Counter, Handle, Index, Ledger, Links, Table},
     wire::{CallName, Export, HostPid, Parent, Role, Span, SpanId, SpanKind, TaskState, Time, TraceId},
 };
 
@@ -19,18 +18,22 @@ const MAX_CHILDREN: usize = 256;
 const MAX_ALIKE: usize = 32;
 const MAX_RELAYS: usize = 1024;
 
-type Ids = SmallVec<[Parent; 1]>;
-
 pub struct StoredSpan {
     span: Span,
     arrived: Time,
+    links: Links,
+}
+
+#[derive(Hash)]
+enum Key {
+    Parent(Parent),
+    Call(CallName),
+    Task(CompactString),
 }
 
 pub struct Forest {
     spans: Table<Parent, StoredSpan>,
-    children: Table<Parent, SmallVec<[SpanId; 2]>>,
-    by_call: Table<CallName, Ids>,
-    by_task: Table<CompactString, Ids>,
+    index: Index<Key, StoredSpan>,
     /// The span that first said that a task had ended, and how.
     endings: Table<CompactString, (Span, TaskState)>,
     first_roots: Table<TraceId, SpanId>,
@@ -52,9 +55,7 @@ impl Forest {
     pub fn new(ledger: &mut Ledger) -> Self {
         Self {
             spans: Table::new(ledger.live("spans", MAX_SPANS)),
-            children: Table::new(ledger.recent("span parents", MAX_SPANS)),
-            by_call: Table::new(ledger.recent("spans by call", MAX_SPANS / 2)),
-            by_task: Table::new(ledger.recent("spans by task", MAX_SPANS / 4)),
+            index: Index::default(),
             endings: Table::new(ledger.recent("task endings", MAX_SPANS / 4)),
             first_roots: Table::new(ledger.recent("roots", MAX_SPANS)),
             relays: Table::new(ledger.recent("relays", MAX_RELAYS)),
@@ -81,11 +82,7 @@ impl Forest {
     }
 
     pub fn children(&self, parent: Parent) -> impl Iterator<Item = &Span> {
-        self.children
-            .get(&parent)
-            .into_iter()
-            .flatten()
-            .filter_map(move |&span| self.get(Parent { span, ..parent }))
+        self.listed(Key::Parent(parent), MAX_CHILDREN)
     }
 
     /// Children and grandchildren: a call's span may have that of its HTTP request under it.
@@ -95,11 +92,11 @@ impl Forest {
 
     /// The spans of operations with this name.
     pub fn of_call<'a>(&'a self, name: &CallName) -> impl Iterator<Item = &'a Span> + use<'a> {
-        self.by_call.get(name).into_iter().flatten().filter_map(|&id| self.get(id))
+        self.listed(Key::Call(name.clone()), MAX_ALIKE)
     }
 
     pub fn of_task<'a>(&'a self, id: &CompactString) -> impl Iterator<Item = &'a Span> + use<'a> {
-        self.by_task.get(id).into_iter().flatten().filter_map(|&id| self.get(id))
+        self.listed(Key::Task(id.clone()), MAX_ALIKE)
     }
 
     pub fn ending(&self, task: &CompactString) -> Option<&(Span, TaskState)> {
@@ -113,7 +110,9 @@ impl Forest {
     /// Returns the spans of which something new is known.
     pub(in crate::model) fn add(&mut self, export: Export, source: SpanSource, now: Time) -> Vec<Parent> {
         self.excess.add(export.excess);
-        while self.spans.pop_if(|stored| stored.arrived + PATIENCE < now).is_some() {}
+        while let Some((_, mut expired)) = self.spans.pop_if(|stored| stored.arrived + PATIENCE < now) {
+            self.index.remove(&mut expired.links);
+        }
         let exporter = match source {
             SpanSource::Sender(pid) => self.relays.touch(&pid).is_none().then_some(pid),
             SpanSource::Receiver(pid) => {
@@ -146,6 +145,10 @@ impl Forest {
         self.relays.remove(&pid);
     }
 
+    fn listed(&self, key: Key, latest: usize) -> impl Iterator<Item = &Span> {
+        self.index.get_last(key, latest).filter_map(|span| Some(&self.spans.at(span)?.span))
+    }
+
     fn insert(&mut self, span: Span, exporter: Option<HostPid>, now: Time) -> Option<Parent> {
         let id = span.id;
         if let Some(StoredSpan { span: known, .. }) = self.spans.get_mut(&id) {
@@ -154,21 +157,23 @@ impl Forest {
             known.exporter = known.exporter.or(exporter);
             return is_news.then_some(id);
         }
-        match span.parent() {
-            Some(parent) => push_recent(self.children.touch_or_default(parent), MAX_CHILDREN, id.span),
-            None => drop(self.first_roots.touch_or_insert_with(id.trace, || id.span)),
+        if span.parent.is_none() {
+            self.first_roots.touch_or_insert_with(id.trace, || id.span);
         }
-        if let Some(name) = span.operation_name() {
-            push_recent(self.by_call.touch_or_default(name), MAX_ALIKE, id);
-        }
-        // Polls are many, and nothing that matters runs under them.
-        if span.role() != Some(Role::Poll)
-            && let Some(task) = span.labels().task_id.clone()
-        {
-            push_recent(self.by_task.touch_or_default(task), MAX_ALIKE, id);
+        if let Some((_, mut evicted)) = self.spans.make_room() {
+            self.index.remove(&mut evicted.links);
         }
         self.count += 1;
-        self.spans.insert(id, StoredSpan { span: Span { exporter, ..span }, arrived: now });
+        // Polls are many, and nothing that matters runs under them.
+        let task = if span.role() == Some(Role::Poll) { None } else { span.labels().task_id.clone() };
+        let keys =
+            [span.parent().map(Key::Parent), span.operation_name().map(Key::Call), task.map(Key::Task)];
+        let store = |handle| {
+            let mut links = Links::default();
+            keys.into_iter().flatten().for_each(|key| self.index.insert(key, self.count, handle, &mut links));
+            StoredSpan { span: Span { exporter, ..span }, arrived: now, links }
+        };
+        self.spans.enter(id, store, |_, _| {});
         Some(id)
     }
 

@@ -80,10 +80,11 @@ impl Task {
 pub struct Tasks {
     /// Those that have ended are set aside.
     tasks: Table<TaskKey, Task>,
-    ended_by_id: Table<(Host, CompactString), TaskKey>,
+    /// By the hash of a host and an id.
+    ended_by_id: Table<u64, TaskKey>,
     cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,
-    /// A push notification names no server, so it is known by who sends or gets it.
-    pub(in crate::model) parties: Table<(ProcessId, bool, CompactString), TaskKey>,
+    /// A push notification names no server, so it is known by the hash of who sends or gets it, and its id.
+    parties: Table<u64, TaskKey>,
     /// When each task that is being served was last heard of.
     pub(in crate::model) active: Table<TaskKey, Time>,
     hasher: ahash::RandomState,
@@ -111,7 +112,8 @@ impl Tasks {
 
     /// The last to end with this id, on whichever server.
     pub fn ended_named(&self, host: Host, id: &CompactString) -> Option<&Task> {
-        self.get(*self.ended_by_id.get(&(host, id.clone()))?).filter(|task| task.state.is_terminal())
+        self.get(*self.ended_by_id.get(&self.hasher.hash_one((host, id)))?)
+            .filter(|task| task.state.is_terminal())
     }
 
     /// The latest first.
@@ -158,6 +160,21 @@ impl Tasks {
         }
     }
 
+    pub(in crate::model) fn add_party(&mut self, key: TaskKey, party: ProcessId, is_worker: bool) {
+        if let Some(Task { id: Some(id), .. }) = self.tasks.get(&key) {
+            self.parties.insert(self.hasher.hash_one((party, is_worker, id)), key);
+        }
+    }
+
+    pub(in crate::model) fn of_party(
+        &self,
+        party: ProcessId,
+        is_worker: bool,
+        id: &CompactString,
+    ) -> Option<TaskKey> {
+        self.parties.get(&self.hasher.hash_one((party, is_worker, id))).copied()
+    }
+
     /// Returns a task that had to make room.
     pub(in crate::model) fn create(
         &mut self,
@@ -193,7 +210,7 @@ impl Tasks {
         if let Some(id) = &task.id
             && !self.tasks.is_aside(handle)
         {
-            self.ended_by_id.insert((host, id.clone()), key);
+            self.ended_by_id.insert(self.hasher.hash_one((host, id)), key);
         }
         if task.state == TaskState::Cancelled {
             for trace in task.turns.iter().flat_map(|turn| turn.request.traces()) {

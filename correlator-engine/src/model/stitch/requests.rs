@@ -81,7 +81,7 @@ impl Stitcher {
             return self.hasher.hash_one((stream, &request.method, &request.id));
         }
         let contexts =
-            [&request.meta, &request.header].map(|carrier| carrier.as_ref().map(|it| &it.traceparent));
+            [&request.meta, &request.header].map(|carrier| carrier.as_ref().map(|it| it.traceparent_key()));
         self.hasher.hash_one((
             &request.method,
             &request.id,

@@ -17,11 +17,11 @@ impl World {
             Step::Opened(call) => self.open(call, judge),
             Step::SentLate(call, pid) => self.note_late_sender(call, pid),
             Step::Received { call, by, thread, request } => self.receive(call, by, thread, &request, judge),
-            Step::Released(call) => drop(self.release(call, judge)),
+            Step::Released(call) => _ = self.release(call, judge),
             Step::SessionAssigned(call, key) => self.assign_session(call, *key),
             Step::Reported(report) => self.task_reported(*report, judge),
             Step::Closed { call, outcome, at, reply } => {
-                self.close(call, outcome, at, reply.as_deref(), judge)
+                self.close(call, outcome, at, reply.as_deref(), judge);
             }
             Step::SessionEnded(key) => self.sessions.end(key, None, time),
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),

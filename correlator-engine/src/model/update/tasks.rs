@@ -52,12 +52,8 @@ impl World {
     pub(super) fn assign_worker(&mut self, key: TaskKey, call: Handle<Call>) {
         let Some((call, task)) = self.calls.get(call).zip(self.tasks.get_mut(key)) else { return };
         task.worker = call.receiver.or(task.worker);
-        let id = task.id.clone();
-        for (party, is_worker) in [(call.sender, false), (call.receiver, true)] {
-            if let Some((party, id)) = party.zip(id.clone()) {
-                self.tasks.parties.insert((party, is_worker, id), key);
-            }
-        }
+        call.sender.into_iter().for_each(|client| self.tasks.add_party(key, client, false));
+        call.receiver.into_iter().for_each(|worker| self.tasks.add_party(key, worker, true));
         let Some(worker) = call.receiver else { return };
         if !call.is_operation() {
             return;
@@ -173,7 +169,7 @@ impl World {
             Source::McpNotification(session) => self.tasks.key(session, &report.id),
             Source::Push => {
                 let party = self.processes.with_pid(*seen_by)?.id;
-                *self.tasks.parties.get(&(party, *flow == Flow::Write, report.id.clone()))?
+                self.tasks.of_party(party, *flow == Flow::Write, &report.id)?
             }
         };
         // If the worker is observed, what its client reads is old news.

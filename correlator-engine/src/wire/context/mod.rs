@@ -4,7 +4,7 @@ mod redact;
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, rc::Rc};
+use std::{borrow::Cow, fmt, rc::Rc};
 
 pub use redact::{Raw, ValueKind};
 
@@ -16,8 +16,15 @@ const LONGEST_MEMBER: usize = 512;
 const MAX_STATE: usize = 20_000;
 const SPACE: [char; 2] = [' ', '\t'];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TraceId(pub [u8; 16]);
+
+/// As one number, which is quicker than as bytes.
+impl std::hash::Hash for TraceId {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(u128::from_ne_bytes(self.0));
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SpanId(pub [u8; 8]);
@@ -35,10 +42,13 @@ pub enum Flaw {
     Tracestate(Box<str>),
 }
 
+/// Of a `traceparent`, unless its ids and flags tell it, as they nearly always do.
+type Spelling = Option<Box<str>>;
+
 /// What one carrier held. Both texts are safe to show: see `redact.rs`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Context {
-    pub traceparent: Box<str>,
+    spelling: Spelling,
     pub tracestate: Option<Box<str>>,
     /// Absent if the `traceparent` is malformed.
     pub parent: Option<Parent>,
@@ -66,7 +76,7 @@ impl Context {
         let raw = |text| Raw::string(str::as_bytes(text));
         let mut context = Self::read(raw(traceparent), tracestate.map(raw), flaw);
         if redact::is_description(traceparent) {
-            context.traceparent = traceparent.into();
+            context.spelling = Some(traceparent.into());
         }
         if let Some(description) = tracestate.filter(|text| redact::is_description(text)) {
             context.tracestate = Some(description.into());
@@ -90,8 +100,8 @@ impl Context {
             None => (None, None),
         };
         match parent {
-            Ok((traceparent, parent, flags)) => {
-                Self { traceparent, tracestate, parent: Some(parent), flags, flaw: state_flaw }
+            Ok((spelling, parent, flags)) => {
+                Self { spelling, tracestate, parent: Some(parent), flags, flaw: state_flaw }
             }
             Err(cause) => {
                 let flaw = Some(Flaw::Traceparent(cause).into());
@@ -102,14 +112,32 @@ impl Context {
                 } else {
                     tracestate
                 };
-                Self { traceparent, tracestate, parent: None, flags: 0, flaw }
+                Self { spelling: Some(traceparent), tracestate, parent: None, flags: 0, flaw }
             }
         }
     }
 
     /// What a sampled span would hand to its children.
     pub fn of(parent: Parent) -> Rc<Self> {
-        Self::parse(format!("00-{}-{}-01", parent.trace, parent.span).as_bytes(), None)
+        Self { spelling: None, tracestate: None, parent: Some(parent), flags: 1, flaw: None }.into()
+    }
+
+    pub fn traceparent(&self) -> Cow<'_, str> {
+        let (None, Some(Parent { trace, span })) = (&self.spelling, self.parent) else {
+            return self.spelling.as_deref().unwrap_or_default().into();
+        };
+        let (mut trace_digits, mut span_digits, mut flag_digits) = Default::default();
+        let [trace, span, flags] = [
+            const_hex::Buffer::<16>::format(&mut trace_digits, &trace.0),
+            const_hex::Buffer::<8>::format(&mut span_digits, &span.0),
+            const_hex::Buffer::<1>::format(&mut flag_digits, &[self.flags]),
+        ];
+        ["00-", trace, "-", span, "-", flags].concat().into()
+    }
+
+    /// Equal for two contexts whose [`Self::traceparent`] is.
+    pub fn traceparent_key(&self) -> impl std::hash::Hash {
+        (self.parent, self.flags, self.spelling.as_deref())
     }
 
     pub fn trace(&self) -> Option<TraceId> {
@@ -127,7 +155,7 @@ impl Context {
     }
 
     pub fn has_state(&self) -> bool {
-        self.members().next().is_some()
+        self.tracestate.is_some() && self.members().next().is_some()
     }
 
     /// Well formed, and with no `tracestate` member.
@@ -144,7 +172,14 @@ impl Context {
     }
 }
 
-fn read_traceparent(raw: Raw) -> Result<(Box<str>, Parent, u8), Box<str>> {
+fn read_traceparent(raw: Raw) -> Result<(Spelling, Parent, u8), Box<str>> {
+    if raw.kind == ValueKind::String
+        && raw.bytes.len() == LENGTH
+        && raw.bytes.starts_with(b"00")
+        && let Ok((parent, flags)) = parse_traceparent(raw.bytes)
+    {
+        return Ok((None, parent, flags));
+    }
     let text = string(raw.kind, raw.bytes)?;
     let value = text.trim_matches(SPACE);
     let (parent, flags) = parse_traceparent(value.as_bytes())?;
@@ -154,7 +189,7 @@ fn read_traceparent(raw: Raw) -> Result<(Box<str>, Parent, u8), Box<str>> {
         // No version defines those fields yet, so they could hold anything.
         _ => format!("{}-…", &value[..LENGTH]).into(),
     };
-    Ok((shown, parent, flags))
+    Ok((Some(shown), parent, flags))
 }
 
 fn read_tracestate(raw: Raw<'_>) -> Result<&str, Box<str>> {

@@ -81,7 +81,7 @@ fn a_padded_list_is_never_cut_inside_a_member() {
 
 #[test]
 fn a_malformed_traceparent_is_shown_only_in_the_shape_of_one() {
-    let shown = |text: &str| Context::parse(text.as_bytes(), None).traceparent.to_string();
+    let shown = |text: &str| Context::parse(text.as_bytes(), None).traceparent().to_string();
     let slips = ["", "00-#", "00-#-", "00-#-1", "ff-#-01", "00-#-01\n", "00-#-01, 00-#-01", "00-0-0-00"];
     for slip in
         slips.map(|form| form.replace('#', IDS)).into_iter().chain([format!("00-{}-01", IDS.to_uppercase())])
@@ -103,13 +103,13 @@ fn a_malformed_traceparent_is_shown_only_in_the_shape_of_one() {
         assert_eq!(shown(&secret), format!("<string of {} bytes>", secret.len()));
     }
     let twice = Context::repeated(format!("cc-{IDS}-01-a,Bearer abc").as_bytes(), None);
-    assert_eq!(&*twice.traceparent, "<string of 68 bytes>");
+    assert_eq!(&*twice.traceparent(), "<string of 68 bytes>");
 }
 
 #[test]
 fn the_unknown_fields_of_a_later_version_are_not_shown() {
     let context = Context::parse(format!("cc-{IDS}-01-secret").as_bytes(), None);
-    assert_eq!((&*context.traceparent, &context.flaw), (&*format!("cc-{IDS}-01-…"), &None));
+    assert_eq!((&*context.traceparent(), &context.flaw), (&*format!("cc-{IDS}-01-…"), &None));
 }
 
 #[test]
@@ -120,7 +120,10 @@ fn a_malformed_tracestate_is_described_and_never_shown() {
         matches!(context.flaw.as_deref(), Some(Flaw::Tracestate(cause)) if cause.starts_with("member 2 has a key"))
     );
     let both = Context::parse(b"00-1-1-01", Some(b"Bearer secret"));
-    assert_eq!((&*both.traceparent, both.tracestate.as_deref()), ("00-1-1-01", Some("<string of 13 bytes>")));
+    assert_eq!(
+        (&*both.traceparent(), both.tracestate.as_deref()),
+        ("00-1-1-01", Some("<string of 13 bytes>"))
+    );
 }
 
 #[test]

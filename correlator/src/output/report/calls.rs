@@ -36,12 +36,12 @@ impl Row {
             (&request.method, &request.tool, &request.id, call.session.map(|it| it.0), &call.task_id),
             (call.client_pid, &call.client_program),
             (call.server_pid, &call.server_program, call.server_address),
-            context.map(|it| &it.traceparent),
-            other.map(|it| &it.traceparent),
+            context.map(|it| it.traceparent()),
+            other.map(|it| it.traceparent()),
             suspicion.map(|it| (&it.rules, &it.finding, it.intended.map(traceparent))),
         );
         buffer.clear();
-        super::write_json(&mut *buffer, &columns)
+        super::script_json::write_json(&mut *buffer, &columns)
             .expect("calls are plain data, and memory takes every write");
         Self { key: call.key, is_opener: request.role == Role::Opener, json: buffer.as_slice().into() }
     }
@@ -52,7 +52,7 @@ impl Row {
 }
 
 pub fn traceparent(parent: correlator_engine::wire::Parent) -> Box<str> {
-    Context::of(parent).traceparent.clone()
+    Context::of(parent).traceparent().into()
 }
 
 struct Shelf {

@@ -40,7 +40,8 @@ impl Findings {
         self.named.extend(named_by(finding).map(|call| (call, finding.key.clone())));
         self.ranks.insert(finding.key.clone(), rank.clone());
         self.ranked.insert(rank, finding.clone());
-        if let Some((.., least)) = self.ranked.keys().next_back().filter(|_| self.ranked.len() > MAX_FINDINGS)
+        if self.ranked.len() > MAX_FINDINGS
+            && let Some((.., least)) = self.ranked.keys().next_back()
         {
             self.remove(&least.clone());
         }
@@ -59,7 +60,7 @@ impl Findings {
                 "parents": parents.collect::<Vec<_>>(),
                 "line": FindingLine::from(finding),
                 "lifecycle": finding.lifecycle.as_ref().map(wording::lifecycle),
-                "traceparent": finding.context.as_ref().map(|context| &context.traceparent),
+                "traceparent": finding.context.as_ref().map(|context| context.traceparent()),
                 "intended": finding.intended.map(traceparent),
                 "cited": cited(finding).map(|(label, call)| (label, call.0)).collect::<Vec<_>>(),
             })

@@ -5,6 +5,7 @@
 
 mod calls;
 mod findings;
+mod script_json;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use calls::Calls;
 use findings::Findings;
-use serde::Serialize;
+use script_json::write_json;
 use serde_json::{Value, json};
 
 use correlator_engine::{
@@ -95,21 +96,5 @@ impl Report {
         }
         out.write_all(b"]}</script>\n")?;
         out.flush()
-    }
-}
-
-fn write_json(out: impl Write, value: &impl Serialize) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, ScriptSafe))?)
-}
-
-/// Without `<`, no text can end the element that holds it.
-struct ScriptSafe;
-
-impl serde_json::ser::Formatter for ScriptSafe {
-    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        if fragment.contains('<') {
-            return out.write_all(fragment.replace('<', "\\u003c").as_bytes());
-        }
-        out.write_all(fragment.as_bytes())
     }
 }
