@@ -28,7 +28,7 @@ impl Engine {
         let mut ledger = Ledger::default();
         Self {
             decoder: Decoder::new().with_memory_tools(&options.memory_tools),
-            model: Model::new(&mut ledger),
+            model: Model::new(&mut ledger, options.strict),
             summary: Summary { rules_off: options.policy.rules_off(), ..Summary::default() },
             rules: Rules::new(options, &mut ledger),
             ledger,

@@ -41,8 +41,9 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(ledger: &mut Ledger) -> Self {
-        Self { stitcher: Stitcher::new(ledger), world: World::new(ledger) }
+    /// Only a house rule asks for the first root span of each trace, which is costly to keep.
+    pub fn new(ledger: &mut Ledger, keeps_roots: bool) -> Self {
+        Self { stitcher: Stitcher::new(ledger), world: World::new(ledger, keeps_roots) }
     }
 
     pub fn world(&self) -> &World {

@@ -32,7 +32,7 @@ pub struct World {
 }
 
 impl World {
-    pub(super) fn new(ledger: &mut Ledger) -> Self {
+    pub(super) fn new(ledger: &mut Ledger, keeps_roots: bool) -> Self {
         Self {
             now: Time::default(),
             calls: Calls::new(ledger),
@@ -40,7 +40,7 @@ impl World {
             processes: Processes::new(ledger),
             sessions: Sessions::new(ledger),
             tasks: Tasks::new(ledger),
-            forest: Forest::new(ledger),
+            forest: Forest::new(ledger, keeps_roots),
             traces: Traces::new(ledger),
             works: Works::new(ledger),
             succession: Succession::new(ledger),

@@ -1,5 +1,4 @@
 use super::{
-    case::MAX_EVIDENCE,
     text::Text,
     violation::{Subject, Violation},
 };
@@ -9,6 +8,9 @@ use crate::{
     table::{Ledger, Table},
     wire::{CallId, Host, Time, TraceId, Transport},
 };
+
+/// One call overtakes another within moments, so few traces need remembering.
+const MAX_TRACES: usize = 4096;
 
 pub const TEXT: Text = Text {
     summary: "sibling calls arrive in another order than they were sent",
@@ -25,7 +27,7 @@ pub struct Arrivals(Table<(Host, u32, u32, TraceId), (Time, CallId)>);
 
 impl Arrivals {
     pub fn new(ledger: &mut Ledger) -> Self {
-        Self(Table::new(ledger.recent("arrivals", MAX_EVIDENCE)))
+        Self(Table::new(ledger.recent("arrivals", MAX_TRACES)))
     }
 
     pub fn check<'a>(&mut self, call: &'a Call) -> Option<Violation<'a>> {

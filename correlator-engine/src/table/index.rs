@@ -16,8 +16,8 @@ const NONE: u32 = u32::MAX;
 
 /// Two keys are the same if their hashes are, which have 64 bits and a random key.
 pub struct Index<K, V> {
-    /// The hash of each key that has a list, and the list's first node.
-    lists: HashTable<(u64, u32)>,
+    /// The first node of each list.
+    lists: HashTable<u32>,
     nodes: Vec<Node<V>>,
     free: u32,
     hasher: foldhash::fast::RandomState,
@@ -73,11 +73,11 @@ impl<K: Hash, V> Index<K, V> {
             let Node { hash, previous, next, is_first, .. } = *node;
             self.nodes[previous as usize].next = next;
             self.nodes[next as usize].previous = previous;
-            if is_first && let Ok(mut list) = self.lists.find_entry(hash, |list| list.0 == hash) {
+            if is_first && let Ok(mut list) = self.lists.find_entry(hash, |&first| first == at) {
                 if next == at {
                     list.remove();
                 } else {
-                    list.get_mut().1 = next;
+                    *list.get_mut() = next;
                     self.nodes[next as usize].is_first = true;
                 }
             }
@@ -103,7 +103,7 @@ impl<K: Hash, V> Index<K, V> {
     #[inline]
     fn first(&self, key: K) -> Option<u32> {
         let hash = self.hasher.hash_one(key);
-        Some(self.lists.find(hash, |list| list.0 == hash)?.1)
+        self.lists.find(hash, |&first| self.nodes[first as usize].hash == hash).copied()
     }
 
     #[inline]
@@ -119,10 +119,11 @@ impl<K: Hash, V> Index<K, V> {
     fn link(&mut self, hash: u64, rank: u64, value: Handle<V>, sibling: u32) -> u32 {
         let at = if self.free == NONE { self.nodes.len() as u32 } else { self.free };
         let mut node = Node { hash, rank, value, previous: at, next: at, sibling, is_first: true };
-        match self.lists.entry(hash, |list| list.0 == hash, |list| list.0) {
-            Entry::Vacant(list) => _ = list.insert((hash, at)),
+        let hash_of = |&first: &u32| self.nodes[first as usize].hash;
+        match self.lists.entry(hash, |first| hash_of(first) == hash, hash_of) {
+            Entry::Vacant(list) => _ = list.insert(at),
             Entry::Occupied(mut list) => {
-                let first = list.get().1;
+                let first = *list.get();
                 (node.next, node.is_first) = (first, false);
                 for _ in 0..MAX_OVERTAKEN {
                     let before = self.nodes[node.next as usize].previous;
@@ -131,7 +132,7 @@ impl<K: Hash, V> Index<K, V> {
                     }
                     node.next = before;
                     if before == first {
-                        (list.get_mut().1, node.is_first, self.nodes[first as usize].is_first) =
+                        (*list.get_mut(), node.is_first, self.nodes[first as usize].is_first) =
                             (at, true, false);
                         break;
                     }

@@ -30,6 +30,10 @@ impl Queue {
         Self { limit, oldest: 0, length: 0, held: vec![0], largest: 0 }
     }
 
+    pub fn cap(&self) -> usize {
+        self.limit.cap
+    }
+
     pub fn oldest(&self) -> Option<u32> {
         (self.length != 0).then_some(self.oldest)
     }

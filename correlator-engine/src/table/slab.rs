@@ -12,6 +12,8 @@ use super::{
 };
 use crate::wire::Pid;
 
+const SMALL: usize = 512;
+
 /// Names one value of a slab. Once that value is gone it finds nothing, even if the slot is in use again.
 pub struct Handle<V> {
     pub(super) slot: u32,
@@ -102,11 +104,7 @@ impl<V> Slab<V> {
         if let Some(victim) = self.victim(false) {
             self.discard(victim);
         }
-        let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
-            self.places.push(Place::default());
-            self.places.len() as u32 - 1
-        });
+        let slot = self.free.pop().unwrap_or_else(|| self.grow());
         let place = &mut self.places[slot as usize];
         (place.owner, place.is_aside) = (self.owner, false);
         self.main.push(&mut self.places, slot);
@@ -141,6 +139,17 @@ impl<V> Slab<V> {
     /// In no particular order.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
         self.slots.iter_mut().filter_map(|slot| slot.value.as_mut())
+    }
+
+    #[cold]
+    fn grow(&mut self) -> u32 {
+        // Pages cost nothing until they are used, whereas each move to a larger block leaves a hole in the heap.
+        if self.slots.len() == SMALL {
+            self.slots.reserve(self.main.cap());
+        }
+        self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
+        self.places.push(Place::default());
+        self.places.len() as u32 - 1
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use crate::{
     table::{Ledger, Table},
-    wire::{Address, Channel, Endpoints, Flow, Position, StreamId},
+    wire::{Address, Channel, Endpoints, Position, StreamId},
 };
 
 /// An entry only waits for the other end, which mostly never comes, so an eviction loses nothing.
@@ -28,9 +28,9 @@ impl Connections {
         Self { open: Table::new(ledger.recent("connections", MAX_WAITING)), serial: 0 }
     }
 
-    /// The stream's channels, indexed by flow.
-    pub fn join(&mut self, at: &Position) -> [Channel; 2] {
-        let Some((key, side)) = key(at) else { return [Channel::Pipe(at.stream); 2] };
+    /// The channel that the stream is read from.
+    pub fn join(&mut self, at: &Position) -> Channel {
+        let Some((key, side)) = key(at) else { return Channel::Pipe(at.stream) };
         // Addresses are reused: another socket on the same side means another connection.
         if self
             .open
@@ -49,10 +49,7 @@ impl Connections {
             }
         });
         connection.sockets[side] = Some(at.stream);
-        [Flow::Read, Flow::Write].map(|flow| Channel::Socket {
-            connection: connection.serial,
-            backward: (flow == Flow::Write) == (side == 1),
-        })
+        Channel::Socket { connection: connection.serial, backward: side == 0 }
     }
 
     /// Once a socket has heard from its peer, the peer has joined or is not observed, and nothing is left to wait for.

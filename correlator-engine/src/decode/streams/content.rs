@@ -22,8 +22,8 @@ pub enum Nature {
 
 pub struct Content {
     pub nature: Nature,
-    /// Indexed by flow.
-    pub channels: [Channel; 2],
+    /// The one that it is read from.
+    pub incoming: Channel,
     pub conversation: Option<Box<Conversation>>,
     pub http2: Option<Box<http2::Connection>>,
     /// Of a pipe, that means that both of its ends are observed.

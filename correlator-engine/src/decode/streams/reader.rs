@@ -30,7 +30,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn sink(&mut self) -> Sink<'_> {
-        let (at, channels) = (self.at, self.content.channels);
+        let incoming = self.content.incoming;
+        let (at, channels) = (self.at, [incoming, incoming.reverse().unwrap_or(incoming)]);
         let channel = channels[at.flow as usize];
         let sighting = Sighting {
             began: self.began,

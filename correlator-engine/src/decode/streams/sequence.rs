@@ -15,12 +15,16 @@ pub enum Piece<'a> {
     Gap(&'a Position, u64),
 }
 
+/// By their offset.
+type Early = BTreeMap<u64, (Position, Buffer)>;
+
 #[derive(Default)]
 pub struct Sequence {
     epoch: u32,
     next: u64,
     missed: u64,
-    early: BTreeMap<u64, (Position, Buffer)>,
+    /// Absent while there is none, as nearly always.
+    early: Option<Box<Early>>,
 }
 
 impl Sequence {
@@ -30,7 +34,7 @@ impl Sequence {
     }
 
     pub fn is_waiting(&self) -> bool {
-        !self.early.is_empty()
+        self.early.is_some()
     }
 
     /// Starts at the first piece seen, less what the kernel says that it missed before.
@@ -45,11 +49,12 @@ impl Sequence {
             *self = Self::starting_at(at);
         }
         let unexplained = at.offset.saturating_sub(self.next) > at.missed.saturating_sub(self.missed);
-        if unexplained && self.early.len() < MAX_EARLY {
+        if unexplained && self.early.as_ref().is_none_or(|early| early.len() < MAX_EARLY) {
             let mut copy = Buffer::new(budget);
             if copy.push(bytes).is_ok() {
-                if !(bytes.is_empty() && self.early.contains_key(&at.offset)) {
-                    self.early.insert(at.offset, (*at, copy));
+                let early = self.early.get_or_insert_default();
+                if !(bytes.is_empty() && early.contains_key(&at.offset)) {
+                    early.insert(at.offset, (*at, copy));
                 }
                 return;
             }
@@ -63,7 +68,7 @@ impl Sequence {
 
     /// Moves past a piece that the caller decodes itself. Refuses one that is not simply the next.
     pub fn pass(&mut self, at: &Position, length: u64) -> bool {
-        let is_next = at.epoch == self.epoch && at.offset == self.next && self.early.is_empty();
+        let is_next = at.epoch == self.epoch && at.offset == self.next && self.early.is_none();
         if is_next {
             (self.next, self.missed) = (at.offset + length, self.missed.max(at.missed));
         }
@@ -76,13 +81,14 @@ impl Sequence {
     }
 
     fn release_while(&mut self, overdue: impl Fn(&Position) -> bool, deliver: &mut impl FnMut(Piece)) {
-        while let Some(first) = self.early.first_entry() {
+        while let Some(first) = self.early.as_mut().and_then(|early| early.first_entry()) {
             if *first.key() > self.next && !overdue(&first.get().0) {
                 return;
             }
             let (at, bytes) = first.remove();
             self.deliver(&at, &bytes, deliver);
         }
+        self.early = None;
     }
 
     fn deliver(&mut self, at: &Position, bytes: &[u8], deliver: &mut impl FnMut(Piece)) {

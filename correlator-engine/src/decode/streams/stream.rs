@@ -26,7 +26,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(at: &Position, shared: &mut Shared) -> Self {
-        let channels = shared.connections.join(at);
+        let incoming = shared.connections.join(at);
         let is_log = writes_standard_error(at) || shared.connections.is_log(at);
         if is_log {
             shared.connections.set_log(at, true);
@@ -34,7 +34,7 @@ impl Stream {
         let nature = if is_log { Nature::Log } else { Nature::Unknown };
         let content = Content {
             nature,
-            channels,
+            incoming,
             conversation: None,
             http2: None,
             has_both_flows: false,
@@ -47,7 +47,7 @@ impl Stream {
 
     /// Its addresses have changed to those of `at`.
     pub fn rejoin(&mut self, at: &Position, shared: &mut Shared) {
-        self.content.channels = shared.connections.join(at);
+        self.content.incoming = shared.connections.join(at);
     }
 
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], shared: &mut Shared) {

@@ -36,7 +36,8 @@ pub struct Forest {
     index: Index<Key, StoredSpan>,
     /// The span that first said that a task had ended, and how.
     endings: Table<CompactString, (Span, TaskState)>,
-    first_roots: Table<TraceId, SpanId>,
+    /// Absent unless a rule will ask.
+    first_roots: Option<Table<TraceId, SpanId>>,
     /// Processes that receive spans, so that those which they send need not be their own.
     relays: Table<HostPid, ()>,
     excess: Counter,
@@ -52,12 +53,12 @@ pub enum SpanSource {
 }
 
 impl Forest {
-    pub fn new(ledger: &mut Ledger) -> Self {
+    pub fn new(ledger: &mut Ledger, keeps_roots: bool) -> Self {
         Self {
             spans: Table::new(ledger.live("spans", MAX_SPANS)),
             index: Index::default(),
             endings: Table::new(ledger.recent("task endings", MAX_SPANS / 4)),
-            first_roots: Table::new(ledger.recent("roots", MAX_SPANS)),
+            first_roots: keeps_roots.then(|| Table::new(ledger.recent("roots", MAX_SPANS))),
             relays: Table::new(ledger.recent("relays", MAX_RELAYS)),
             excess: ledger.overflow("spans of one export"),
             count: 0,
@@ -104,7 +105,7 @@ impl Forest {
     }
 
     pub fn first_root(&self, trace: TraceId) -> Option<SpanId> {
-        self.first_roots.get(&trace).copied()
+        self.first_roots.as_ref()?.get(&trace).copied()
     }
 
     /// Returns the spans of which something new is known.
@@ -157,8 +158,10 @@ impl Forest {
             known.exporter = known.exporter.or(exporter);
             return is_news.then_some(id);
         }
-        if span.parent.is_none() {
-            self.first_roots.touch_or_insert_with(id.trace, || id.span);
+        if span.parent.is_none()
+            && let Some(roots) = &mut self.first_roots
+        {
+            roots.touch_or_insert_with(id.trace, || id.span);
         }
         if let Some((_, mut evicted)) = self.spans.make_room() {
             self.index.remove(&mut evicted.links);
