@@ -42,7 +42,7 @@ pub fn unpack(sh: &Shell, package: &str) -> Result<()> {
         let is_meta = record.contains("(meta-package)");
         let first_dependency =
             record.lines().find_map(|line| line.strip_prefix("Depends: ")?.split(' ').next());
-        let real = first_dependency.filter(|_| is_meta).unwrap_or(package);
+        let real = if is_meta { first_dependency.unwrap_or(package) } else { package };
 
         let scratch = sh.create_temp_dir()?;
         let _in_scratch = sh.push_dir(scratch.path());

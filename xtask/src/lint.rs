@@ -4,9 +4,10 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::workspace::cargo_on_probes;
-use crate::{node, python, setup};
+use crate::{imports, node, python, setup};
 
 pub fn run(sh: &Shell) -> Result<()> {
+    imports::check(sh)?;
     lint_python(sh)?;
     lint_page(sh)?;
     lint_rust(sh)

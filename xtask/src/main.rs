@@ -5,6 +5,7 @@ mod bench;
 mod demo;
 mod dist;
 mod fuzz;
+mod imports;
 mod lint;
 mod node;
 mod python;

@@ -91,6 +91,7 @@ impl Model {
             }
             self.world.apply(time, step, judge);
         }
+        self.stitcher.timeline.shrink();
     }
 
     /// Ends the calls that are still open.

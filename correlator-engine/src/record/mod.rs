@@ -1,120 +1,14 @@
 //! What the engine hands to the outputs. The serialised names are the contract with users.
 
 mod evidence;
+mod level;
+mod records;
 mod rule;
 mod summary;
 
-use std::{rc::Rc, time::Duration};
-
-use compact_str::CompactString;
 pub(crate) use evidence::phrase;
 pub use evidence::{Evidence, Label, Lifecycle, Phrase, Value};
+pub use level::Level;
+pub use records::{Call, Finding, Record, Revision, Suspicion};
 pub use rule::Rule;
-use serde::Serialize;
 pub use summary::{LevelCounts, Summary, Survivor};
-
-use crate::wire::{
-    CallId, Context, Direction, Gap, Outcome, Parent, Pid, Protocol, Request, SessionId, Time, Transport,
-};
-
-pub enum Record {
-    Call(Call),
-    Finding(Box<Finding>),
-    Gap(Gap),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Level {
-    /// Later evidence has shown the traffic to be correct, or another finding has taken over.
-    Withdrawn,
-    Notice,
-    Suspected,
-    Confirmed,
-}
-
-impl Level {
-    pub fn confirmed_if(is_certain: bool) -> Self {
-        if is_certain { Self::Confirmed } else { Self::Suspected }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Withdrawn => "withdrawn",
-            Self::Notice => "notice",
-            Self::Suspected => "suspected",
-            Self::Confirmed => "confirmed",
-        }
-    }
-}
-
-/// A request that has ended, however many ends saw it.
-pub struct Call {
-    pub key: CallId,
-    pub request: Rc<Request>,
-    pub protocol: Protocol,
-    pub direction: Direction,
-    pub transport: Transport,
-    pub tls: bool,
-    pub session: Option<SessionId>,
-    pub task_id: Option<CompactString>,
-    pub client_pid: Option<Pid>,
-    pub server_pid: Option<Pid>,
-    pub client_program: Option<CompactString>,
-    pub server_program: Option<CompactString>,
-    pub server_address: Option<std::net::SocketAddr>,
-    pub start: Time,
-    pub duration: Duration,
-    pub outcome: Outcome,
-    pub suspicion: Option<Box<Suspicion>>,
-}
-
-impl Call {
-    pub fn sender(&self) -> Option<Pid> {
-        if self.direction == Direction::ToServer { self.client_pid } else { self.server_pid }
-    }
-}
-
-/// What the rules hold against one call. The first rule speaks for all.
-#[derive(Clone)]
-pub struct Suspicion {
-    pub rules: Vec<Rule>,
-    /// The key of the first rule's finding.
-    pub finding: Option<String>,
-    pub level: Level,
-    /// The carrier at fault.
-    pub context: Option<Rc<Context>>,
-    pub intended: Option<Parent>,
-    /// The session or task that owns that context.
-    pub lifecycle: Option<Lifecycle>,
-    pub is_quarantined: bool,
-}
-
-#[derive(Clone)]
-pub struct Finding {
-    pub key: String,
-    pub rule: Rule,
-    pub level: Level,
-    pub count: u64,
-    pub message: Phrase,
-    pub time: Time,
-    pub context: Option<Rc<Context>>,
-    pub intended: Option<Parent>,
-    pub pid: Option<Pid>,
-    pub program: Option<CompactString>,
-    pub place: Option<Rc<crate::wire::Place>>,
-    pub lifecycle: Option<Lifecycle>,
-    pub calls: Vec<CallId>,
-    /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.
-    pub intended_parents: Vec<(CallId, Parent)>,
-    pub evidence: Vec<Evidence>,
-    pub revision: Revision,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Revision {
-    First,
-    LevelChanged,
-    /// With the final count.
-    Last,
-}

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::{Level, Record, Revision, Rule};
+use super::{
+    level::Level,
+    records::{Record, Revision},
+    rule::Rule,
+};
 use crate::wire::{GapReason, Pid, Role};
 
 #[derive(Clone, Copy, Default, Serialize)]

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::Reader;
+use super::reader::Reader;
 use crate::{
     engine::Engine,
     record::{Summary, Survivor},

@@ -165,3 +165,10 @@ fn malformed_text_in_a_recording_is_not_shown() {
         restored(json!({"traceparent": good, "tracestate": "key=secret", "tracestate_flaw": "past the cut"}));
     assert_eq!((cut.tracestate.as_deref(), cut.parent.is_some()), (Some("<string of 10 bytes>"), true));
 }
+
+#[test]
+fn a_pid_from_another_namespace_keeps_its_number() {
+    let foreign = (1_u32 << 31) + 101;
+    let recording = stale_session().replace(r#""pid":101"#, &format!(r#""pid":{foreign}"#));
+    assert_eq!(replay(&[&recording]).0.expect(&[STALE]).findings().next().unwrap().pid, Some(foreign));
+}

@@ -83,7 +83,7 @@ fn after_refusal<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     let session = case.world.session(call)?;
     // An observed client is to blame only once it has read the refusal.
     let flow = if call.sender.is_some() { Flow::Read } else { Flow::Write };
-    let refused = session.refused[flow as usize].filter(|&refused| refused < call.began)?;
+    let refused = session.refused.as_ref()?[flow as usize].filter(|&refused| refused < call.began)?;
     let message = phrase!("calls go on under {}, which the server has refused", session.id);
     let violation = Violation::new(
         Rule::GhostCall,

@@ -177,5 +177,8 @@ impl Taints {
 }
 
 fn stored<'a>(access: &'a MemoryAccess, reply: &'a Reply) -> &'a Entries {
-    reply.entries.as_deref().filter(|_| access.is_echoed).unwrap_or(&access.entries)
+    match &reply.entries {
+        Some(echoed) if access.is_echoed => echoed,
+        _ => &access.entries,
+    }
 }

@@ -116,7 +116,9 @@ impl Peer {
         {
             ask = ask.field("content-type", "application/json");
         }
-        if let Some(session) = self.session.as_ref().filter(|_| !opens_session(&ask)) {
+        if let Some(session) = &self.session
+            && !opens_session(&ask)
+        {
             ask = ask.field("mcp-session-id", session);
         }
         let headers: String =

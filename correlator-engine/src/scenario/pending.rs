@@ -114,7 +114,7 @@ impl Pending {
         if self.peer.stdio.is_some() {
             return self.links[1].send(format!("{body}\n").as_bytes());
         }
-        let session = self.peer.session.as_ref().filter(|_| opens_session(&self.ask));
+        let session = if opens_session(&self.ask) { self.peer.session.as_ref() } else { None };
         let session = session.map(|id| format!("mcp-session-id: {id}\r\n")).unwrap_or_default();
         let head = format!("HTTP/1.1 {status} Status\r\ncontent-type: application/json\r\n{session}");
         self.links[1].send(format!("{head}content-length: {}\r\n\r\n{body}", body.len()).as_bytes());

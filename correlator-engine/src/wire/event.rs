@@ -5,10 +5,7 @@ use std::{net::IpAddr, ops::RangeInclusive};
 pub use correlator_ebpf::Portion;
 use correlator_ebpf::{PLAINTEXT, UNTIED};
 
-use super::{GapReason, Time};
-
-/// As correlator's own PID namespace numbers it.
-pub type Pid = u32;
+use super::{gap::GapReason, host::Pid, time::Time};
 
 /// The kernel's object: a pipe, or one end of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -82,7 +79,7 @@ pub struct RawProgram {
     pub name: String,
     pub parent: Pid,
     pub cgroup: u64,
-    pub place: Option<std::rc::Rc<super::Place>>,
+    pub place: Option<std::rc::Rc<super::place::Place>>,
     pub arguments: Vec<u8>,
     pub traceparent: Option<Vec<u8>>,
     pub tracestate: Option<Vec<u8>>,

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use serde::Serialize;
 
-use super::{Pid, Time};
+use super::{host::Pid, time::Time};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Gap {

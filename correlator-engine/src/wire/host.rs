@@ -1,6 +1,7 @@
-//! Where something was seen, when the recordings of several hosts are replayed together.
+//! Pids, and the hosts that they belong to when the recordings of several hosts are replayed together.
 
-use super::event::Pid;
+/// As correlator's own PID namespace numbers it.
+pub type Pid = u32;
 
 /// Whose clock and pids. Zero, unless several recordings are replayed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -6,7 +6,15 @@ use compact_str::CompactString;
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::{Context, Direction, Export, Flow, Gap, HostPid, Outcome, Parent, Pid, StreamId, Time, TraceId};
+use super::{
+    call::{Direction, Outcome},
+    context::{Context, Parent, TraceId},
+    event::{Flow, StreamId},
+    gap::Gap,
+    host::{HostPid, Pid},
+    span::Export,
+    time::Time,
+};
 
 /// Stands for content that may be compared but not kept. Its key is random and never leaves the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -137,8 +145,9 @@ pub struct Request {
     pub header: Option<Rc<Context>>,
     /// Some of its HTTP/2 headers could not be read, so what it seems to lack proves nothing.
     pub has_unknown_headers: bool,
-    pub message_id: Option<CompactString>,
-    pub task_id: Option<CompactString>,
+    /// These two are boxed, since most requests have neither and many requests are kept.
+    pub message_id: Option<Box<CompactString>>,
+    pub task_id: Option<Box<CompactString>>,
     /// Of the arguments or URI, whatever their key order and spacing.
     pub content: Digest,
     /// Answered by a stream of results, and not by one.
@@ -194,7 +203,7 @@ impl Request {
     /// The traces of its carriers, each once.
     pub fn traces(&self) -> impl Iterator<Item = TraceId> + use<> {
         let [meta, header] = [&self.meta, &self.header].map(|carrier| carrier.as_ref()?.trace());
-        meta.into_iter().chain(header.filter(|_| header != meta))
+        meta.into_iter().chain(header.filter(|&header| Some(header) != meta))
     }
 
     /// Whether it is `inbound` passed on: the same message, or the same tool and arguments.
@@ -350,7 +359,7 @@ pub struct Program {
     pub parent: Pid,
     /// Zero if unknown.
     pub cgroup: u64,
-    pub place: Option<Rc<super::Place>>,
+    pub place: Option<Rc<super::place::Place>>,
     /// Of the whole command line.
     pub command: Digest,
     pub context: Option<Rc<Context>>,

@@ -5,7 +5,12 @@ use std::rc::Rc;
 
 use compact_str::{CompactString, format_compact};
 
-use super::{Digest, Host, HostPid, Parent, Protocol, Request, Role, SpanId, TaskState, Time};
+use super::{
+    context::{Parent, SpanId},
+    host::{Host, HostPid},
+    observation::{Digest, Protocol, Request, Role, TaskState},
+    time::Time,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -80,7 +85,12 @@ pub enum CallName {
 impl CallName {
     pub fn all_of(request: &Request) -> impl Iterator<Item = Self> + use<> {
         let by_id = |id: &_| Self::Request { method: request.method.clone(), id: format_compact!("{id}") };
-        request.id.as_ref().map(by_id).into_iter().chain(request.message_id.clone().map(Self::Message))
+        request
+            .id
+            .as_ref()
+            .map(by_id)
+            .into_iter()
+            .chain(request.message_id.as_deref().cloned().map(Self::Message))
     }
 }
 

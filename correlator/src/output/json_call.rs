@@ -46,7 +46,7 @@ impl CallWriter {
                 RpcId::Text(text) => write_string(out, text),
             }
         }
-        string_field(out, r#","message_id":"#, request.message_id.as_deref());
+        string_field(out, r#","message_id":"#, request.message_id.as_ref().map(|id| id.as_str()));
         string_field(out, r#","task_id":"#, call.task_id.as_deref());
         if let Some(session) = call.session {
             raw(out, r#","session":"session-"#);
@@ -173,7 +173,7 @@ mod tests {
         let sample = sample();
         let request = Request {
             id: Some(RpcId::Text("a\"b".into())),
-            message_id: Some("m".into()),
+            message_id: Some(Box::new("m".into())),
             meta: Some(Context::parse(parent("1").as_bytes(), Some(b"k=v"))),
             header: Some(Context::parse(parent("2").as_bytes(), None)),
             ..Request::clone(&sample.request)

@@ -70,7 +70,11 @@ fn test_binary(sh: &Shell, name: &str) -> Result<PathBuf> {
         .read()?;
     let executable = |line: &str| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        message["executable"].as_str().filter(|_| message["target"]["name"] == name).map(PathBuf::from)
+        if message["target"]["name"] == name {
+            message["executable"].as_str().map(PathBuf::from)
+        } else {
+            None
+        }
     };
     messages.lines().find_map(executable).with_context(|| format!("cargo built no test named {name}"))
 }

@@ -92,9 +92,9 @@ fn read_params(request: &mut Request, params: &Params) {
     let keys = ["messageId", "message_id", "taskId", "task_id", "metadata"];
     let [id, snake_id, task, snake_task, metadata] =
         params.task.message.map_or([None; 5], |it| it.fields(keys));
-    request.message_id = id.or(snake_id).and_then(Value::name);
+    request.message_id = id.or(snake_id).and_then(Value::name).map(Box::new);
     let task_id = task.or(snake_task).or(named).and_then(Value::name).filter(|id| !id.is_empty());
-    request.task_id = request.task_id.take().or(task_id);
+    request.task_id = request.task_id.take().or(task_id.map(Box::new));
     for metadata in params.metadata.into_iter().chain(metadata) {
         Carried::read(&mut metadata.cursor()).unwrap_or_default().annotate(request);
     }
@@ -129,5 +129,5 @@ fn rest_request(head: &HttpHead) -> Option<Request> {
     if is_ambiguous && !head.server_speaks_a2a {
         return None;
     }
-    Some(Request { task_id: task.map(|id| json::name(id.as_bytes())), ..method(name)? })
+    Some(Request { task_id: task.map(|id| json::name(id.as_bytes()).into()), ..method(name)? })
 }

@@ -114,11 +114,12 @@ impl Bodies for Method {
         match self.input {
             Input::Send { message, metadata } => {
                 let message = last(bytes, message)?;
-                (request.message_id, request.task_id) = (text(last(message, 1)?), text(last(message, 3)?));
+                request.message_id = text(last(message, 1)?).map(Box::new);
+                request.task_id = text(last(message, 3)?).map(Box::new);
                 read_metadata(last(bytes, metadata)?)?.annotate(request);
                 read_metadata(last(message, 6)?)?.annotate(request);
             }
-            Input::Task(field) => request.task_id = text(self.task_id(last(bytes, field)?)),
+            Input::Task(field) => request.task_id = text(self.task_id(last(bytes, field)?)).map(Box::new),
             Input::Nothing => {}
         }
         Some(())

@@ -27,7 +27,7 @@ impl Parser for Mcp {
         request.meta = params.meta.context.clone();
         params.meta.annotate(&mut request);
         if name.starts_with("tasks/") {
-            request.task_id = params.task.task_id.and_then(Value::name);
+            request.task_id = params.task.task_id.and_then(Value::name).map(Box::new);
         }
         if role == Role::Operation {
             read_operation(&mut request, params, digester);

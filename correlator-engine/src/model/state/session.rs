@@ -59,7 +59,7 @@ pub struct Session {
     pub openers: SmallVec<[Opener; 1]>,
     pub ended: Option<Time>,
     /// When the server was first seen to refuse it, indexed by the flow on which that was seen.
-    pub refused: [Option<Time>; 2],
+    pub refused: Option<Box<[Option<Time>; 2]>>,
     /// An operation was sent on it by a process that was serving nothing.
     pub was_used_while_idle: bool,
     pub is_memory_server: bool,
@@ -136,7 +136,7 @@ impl Sessions {
                 is_real,
                 openers: SmallVec::new(),
                 ended: None,
-                refused: [None; 2],
+                refused: None,
                 was_used_while_idle: false,
                 is_memory_server: false,
             }
@@ -174,7 +174,7 @@ impl Sessions {
 
     pub(in crate::model) fn refuse(&mut self, key: SessionKey, flow: Flow, time: Time) {
         if let Some(session) = self.sessions.get_mut(&(key, None)).filter(|session| session.ended.is_some()) {
-            session.refused[flow as usize].get_or_insert(time);
+            session.refused.get_or_insert_default()[flow as usize].get_or_insert(time);
         }
     }
 }

@@ -66,6 +66,13 @@ impl Timeline {
             .take(count)
     }
 
+    /// Gives back the room that a burst took.
+    pub fn shrink(&mut self) {
+        if self.steps.capacity() > 8 * self.steps.len() + 4096 {
+            self.steps.shrink_to(2 * self.steps.len());
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
     }

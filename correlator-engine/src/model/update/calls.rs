@@ -218,7 +218,12 @@ impl World {
             transport: call.transport,
             tls: call.tls,
             session: self.session(call).and_then(|session| session.real_id()),
-            task_id: call.request.task_id.clone().or_else(|| self.tasks.get(call.task?)?.id.clone()),
+            task_id: call
+                .request
+                .task_id
+                .as_deref()
+                .cloned()
+                .or_else(|| self.tasks.get(call.task?)?.id.clone()),
             client_pid: client.map(|client| client.pid.shown()),
             server_pid: server.map(|server| server.pid.shown()),
             client_program: client.and_then(program),

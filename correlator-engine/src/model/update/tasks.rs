@@ -29,7 +29,7 @@ impl World {
     /// An operation may name a task that began before it was observed.
     pub(super) fn enter_named_task(&mut self, call: Handle<Call>, judge: &mut impl Judge) {
         let Some(call) = self.calls.get(call).filter(|call| call.is_operation()) else { return };
-        if let Some((key, id)) = call.task.zip(call.request.task_id.clone())
+        if let Some((key, id)) = call.task.zip(call.request.task_id.as_deref().cloned())
             && self.tasks.get(key).is_none()
         {
             self.create_task(key, Some(id), call.written.map_or(0, |write| write.pid), judge);

@@ -104,7 +104,7 @@ fn of_callee<'a>(World { forest, .. }: &'a World, span: &'a Span, name: &CallNam
 
 fn is_named(request: &Request, name: &CallName) -> bool {
     match name {
-        CallName::Message(id) => request.message_id.as_ref() == Some(id),
+        CallName::Message(id) => request.message_id.as_deref() == Some(id),
         CallName::Request { id, .. } => request.id.as_ref().is_some_and(|own| own.to_compact_string() == id),
     }
 }

@@ -5,12 +5,16 @@
 pub mod bleed;
 mod cancel;
 mod dropped;
+#[cfg(test)]
+mod evictions;
 pub mod faults;
 #[cfg(test)]
 mod generated;
 mod ghosts;
 mod hops;
 mod notices;
+#[cfg(test)]
+mod precedence;
 mod requests;
 mod respawns;
 mod taints;

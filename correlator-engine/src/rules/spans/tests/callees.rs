@@ -26,7 +26,10 @@ fn callee_that_starts_a_trace() {
 fn callee_under_its_own_start_up_span_is_found_when_that_comes() {
     let story = |is_exported| {
         served(move |play, server| {
-            Some(play.span(server, 9, 8)).filter(|_| is_exported).into_iter().for_each(Draft::end);
+            let span = play.span(server, 9, 8);
+            if is_exported {
+                span.end();
+            }
             play.span(server, 9, 3).under(8)
         })
     };

@@ -185,3 +185,17 @@ fn spans_that_a_collector_passes_on_are_not_its_jobs() {
     });
     verdict.expect_quiet();
 }
+
+#[test]
+fn each_stale_call_of_many_overlapping_jobs_is_counted_once() {
+    let overlapping = |is_stale: bool| {
+        in_order(|play| {
+            let agent = Agent::new(play);
+            let jobs: Vec<_> = (1..=30).map(|trace| agent.root(trace)).collect();
+            (1..=30).for_each(|trace| agent.call(if is_stale { STARTUP } else { trace }));
+            jobs.into_iter().for_each(Draft::end);
+        })
+    };
+    overlapping(true).expect(&["suspected session_scoped_context 30"]);
+    overlapping(false).expect_quiet();
+}

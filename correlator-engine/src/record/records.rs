@@ -1,0 +1,91 @@
+//! Calls, findings and gaps, as the outputs get them.
+
+use std::{rc::Rc, time::Duration};
+
+use compact_str::CompactString;
+
+use super::{
+    evidence::{Evidence, Lifecycle, Phrase},
+    level::Level,
+    rule::Rule,
+};
+use crate::wire::{
+    CallId, Context, Direction, Gap, Outcome, Parent, Pid, Protocol, Request, SessionId, Time, Transport,
+};
+
+pub enum Record {
+    Call(Call),
+    Finding(Box<Finding>),
+    Gap(Gap),
+}
+
+/// A request that has ended, however many ends saw it.
+pub struct Call {
+    pub key: CallId,
+    pub request: Rc<Request>,
+    pub protocol: Protocol,
+    pub direction: Direction,
+    pub transport: Transport,
+    pub tls: bool,
+    pub session: Option<SessionId>,
+    pub task_id: Option<CompactString>,
+    pub client_pid: Option<Pid>,
+    pub server_pid: Option<Pid>,
+    pub client_program: Option<CompactString>,
+    pub server_program: Option<CompactString>,
+    pub server_address: Option<std::net::SocketAddr>,
+    pub start: Time,
+    pub duration: Duration,
+    pub outcome: Outcome,
+    pub suspicion: Option<Box<Suspicion>>,
+}
+
+impl Call {
+    pub fn sender(&self) -> Option<Pid> {
+        if self.direction == Direction::ToServer { self.client_pid } else { self.server_pid }
+    }
+}
+
+/// What the rules hold against one call. The first rule speaks for all.
+#[derive(Clone)]
+pub struct Suspicion {
+    pub rules: Vec<Rule>,
+    /// The key of the first rule's finding.
+    pub finding: Option<String>,
+    pub level: Level,
+    /// The carrier at fault.
+    pub context: Option<Rc<Context>>,
+    pub intended: Option<Parent>,
+    /// The session or task that owns that context.
+    pub lifecycle: Option<Lifecycle>,
+    pub is_quarantined: bool,
+}
+
+#[derive(Clone)]
+pub struct Finding {
+    pub key: String,
+    pub rule: Rule,
+    pub level: Level,
+    pub count: u64,
+    pub message: Phrase,
+    pub time: Time,
+    pub context: Option<Rc<Context>>,
+    pub intended: Option<Parent>,
+    pub pid: Option<Pid>,
+    pub program: Option<CompactString>,
+    pub place: Option<Rc<crate::wire::Place>>,
+    pub lifecycle: Option<Lifecycle>,
+    pub calls: Vec<CallId>,
+    /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.
+    pub intended_parents: Vec<(CallId, Parent)>,
+    pub evidence: Vec<Evidence>,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revision {
+    First,
+    LevelChanged,
+    /// With the final count.
+    Last,
+}
