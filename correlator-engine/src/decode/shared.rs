@@ -6,8 +6,10 @@ use super::{
     protocols::interpret::Interpreter,
     streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
 };
-use crate::table::Ledger;
-use crate::wire::{Gap, GapReason, Observation, Position, ProcessChange, Skip};
+use crate::{
+    table::Ledger,
+    wire::{Gap, GapReason, Observation, Position, ProcessChange, Skip},
+};
 
 pub struct Shared {
     pub budget: Budget,

@@ -8,7 +8,7 @@ use compact_str::{CompactString, format_compact};
 use super::{
     context::{Parent, SpanId},
     host::{Host, HostPid},
-    observation::{Digest, Protocol, Request, Role, TaskState},
+    message::{Digest, Protocol, Request, Role, TaskState},
     time::Time,
 };
 

@@ -9,9 +9,9 @@ use super::{
     memory::MemoryCalls,
     registry, reply,
 };
-use crate::table::Ledger;
 use crate::{
     decode::{digest::Digester, framing::json::Value},
+    table::Ledger,
     wire::{Message, Pid, Protocol},
 };
 

@@ -46,7 +46,7 @@ pub enum Flaw {
 type Spelling = Option<Box<str>>;
 
 /// What one carrier held. Both texts are safe to show: see `redact.rs`.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub struct Context {
     spelling: Spelling,
     pub tracestate: Option<Box<str>>,
@@ -269,6 +269,12 @@ fn check_member(member: &str) -> Result<(), &'static str> {
 impl serde::Serialize for TraceId {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (self.traceparent(), &self.tracestate, &self.flaw).fmt(f)
     }
 }
 

@@ -1,0 +1,280 @@
+//! Messages, with their identity and context and no payload.
+
+use std::{fmt, rc::Rc};
+
+use compact_str::CompactString;
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use super::{
+    call::{Direction, Outcome},
+    context::{Context, Parent, TraceId},
+};
+
+/// Stands for content that may be compared but not kept. Its key is random and never leaves the process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Digest(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Mcp,
+    A2a,
+    /// JSON-RPC with a method of neither protocol. It is MCP if its peer is known to speak that.
+    Unknown,
+    /// Any other HTTP request. These are witnesses, and never reported as calls.
+    Http,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Opener,
+    /// Does work, so its context is judged, and its receiver is serving it.
+    Operation,
+    /// Asks for a task's present state.
+    Poll,
+    /// A plain HTTP request that may be the cause of operations.
+    Work,
+    /// A plain HTTP request that only fetches, as a health check does.
+    Fetch,
+    /// Listings, pings, subscriptions and the like.
+    Other,
+}
+
+/// A JSON-RPC id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(untagged)]
+pub enum RpcId {
+    Number(serde_json::Number),
+    Text(CompactString),
+}
+
+impl fmt::Display for RpcId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub protocol: Protocol,
+    pub role: Role,
+    pub method: CompactString,
+    pub tool: Option<CompactString>,
+    pub id: Option<RpcId>,
+    /// Absent for a method that either side may send.
+    pub direction: Option<Direction>,
+    pub meta: Option<Rc<Context>>,
+    pub header: Option<Rc<Context>>,
+    /// Some of its HTTP/2 headers could not be read, so what it seems to lack proves nothing.
+    pub has_unknown_headers: bool,
+    /// These two are boxed, since most requests have neither and many requests are kept.
+    pub message_id: Option<Box<CompactString>>,
+    pub task_id: Option<Box<CompactString>>,
+    /// Of the arguments or URI, whatever their key order and spacing.
+    pub content: Digest,
+    /// Answered by a stream of results, and not by one.
+    pub streams: bool,
+    /// Of MCP 2026-07-28, where closing the response stream cancels the call.
+    pub is_stateless: bool,
+    /// The `requestState` with which it repeats a call that asked for input.
+    pub resumes: Option<Digest>,
+    pub has_resume_nonce: bool,
+    pub task_status: Option<TaskState>,
+    pub memory: Option<Box<MemoryAccess>>,
+}
+
+impl Request {
+    pub fn new(protocol: Protocol, role: Role, method: &str) -> Self {
+        Self {
+            protocol,
+            role,
+            method: method.into(),
+            tool: None,
+            id: None,
+            direction: None,
+            meta: None,
+            header: None,
+            has_unknown_headers: false,
+            message_id: None,
+            task_id: None,
+            content: Digest::default(),
+            streams: false,
+            is_stateless: false,
+            resumes: None,
+            has_resume_nonce: false,
+            task_status: None,
+            memory: None,
+        }
+    }
+
+    /// Plain HTTP is no call in the user's sense.
+    pub fn has_record(&self) -> bool {
+        self.protocol != Protocol::Http
+    }
+
+    /// The call's context: that of `_meta`, else that of the header.
+    pub fn context(&self) -> Option<&Rc<Context>> {
+        self.meta.as_ref().or(self.header.as_ref())
+    }
+
+    /// The well-formed contexts, `_meta`'s first.
+    pub fn carriers(&self) -> impl Iterator<Item = (Parent, &Rc<Context>)> {
+        self.meta.iter().chain(&self.header).filter_map(|context| Some((context.parent?, context)))
+    }
+
+    /// The traces of its carriers, each once.
+    pub fn traces(&self) -> impl Iterator<Item = TraceId> + use<> {
+        let [meta, header] = [&self.meta, &self.header].map(|carrier| carrier.as_ref()?.trace());
+        meta.into_iter().chain(header.filter(|&header| Some(header) != meta))
+    }
+
+    /// Whether it is `inbound` passed on: the same message, or the same tool and arguments.
+    pub fn relays(&self, inbound: &Self) -> bool {
+        if self.message_id.is_some() {
+            return self.message_id == inbound.message_id;
+        }
+        // A gateway offers its servers' tools under prefixed names.
+        let same_tool = self.tool.as_ref().zip(inbound.tool.as_ref()).is_some_and(|(sent, received)| {
+            received
+                .strip_suffix(sent.as_str())
+                .is_some_and(|prefix| !prefix.ends_with(char::is_alphanumeric))
+        });
+        same_tool && self.method == inbound.method && self.content == inbound.content
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub id: Option<RpcId>,
+    pub outcome: Outcome,
+    pub task: Option<TaskReport>,
+    /// The `requestState` of a result that asks for input.
+    pub pauses: Option<Digest>,
+    /// The memory entries that it holds, if it answers a memory operation with any.
+    pub entries: Option<Box<Entries>>,
+    /// The server introduces itself by a name with "memory" in it.
+    pub is_from_memory_server: bool,
+}
+
+impl Reply {
+    pub fn new(id: Option<RpcId>, outcome: Outcome) -> Self {
+        Self { id, outcome, task: None, pauses: None, entries: None, is_from_memory_server: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    Unknown,
+    Active,
+    Interrupted,
+    Completed,
+    Failed,
+    Cancelled,
+    Rejected,
+}
+
+impl TaskState {
+    pub fn is_terminal(self) -> bool {
+        !matches!(self, Self::Unknown | Self::Active | Self::Interrupted)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Active => "working",
+            Self::Interrupted => "interrupted",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskReport {
+    pub id: CompactString,
+    pub state: TaskState,
+    /// The whole task as it stood, and not news of a change.
+    pub is_snapshot: bool,
+    /// Of the whole status, to know a replayed event from a new one.
+    pub status: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    Write,
+    Delete,
+    Read,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryAccess {
+    pub kind: MemoryKind,
+    /// The tool's name is so common that it means memory only on a server known by its other traits.
+    pub is_generic: bool,
+    /// The reply lists what was really stored, which may be less than was asked.
+    pub is_echoed: bool,
+    pub entries: Entries,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Entries {
+    pub names: SmallVec<[Digest; 2]>,
+    pub facts: SmallVec<[Fact; 2]>,
+}
+
+/// One piece of content, under its entry's name if that has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fact {
+    pub name: Option<Digest>,
+    pub content: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    Request(Rc<Request>),
+    Reply(Reply),
+    Cancel(RpcId),
+    /// A notification of a task's state.
+    Task(Protocol, TaskReport),
+    /// The head of an HTTP response. Its route has the session that it assigns.
+    Response {
+        status: u16,
+        is_stream: bool,
+        session: SessionNews,
+    },
+    /// The client stopped listening; the server may still answer.
+    Deserted,
+    /// The last of an HTTP response, whether or not all of it came.
+    ExchangeEnd {
+        ending: BodyEnd,
+        ends_session: bool,
+    },
+    /// This end is done with the channel. Only a hint, since a duplicate descriptor may live on.
+    Hangup,
+}
+
+/// How an HTTP body ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyEnd {
+    Whole,
+    /// One of the two ends broke it off.
+    Cut,
+    /// We lost track of it, which says nothing of what its ends did.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionNews {
+    None,
+    Assigned,
+    /// The server has agreed to end it.
+    Deleted,
+    /// The server no longer knows it.
+    Refused,
+}
