@@ -48,6 +48,10 @@ impl Budget {
         Ok(Reservation { bytes, budget: self.clone() })
     }
 
+    pub fn is_ample(&self) -> bool {
+        self.0.spent.get() <= MAX_SPARE
+    }
+
     fn spend(&self, bytes: usize) {
         self.0.spent.update(|spent| spent + bytes);
         if !self.has_room_for_spare() {
@@ -61,7 +65,7 @@ impl Budget {
 
     /// A spare block may be much larger than its next message, so it is given only while the budget is ample.
     fn take_spare(&self, length: usize) -> Option<Vec<u8>> {
-        if length < WORTH_REUSING || self.0.spent.get() > MAX_SPARE {
+        if length < WORTH_REUSING || !self.is_ample() {
             return None;
         }
         let mut spare = self.0.spare.borrow_mut();

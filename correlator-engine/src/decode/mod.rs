@@ -33,7 +33,7 @@ pub(crate) struct Decoder {
     streams: Table<StreamId, Box<Stream>>,
     descriptors: Descriptors,
     untied: Untied,
-    /// Those of the streams with pieces that came early.
+    /// Those of the streams with pieces that came early, or with a write that is kept for its reader.
     waiting: ahash::HashSet<StreamId>,
     /// Those of the streams that were left with no descriptor, and when.
     unused: Table<StreamId, Time>,
@@ -95,7 +95,11 @@ impl Decoder {
     pub fn advance(&mut self, now: Time) {
         let Self { streams, shared, waiting, .. } = self;
         shared.encrypted.advance(now, &mut shared.observations);
-        waiting.retain(|id| streams.get_mut(id).is_some_and(|stream| stream.release(now, shared)));
+        waiting.retain(|id| {
+            let Some(stream) = streams.get_mut(id) else { return false };
+            stream.expire_write(now, shared);
+            stream.release(now, shared)
+        });
         while let Some((id, _)) = self.unused.pop_if(|since| *since + LINGER <= now) {
             match self.streams.get(&id) {
                 Some(stream) if !stream.users.is_empty() => {}

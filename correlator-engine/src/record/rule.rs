@@ -48,9 +48,15 @@ rules! {
 impl Rule {
     /// What a finding's count is of.
     pub fn unit(self) -> &'static str {
-        let is_of_spans =
-            (Self::GhostSpan..=Self::MultipleRoots).contains(&self) || self == Self::CallIdentityMissing;
-        if is_of_spans { "span" } else { "call" }
+        match self {
+            Self::GhostSpan
+            | Self::MisparentedSpan
+            | Self::CallIdentityMismatch
+            | Self::FanoutMismatch
+            | Self::MultipleRoots
+            | Self::CallIdentityMissing => "span",
+            _ => "call",
+        }
     }
 
     pub fn is_notice(self) -> bool {

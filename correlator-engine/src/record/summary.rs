@@ -70,7 +70,7 @@ pub struct Summary {
     pub excused_bytes: u64,
     /// The tables that overflowed, and how many entries each gave up.
     pub evictions: BTreeMap<&'static str, u64>,
-    /// The same for the tables that are meant to fill, of things that are over.
+    /// The same for the tables that are meant to fill.
     #[serde(skip)]
     pub aged: BTreeMap<&'static str, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -130,14 +130,16 @@ pub fn judge_call<'a>(notes: &mut Notes, case: &mut Case<'a>, call: &'a Call) {
     }
     let mut gravest = None;
     for group in CALL_RULES.iter().filter(|group| (group.applies)(call)) {
-        let Some(violation) = group.checks.iter().find_map(|check| check(notes, case, call)) else {
+        let Some(mut violation) = group.checks.iter().find_map(|check| check(notes, case, call)) else {
             continue;
         };
         if !group.stands_apart {
             if Some(violation.level) <= gravest {
                 continue;
             }
-            gravest = Some(violation.level);
+            if gravest.replace(violation.level).is_some() {
+                violation = violation.outranking();
+            }
         }
         case.findings.report(case.world, violation);
     }

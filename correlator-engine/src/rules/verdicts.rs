@@ -21,6 +21,7 @@ pub struct Held {
 impl Verdict {
     pub fn add(&mut self, violation: &Violation, is_told: bool) {
         let held = if is_told { &mut self.told } else { &mut self.excused };
+        let outranked = held.take_if(|held| violation.outranks && held.suspicion.level < violation.level);
         let Held { suspicion, .. } = held.get_or_insert_with(|| Held {
             suspicion: Suspicion {
                 rules: Vec::new(),
@@ -35,6 +36,10 @@ impl Verdict {
         });
         if !suspicion.rules.contains(&violation.rule) {
             suspicion.rules.push(violation.rule);
+        }
+        if let Some(Held { suspicion: milder, .. }) = outranked {
+            suspicion.rules.extend(milder.rules);
+            suspicion.is_quarantined = milder.is_quarantined;
         }
         suspicion.is_quarantined |=
             matches!(violation.rule, Rule::GhostCall | Rule::GhostSpan | Rule::WriteAfterCancel);

@@ -50,6 +50,7 @@ pub struct Details<'a> {
     pub intended: Option<Parent>,
     pub lifecycle: Option<Lifecycle>,
     pub is_repeat: bool,
+    pub outranks: bool,
     pub earlier: EarlierCalls,
     pub replaces: Option<(Rule, Subject)>,
 }
@@ -86,6 +87,7 @@ impl<'a> Violation<'a> {
             intended: None,
             lifecycle: None,
             is_repeat: false,
+            outranks: false,
             earlier: EarlierCalls::default(),
             replaces: None,
         }))
@@ -140,6 +142,12 @@ impl<'a> Violation<'a> {
     /// If its call has been counted already, a span is only made suspect.
     pub fn repeat_if(mut self, is_repeat: bool) -> Self {
         self.0.is_repeat = is_repeat;
+        self
+    }
+
+    /// It speaks for its call in place of a milder violation.
+    pub fn outranking(mut self) -> Self {
+        self.0.outranks = true;
         self
     }
 

@@ -16,7 +16,8 @@ pub struct Forgotten {
     room: usize,
     /// Hashes that are yet to be added. Done together, their trips to memory overlap.
     batch: Vec<u64>,
-    hasher: foldhash::quality::RandomState,
+    /// Not random, so that a replay makes the same mistakes as its run.
+    hasher: foldhash::quality::FixedState,
 }
 
 impl Forgotten {

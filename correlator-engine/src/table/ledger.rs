@@ -45,7 +45,7 @@ impl Ledger {
         Limit { cap, evicted: self.overflow(name) }
     }
 
-    /// For the memory of things that are over. It fills in any long run, and its oldest entries age out.
+    /// For the memory of what was seen earlier. It fills in any long run, and its oldest entries age out.
     pub fn recent(&mut self, name: &'static str, cap: usize) -> Limit {
         Limit { cap, evicted: self.ageing(name) }
     }

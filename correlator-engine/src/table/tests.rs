@@ -84,5 +84,9 @@ fn forgotten_keys_are_all_known_and_few_others_are() {
     assert!(!forgotten.may_have(&0));
     (0..524_000).for_each(|key| forgotten.add(&key));
     assert!((0..524_000).step_by(97).all(|key| forgotten.may_have(&key)));
-    assert!((-20_000..0).filter(|key| forgotten.may_have(key)).count() < 400);
+    let mistakes = |filter: &Forgotten| (-20_000..0).filter(|key| filter.may_have(key)).collect::<Vec<_>>();
+    let mut replayed = Forgotten::default();
+    (0..524_000).for_each(|key| replayed.add(&key));
+    assert!((1..200).contains(&mistakes(&forgotten).len()));
+    assert_eq!(mistakes(&forgotten), mistakes(&replayed));
 }

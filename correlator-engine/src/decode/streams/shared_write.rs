@@ -17,6 +17,8 @@ use crate::{
     wire::{Flow, Message, Observation, Portion, Position, Route},
 };
 
+const BULK: usize = 64 << 10;
+
 pub struct SharedWrite {
     id: u32,
     /// Zero until the writer is seen.
@@ -148,12 +150,27 @@ impl SharedWrite {
 
     /// Notes that an end has copied bytes of no shared write. Returns whether this one is of no more use.
     /// The reader may still refer to it after the writer's next write, but not once it has copied again itself.
-    pub fn is_left_behind(&mut self, flow: Flow) -> bool {
-        if flow == Flow::Read {
-            return self.has_writer_moved_on;
+    pub fn is_left_behind(&mut self, flow: Flow, copied: &[u8]) -> bool {
+        if flow == Flow::Write {
+            self.has_writer_moved_on = true;
+            return self.total == 0;
         }
-        self.has_writer_moved_on = true;
-        self.total == 0
+        // A reader that has no proof of where its bytes lay, as in a new thread, copies this very write.
+        let passed = &mut self.ends[Flow::Read as usize].passed;
+        if self.bytes.get(*passed..).is_some_and(|rest| rest.starts_with(copied)) {
+            *passed += copied.len();
+        }
+        self.has_writer_moved_on || self.is_finished()
+    }
+
+    /// Whether its writer has been seen, after which the probes refer to it only for a while.
+    pub fn has_returned(&self) -> bool {
+        self.total != 0
+    }
+
+    /// Whether it is large, and more than the start of one message.
+    pub fn is_bulk(&self) -> bool {
+        self.bytes.len() > BULK && (self.line.is_some() || !self.bytes.starts_with(b"{"))
     }
 
     pub fn is_finished(&self) -> bool {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     decode::{http::http2, shared::Shared},
-    wire::{BodyEnd, Endpoints, Flow, GapReason, Message, Portion, Position, Route, Time},
+    wire::{BodyEnd, Endpoints, Flow, GapReason, LATE_WRITE, Message, Portion, Position, Route, Time},
 };
 
 pub struct Stream {
@@ -52,7 +52,8 @@ impl Stream {
 
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], shared: &mut Shared) {
         self.resume_framing(at.flow, shared);
-        if !bytes.is_empty() && self.write.as_mut().is_some_and(|write| write.is_left_behind(at.flow)) {
+        if !bytes.is_empty() && self.write.as_mut().is_some_and(|write| write.is_left_behind(at.flow, bytes))
+        {
             self.forget_write(shared);
         }
         let (half, content) = self.enter(at, !bytes.is_empty(), shared);
@@ -71,9 +72,22 @@ impl Stream {
         let Some(mut write) = self.write.take() else { return self.transfer(at, bytes, shared) };
         let (half, content) = self.enter(at, true, shared);
         write.pass(at, portion, half, content, shared);
-        if !write.is_finished() {
+        // Data that has shown no message may not take the memory that messages need.
+        let is_in_the_way = write.is_bulk() && content.nature != Nature::Lines && !shared.budget.is_ample();
+        if !write.is_finished() && !is_in_the_way {
             self.write = Some(write);
         }
+    }
+
+    /// Frees a write that its reader can no longer refer to.
+    pub fn expire_write(&mut self, now: Time, shared: &mut Shared) {
+        if self.has_returned_write() && !self.awaits_echo(now - LATE_WRITE) {
+            self.forget_write(shared);
+        }
+    }
+
+    fn has_returned_write(&self) -> bool {
+        self.write.as_ref().is_some_and(|write| write.has_returned())
     }
 
     /// Whether the probes may still refer to the write that is kept.
@@ -98,10 +112,14 @@ impl Stream {
     fn lose(&mut self, at: &Position, length: u64, shared: &mut Shared) {
         self.transfer(at, &[], shared);
         let (half, content) = self.enter(at, true, shared);
-        if half.sequence.pass(at, length) {
-            half.gap(at, length, content, shared);
-        } else {
+        if !half.sequence.pass(at, length) {
             half.transfer(&Position { offset: at.offset + length, ..*at }, &[], content, shared);
+        } else if content.nature == Nature::Unknown {
+            // The other end found no message in them, so they count only if the stream shows one later.
+            content.skipped += length;
+            half.framer.gap(length, &mut Reader::new(at, half.began, content, shared));
+        } else {
+            half.gap(at, length, content, shared);
         }
     }
 
@@ -129,8 +147,9 @@ impl Stream {
         }
     }
 
+    /// Whether time alone can change it.
     pub fn is_waiting(&self) -> bool {
-        self.halves.iter().flatten().any(|half| half.sequence.is_waiting())
+        self.has_returned_write() || self.halves.iter().flatten().any(|half| half.sequence.is_waiting())
     }
 
     /// Gives up on pieces that are overdue. Returns whether any are still awaited.

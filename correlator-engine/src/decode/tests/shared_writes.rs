@@ -9,7 +9,7 @@ use crate::{
     wire::{
         Event,
         Flow::{self, Read, Write},
-        Message, Observation, Portion, Position,
+        Message, Observation, Portion, Position, StreamId, Time,
     },
 };
 
@@ -143,4 +143,65 @@ fn the_reader_can_still_refer_to_a_write_after_the_next() {
     wire.write(line(call(2)));
     portion(&mut wire, Read, 7, &line(call(1)), true);
     assert_eq!(wire.seen(), [1, 2, 1].map(called));
+}
+
+/// One end of the `pipe`th of many pipes moves `text`, which is part of a shared write unless `portion` is absent.
+fn transfer(wire: &mut Wire, pipe: u32, at: Position, text: &[u8], portion: Option<Portion>) {
+    let at = Position { stream: StreamId(pipe.into()), descriptor: 10 + pipe, ..at };
+    wire.decoder.event(portion.map_or(Event::Data(&at, text), |portion| Event::Portion(&at, portion, text)));
+}
+
+fn gaps(wire: &mut Wire) -> usize {
+    wire.decoder.finish();
+    wire.decoder.observations().filter(|it| matches!(it, Observation::Gap(_))).count()
+}
+
+#[test]
+fn writes_that_are_never_echoed_do_not_spend_the_budget() {
+    let text = line(format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"text":"{}"}}}}"#, "x".repeat(1 << 20)));
+    let length = text.len() as u32;
+    for is_copied_by_reader in [true, false] {
+        let mut wire = Wire::pipe();
+        for pipe in 0..60 {
+            let mut end = End::pipe();
+            let time = Time(u64::from(pipe) * if is_copied_by_reader { 1000 } else { 100_000_000 });
+            let portion = Portion { write: 7, start: 0, length, total: length };
+            transfer(
+                &mut wire,
+                pipe,
+                Position { time, ..end.next(Write, text.len()) },
+                text.as_bytes(),
+                Some(portion),
+            );
+            if is_copied_by_reader {
+                transfer(
+                    &mut wire,
+                    pipe,
+                    Position { time, ..end.next(Read, text.len()) },
+                    text.as_bytes(),
+                    None,
+                );
+            }
+            wire.decoder.advance(time);
+        }
+        assert_eq!(gaps(&mut wire), 0, "copied by the reader: {is_copied_by_reader}");
+    }
+}
+
+#[test]
+fn large_writes_of_other_data_are_no_loss() {
+    const PIECES: u32 = 7;
+    let (mut wire, piece) = (Wire::pipe(), format!("{}\n", "x".repeat(1023)).repeat(1024));
+    let (mut ends, length) = ([(); 8].map(|()| End::pipe()), piece.len() as u32);
+    for start in (0..PIECES).map(|index| index * length) {
+        for (pipe, end) in (0..).zip(&mut ends) {
+            let portion = Portion { write: 7, start, length, total: 0 };
+            transfer(&mut wire, pipe, end.next(Read, piece.len()), piece.as_bytes(), Some(portion));
+        }
+    }
+    for (pipe, end) in (0..).zip(&mut ends) {
+        let echo = Portion { write: 7, start: 0, length: PIECES * length, total: PIECES * length };
+        transfer(&mut wire, pipe, end.next(Write, echo.length as usize), &[], Some(echo));
+    }
+    assert_eq!(gaps(&mut wire), 0);
 }

@@ -8,7 +8,7 @@ use crate::{
         values::named,
         violation::{Subject, Violation},
     },
-    table::{Handle, Ledger, Table},
+    table::{Counter, Handle, Ledger, Table},
     wire::{CallId, HostPid, Role, Span, SpanKind, Time},
 };
 
@@ -91,12 +91,19 @@ pub struct Jobs {
     beginnings: CallIndex<Time>,
     /// How many of the history's calls have been looked at.
     indexed: u64,
+    left_out: Counter,
 }
 
 impl Jobs {
     pub fn new(ledger: &mut Ledger) -> Self {
         let tallies = Table::new(ledger.recent("jobs", MAX_EVIDENCE));
-        Self { tallies, candidates: CallIndex::default(), beginnings: CallIndex::default(), indexed: 0 }
+        Self {
+            tallies,
+            candidates: CallIndex::default(),
+            beginnings: CallIndex::default(),
+            indexed: 0,
+            left_out: ledger.ageing("calls of overlapping jobs"),
+        }
     }
 
     pub fn was_stale(&self, subject: Subject) -> bool {
@@ -147,6 +154,7 @@ impl Jobs {
                 }
             }
             candidate.jobs += 1;
+            self.left_out.add(u64::from(candidate.jobs == MAX_JOBS_OF_CALL));
             candidate.jobs < MAX_JOBS_OF_CALL
         });
         faults

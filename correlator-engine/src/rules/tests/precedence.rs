@@ -1,7 +1,7 @@
 //! Which of a call's violations are reported, and at what level the call itself is.
 
 use super::*;
-use crate::record::Level;
+use crate::record::{Level, Rule};
 
 /// The worker serves `inbound`, and makes a call whose header stays in its session's trace.
 fn with_stale_header(inbound: Context, sent: Context) -> Verdict {
@@ -14,7 +14,13 @@ fn with_stale_header(inbound: Context, sent: Context) -> Verdict {
 #[test]
 fn a_suspicion_hides_another_but_not_a_confirmed_fault() {
     let (stateful, stale) = (context(1, 1).state("a=1"), "suspected session_scoped_context 1");
-    with_stale_header(stateful.clone(), context(1, 1)).expect(&["confirmed tracestate_dropped 1", stale]);
+    let both = with_stale_header(stateful.clone(), context(1, 1));
+    let mut calls = both.expect(&["confirmed tracestate_dropped 1", stale]).calls();
+    let verdict = calls.find_map(|call| call.suspicion.as_ref()).unwrap();
+    assert_eq!(
+        (&*verdict.rules, verdict.level),
+        (&[Rule::TracestateDropped, Rule::SessionScopedContext][..], Level::Confirmed)
+    );
     with_stale_header(stateful.clone(), context(1, 2)).expect(&[stale]);
     with_stale_header(stateful.clone(), stateful).expect(&[stale]);
 }
