@@ -7,6 +7,8 @@ mod hosts;
 mod house_rules;
 mod identities;
 mod jobs;
+#[cfg(test)]
+mod late;
 mod memory;
 mod openers;
 mod play;
