@@ -63,6 +63,7 @@ impl Descriptor {
             epoch: self.epoch,
             offset: self.offsets[flow as usize],
             missed: 0,
+            in_flight: 0,
         }
     }
 }

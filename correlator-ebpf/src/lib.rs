@@ -150,6 +150,8 @@ pub struct Transfer {
     /// How many bytes so far were numbered but not delivered. A jump in `offset` that this does not
     /// explain is a record that another CPU has yet to commit.
     pub missed: u64,
+    /// How many bytes other CPUs had numbered before this transfer, and were still busy with.
+    pub in_flight: u64,
     pub ends: Ends,
     pub portion: Portion,
 }

@@ -76,6 +76,7 @@ fn place(is_socket: bool, is_client: bool, flow: Flow) -> Position {
         epoch: 1,
         offset: 0,
         missed: 0,
+        in_flight: 0,
     }
 }
 

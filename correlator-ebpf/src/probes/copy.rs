@@ -31,7 +31,8 @@ pub struct Copier {
     to_skip: u64,
     pub to_copy: u64,
     gathered: u64,
-    /// The offset after the transfer.
+    /// The offsets at which the transfer begins and ends.
+    start: u64,
     end: u64,
     /// Where it leaves its end of a pipe.
     pub mark: u64,
@@ -101,16 +102,26 @@ impl Copier {
         (self.source, self.to_copy) = (source, length);
     }
 
-    /// Gives what was prepared its place in a stream. Other CPUs share the counts, and change them atomically.
+    /// Gives what was prepared its place in a stream, where it is in flight until [`Self::finish`]. Other CPUs
+    /// share the counts, and change them atomically.
     #[inline(always)]
     pub fn number(&mut self, id: u64, stream: &mut Stream) {
         let transfer = &mut self.record.transfer;
         let counts = &mut stream.counts[usize::from(transfer.header.flow & 1)];
+        // Read first, so that it counts no transfer which is numbered after this one.
+        let finished = volatile(&counts.finished);
         transfer.offset = fetch_add(&mut counts.offset, self.to_copy);
+        transfer.in_flight = transfer.offset - finished;
         transfer.missed = volatile(&counts.missed);
         copy_words(&mut transfer.ends, &stream.ends);
         (transfer.header.time, transfer.thread, transfer.stream) = (now(), Task::current().thread(), id);
-        self.end = transfer.offset + self.to_copy;
+        (self.start, self.end) = (transfer.offset, transfer.offset + self.to_copy);
+    }
+
+    #[inline(always)]
+    pub fn finish(&self, stream: &mut Stream) {
+        let counts = &mut stream.counts[usize::from(self.record.transfer.header.flow & 1)];
+        fetch_add(&mut counts.finished, self.end - self.start);
     }
 
     /// Sends what was numbered. The record is left as `SHARED` only if all went out, and some as that.

@@ -7,7 +7,8 @@
 //! bytes. Whatever cannot be proved so is copied.
 //!
 //! The two ends run at once, with no lock. So each word is written whole, and only after the records
-//! that it speaks of are in the ring.
+//! that it speaks of are in the ring. At each end, one transfer at a time comes here: one that overlaps
+//! another is copied and leaves no mark, since the other may be about to refer to the write that is kept.
 
 use bytemuck::Zeroable;
 use correlator_ebpf::{MAX_SHARED_WRITE, Portion, READ, SHARING_TIME, Transfer, WRITE, kind};

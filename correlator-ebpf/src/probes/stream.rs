@@ -27,6 +27,8 @@ const AF_INET6: u16 = 10;
 pub struct Counts {
     pub offset: u64,
     pub missed: u64,
+    /// The bytes of the transfers that their probes are done with.
+    pub finished: u64,
 }
 
 #[repr(C)]

@@ -102,6 +102,7 @@ pub fn returned(context: &RetProbeContext) -> Option<()> {
     copier.prepare(key[0] as u32, flow, session.descriptor, length, source);
     copier.number(session.id, &mut session.stream);
     copier.send(context, &mut session.stream);
+    copier.finish(&mut session.stream);
     copier.release();
     None
 }

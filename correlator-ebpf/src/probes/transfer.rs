@@ -24,7 +24,7 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     if copier.to_copy != 0 {
         if transfer.ends.medium != medium::PIPE {
             hello::note(transfer, &copier.source);
-        } else if copier.source.is_in_memory() {
+        } else if copier.source.is_in_memory() && transfer.in_flight == 0 {
             let slots = Slots::of(file, &mut copier.scratch);
             copier.mark = entry.pipe.plan(&slots, transfer, copier.to_copy as u32);
         }
@@ -34,6 +34,7 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     if copier.mark != 0 {
         entry.pipe.publish(copier.mark, transfer);
     }
+    copier.finish(&mut entry.stream);
     descriptors::used(transfer.header.pid, transfer.descriptor);
 }
 
@@ -46,4 +47,5 @@ pub fn report_lost(context: &BtfTracePointContext, copier: &mut Copier) {
     if !copier.skip_unwanted(&mut entry.stream) {
         copier.count_the_rest(context, &mut entry.stream);
     }
+    copier.finish(&mut entry.stream);
 }

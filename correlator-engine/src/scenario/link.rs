@@ -97,7 +97,19 @@ impl End {
         let Self { stream, ends, flow, process: Process { pid, thread, ref scenario, .. }, .. } = *self;
         let (time, (offset, missed), descriptor) = (scenario.tick(), self.count.get(), stream.0 as u32);
         if self.process.is_observed() {
-            give(&Position { time, pid, thread, descriptor, stream, ends, flow, epoch: 0, offset, missed });
+            give(&Position {
+                time,
+                pid,
+                thread,
+                descriptor,
+                stream,
+                ends,
+                flow,
+                epoch: 0,
+                offset,
+                missed,
+                in_flight: 0,
+            });
         }
     }
 }

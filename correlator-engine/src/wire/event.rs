@@ -52,6 +52,8 @@ pub struct Position {
     pub offset: u64,
     /// How many of the bytes before `offset` will never be delivered.
     pub missed: u64,
+    /// How many bytes before this transfer other threads were still reporting. Their pieces may come later.
+    pub in_flight: u64,
 }
 
 impl Position {

@@ -118,6 +118,7 @@ impl Translator {
             epoch: transfer.ends.epoch,
             offset: transfer.offset,
             missed: transfer.missed,
+            in_flight: transfer.in_flight,
         }
     }
 }

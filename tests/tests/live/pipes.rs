@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use correlator_tests::{Observer, Process, Program, Report, correlator, plain, traceparent};
+use correlator_tests::{Observer, Process, Program, Report, correlator, observe, plain, traceparent};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
@@ -180,6 +180,12 @@ fn writers_that_race_each_other_and_the_reader_keep_their_own_requests() {
         let expected = [(1, ('W', 'R')), (2, ('X', 'R')), (3, ('-', 'R'))].map(|key| (key, EACH));
         assert_eq!(counts, expected.into(), "requests of {size} bytes");
     }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn writers_that_race_for_the_start_of_a_pipe_are_both_seen() {
+    observe(plain("first_writes.py").arg("900")).has_calls(&[("tools/call", 1800)]);
 }
 
 #[test]

@@ -37,9 +37,10 @@ impl Sequence {
         self.early.is_some()
     }
 
-    /// Starts at the first piece seen, less what the kernel says that it missed before.
+    /// Starts at the first piece seen, less what the kernel has missed before it or has yet to deliver.
     pub fn starting_at(at: &Position) -> Self {
-        Self { epoch: at.epoch, next: at.offset.saturating_sub(at.missed), ..Self::default() }
+        let next = at.offset.saturating_sub(at.missed).saturating_sub(at.in_flight);
+        Self { epoch: at.epoch, next, ..Self::default() }
     }
 
     /// With no bytes, it only learns that the flow has come this far.

@@ -52,7 +52,10 @@ impl Stream {
 
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], shared: &mut Shared) {
         self.resume_framing(at.flow, shared);
-        if !bytes.is_empty() && self.write.as_mut().is_some_and(|write| write.is_left_behind(at.flow, bytes))
+        // A transfer that is still in flight may be an echo of the write.
+        if !bytes.is_empty()
+            && at.in_flight == 0
+            && self.write.as_mut().is_some_and(|write| write.is_left_behind(at.flow, bytes))
         {
             self.forget_write(shared);
         }

@@ -1,7 +1,7 @@
 //! Pieces that come out of order, and losses before a stream is recognised.
 
 use super::{samples::*, wire::Wire};
-use crate::wire::{Event, Flow::Write, LATE_WRITE};
+use crate::wire::{Event, Flow::Write, LATE_WRITE, Position};
 
 #[test]
 fn pieces_in_any_order_are_put_back_in_theirs() {
@@ -14,6 +14,22 @@ fn pieces_in_any_order_are_put_back_in_theirs() {
         fastrand::Rng::with_seed(seed).shuffle(&mut pieces);
         pieces.iter().for_each(|(at, bytes)| wire.decoder.event(Event::Data(at, bytes)));
         assert_eq!(wire.seen(), [1, 2, 3, 4, 5].map(called), "seed {seed}");
+    }
+}
+
+/// A stream is first seen at a later offset if it was unused for a while, and so was forgotten.
+#[test]
+fn the_first_write_of_a_stream_is_awaited_when_another_overtakes_it() {
+    for forgotten in [0, 5000] {
+        let mut wire = Wire::pipe();
+        wire.end.next(Write, forgotten);
+        let texts = [1, 2, 3].map(|id| line(call(id)));
+        let places = texts.each_ref().map(|text| wire.end.next(Write, text.len()));
+        for (at, text) in places.iter().zip(&texts).rev() {
+            let at = Position { in_flight: at.offset - forgotten as u64, ..*at };
+            wire.decoder.event(Event::Data(&at, text.as_bytes()));
+        }
+        assert_eq!(wire.seen(), [1, 2, 3].map(called), "after {forgotten} bytes");
     }
 }
 

@@ -145,6 +145,24 @@ fn the_reader_can_still_refer_to_a_write_after_the_next() {
     assert_eq!(wire.seen(), [1, 2, 1].map(called));
 }
 
+#[test]
+fn an_echo_that_another_thread_overtakes_still_finds_its_write() {
+    for flow in [Write, Read] {
+        let (mut wire, [first, second]) = (Wire::pipe(), [1, 2].map(|id| line(call(id))));
+        portion(&mut wire, flow.opposite(), 7, &first, false);
+        if flow == Read {
+            wire.write(&second);
+        }
+        wire.seen();
+        let (echo, length) = (wire.end.next(flow, first.len()), first.len() as u32);
+        let copy = Position { in_flight: length.into(), ..wire.end.next(flow, second.len()) };
+        let total = if flow == Write { length } else { 0 };
+        wire.decoder.event(Event::Data(&copy, second.as_bytes()));
+        wire.decoder.event(Event::Portion(&echo, Portion { write: 7, start: 0, length, total }, &[]));
+        assert_eq!(wire.seen(), [1, 2].map(called), "{flow:?}");
+    }
+}
+
 /// One end of the `pipe`th of many pipes moves `text`, which is part of a shared write unless `portion` is absent.
 fn transfer(wire: &mut Wire, pipe: u32, at: Position, text: &[u8], portion: Option<Portion>) {
     let at = Position { stream: StreamId(pipe.into()), descriptor: 10 + pipe, ..at };

@@ -58,6 +58,7 @@ impl End {
             epoch: 1,
             offset: 0,
             missed: 0,
+            in_flight: 0,
         };
         Self { at, offsets: [0; 2], missed: [0; 2] }
     }
