@@ -19,6 +19,7 @@ mod verdict;
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 pub use ask::{Ask, Context, Dialect, context, gzip};
+pub use link::Link;
 pub use peer::Peer;
 pub use pending::Pending;
 pub use process::Process;

@@ -1,7 +1,7 @@
 //! Every transport and dialect gives the same calls, whichever ends are observed and in whichever order.
 
 use super::*;
-use crate::wire::Outcome;
+use crate::{scenario::Link, wire::Outcome};
 
 /// A client and a server, with either or both observed, and their events in either order.
 pub fn each_view(play: impl Fn(&Scenario, Process, Process)) {
@@ -28,6 +28,22 @@ fn each_mcp_call_is_reported_once() {
             let calls: Vec<_> = verdict.expect_quiet().calls().map(|it| (it.key.0, it.outcome)).collect();
             assert_eq!(calls, [(1, Outcome::Ok), (3, Outcome::Error), (2, Outcome::Ok)]);
         });
+    }
+}
+
+#[test]
+fn a_write_that_is_seen_long_after_its_read_still_names_the_client() {
+    let request = b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"add\"}}\n";
+    for milliseconds in [1, 49, 51, 5000] {
+        let scenario = Scenario::new();
+        let (client, server) = (scenario.process("client"), scenario.process("server"));
+        let pipe = Link::pipe(&client, &server);
+        pipe.reader.transfer(request);
+        scenario.wait(milliseconds);
+        scenario.process("bystander");
+        pipe.writer.transfer(request);
+        let ends: Vec<_> = scenario.finish().calls().map(|it| (it.client_pid, it.server_pid)).collect();
+        assert_eq!(ends, [(Some(client.pid), Some(server.pid))], "after {milliseconds} ms");
     }
 }
 
