@@ -35,6 +35,8 @@ pub struct Half {
     skip: Option<Box<Skip>>,
     is_binary: bool,
     pub has_hung_up: bool,
+    /// The end of the flow, if that has overtaken some of its bytes.
+    pub early_end: Option<Box<Position>>,
 }
 
 impl Half {
@@ -46,6 +48,7 @@ impl Half {
             skip: None,
             is_binary: false,
             has_hung_up: false,
+            early_end: None,
         }
     }
 

@@ -152,21 +152,30 @@ impl Stream {
 
     /// Whether time alone can change it.
     pub fn is_waiting(&self) -> bool {
-        self.has_returned_write() || self.halves.iter().flatten().any(|half| half.sequence.is_waiting())
+        self.has_returned_write()
+            || self.halves.iter().flatten().any(|half| half.sequence.is_waiting() || half.early_end.is_some())
     }
 
     /// Gives up on pieces that are overdue. Returns whether any are still awaited.
     pub fn release(&mut self, now: Time, shared: &mut Shared) -> bool {
-        for half in self.halves.iter_mut().flatten() {
+        for flow in [Flow::Read, Flow::Write] {
+            let Some(half) = &mut self.halves[flow as usize] else { continue };
             half.release(now, &mut self.content, shared);
+            // Bytes after the end show that the flow went on, as a FIFO's can.
+            if let Some(end) = half.early_end.take().filter(|end| half.sequence.next() <= end.offset) {
+                self.end(&end, shared);
+            }
         }
         self.is_waiting()
     }
 
     /// The kernel has said that nothing more will flow this way.
     pub fn end(&mut self, at: &Position, shared: &mut Shared) {
-        self.release(Time::END, shared);
         if let Some(half) = &mut self.halves[at.flow as usize] {
+            if half.sequence.is_waiting() {
+                half.early_end = Some(Box::new(*at));
+                return;
+            }
             let mut reader = Reader::new(at, half.began, &mut self.content, shared);
             half.framer.close(&mut reader);
         }

@@ -33,6 +33,34 @@ fn the_first_write_of_a_stream_is_awaited_when_another_overtakes_it() {
     }
 }
 
+/// The message has no line end, so only the end of the flow completes it.
+#[test]
+fn an_end_that_overtakes_the_last_bytes_waits_for_them() {
+    for is_first in [true, false] {
+        let (mut wire, text) = (Wire::pipe(), call(2));
+        if !is_first {
+            assert_eq!(wire.write(line(call(1))).seen(), [called(1)]);
+        }
+        let at = wire.end.next(Write, text.len());
+        let end = Position { in_flight: text.len() as u64, ..wire.end.next(Write, 0) };
+        wire.decoder.event(Event::End(&end));
+        wire.decoder.advance(end.time);
+        wire.decoder.event(Event::Data(&at, text.as_bytes()));
+        wire.decoder.advance(end.time);
+        assert_eq!(wire.seen(), [called(2), "hangup".into()], "first: {is_first}");
+    }
+}
+
+#[test]
+fn an_end_follows_the_gap_of_bytes_that_never_come() {
+    let mut wire = Wire::pipe();
+    wire.write(line(call(1))).end.next(Write, 10);
+    let end = Position { in_flight: 10, ..wire.end.next(Write, 0) };
+    wire.decoder.event(Event::End(&end));
+    wire.decoder.advance(end.time + LATE_WRITE);
+    assert_eq!(wire.seen(), [called(1), "gap Dropped of 10".into(), "hangup".into()]);
+}
+
 #[test]
 fn a_piece_that_never_comes_becomes_a_gap() {
     let mut wire = Wire::pipe();
