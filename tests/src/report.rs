@@ -50,9 +50,10 @@ impl Report {
 
     #[track_caller]
     pub fn has_full_coverage(&self) -> &Self {
-        for counter in ["lost_bytes", "lost_events", "unreadable_streams"] {
+        for counter in ["lost_bytes", "unreadable_streams"] {
             self.check(counter, &self.summary[counter], &0.into());
         }
+        self.check("skipped probes", self.summary["gaps"].get("probe_skipped"), None);
         self
     }
 
