@@ -94,7 +94,13 @@ impl Feed {
     }
 
     pub fn close(&mut self, Descriptor { pid, inode, .. }: Descriptor) {
-        self.event(|time| Event::Closed { time, pid, descriptors: inode..=inode, replaced: false });
+        self.event(|time| Event::Closed {
+            time,
+            pid,
+            descriptors: inode..=inode,
+            replaced: false,
+            reopened: None,
+        });
     }
 
     pub fn wait(&mut self, pause: Duration) {

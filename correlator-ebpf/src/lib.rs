@@ -26,10 +26,15 @@ pub const MAX_SIGNALS: u32 = 32;
 pub const MAX_HANDSHAKES: u32 = 8_192;
 pub const MAX_TLS_SESSIONS: u32 = 32_768;
 
+/// Flipped in a socket's stream id, it gives that of the plaintext that the socket carries.
+pub const PLAINTEXT_STREAM: u64 = 1 << 63;
 /// Added to a socket's descriptor, it names the plaintext that the socket carries.
 pub const PLAINTEXT: u32 = 1 << 31;
 /// Marks the made-up descriptor of plaintext whose socket is unknown.
 pub const UNTIED: u32 = 3 << 30;
+
+/// In place of a descriptor that another thread closed while the system call ran.
+pub const CLOSED_MEANWHILE: u32 = (1 << 30) - 1;
 
 /// Marks the global pid of a process that has none in correlator's PID namespace.
 pub const FOREIGN_PID: u32 = 1 << 31;
@@ -206,6 +211,8 @@ pub struct Descriptors {
     pub header: Header,
     pub first: u32,
     pub last: u32,
+    /// The stream that another thread has opened under the number since, or zero.
+    pub reopened: u64,
 }
 
 #[repr(C)]

@@ -7,6 +7,7 @@ use crate::{
     recording::{Line, Tape},
     rules::{Marks, Options, Rules},
     table::Ledger,
+    wall_clock::WallClock,
     wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Sighting, Skip, Time},
 };
 
@@ -19,6 +20,7 @@ pub struct Engine {
     rules: Rules,
     /// Of the model and the rules.
     ledger: Ledger,
+    clock: WallClock,
     summary: Summary,
     tape: Option<Tape>,
 }
@@ -32,6 +34,7 @@ impl Engine {
             summary: Summary { rules_off: options.policy.rules_off(), ..Summary::default() },
             rules: Rules::new(options, &mut ledger),
             ledger,
+            clock: WallClock::default(),
             tape: None,
         }
     }
@@ -75,17 +78,18 @@ impl Engine {
     }
 
     /// Spans that the gate has received, now or in a recording.
-    pub fn screened(&mut self, now: Time, export: Export) {
+    pub fn screened(&mut self, now: Time, mut export: Export) {
         self.pass_on();
         if let Some(tape) = &mut self.tape {
             tape.screened(now, &export);
         }
+        self.clock.take_in(&mut export, now);
         self.model.spans_at_once(now, export, &mut self.rules);
     }
 
     /// Takes what was decoded when a recording was made.
     pub fn observe(&mut self, observation: Observation) {
-        give(observation, &mut self.model, &mut self.rules);
+        give(observation, &mut self.model, &mut self.rules, &mut self.clock);
         self.model.relieve(&mut self.rules);
     }
 
@@ -124,6 +128,7 @@ impl Engine {
     }
 
     pub fn records(&mut self) -> impl Iterator<Item = Record> {
+        self.rules.records().iter_mut().for_each(|record| self.clock.give_out(record));
         self.rules.records().drain(..).inspect(|record| self.summary.count(record))
     }
 
@@ -143,25 +148,27 @@ impl Engine {
             if let Some(tape) = &mut self.tape {
                 tape.observed(&observation);
             }
-            give(observation, &mut self.model, &mut self.rules);
+            give(observation, &mut self.model, &mut self.rules, &mut self.clock);
         }
         self.model.relieve(&mut self.rules);
     }
 }
 
 #[inline(always)]
-fn give(observation: Observation, model: &mut Model, rules: &mut Rules) {
+fn give(observation: Observation, model: &mut Model, rules: &mut Rules, clock: &mut WallClock) {
     match observation {
         Observation::Message(sighting, route, message) => {
             model.message(&sighting, &route, message);
         }
         Observation::Process(time, pid, change) => model.process(time, pid, change),
-        Observation::Spans(Sighting { time, pid, flow, .. }, export) => {
+        Observation::Spans(Sighting { time, pid, flow, .. }, mut export) => {
+            clock.take_in(&mut export, time);
             let source =
                 if flow == Flow::Write { SpanSource::Sender(pid) } else { SpanSource::Receiver(pid) };
             model.spans(time, export, source);
         }
         Observation::Blind(time) => model.blind(time),
+        Observation::ClockStep(time, ahead) => clock.step(time, ahead),
         Observation::Gap(gap) => rules.gap(gap),
     }
 }

@@ -16,6 +16,7 @@ pub mod rules;
 #[cfg(any(test, feature = "scenario"))]
 pub mod scenario;
 pub mod table;
+mod wall_clock;
 pub mod wire;
 
 pub use engine::Engine;

@@ -59,6 +59,13 @@ impl Observer {
         self.finish()
     }
 
+    /// The same, where some traffic may not have been read.
+    #[track_caller]
+    pub fn interrupt_with_gaps(self) -> Report {
+        self.process.signal(Signal::SIGINT);
+        self.finish_with(0)
+    }
+
     /// Waits for correlator to end with success, having read all the traffic.
     #[track_caller]
     pub fn finish(self) -> Report {

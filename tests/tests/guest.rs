@@ -29,6 +29,24 @@ fn root_cgroup_covers_every_process() {
     report.has_calls(&[("initialize", 2), ("tools/call", 3)]).every_call_has("outcome", "ok").is_quiet();
 }
 
+#[test]
+#[ignore = "takes a whole machine: cargo xtask vm"]
+fn records_follow_a_step_of_the_clock() {
+    assert_in_guest();
+    let set_clock = |days: &str| _ = plain("step_clock.py").arg(days).run().has_code(0);
+    let mut client = plain("client.py pipe pause call pause call").start();
+    client.read_line();
+    let mut observer = Observer::watch(correlator(&format!("watch --pid {}", client.pid())));
+    client.write_line("");
+    observer.wait_for_records("tools/call", 1);
+    set_clock("1461");
+    client.finish().has_code(0);
+    let report = observer.finish();
+    set_clock("-1461");
+    let year = |call: &Value| call["start"].as_str().unwrap()[..4].parse::<u32>().unwrap();
+    report.check("the year of the second call", year(&report.calls[1]), year(&report.calls[0]) + 4);
+}
+
 const LOG: &str = "/tmp/services.log";
 
 #[track_caller]

@@ -50,6 +50,9 @@ fn has_tests(command: Cmd) -> Result<bool> {
 }
 
 fn install_for_live_tests(sh: &Shell) -> Result<()> {
-    apt::install(sh, &[("chromium", "chromium"), ("openssl", "openssl"), ("setpriv", "util-linux")])?;
+    apt::install(
+        sh,
+        &[("chromium", "chromium"), ("openssl", "openssl"), ("setpriv", "util-linux"), ("socat", "socat")],
+    )?;
     apt::unpack(sh, "prometheus")
 }

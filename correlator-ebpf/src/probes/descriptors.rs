@@ -1,10 +1,13 @@
-//! Reports closed descriptors. A close is seen too late to tell a file from a stream, so the probes
-//! remember which numbers have carried no stream since their last close.
+//! Descriptors that close. A system call is seen as it returns, and by then another thread may have closed its
+//! descriptor, or opened another under the same number.
+//!
+//! A close is also seen too late to tell a file from a stream, so the probes remember which numbers have carried
+//! no stream since their last close.
 
 use aya_ebpf::{macros::map, maps::Array};
-use correlator_ebpf::Descriptors;
+use correlator_ebpf::{CLOSED_MEANWHILE, Descriptors};
 
-use crate::ring;
+use crate::{copy::Copier, kernel::Task, members::Scratch, ring, stream};
 
 const SLOTS: u32 = 16_384;
 
@@ -13,16 +16,33 @@ const SLOTS: u32 = 16_384;
 static UNUSED: Array<u64> = Array::with_max_entries(SLOTS, 0);
 
 /// `kind` is `CLOSE` or `REPLACE`.
-#[inline(always)]
-pub fn closed(kind: u16, pid: u32, first: u32, last: u32) {
+#[inline(never)]
+pub fn closed(kind: u16, pid: u32, first: u32, last: u32, scratch: &mut Scratch) {
     let Some((slot, key)) = slot(pid, first) else { return };
     if first == last && *slot == key {
         return;
     }
+    // Marked before the look, so that a thread which opens the number after it clears the mark.
     *slot = key;
-    if !ring::send(&Descriptors { header: ring::header(kind, pid), first, last }) {
+    let reopened = stream::identify(Task::current().file(first), scratch).map_or(0, |(id, _)| id);
+    if !ring::send(&Descriptors { header: ring::header(kind, pid), first, last, reopened }) || reopened != 0 {
         *slot = 0;
     }
+}
+
+/// The `struct file` that a prepared transfer went through, or zero.
+///
+/// If its descriptor was closed meanwhile, the system call held the last reference. The kernel then frees the file on
+/// the way back to user space, by deferred work that is part of the file. Other such work has no stream around it.
+#[inline(always)]
+pub fn file_of(copier: &mut Copier) -> u64 {
+    let (task, descriptor) = (Task::current(), &mut copier.record.transfer.descriptor);
+    let work = task.deferred_work();
+    if work != 0 && stream::identify(work - at!(file_release), &mut copier.scratch).is_some() {
+        *descriptor = CLOSED_MEANWHILE;
+        return work - at!(file_release);
+    }
+    task.file(*descriptor)
 }
 
 /// Called after the transfer's records, so that a close in another thread cannot hide them.

@@ -189,6 +189,13 @@ impl Task {
         read(load::<u64>(table, at!(table_files)) + u64::from(descriptor) * 8)
     }
 
+    /// The latest work that it has to do before it returns to user space, or zero.
+    #[inline(always)]
+    pub fn deferred_work(self) -> u64 {
+        // To the verifier it is a pointer, which allows no arithmetic.
+        if load::<u64>(self.0, at!(task_works)) == 0 { 0 } else { read(self.0 as u64 + at!(task_works)) }
+    }
+
     /// Where the command line lies in user memory.
     #[inline(always)]
     pub fn arguments(self) -> (u64, u64) {

@@ -58,6 +58,15 @@ static DRAFTS: PerCpuArray<Entry> = PerCpuArray::with_max_entries(1, 0);
 /// The id and entry of a pipe or a stream socket. Files and terminals give nothing.
 #[inline(always)]
 pub fn behind(file: u64, scratch: &mut Scratch) -> Option<(u64, &'static mut Entry)> {
+    let (id, format) = identify(file, scratch)?;
+    let entry = STREAMS.get_ptr_mut(id).or_else(|| add(id, file, format))?;
+    // SAFETY: map memory stays valid while a probe runs, and what other CPUs change is read word by word.
+    Some((id, unsafe { &mut *entry }))
+}
+
+/// The id and the format of a pipe or a socket.
+#[inline(always)]
+pub fn identify(file: u64, scratch: &mut Scratch) -> Option<(u64, u16)> {
     if file == 0 {
         return None;
     }
@@ -67,9 +76,7 @@ pub fn behind(file: u64, scratch: &mut Scratch) -> Option<(u64, &'static mut Ent
         return None;
     }
     let id = (inode.get::<u64>(at!(inode_superblock)) << 32) ^ inode.get::<u64>(at!(inode_number));
-    let entry = STREAMS.get_ptr_mut(id).or_else(|| add(id, file, format))?;
-    // SAFETY: map memory stays valid while a probe runs, and what other CPUs change is read word by word.
-    Some((id, unsafe { &mut *entry }))
+    Some((id, format))
 }
 
 #[inline(always)]

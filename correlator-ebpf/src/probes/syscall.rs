@@ -93,8 +93,10 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
     use Syscall::*;
     let [descriptor, second, third, fourth] = arguments;
     let moved = result.max(0) as u64;
-    let closed = |kind, first: u64, last: u64| descriptors::closed(kind, pid, first as u32, last as u32);
     let Some(copier) = Copier::of_this_cpu() else { return };
+    let mut closed = |kind, first: u64, last: u64| {
+        descriptors::closed(kind, pid, first as u32, last as u32, &mut copier.scratch);
+    };
     match syscall {
         Mmap if third & PROT_EXEC != 0 && fourth & MAP_ANONYMOUS == 0 => {
             return ring::notify(kind::MAPPED, pid);

@@ -9,22 +9,19 @@ use aya_ebpf::{
 };
 use bytemuck::Zeroable;
 use correlator_ebpf::{
-    Decrypting, Descriptors, Ends, MAX_HANDSHAKES, MAX_TLS_SESSIONS, PLAINTEXT, READ, UNTIED, WRITE, counter,
-    function, kind, medium,
+    Decrypting, Descriptors, MAX_HANDSHAKES, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, READ, UNTIED,
+    WRITE, counter, function, kind, medium,
 };
 
 use crate::{
     copy::Copier,
     hello,
-    kernel::{current_pid, now, read_user, repeat},
+    kernel::{current_pid, now, read_user},
     ring,
     source::Source,
     stream::Stream,
     targets,
 };
-
-/// How much of its first plaintext names a connection whose socket is unknown.
-const FINGERPRINT_BYTES: u64 = 512;
 
 /// The arguments of a call, kept until it returns and says how many bytes moved.
 #[repr(C)]
@@ -126,14 +123,17 @@ fn open(key: &[u64; 2], flow: u16, source: &Source) {
         && let Some(hello) = hello::claim(pid as u32, mark, is_client)
     {
         (session.id, session.descriptor) =
-            (hello.stream ^ (1 << 63), hello.descriptor | u64::from(PLAINTEXT));
+            (hello.stream ^ PLAINTEXT_STREAM, hello.descriptor | u64::from(PLAINTEXT));
         (session.mark_address, session.mark, session.stream.ends) = (mark.address, mark.random, hello.ends);
         // SAFETY: as above.
         let probed = unsafe { PROBED.get(pid as u32) }.copied().unwrap_or(u64::MAX);
         (record.socket, record.is_late) = (hello.stream, (hello.time < probed).into());
     } else if source.length != 0 {
         (session.id, session.descriptor) = (now() ^ (pid << 42), (ssl >> 4) | u64::from(UNTIED));
-        name_by_content(flow, source, &mut session.stream.ends);
+        // Made-up addresses, which no other stream has.
+        let ends = &mut session.stream.ends;
+        (ends.medium, ends.local[0], ends.peer[0]) =
+            (medium::UNIX, session.id, session.id ^ PLAINTEXT_STREAM);
     } else {
         let _ = SESSIONS.remove(key);
         return;
@@ -146,30 +146,6 @@ fn open(key: &[u64; 2], flow: u16, source: &Source) {
     }
 }
 
-struct Fingerprint {
-    address: u64,
-    hash: u64,
-}
-
-/// The first record that one end writes is the first that the other reads, so both make up the same
-/// addresses, and their calls are still seen as one.
-#[inline(always)]
-fn name_by_content(flow: u16, source: &Source, ends: &mut Ends) {
-    let length = source.length.min(FINGERPRINT_BYTES);
-    let mut fingerprint = Fingerprint { address: source.address, hash: length };
-    repeat((length / 8) as u32, mix_word, &mut fingerprint);
-    ends.medium = medium::UNIX;
-    ends.local[0] = fingerprint.hash ^ u64::from(flow);
-    ends.peer[0] = ends.local[0] ^ 1;
-}
-
-extern "C" fn mix_word(index: u64, fingerprint: &mut Fingerprint) -> i64 {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    let word: u64 = read_user(fingerprint.address + index * 8);
-    fingerprint.hash = (fingerprint.hash.rotate_left(23) ^ word).wrapping_mul(GOLDEN_RATIO);
-    0
-}
-
 /// A tied session ends when its socket is closed, which can be long before it is freed.
 #[inline(always)]
 fn freed(pid: u32, ssl: u64) {
@@ -178,7 +154,12 @@ fn freed(pid: u32, ssl: u64) {
     match unsafe { SESSIONS.get(key) } {
         Some(session) if session.mark == 0 => {
             let first = session.descriptor as u32;
-            ring::send(&Descriptors { header: ring::header(kind::CLOSE, pid), first, last: first });
+            ring::send(&Descriptors {
+                header: ring::header(kind::CLOSE, pid),
+                first,
+                last: first,
+                reopened: 0,
+            });
         }
         Some(_) => {}
         // It carried nothing, as when its handshake failed, so its socket hid nothing.

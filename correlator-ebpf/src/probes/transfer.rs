@@ -11,8 +11,8 @@ const STANDARD_ERROR: u32 = 2;
 /// each kind of system call, which takes seconds.
 #[inline(never)]
 pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
+    let file = descriptors::file_of(copier);
     let descriptor = copier.record.transfer.descriptor;
-    let file = Task::current().file(descriptor);
     let Some((id, entry)) = stream::behind(file, &mut copier.scratch) else { return };
     // What is written there is only a log. One byte tells correlator who writes it.
     if descriptor == STANDARD_ERROR && copier.record.transfer.header.flow == WRITE {

@@ -25,6 +25,8 @@ const WORTH_REUSING: usize = 16 << 10;
 /// The most that is kept so. It is freed before it and the buffers together would exceed the budget.
 const MAX_SPARE: usize = 12 << 20;
 const MAX_SPARE_BLOCKS: usize = 4;
+/// HTTP/2's header tables last as long as their connections, so they have a budget of their own.
+const TABLE_BUDGET: usize = 128 << 20;
 
 #[derive(Clone, Default)]
 pub struct Budget(Rc<Memory>);
@@ -33,6 +35,7 @@ pub struct Budget(Rc<Memory>);
 struct Memory {
     /// The bytes that all buffers hold between them.
     spent: Cell<usize>,
+    tables: Cell<usize>,
     spare: RefCell<Vec<Vec<u8>>>,
 }
 
@@ -96,6 +99,38 @@ pub struct Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.0.spent.update(|spent| spent - self.bytes);
+    }
+}
+
+/// What one header table holds.
+pub struct TableMemory {
+    bytes: usize,
+    budget: Budget,
+}
+
+impl TableMemory {
+    pub fn new(budget: &Budget) -> Self {
+        Self { bytes: 0, budget: budget.clone() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Returns whether there was room.
+    pub fn resize(&mut self, bytes: usize) -> bool {
+        let total = self.budget.0.tables.get() - self.bytes + bytes;
+        if total <= TABLE_BUDGET {
+            self.budget.0.tables.set(total);
+            self.bytes = bytes;
+        }
+        total <= TABLE_BUDGET
+    }
+}
+
+impl Drop for TableMemory {
+    fn drop(&mut self) {
+        self.resize(0);
     }
 }
 

@@ -9,6 +9,10 @@ use crate::wire::Digest;
 
 /// Below this depth a value is digested as it is spelt, which bounds the recursion.
 const MAX_DEPTH: u32 = 32;
+/// How much of each end of a message stands for its spelling. The id, the method and `_meta` lie there.
+const SPELT: usize = 256;
+/// From here on, a float stands for several integers.
+const INEXACT: f64 = (1_u64 << 53) as f64;
 
 pub struct Digester {
     key: ahash::RandomState,
@@ -38,10 +42,26 @@ impl Digester {
         self.json(&mut value.cursor()).unwrap_or_default()
     }
 
-    fn string(&self, text: &[u8]) -> Digest {
+    /// Equal for a message and its copy, and at a cost that does not grow with it.
+    pub fn spelling(&self, text: &[u8]) -> Digest {
+        let (start, rest) = text.split_at(text.len().min(SPELT));
+        self.texts([start, &rest[rest.len().saturating_sub(SPELT)..], &text.len().to_le_bytes()])
+    }
+
+    pub fn texts<'a>(&self, texts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
         let mut hasher = FoldHasher::with_seed(self.string_key.0, &self.string_key.1);
-        text.hash(&mut hasher);
+        texts.into_iter().for_each(|text| text.hash(&mut hasher));
         Digest(hasher.finish())
+    }
+
+    fn number(&self, text: &str) -> Option<Digest> {
+        // Adding zero takes the sign from a negative one.
+        let value = text.parse::<f64>().ok()? + 0.0;
+        if value.abs() < INEXACT {
+            return Some(self.of(value.to_bits()));
+        }
+        let digits: String = text.split(['e', 'E']).next()?.matches(char::is_numeric).collect();
+        Some(self.of((value.to_bits(), digits.trim_matches('0'))))
     }
 
     fn nested(&self, cursor: &mut Cursor, depth: u32) -> Option<Digest> {
@@ -52,15 +72,18 @@ impl Digester {
                 digest.0 = digest.0.wrapping_add(self.of((key, self.nested(cursor, depth + 1)?)).0);
                 Some(())
             })?,
-            b'[' if depth < MAX_DEPTH => cursor.array(|cursor| {
-                digest = self.of((digest, self.nested(cursor, depth + 1)?));
-                Some(())
-            })?,
-            b'"' => digest = self.string(&cursor.value()?.canonical()),
+            b'[' if depth < MAX_DEPTH => {
+                digest = self.of(b'[');
+                cursor.array(|cursor| {
+                    digest = self.of((digest, self.nested(cursor, depth + 1)?));
+                    Some(())
+                })?;
+            }
+            b'"' => digest = self.texts([&*cursor.value()?.canonical()]),
             _ => {
                 let text = cursor.value()?.0;
-                let number = str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok());
-                digest = number.map_or_else(|| self.of((text, 0_u8)), |number| self.of(number.to_bits()));
+                let number = str::from_utf8(text).ok().and_then(|text| self.number(text));
+                digest = number.unwrap_or_else(|| self.of((text, 0_u8)));
             }
         }
         Some(digest)
@@ -80,5 +103,28 @@ mod tests {
         let different =
             [r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#, r#"{"b":[1,2]}"#, r#"{"a":["1",2]}"#, "{}"].map(of);
         assert_eq!(std::collections::BTreeSet::from(different).len(), 5);
+    }
+
+    #[test]
+    fn large_integers_are_exact_and_empty_values_differ() {
+        let digester = Digester::default();
+        let of = |text: &str| digester.value(Value(text.as_bytes()));
+        for [one, same] in [
+            ["1e21", "1000000000000000000000"],
+            ["1234567890123456789", "1234567890123456789.0"],
+            ["0", "-0.0"],
+        ] {
+            assert_eq!(of(one), of(same));
+        }
+        let large = [
+            "1234567890123456789",
+            "1234567890123456788",
+            "-1234567890123456789",
+            "9007199254740992",
+            "9007199254740993",
+        ];
+        let empty = ["[]", "{}", "[[]]", "[{}]", r#"{"a":[]}"#, r#"{"a":{}}"#, r#""""#, "null"];
+        let digests: std::collections::BTreeSet<_> = large.into_iter().chain(empty).map(of).collect();
+        assert_eq!(digests.len(), large.len() + empty.len());
     }
 }

@@ -12,11 +12,11 @@ mod streams;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 pub use framing::{framer::trim, json, protobuf};
 use shared::Shared;
-use streams::{MAX_STREAMS, descriptors::Descriptors, stream::Stream, untied::Untied};
+use streams::{MAX_STREAMS, descriptors::Descriptors, stream::Stream};
 
 use crate::{
     table::{Ledger, Limit, Table},
@@ -32,7 +32,6 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(crate) struct Decoder {
     streams: Table<StreamId, Box<Stream>>,
     descriptors: Descriptors,
-    untied: Untied,
     /// Those of the streams with pieces that came early, or with a write that is kept for its reader.
     waiting: ahash::HashSet<StreamId>,
     /// Those of the streams that were left with no descriptor, and when.
@@ -49,7 +48,6 @@ impl Decoder {
         Self {
             streams: Table::new(ledger.live("streams", MAX_STREAMS)),
             descriptors: Descriptors::default(),
-            untied: Untied::new(&mut ledger),
             waiting: Default::default(),
             unused: Table::new(Limit::cache(MAX_STREAMS)),
             shared: Shared::new(&mut ledger),
@@ -71,11 +69,11 @@ impl Decoder {
             Event::Portion(at, portion, bytes) => self.transfer(at, bytes, Some(portion), false),
             Event::Dropped(at) => self.transfer(at, &[], None, false),
             Event::End(at) => self.transfer(at, &[], None, true),
-            Event::Closed { time, pid, descriptors, replaced } => {
+            Event::Closed { time, pid, descriptors, replaced, reopened } => {
                 if let Some(plaintext) = crate::wire::plaintext_of(&descriptors) {
-                    self.close(time, pid, plaintext, !replaced);
+                    self.close(time, pid, plaintext, reopened, !replaced);
                 }
-                self.close(time, pid, descriptors, !replaced);
+                self.close(time, pid, descriptors, reopened, !replaced);
             }
             Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
             Event::Running { time, pid, program, found } => {
@@ -83,11 +81,14 @@ impl Decoder {
                 self.process(time, pid, change(self.program(program)));
             }
             Event::Exited { time, pid } => {
-                self.close(time, pid, 0..=u32::MAX, true);
+                self.close(time, pid, 0..=u32::MAX, None, true);
                 self.process(time, pid, ProcessChange::Exited);
             }
             Event::Decrypting { .. } => {}
             Event::Blind { time, reason } => self.blind(time, reason),
+            Event::ClockStep { time, ahead } => {
+                self.shared.observations.push(Observation::ClockStep(time, ahead));
+            }
         }
     }
 
@@ -134,8 +135,6 @@ impl Decoder {
     }
 
     fn transfer(&mut self, at: &Position, bytes: &[u8], portion: Option<Portion>, is_end: bool) {
-        let renamed = at.is_untied().then(|| self.name_untied(at, bytes));
-        let at = renamed.as_ref().unwrap_or(at);
         let stream = match self.streams.touch(&at.stream) {
             Some(stream) => stream,
             None => {
@@ -168,17 +167,15 @@ impl Decoder {
         }
     }
 
-    fn name_untied(&mut self, at: &Position, bytes: &[u8]) -> Position {
-        if let Some(end) = self.untied.pair(at, bytes, self.streams.get(&at.stream).is_none())
-            && let Some(stream) = self.streams.get_mut(&end.stream)
-        {
-            stream.rejoin(&end, &mut self.shared);
-        }
-        self.untied.rename(at)
-    }
-
-    fn close(&mut self, time: Time, pid: Pid, range: std::ops::RangeInclusive<u32>, hangs_up: bool) {
-        while let Some((descriptor, id)) = self.descriptors.take(pid, &range) {
+    fn close(
+        &mut self,
+        time: Time,
+        pid: Pid,
+        range: RangeInclusive<u32>,
+        reopened: Option<StreamId>,
+        hangs_up: bool,
+    ) {
+        while let Some((descriptor, id)) = self.descriptors.take(pid, &range, reopened) {
             self.release(id, time, pid, descriptor, hangs_up);
         }
     }

@@ -7,6 +7,8 @@ pub struct Sink<'a> {
     pub at: &'a Position,
     pub sighting: Sighting,
     pub channels: [Channel; 2],
+    /// If something is being cut short, it is by this end.
+    pub is_closed_here: bool,
     pub shared: &'a mut Shared,
 }
 
@@ -17,8 +19,11 @@ impl Sink<'_> {
 
     /// `body` is an OTLP trace export, inflated.
     pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
-        let export = spans::read(body, encoding, &self.shared.interpreter.digester);
-        self.shared.observations.extend(export.map(|export| Observation::Spans(self.sighting, export)));
+        match spans::read(body, encoding, &self.shared.interpreter.digester) {
+            Some(export) => self.shared.observations.push(Observation::Spans(self.sighting, export)),
+            None if body.is_empty() => {}
+            None => self.shared.gap(GapReason::Malformed, self.at, Some(body.len() as u64)),
+        }
     }
 
     /// Credits what `act` emits to another flow than the one in hand.

@@ -6,13 +6,15 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use super::{
-    state::{call::Call, process::Process, task::Task},
+    state::{
+        call::Call,
+        process::Process,
+        task::{Task, TaskKey, UNIQUE_ID},
+    },
     world::World,
 };
-use crate::wire::{CallName, Host, LATE_WRITE, Parent, Span, SpanKind, TaskState, Time};
+use crate::wire::{CallName, Host, LATE_WRITE, Parent, Role, Span, SpanKind, TaskState, Time};
 
-/// An id this long is taken to be unique; a shorter one means something only in its trace or service.
-const UNIQUE_ID: usize = 16;
 /// How long a server may take from reading a call to starting its span.
 const LONGEST_QUEUEING: Duration = Duration::from_secs(1);
 /// Some SDKs round a span's times to milliseconds.
@@ -103,10 +105,18 @@ impl World {
         let is_unique = id.len() >= UNIQUE_ID;
         let mut named =
             self.hosts_from(host).filter_map(|host| Some((host, self.tasks.ended_named(host, id)?)));
-        let on_wire = named.find(|(_, task)| {
-            is_unique
-                || task.turns.iter().any(|turn| turn.request.traces().any(|trace| trace == span.id.trace))
-        });
+        // Two agents in one process can both have a task "1", even in one trace.
+        let own = if is_unique { None } else { self.task_served_under(span) };
+        let on_wire = match own {
+            Some((host, key)) => {
+                self.tasks.get(key).filter(|task| task.state.is_terminal()).map(|task| (host, task))
+            }
+            None => {
+                named.find(|(_, task)| is_unique || task.turns.iter().any(|turn| turn.is_in(span.id.trace)))
+            }
+        };
+        let is_of_another =
+            |teller| own.is_some() && self.task_served_under(teller).is_some_and(|it| Some(it) != own);
         let task = on_wire.map(|(_, task)| task);
         let by_wire = on_wire.map(|(seen_on, it)| TaskEnd {
             state: it.state,
@@ -117,7 +127,13 @@ impl World {
         });
         let by_span = (self.forest.ending(id))
             .filter(|(teller, _)| {
-                is_unique || teller.id.trace == span.id.trace || teller.shares_process_with(span)
+                // A poll or a cancel may well come in a trace of its own.
+                let asks = self
+                    .forest
+                    .lineage(teller)
+                    .any(|it| it.role().is_some_and(|role| role != Role::Operation));
+                let is_near = teller.id.trace == span.id.trace || (asks && teller.shares_process_with(span));
+                is_unique || (is_near && !is_of_another(teller))
             })
             .map(|(teller, state)| TaskEnd {
                 state: *state,
@@ -127,5 +143,11 @@ impl World {
                 task,
             });
         by_wire.into_iter().chain(by_span).min_by_key(|end| (end.seen_on != host, end.time))
+    }
+
+    /// The task of the nearest call that a span or an ancestor was made for.
+    fn task_served_under(&self, span: &Span) -> Option<(Host, TaskKey)> {
+        let call = self.forest.lineage(span).find_map(|span| self.call_of(span))?;
+        Some((call.host, call.task?))
     }
 }

@@ -15,16 +15,16 @@ mod world;
 
 pub use change::{Change, Judge};
 pub use joins::{ROUNDING, TaskEnd};
-pub use staleness::Inheritance;
+pub use staleness::{Inheritance, OwnCalls};
 use state::call::PREFETCHED;
 pub use state::{
-    call::Call,
+    call::{Call, QUICKEST_TIMEOUT},
     call_index::CallIndex,
     forest::{SpanSource, StoredSpan},
     process::{Predecessor, Process, ProcessId},
     serving::{MAX_CONSULTED, Work},
     session::{EndedOpener, Opener, Session},
-    task::{Task, TaskKey, Turn},
+    task::{Task, TaskKey, Turn, UNIQUE_ID},
 };
 use step::Step;
 use stitch::Stitcher;

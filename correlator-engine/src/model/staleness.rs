@@ -10,7 +10,7 @@ use super::{
     state::{call::Call, process::Process, session::Opener},
     world::World,
 };
-use crate::wire::{CallId, Context, Parent, Span, TraceId};
+use crate::wire::{CallId, Context, Parent, Span, SpanKind, TraceId};
 
 /// Where a call's trace comes from. At least one of the two is present.
 #[derive(Clone, Copy)]
@@ -21,6 +21,13 @@ pub struct Inheritance<'a> {
     pub opener: Option<&'a Opener>,
     /// The first of those openers.
     pub since: Option<CallId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OwnCalls {
+    None,
+    OnSharedSession,
+    OnOwnSession,
 }
 
 impl World {
@@ -41,13 +48,39 @@ impl World {
         process.is_busy() && !self.serving(process).has(trace) && !process.had_recent_gap(self.now)
     }
 
-    /// The call lies within a job, whose process had the call's trace from before and sent that server nothing in
+    /// The call began within a job, whose process had the call's trace from before and sent that server nothing in
     /// the job's own.
     pub fn is_stale_in_job(&self, call: &Call, inherited_since: Option<CallId>, job: &Span) -> bool {
         let first_in_job = || self.history.first_since(job.start, &self.calls).map(|first| first.id);
-        call.ended() <= job.end + ROUNDING
-            && inherited_since.is_none_or(|opener| Some(opener) < first_in_job())
+        inherited_since.is_none_or(|opener| Some(opener) < first_in_job())
             && !self.history.has_call(job.id.trace, call.server, job.start..=job.end)
+    }
+
+    /// Whether a job made calls in its own trace, and if so whether on a session that it had opened for itself.
+    pub fn calls_of_job(&self, job: &Span) -> OwnCalls {
+        let own = self.history.operations(job.id.trace, job.start..=job.end, &self.calls).map(|call| {
+            let first =
+                self.session(call).and_then(|session| session.openers.first().filter(|_| session.is_real));
+            let is_jobs =
+                |it: &Opener| job.start <= it.began + ROUNDING && it.carrier_in(job.id.trace).is_some();
+            if first.is_some_and(is_jobs) { OwnCalls::OnOwnSession } else { OwnCalls::OnSharedSession }
+        });
+        own.max().unwrap_or(OwnCalls::None)
+    }
+
+    /// Whether the call is in the trace of a start-up that was over: its session was opened in a root span that had
+    /// ended, with all the spans between the two. A served request's span is no such thing, since work often goes on
+    /// after the reply.
+    pub fn has_outlived_start_up(&self, call: &Call) -> bool {
+        let end = || {
+            let (parent, _) = call.request.carriers().next()?;
+            let opener = self.inheritance(call, parent)?.opener.filter(|opener| !opener.is_stand_in)?;
+            let span = self.forest.get(opener.carrier_in(parent.trace)?.parent?)?;
+            let root = self.forest.lineage(span).last().filter(|root| root.parent.is_none())?;
+            let end = self.forest.lineage(span).map(|it| it.end).max()?;
+            (root.kind != SpanKind::Server && opener.began <= root.end + ROUNDING).then_some(end)
+        };
+        end().is_some_and(|end| end + ROUNDING < call.began)
     }
 
     /// Whether the process may still be serving the request for which it sent this opener, which makes the

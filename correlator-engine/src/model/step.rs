@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::state::{call::Call, forest::SpanSource, session::SessionKey};
 use crate::{
     table::Handle,
-    wire::{Export, Flow, HostPid, Outcome, ProcessChange, Reply, Request, TaskReport, Time},
+    wire::{Direction, Export, Flow, HostPid, Outcome, ProcessChange, Reply, Request, TaskReport, Time},
 };
 
 pub enum Step {
@@ -21,6 +21,8 @@ pub enum Step {
     },
     /// Its receiver is done with it, or can no longer be seen to be.
     Released(Handle<Call>),
+    /// It goes on to another server than the one that read it.
+    Redirected(Handle<Call>),
     SessionAssigned(Handle<Call>, Box<SessionKey>),
     Reported(Box<Report>),
     /// The reply is kept only if it says more than the outcome.
@@ -29,6 +31,8 @@ pub enum Step {
         outcome: Outcome,
         at: Time,
         reply: Option<Box<Reply>>,
+        /// Its channel has turned out to be a log, so it was no call.
+        is_logged: bool,
     },
     SessionEnded(SessionKey),
     /// The server said that it does not know the session, as seen on this flow.
@@ -48,7 +52,8 @@ pub struct Report {
 
 pub enum Source {
     Call(Handle<Call>),
-    McpNotification(SessionKey),
+    /// With the direction of the requests that make its sender's tasks.
+    McpNotification(SessionKey, Direction),
     /// An A2A push notification, as its sender or its receiver saw it.
     Push,
 }

@@ -73,10 +73,13 @@ impl World {
         self.traces.has_forgotten(process, trace)
     }
 
-    /// The cancelled task of a trace whose worker is this process or its nearest ancestor.
-    pub fn cancelled_task(&self, process: &Process, trace: TraceId) -> Option<&Task> {
+    /// The cancelled task of a trace that this process or its nearest ancestor worked on, and which of them that is.
+    pub fn cancelled_task(&self, process: &Process, trace: TraceId) -> Option<(&Task, ProcessId)> {
         self.tasks.cancelled_in(trace).next()?;
-        process.lineage().find_map(|id| self.tasks.cancelled_in(trace).find(|task| task.worker == Some(id)))
+        process.lineage().find_map(|id| {
+            let worked_on = |task: &&Task| task.turns.iter().any(|turn| turn.worker == Some(id));
+            Some((self.tasks.cancelled_in(trace).find(worked_on)?, id))
+        })
     }
 
     /// What the sender last sent with a `tracestate` in this trace, on a session that this call's replaces.

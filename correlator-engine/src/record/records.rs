@@ -10,7 +10,8 @@ use super::{
     rule::Rule,
 };
 use crate::wire::{
-    CallId, Context, Direction, Gap, Outcome, Parent, Pid, Protocol, Request, SessionId, Time, Transport,
+    CallId, Context, Direction, Failure, Gap, Outcome, Parent, Pid, Protocol, Request, SessionId, Time,
+    Transport,
 };
 
 pub enum Record {
@@ -37,6 +38,8 @@ pub struct Call {
     pub start: Time,
     pub duration: Duration,
     pub outcome: Outcome,
+    /// Of an error, as far as it is known.
+    pub failure: Option<Failure>,
     pub suspicion: Option<Box<Suspicion>>,
 }
 

@@ -54,6 +54,14 @@ impl Line {
     pub fn is_last(&self) -> bool {
         matches!(self.entry, Entry::End { .. })
     }
+
+    /// Moves its own times, and not those of its spans.
+    pub fn shift(&mut self, nanoseconds: i64) {
+        self.time = self.time.saturating_add_signed(nanoseconds);
+        if let Entry::Message { seen, .. } | Entry::Spans { seen: Some(seen), .. } = &mut self.entry {
+            seen.began = seen.began.saturating_add_signed(nanoseconds);
+        }
+    }
 }
 
 #[skip_serializing_none]
@@ -96,6 +104,10 @@ pub enum Entry {
     },
     /// All that happened before this time is above.
     Clock,
+    /// From this time on, the wall clock is so many nanoseconds ahead of the times of lines. Spans have its times.
+    ClockStep {
+        ahead: i64,
+    },
     End {
         /// From the tables of decoding, which a replay does not repeat.
         #[serde(default)]
@@ -120,6 +132,12 @@ pub struct Sighting {
     pub channel: Channel,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub tls: bool,
+    /// Plaintext whose socket is unknown.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub untied: bool,
+    /// Written as standard output.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub printed: bool,
 }
 
 /// One direction of a pipe or connection, named alike from both ends.
@@ -153,8 +171,10 @@ pub struct Exchange {
     #[serde(default, skip_serializing_if = "Not::not")]
     pub grpc: bool,
     pub http2_stream: Option<u32>,
+    pub last_event_id: Option<Token>,
 }
 
+#[skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
@@ -164,7 +184,7 @@ pub enum Message {
     TaskNews { protocol: Protocol, task: Task },
     Response { status: u16, streams: bool, session: SessionNews },
     Deserted,
-    ExchangeEnd { ending: BodyEnd, ends_session: bool },
+    ExchangeEnd { ending: BodyEnd, ends_session: bool, last_event_id: Option<Token> },
     Hangup,
 }
 
@@ -192,6 +212,8 @@ pub struct Request {
     pub task_id: Option<CompactString>,
     #[serde(default)]
     pub content: Token,
+    pub spelling: Option<Token>,
+    pub agent: Option<Token>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub streams: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -218,11 +240,21 @@ pub struct Context {
 pub struct Reply {
     pub id: Option<RpcId>,
     pub outcome: Outcome,
+    pub failure: Option<Failure>,
     pub task: Option<Task>,
     pub request_state: Option<Token>,
     pub entries: Option<Entries>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub memory_server: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Failure {
+    Tool,
+    JsonRpc(i32),
+    Http(u16),
+    Grpc(u8),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -328,6 +360,8 @@ pub struct Labels {
     pub writes_memory: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub posts_or_deletes: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub uses_database: bool,
 }
 
 #[derive(Serialize, Deserialize)]

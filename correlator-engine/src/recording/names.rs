@@ -40,7 +40,7 @@ words! {
         Failed = "failed", Cancelled = "cancelled", Rejected = "rejected",
     }
     MemoryKind { Write = "write", Delete = "delete", Read = "read" }
-    BodyEnd { Whole = "whole", Cut = "cut", Lost = "lost" }
+    BodyEnd { Whole = "whole", Cut = "cut", Broken = "broken", Lost = "lost" }
     SessionNews {
         None = "none", Assigned = "assigned", Deleted = "deleted", Refused = "refused",
     }

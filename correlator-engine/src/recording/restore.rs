@@ -31,6 +31,7 @@ impl Restorer {
                 Observation::Spans(self.sighting(time, seen?), self.export(resources, left_out))
             }
             Entry::Blind => Observation::Blind(time),
+            Entry::ClockStep { ahead } => Observation::ClockStep(time, ahead),
             Entry::Gap { reason, pid, program, bytes } => Observation::Gap(Gap {
                 reason: reason.into(),
                 time,
@@ -78,6 +79,8 @@ impl Restorer {
                 format::Channel::Backward(token) => socket(token, true),
             },
             tls: seen.tls,
+            is_untied: seen.untied,
+            is_printed: seen.printed,
         }
     }
 
@@ -97,6 +100,7 @@ impl Restorer {
                 is_legacy_sse: exchange.legacy_sse,
                 is_grpc: exchange.grpc,
                 stream: exchange.http2_stream,
+                resumes: exchange.last_event_id.map(|id| self.digest(id)),
             }),
         }
     }
@@ -107,6 +111,7 @@ impl Restorer {
             format::Message::Reply(reply) => Message::Reply(Reply {
                 id: reply.id.map(rpc_id),
                 outcome: reply.outcome.into(),
+                failure: reply.failure.map(failure),
                 task: reply.task.map(|task| self.task(task)),
                 pauses: reply.request_state.map(|state| self.digest(state)),
                 entries: reply.entries.map(|entries| self.entries(entries).into()),
@@ -118,8 +123,9 @@ impl Restorer {
                 Message::Response { status, is_stream: streams, session: session.into() }
             }
             format::Message::Deserted => Message::Deserted,
-            format::Message::ExchangeEnd { ending, ends_session } => {
-                Message::ExchangeEnd { ending: ending.into(), ends_session }
+            format::Message::ExchangeEnd { ending, ends_session, last_event_id } => {
+                let last_event = last_event_id.map(|id| self.digest(id));
+                Message::ExchangeEnd { ending: ending.into(), ends_session, last_event }
             }
             format::Message::Hangup => Message::Hangup,
         }
@@ -145,9 +151,11 @@ impl Restorer {
             message_id: request.message_id.map(Box::new),
             task_id: request.task_id.map(Box::new),
             content: self.digest(request.content),
+            spelling: self.digest(request.spelling.unwrap_or_default()),
+            agent: self.digest(request.agent.unwrap_or_default()),
             streams: request.streams,
             is_stateless: request.stateless,
-            resumes: request.request_state.map(|state| self.digest(state)),
+            resumes: request.request_state.map(|state| self.digest(state).into()),
             has_resume_nonce: request.resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: memory.map(Box::new),
@@ -213,6 +221,7 @@ impl Restorer {
             has_resume_nonce: labels.resume_nonce,
             writes_memory: labels.writes_memory,
             posts_or_deletes: labels.posts_or_deletes,
+            uses_database: labels.uses_database,
         }
     }
 }
@@ -221,6 +230,15 @@ fn rpc_id(id: format::RpcId) -> RpcId {
     match id {
         format::RpcId::Number(number) => RpcId::Number(number),
         format::RpcId::Text(text) => RpcId::Text(text),
+    }
+}
+
+fn failure(failure: format::Failure) -> Failure {
+    match failure {
+        format::Failure::Tool => Failure::Tool,
+        format::Failure::JsonRpc(code) => Failure::JsonRpc(code),
+        format::Failure::Http(status) => Failure::Http(status),
+        format::Failure::Grpc(status) => Failure::Grpc(status),
     }
 }
 

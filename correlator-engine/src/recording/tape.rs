@@ -33,6 +33,7 @@ impl Tape {
             Observation::Process(time, pid, change) => (*time, self.process(pid.pid, change)),
             Observation::Spans(seen, export) => (seen.time, self.spans(Some(seen), export)),
             Observation::Blind(time) => (*time, Entry::Blind),
+            Observation::ClockStep(time, ahead) => (*time, Entry::ClockStep { ahead: *ahead }),
             Observation::Gap(gap) => {
                 let (reason, program) = (gap.reason.into(), gap.program.clone());
                 (gap.time, Entry::Gap { reason, pid: gap.pid, program, bytes: gap.bytes })
@@ -80,7 +81,8 @@ impl Tape {
     }
 
     fn sighting(&self, seen: &Sighting) -> format::Sighting {
-        let Sighting { began, time: _, pid, thread, stream, flow, channel, tls } = *seen;
+        let Sighting { began, time: _, pid, thread, stream, flow, channel, tls, is_untied, is_printed } =
+            *seen;
         let channel = match channel {
             Channel::Pipe(stream) => format::Channel::Pipe(self.token(stream.0)),
             Channel::Socket { connection, backward: false } => {
@@ -91,7 +93,17 @@ impl Tape {
             }
         };
         let stream = self.token(stream.0);
-        format::Sighting { began: began.0, pid: pid.pid, thread, flow: flow.into(), stream, channel, tls }
+        format::Sighting {
+            began: began.0,
+            pid: pid.pid,
+            thread,
+            flow: flow.into(),
+            stream,
+            channel,
+            tls,
+            untied: is_untied,
+            printed: is_printed,
+        }
     }
 
     fn route(&self, route: &Route) -> format::Route {
@@ -108,6 +120,7 @@ impl Tape {
                 legacy_sse: exchange.is_legacy_sse,
                 grpc: exchange.is_grpc,
                 http2_stream: exchange.stream,
+                last_event_id: self.digest(exchange.resumes),
             }),
         }
     }
@@ -118,6 +131,7 @@ impl Tape {
             Message::Reply(ref reply) => format::Message::Reply(format::Reply {
                 id: reply.id.as_ref().map(rpc_id),
                 outcome: reply.outcome.into(),
+                failure: reply.failure.map(failure),
                 task: reply.task.as_ref().map(|task| self.task(task)),
                 request_state: self.digest(reply.pauses),
                 entries: reply.entries.as_ref().map(|entries| self.entries(entries)),
@@ -131,9 +145,11 @@ impl Tape {
                 format::Message::Response { status, streams: is_stream, session: session.into() }
             }
             Message::Deserted => format::Message::Deserted,
-            Message::ExchangeEnd { ending, ends_session } => {
-                format::Message::ExchangeEnd { ending: ending.into(), ends_session }
-            }
+            Message::ExchangeEnd { ending, ends_session, last_event } => format::Message::ExchangeEnd {
+                ending: ending.into(),
+                ends_session,
+                last_event_id: self.digest(last_event),
+            },
             Message::Hangup => format::Message::Hangup,
         }
     }
@@ -152,9 +168,11 @@ impl Tape {
             message_id: request.message_id.as_deref().cloned(),
             task_id: request.task_id.as_deref().cloned(),
             content: self.token(request.content.0),
+            spelling: Some(self.token(request.spelling.0)),
+            agent: (request.agent != Digest::default()).then(|| self.token(request.agent.0)),
             streams: request.streams,
             stateless: request.is_stateless,
-            request_state: self.digest(request.resumes),
+            request_state: self.digest(request.resumes.as_deref().copied()),
             resume_nonce: request.has_resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: request.memory.as_ref().map(|memory| format::Memory {
@@ -246,6 +264,7 @@ impl Tape {
             resume_nonce: labels.has_resume_nonce,
             writes_memory: labels.writes_memory,
             posts_or_deletes: labels.posts_or_deletes,
+            uses_database: labels.uses_database,
         }
     }
 }
@@ -254,6 +273,15 @@ fn rpc_id(id: &RpcId) -> format::RpcId {
     match id.clone() {
         RpcId::Number(number) => format::RpcId::Number(number),
         RpcId::Text(text) => format::RpcId::Text(text),
+    }
+}
+
+fn failure(failure: Failure) -> format::Failure {
+    match failure {
+        Failure::Tool => format::Failure::Tool,
+        Failure::JsonRpc(code) => format::Failure::JsonRpc(code),
+        Failure::Http(status) => format::Failure::Http(status),
+        Failure::Grpc(status) => format::Failure::Grpc(status),
     }
 }
 

@@ -29,9 +29,25 @@ struct Track {
     /// With whether lines are missing before it.
     next: Option<(Line, bool)>,
     clock: Option<Time>,
+    /// What is added to its times.
+    shift: i64,
 }
 
 impl Track {
+    /// Several hosts have only the wall clock in common, so their lines follow its steps. One keeps its own time.
+    fn read(&mut self) -> Result<Option<(Line, bool)>> {
+        let mut next = self.reader.next_line()?;
+        if let Some((line, _)) = &mut next
+            && self.restorer.0 != Host::default()
+        {
+            if let Entry::ClockStep { ahead } = line.entry {
+                (self.shift, line.entry) = (ahead, Entry::Unknown);
+            }
+            line.shift(self.shift);
+        }
+        Ok(next)
+    }
+
     /// Nothing that is yet to come from it happened before this time.
     fn complete_until(&self) -> Time {
         match &self.next {
@@ -51,7 +67,7 @@ impl Player {
         );
         let first_host = u16::from(readers.len() > 1);
         let mut tracks = Vec::<Track>::new();
-        for (mut reader, host) in readers.into_iter().zip(first_host..) {
+        for (reader, host) in readers.into_iter().zip(first_host..) {
             let id = Some(&reader.header.id).filter(|id| !id.is_empty());
             if let Some(twin) = tracks.iter().find(|track| Some(&track.reader.header.id) == id) {
                 bail!(
@@ -60,8 +76,10 @@ impl Player {
                     reader.name
                 );
             }
-            let (next, restorer) = (reader.next_line()?, Restorer(Host(host)));
-            tracks.push(Track { reader, restorer, next, clock: None });
+            let mut track =
+                Track { reader, restorer: Restorer(Host(host)), next: None, clock: None, shift: 0 };
+            track.next = track.read()?;
+            tracks.push(track);
         }
         Ok(Self { tracks, latest: Time::default(), evictions: Evictions::new() })
     }
@@ -74,7 +92,7 @@ impl Player {
     pub fn step(&mut self, engine: &mut Engine) -> Result<bool> {
         let waiting = self.tracks.iter_mut().filter_map(|track| Some((track.next.as_ref()?.0.time, track)));
         let Some((_, track)) = waiting.min_by_key(|(time, _)| *time) else { return Ok(false) };
-        let following = track.reader.next_line()?;
+        let following = track.read()?;
         let Some((line, follows_hole)) = std::mem::replace(&mut track.next, following) else {
             return Ok(false);
         };

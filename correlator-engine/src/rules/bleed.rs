@@ -6,19 +6,23 @@ use smallvec::SmallVec;
 use super::{
     case::{Case, MAX_EVIDENCE},
     findings::MAX_CALLS,
+    lockstep::{Lockstep, Pair, Thread, Timing},
     session_scoped_context::{OWN_PARENT, Parents, shares_parent},
     stale_carrier::StaleCarrier,
     violation::{EarlierCalls, Subject, Violation},
 };
 use crate::{
-    model::{Call, Process, Work},
-    record::{Level, Lifecycle, Rule, phrase},
-    table::{Attached, Ledger, Table},
+    model::{Call, Process, Work, World},
+    record::{Level, Lifecycle, Phrase, Rule, phrase},
+    table::{Attached, Handle, Ledger, Table},
     wire::{Digest, TraceId},
 };
 
 /// How many sessions one request's stale calls can be witnesses for.
 const MAX_WATCHED: usize = 16;
+/// How many of a request's stale calls are timed.
+const MAX_TIMED: usize = 1024;
+const OUTLASTED: &str = "this is a background job: a request was answered while one of the calls was open";
 
 #[derive(Default)]
 struct Witnesses {
@@ -26,19 +30,28 @@ struct Witnesses {
     other: Option<TraceId>,
     uncounted: EarlierCalls,
     by_carrier: bool,
-    /// The ordinal and trace of the last request during which the calls were stale.
-    last_request: Option<(u64, TraceId)>,
+    /// The ordinal and trace of the last request during which the calls were stale, and how they lay in it.
+    last_request: Option<Box<(u64, TraceId, Timing)>>,
+    lockstep: Lockstep,
     by_requests: bool,
     was_stale: bool,
     /// Confirmed under `--strict`, which needs no witness.
     by_house_rule: bool,
 }
 
-#[derive(PartialEq)]
+impl Witnesses {
+    fn lose_requests(&mut self, case: &mut Case, rule: Rule, subject: Subject, doubt: Phrase) {
+        if !self.by_carrier && !self.by_house_rule && std::mem::take(&mut self.by_requests) {
+            case.findings.lower(rule, subject, doubt);
+        }
+    }
+}
+
 struct Watch {
     rule: Rule,
     subject: Subject,
     server: Digest,
+    calls: Vec<Handle<Call>>,
 }
 
 pub struct Bleed {
@@ -80,7 +93,7 @@ impl Bleed {
         let &StaleCarrier { call, session, is_stale, repeats_environment, repeats_opener, .. } = carrier;
         let (rule, subject) = carrier.fault();
         let is_suspect = is_stale || repeats_environment || repeats_opener;
-        let other = carrier.other_carrier();
+        let other = carrier.other_carrier(case);
         let first_other =
             other.and_then(|other| self.note_other_carrier(subject, other.trace, call, is_suspect));
         if !is_suspect && first_other.is_none() {
@@ -96,10 +109,15 @@ impl Bleed {
             && let Some(work) = work
             && carrier.was_never_idle(case)
         {
-            let (watches, watch) =
-                (self.watched.get_or_default(work.handle), Watch { rule, subject, server: call.server });
-            if !watches.contains(&watch) && watches.len() < MAX_WATCHED {
-                watches.push(watch);
+            let watches = self.watched.get_or_default(work.handle);
+            match watches.iter().position(|it| (it.subject, it.server) == (subject, call.server)) {
+                Some(known) if watches[known].calls.len() < MAX_TIMED => {
+                    watches[known].calls.push(call.handle);
+                }
+                None if watches.len() < MAX_WATCHED => {
+                    watches.push(Watch { rule, subject, server: call.server, calls: vec![call.handle] });
+                }
+                _ => {}
             }
         }
 
@@ -162,18 +180,26 @@ impl Bleed {
         self.witnesses.get(&subject).is_some_and(|witnesses| witnesses.was_stale)
     }
 
-    /// Stale calls in two requests in a row are the second kind of witness.
+    /// Stale calls that two requests in a row brought about are the second kind of witness.
     pub fn served(&mut self, case: &mut Case, process: &Process, work: &Work) {
         let Some((watches, parent)) = self.watched.take(work.handle).zip(work.parent()) else { return };
         if !work.was_alone || process.had_recent_gap(case.world.now) {
             return;
         }
-        for Watch { rule, subject, .. } in watches.into_iter().filter(|watch| !work.has_reached(watch.server))
+        for Watch { rule, subject, calls, .. } in
+            watches.into_iter().filter(|watch| !work.has_reached(watch.server))
         {
+            let Some(timing) = timing(case.world, work, &calls) else { continue };
             let witnesses = self.witnesses.touch_or_default(subject);
-            if let Some((ordinal, first)) = witnesses.last_request.replace((work.ordinal, parent.trace))
+            if timing.is_outlasted() {
+                witnesses.lockstep.refute();
+                witnesses.lose_requests(case, rule, subject, OUTLASTED.into());
+            }
+            let last = witnesses.last_request.replace((work.ordinal, parent.trace, timing).into());
+            if let Some((ordinal, first, earlier)) = last.map(|last| *last)
                 && ordinal + 1 == work.ordinal
                 && first != parent.trace
+                && witnesses.lockstep.weigh(Pair(&earlier, &timing))
             {
                 witnesses.by_requests = true;
                 let witness = phrase!(
@@ -200,14 +226,26 @@ impl Bleed {
         for (rule, subject) in
             of_process.into_iter().chain([(Rule::SessionScopedContext, Subject::Session(session.id))])
         {
-            let witnesses = self.witnesses.get_mut(&subject).filter(|it| !it.by_carrier && !it.by_house_rule);
-            if witnesses.is_some_and(|witnesses| std::mem::take(&mut witnesses.by_requests)) {
-                case.findings.lower(
-                    rule,
-                    subject,
-                    phrase!("this is a background job: {} was sent while idle", call),
-                );
+            if let Some(witnesses) = self.witnesses.get_mut(&subject).filter(|it| it.by_requests) {
+                let doubt = phrase!("this is a background job: {} was sent while idle", call);
+                witnesses.lose_requests(case, rule, subject, doubt);
             }
         }
     }
+}
+
+/// Of the calls that were sent during a request that has just been served.
+fn timing(world: &World, work: &Work, calls: &[Handle<Call>]) -> Option<Timing> {
+    let calls = || calls.iter().filter_map(|&call| world.calls.get(call));
+    let mut timing = Timing::of(work.began, world.now, calls())?;
+    let first = calls().next()?;
+    let session = world.session(first)?;
+    timing.idle_before = work.began.since(work.idle_since.max(session.began));
+    let is_requests = calls().all(|call| call.written.map(|write| write.thread) == work.thread);
+    timing.thread = match (is_requests, work.thread == session.opened_by) {
+        (false, _) => Thread::Other,
+        (true, true) => Thread::Shared,
+        (true, false) => Thread::Own,
+    };
+    Some(timing)
 }

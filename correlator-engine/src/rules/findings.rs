@@ -92,13 +92,24 @@ impl Findings {
         self.revise(rule, subject, Level::Withdrawn, |_| {});
     }
 
-    /// Some of those counted have been cleared. With the last, a suspected finding is withdrawn.
+    /// Some of those counted have been cleared. With the last, a finding that needed no more than them is withdrawn.
     pub fn discount(&mut self, rule: Rule, subject: Subject, cleared: u64) {
         let Some(Open { finding, .. }) = self.open.get_mut(&(rule, subject)) else { return };
         finding.count = finding.count.saturating_sub(cleared);
-        if cleared > 0 && (finding.count, finding.level) == (0, Level::Suspected) {
+        if cleared > 0 && finding.count == 0 && (finding.level == Level::Suspected || rule.is_notice()) {
             self.withdraw(rule, subject);
         }
+    }
+
+    /// The same for one call, which is then no longer suspect of that.
+    pub fn clear(&mut self, call: &Call, rule: Rule, subject: Subject) {
+        self.calls.get_or_default(call.handle).remove(rule);
+        if let Some(Open { finding, .. }) =
+            self.open.get_mut(&(rule, subject)).filter(|it| it.finding.count > 1)
+        {
+            finding.calls.retain(|&named| named != call.id);
+        }
+        self.discount(rule, subject, 1);
     }
 
     pub fn finish(&mut self) {
@@ -119,7 +130,10 @@ impl Findings {
         *has_witness |= violation.evidence.iter().any(|it| it.label == Label::Witness);
         finding.count += u64::from(violation.call.is_some() || violation.span.is_some());
         if finding.calls.len() < MAX_CALLS {
-            finding.calls.extend(violation.call.or(violation.about).map(|call| call.id));
+            let named = violation
+                .call
+                .or(violation.about.filter(|it| violation.span.is_some() || !finding.calls.contains(&it.id)));
+            finding.calls.extend(named.map(|call| call.id));
             finding.intended_parents.extend(violation.call.map(|call| call.id).zip(violation.intended));
         }
         if is_news {

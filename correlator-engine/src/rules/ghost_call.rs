@@ -13,18 +13,20 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call runs under a session that has ended",
     help: "take a fresh context for each call, and open a new session when the server refuses the old one",
-    finds: "Suspected: after a session has ended, an operation has its opener's trace id and parent id, and no \
-        `resume_nonce`. Or operations go on under an ended session's id after the first refusal.\n\nConfirmed: the \
-        first of those, where until then every traced request of that process in the trace had a parent id of its \
-        own, and there were at least two.\n\nThe call is marked quarantined.",
+    finds: "Suspected: after a session has ended, an operation has its opener's trace id and parent id, and \
+        no `resume_nonce`. Or operations go on under an ended session's id after the first \
+        refusal.\n\nConfirmed: the first of those, where that parent id proves to be the opener's own span. \
+        Or where the call goes to a later session with the same server that was opened under another span, \
+        and until then each traced request of that process in the trace had a parent id of its own.\n\nThe \
+        call is marked quarantined.",
     matters: "The call is filed under a session that was over, so its time and its errors count against work that \
         had finished.",
     fix: "Drop cached context and session ids when a session closes. After a 404, send `initialize` again. Work \
         that continues an old session on purpose can say so with a `resume_nonce` in `_meta` or `baggage`.",
-    legitimate: "One span may enclose several sessions and all their calls; that stays suspected. It would be \
-        confirmed wrongly if the opener and a later call are the only requests with no span of their own. A trace that \
-        outlives a session, a context passed on from a request being served or from the environment, and the 404 \
-        by which a client learns of an expiry are not reported.",
+    legitimate: "One span may enclose several sessions, their calls and the clean-up after them. That is \
+        suspected, and withdrawn when the span is seen. A trace that outlives a session, a context passed on \
+        from a request or from the environment, and the 404 by which a client learns of an expiry are not \
+        reported.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
@@ -42,6 +44,9 @@ fn under_ended_opener<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'
     let is_lender = opener.is_borrowed && opener.sender != call.sender;
     let is_given = sender.is_some_and(|sender| {
         world.serving(sender).passes_on(parent)
+            || world
+                .trace_use(sender.id, parent.trace)
+                .is_some_and(|used| opener.call < used.last_served && used.has_borrowed(parent.span))
             || world.is_still_on(sender, opener, parent.trace)
             || sender.environment().is_some_and(|given| given.parent == Some(parent))
     });
@@ -53,8 +58,13 @@ fn under_ended_opener<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'
     {
         return None;
     }
+    // A job's clean-up goes out under the job's span too, but so would the opener of a session made for it.
+    let is_replacement = session.openers.last().is_some_and(|new| {
+        !new.is_stand_in && new.server == opener.server && ended <= new.began && !new.has(parent)
+    });
     let spans_each_request = sender.is_some_and(|sender| {
-        opener.sender == Some(sender.id)
+        is_replacement
+            && opener.sender == Some(sender.id)
             && world
                 .trace_use(sender.id, parent.trace)
                 .is_some_and(|used| used.sent >= 2 && !used.has_shared_parent)

@@ -1,13 +1,16 @@
+use std::rc::Rc;
+
 use compact_str::CompactString;
 
 use super::{
+    case::Case,
     text::Text,
     violation::{Subject, Violation},
 };
 use crate::{
     model::Call,
     record::{Level, Rule, phrase},
-    wire::Flaw,
+    wire::{Context, Flaw},
 };
 
 pub const TEXT: Text = Text {
@@ -25,11 +28,22 @@ pub const TEXT: Text = Text {
     legitimate: "Never. Any flags, a future version, and spaces around a value are well formed and not reported.",
 };
 
-pub fn check(call: &Call) -> Option<Violation<'_>> {
+pub fn check<'a>(&Case { world, .. }: &Case, call: &'a Call) -> Option<Violation<'a>> {
     let carriers = [("`_meta`", &call.request.meta), ("the header", &call.request.header)];
     let (place, context) = carriers
         .into_iter()
         .find_map(|(place, context)| Some((place, context.as_ref().filter(|it| it.flaw.is_some())?)))?;
+    // A proxy that passes the call on as it came is not at fault, and the call that it got has been counted.
+    let is_same =
+        |it: &Rc<Context>| (it.traceparent(), &it.tracestate) == (context.traceparent(), &context.tracestate);
+    let mut relayed = world.sender(call).into_iter().flat_map(|sender| {
+        [true, false]
+            .into_iter()
+            .flat_map(|is_traced| world.serving(sender).relayed_by(&call.request, is_traced))
+    });
+    if relayed.any(|work| work.request.meta.iter().chain(&work.request.header).any(is_same)) {
+        return None;
+    }
     let (field, value, cause) = match context.flaw.as_deref()? {
         Flaw::Traceparent(cause) => ("traceparent", context.traceparent(), &**cause),
         Flaw::Tracestate(cause) => {

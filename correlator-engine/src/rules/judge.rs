@@ -7,6 +7,7 @@ use super::{
     findings::Findings,
     policy::Policy,
     precedence::{self, Notes},
+    request_id_reused,
     spans::marks::{Marks, marks},
     work_after_cancel,
 };
@@ -73,11 +74,14 @@ impl Judge for Rules {
                 case.findings.policy.note_server(world, call);
                 notes.arrivals.check(call)
             }
-            Change::Answered(call, reply) => notes.taints.check(case, call, reply),
+            Change::Answered(call, reply) => {
+                request_id_reused::answered(case, call);
+                notes.taints.check(case, call, reply)
+            }
             Change::Served(process, work) => {
                 notes.turns.served(case, process, work);
                 notes.bleed.served(case, process, work);
-                None
+                notes.drops.served(case, process, work)
             }
             Change::Started(process) => notes.respawns.check_start(case, process),
             Change::Reported(task, report, call) => work_after_cancel::check_report(case, task, report, call),

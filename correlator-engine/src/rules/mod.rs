@@ -14,6 +14,7 @@ mod ghost_call;
 mod hop;
 mod invalid_context;
 mod judge;
+mod lockstep;
 mod no_context;
 mod policy;
 mod precedence;

@@ -1,3 +1,5 @@
+use std::hash::BuildHasher;
+
 use super::{
     case::{Case, MAX_EVIDENCE},
     text::Text,
@@ -23,18 +25,25 @@ pub const TEXT: Text = Text {
 };
 
 /// The pairs of a client and a server between which a context has passed.
-pub struct TracedPairs(Table<Subject, ()>);
+pub struct TracedPairs {
+    /// By their hash, since each stdio session makes one.
+    pairs: Table<u64, ()>,
+    hasher: foldhash::quality::RandomState,
+}
 
 impl TracedPairs {
     pub fn new(ledger: &mut Ledger) -> Self {
-        Self(Table::new(ledger.recent("traced pairs", 2 * MAX_EVIDENCE)))
+        Self {
+            pairs: Table::new(ledger.recent("traced pairs", 2 * MAX_EVIDENCE)),
+            hasher: Default::default(),
+        }
     }
 
     pub fn check<'a>(&self, call: &'a Call) -> Option<Violation<'a>> {
         let pair = Subject::Pair(call.sender, call.server);
         if call.direction == Direction::ToClient
             || call.request.context().is_some()
-            || self.0.get(&pair).is_some()
+            || self.pairs.get(&self.hasher.hash_one(pair)).is_some()
         {
             return None;
         }
@@ -44,11 +53,12 @@ impl TracedPairs {
 
     pub fn note(&mut self, case: &mut Case, call: &Call) {
         let pair = Subject::Pair(call.sender, call.server);
+        let key = self.hasher.hash_one(pair);
         if call.direction == Direction::ToServer
-            && self.0.touch(&pair).is_none()
+            && self.pairs.touch(&key).is_none()
             && call.request.context().is_some()
         {
-            self.0.insert(pair, ());
+            self.pairs.insert(key, ());
             case.findings.withdraw(Rule::NoContext, pair);
         }
     }

@@ -128,7 +128,7 @@ impl ActivePolicy {
             call().is_some_and(|call| {
                 let name = server_program(world, call).or_else(|| self.servers.get(&call.server));
                 name.is_some_and(|name| pattern.matches(name))
-                    || call.address.is_some_and(|address| pattern.matches(&address.to_string()))
+                    || call.address().is_some_and(|address| pattern.matches(&address.to_string()))
             })
         };
         let is_tool = |pattern: &WildMatch| {

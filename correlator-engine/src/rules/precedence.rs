@@ -9,13 +9,14 @@ use super::{
     bleed::Bleed,
     carrier_conflict,
     case::Case,
-    context_dropped, context_mutated, ghost_call, invalid_context,
+    context_dropped::Drops,
+    context_mutated, ghost_call, invalid_context,
     no_context::TracedPairs,
     reordered_fanout::Arrivals,
     request_id_reused, resume_without_child_id,
     spans::{
         call_identity_mismatch, call_identity_missing::Unnamed, ghost_span, jobs::Jobs, memory_span,
-        misparented_span::Strays, multiple_roots, repeated_opener,
+        misparented_span::Strays, multiple_roots, repeated_opener, restarts::Restarts,
     },
     tainted_read::Taints,
     task_scoped_context::Turns,
@@ -30,7 +31,7 @@ type CallCheck = for<'a> fn(&mut Notes, &Case<'a>, &'a Call) -> Option<Violation
 type SpanCheck = for<'a> fn(&mut Notes, &mut Case<'a>, &'a Span) -> Option<Violation<'a>>;
 
 const CALL_RULES: &[Group] = &[
-    Group::apart(|call| !call.is_plain(), &[|_, _, call| invalid_context::check(call)]),
+    Group::apart(|call| !call.is_plain(), &[|_, case, call| invalid_context::check(case, call)]),
     Group::apart(|call| call.duplicates.is_some(), &[|_, case, call| request_id_reused::check(case, call)]),
     // The context is of the wrong work. The narrowest explanation comes first.
     Group::ranked(
@@ -51,7 +52,7 @@ const CALL_RULES: &[Group] = &[
             |notes, case, call| notes.respawns.check(case, call),
             |_, case, call| tracestate_dropped::check(case, call),
             |_, case, call| context_mutated::check(case, call),
-            |_, case, call| context_dropped::check(case, call),
+            |notes, case, call| notes.drops.check(case, call, &mut notes.restarts),
         ],
     ),
     Group::apart(Call::is_operation, &[|_, case, call| task_status_missing::check(case, call)]),
@@ -84,6 +85,8 @@ pub struct Notes {
     pub taints: Taints,
     pub turns: Turns,
     pub bleed: Bleed,
+    pub drops: Drops,
+    pub restarts: Restarts,
     pub respawns: Respawns,
     pub traced_pairs: TracedPairs,
     pub arrivals: Arrivals,
@@ -98,6 +101,8 @@ impl Notes {
             taints: Taints::new(ledger),
             turns: Turns::default(),
             bleed: Bleed::new(ledger),
+            drops: Drops::default(),
+            restarts: Restarts::new(ledger),
             respawns: Respawns::new(ledger),
             traced_pairs: TracedPairs::new(ledger),
             arrivals: Arrivals::new(ledger),
@@ -154,6 +159,8 @@ pub fn judge_span<'a>(notes: &mut Notes, case: &mut Case<'a>, span: &'a Span) {
     notes.jobs.span_arrived(case, span);
     repeated_opener::span_arrived(case, span, |it| notes.bleed.was_stale(it) || notes.jobs.was_stale(it));
     notes.strays.clear_caller(case, span);
+    notes.restarts.span_arrived(case, span);
+    notes.unnamed.clear_relatives(case, span);
     let known = case.findings.rules_against(case.world, span);
     if known.iter().any(|known| SPAN_HOUSE_RULES.iter().all(|(rule, _)| rule != known)) {
         return;

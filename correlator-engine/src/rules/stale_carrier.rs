@@ -88,13 +88,20 @@ impl<'a> StaleCarrier<'a> {
     }
 
     /// The call's other carrier, if it can be a witness against this one.
-    pub fn other_carrier(&self) -> Option<Parent> {
+    pub fn other_carrier(&self, &Case { world, .. }: &Case) -> Option<Parent> {
         let (other, _) = self.call.request.carriers().find(|(other, _)| other.trace != self.parent.trace)?;
-        let has_origin = self.environment.is_some() || self.opener.is_some_and(|opener| !opener.is_stand_in);
-        // A header that never agreed with `_meta` is an HTTP client starting a trace for each request.
-        let never_agreed =
-            self.is_meta() && self.opener.is_some_and(|opener| opener.request.traces().count() == 2);
-        (has_origin && !never_agreed).then_some(other)
+        let opener = self.opener.filter(|opener| !opener.is_stand_in);
+        if self.environment.is_none() && opener.is_none() {
+            return None;
+        }
+        // An HTTP client may start a trace for each request. One that had none of its own for the opener does not,
+        // except in other threads, which have no context.
+        let has_agreed = opener.is_some_and(|opener| opener.request.traces().count() == 1);
+        let used = self.sender.and_then(|sender| world.trace_use(sender.id, other.trace));
+        let has_context = self.call.written.map(|write| write.thread) == self.session.opened_by
+            || used.is_some_and(|used| used.sent > 0);
+        let was_received = used.is_some_and(|used| !used.is_origin && used.has_received());
+        (!self.is_meta() || (has_agreed && has_context) || was_received).then_some(other)
     }
 
     /// Says where the context is from, and what was being served.

@@ -84,9 +84,9 @@ impl Taints {
         }
         // A gateway's call is judged where it entered the gateway.
         let is_relay = |sender| {
-            [true, false]
-                .into_iter()
-                .any(|is_traced| case.world.serving(sender).relayed_by(&call.request, is_traced).is_some())
+            [true, false].into_iter().any(|is_traced| {
+                case.world.serving(sender).relayed_by(&call.request, is_traced).next().is_some()
+            })
         };
         if (self.facts.is_empty() && self.names.is_empty()) || case.world.sender(call).is_some_and(is_relay) {
             return None;

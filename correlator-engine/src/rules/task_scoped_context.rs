@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use super::{
     case::Case,
+    lockstep::Timing,
     text::Text,
     values::named,
     violation::{Subject, Violation},
@@ -7,8 +10,8 @@ use super::{
 use crate::{
     model::{Call, MAX_CONSULTED, Process, Task, Turn, Work, World},
     record::{Level, Rule, phrase},
-    table::Attached,
-    wire::{Parent, TaskState, TraceId},
+    table::{Attached, Handle},
+    wire::{Parent, TaskState, Time, TraceId},
 };
 
 pub const TEXT: Text = Text {
@@ -16,7 +19,8 @@ pub const TEXT: Text = Text {
     help: "run each turn in the context of the request that began it; a2a-sdk does so from 1.2.3",
     finds: "Confirmed: a later turn of an interrupted task arrives in another trace, and the worker's operations \
         during it are stale, in an earlier turn's trace. This is judged at the turn's end: no operation came \
-        during the pause, none in the new trace, and the worker served nothing else in the old one.\n\nSuspected: \
+        during the pause, none in the new trace, and the worker served nothing else in the old one. The calls must also \
+        follow on the turn, and not go on at the first turn's own pace.\n\nSuspected: \
         the same without those last conditions. Or the turn arrives with a new parent id in the same trace, and \
         its operations repeat a context of an earlier turn exactly.\n\nA2A tasks and MCP calls that pause for \
         input are both judged.",
@@ -28,9 +32,21 @@ pub const TEXT: Text = Text {
         fresh parent ids, and tasks that interleave, are not reported.",
 };
 
-/// The turns during which stale operations were seen, with the trace that those were in.
+/// A call this soon after its turn began is that turn's, however short the pause was.
+const PROMPT: Duration = Duration::from_millis(100);
+/// How many of a turn's stale calls are timed.
+const MAX_TIMED: usize = 1024;
+
+/// The turns during which stale operations were seen.
 #[derive(Default)]
-pub struct Turns(Attached<Work, TraceId>);
+pub struct Turns(Attached<Work, Box<Stale>>);
+
+struct Stale {
+    trace: TraceId,
+    calls: Vec<Handle<Call>>,
+    /// When the operation before these began in that trace.
+    previous: Time,
+}
 
 impl Turns {
     pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
@@ -44,7 +60,17 @@ impl Turns {
             .carriers()
             .find_map(|(parent, context)| Some((parent, context, resumed_task(world, worker, parent)?)))?;
         if world.is_stale(worker, parent.trace) {
-            self.0.insert(work.handle, parent.trace);
+            let mut stale =
+                self.0.take(work.handle).filter(|it| it.trace == parent.trace).unwrap_or_else(|| {
+                    let previous =
+                        world.trace_use(worker.id, parent.trace).map(|used| used.last_operation_began);
+                    Stale { trace: parent.trace, calls: Vec::new(), previous: previous.unwrap_or_default() }
+                        .into()
+                });
+            if stale.calls.len() < MAX_TIMED {
+                stale.calls.push(call.handle);
+            }
+            self.0.insert(work.handle, stale);
         }
         let is_house_rule = case.strict && has_used(source, parent);
         let message = phrase!("a later turn of {} runs in the context of an earlier one", task.lifecycle());
@@ -68,11 +94,20 @@ impl Turns {
 
     pub fn served(&mut self, case: &mut Case, worker: &Process, work: &Work) {
         let world = case.world;
-        let Some((trace, key)) = self.0.take(work.handle).zip(work.task) else { return };
+        let Some((stale, key)) = self.0.take(work.handle).zip(work.task) else { return };
+        let Stale { trace, calls, previous } = *stale;
+        let timing =
+            Timing::of(work.began, world.now, calls.iter().filter_map(|&call| world.calls.get(call)));
+        // After a short pause, the first turn's work may simply not have called yet.
+        let is_this_turns = timing.is_some_and(|it| {
+            (it.lead <= PROMPT.max(work.began.since(previous)) || it.is_tied())
+                && !it.keeps_pace_from(previous)
+        });
         let Some((task, used)) = world.tasks.get(key).zip(world.trace_use(worker.id, trace)) else { return };
         let turns_in_trace = task.turns.iter().filter(|turn| turn.is_in(trace)).count();
         let mut new_traces = work.request.traces().filter_map(|new| world.trace_use(worker.id, new));
         let is_certain = work.parent().is_some()
+            && is_this_turns
             && new_traces.all(|new| new.last_operation < work.call)
             && !task.worked_during_pause
             && used.served as usize <= turns_in_trace

@@ -67,7 +67,7 @@ impl Respawns {
         // If the trace came to it in a request, the loss is that caller's, or a matter for the hop's rules.
         let used = case.world.trace_use(successor.id, parent.trace);
         let came_so = used
-            .is_some_and(|used| used.received_without_state || (used.received > 0 && context.has_state()));
+            .is_some_and(|used| used.received_without_state || (used.has_received() && context.has_state()));
         if came_so
             || self.is_launched_so(case, successor, context)
             || successor.had_recent_gap(case.world.now)

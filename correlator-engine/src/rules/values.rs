@@ -19,7 +19,7 @@ pub fn tracestate(context: &Rc<Context>) -> Value {
 
 impl From<&Call> for Value {
     fn from(call: &Call) -> Self {
-        Self::Call { id: call.id, request: call.request.clone(), server: call.address }
+        Self::Call { id: call.id, request: call.request.clone(), server: call.address() }
     }
 }
 

@@ -45,6 +45,13 @@ impl Verdict {
             matches!(violation.rule, Rule::GhostCall | Rule::GhostSpan | Rule::WriteAfterCancel);
     }
 
+    pub fn remove(&mut self, rule: Rule) {
+        for held in [&mut self.told, &mut self.excused] {
+            held.iter_mut().for_each(|held| held.suspicion.rules.retain(|&it| it != rule));
+            held.take_if(|held| held.suspicion.rules.is_empty());
+        }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Held> {
         self.told.iter().chain(&self.excused)
     }

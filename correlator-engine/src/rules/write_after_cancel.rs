@@ -8,7 +8,7 @@ use super::{
     violation::{Subject, Violation},
 };
 use crate::{
-    model::{Call, MAX_CONSULTED, Process, Task, World},
+    model::{Call, MAX_CONSULTED, Process, ProcessId, Task, World},
     record::{Level, Rule, phrase},
     wire::{MemoryKind, TaskState, TraceId},
 };
@@ -22,7 +22,7 @@ pub const TEXT: Text = Text {
     finds: "Confirmed: a memory write starts after its A2A or MCP task was seen cancelled. It comes from the \
         task's worker or a descendant, in the task's trace, without `task_status=cancelled`. The write is marked \
         quarantined.\n\nSuspected: the same, while the worker serves anything else in that trace or has served \
-        another task in it, or where the worker began the trace itself. Also within 50 ms of the cancellation, when \
+        another task or request in it, or where the worker began the trace itself. Also within 50 ms of the cancellation, when \
         the write may have been queued already, and within a minute of a gap or an attach.",
     matters: "The entry looks like the result of finished work, and other agents will trust it.",
     fix: "Tie background work to its task. `a2a-sdk` cancels the executor's coroutine, but not what that started \
@@ -37,8 +37,8 @@ pub fn check<'a>(case: &Case<'a>, call: &'a Call, taints: &mut Taints) -> Option
         return None;
     }
     let world = case.world;
-    let (sender, task, trace) = cancelled_task(world, call)?;
-    let worker = task.worker?;
+    let AfterCancel { sender, task, worker, trace } = cancelled_task(world, call)?;
+    let turns = task.turns.iter().filter(|turn| turn.worker == Some(worker) && turn.is_in(trace)).count();
     // A descendant's request is the task's own only if it came down from the worker's side.
     let mut served = world.serving(sender).within(trace).take(MAX_CONSULTED);
     let serves_a_stranger =
@@ -49,7 +49,9 @@ pub fn check<'a>(case: &Case<'a>, call: &'a Call, taints: &mut Taints) -> Option
             .processes
             .get(worker)
             .is_some_and(|it| world.serving(it).has(trace) || !it.is_fully_seen(world.now))
-        || world.trace_use(worker, trace).is_none_or(|used| used.tasks > 1 || used.is_origin);
+        || world
+            .trace_use(worker, trace)
+            .is_none_or(|used| used.tasks > 1 || used.served as usize > turns || used.is_origin);
     let could_be_earlier = call.began < task.since + QUEUED;
     let level = Level::confirmed_if(!has_other_work && !could_be_earlier);
     taints.note_write(call, sender, task, level);
@@ -73,17 +75,30 @@ pub fn check<'a>(case: &Case<'a>, call: &'a Call, taints: &mut Taints) -> Option
     Some(violation)
 }
 
-/// The cancelled task under which a call was started, with the call's sender and trace.
-pub fn cancelled_task<'a>(world: &'a World, call: &Call) -> Option<(&'a Process, &'a Task, TraceId)> {
+/// A call that was started under a cancelled task.
+pub struct AfterCancel<'a> {
+    pub sender: &'a Process,
+    pub task: &'a Task,
+    /// The sender, or its ancestor that worked on the task.
+    pub worker: ProcessId,
+    pub trace: TraceId,
+}
+
+pub fn cancelled_task<'a>(world: &'a World, call: &Call) -> Option<AfterCancel<'a>> {
     let (sender, trace) = (world.sender(call)?, call.request.carriers().next()?.0.trace);
-    let task = world.cancelled_task(sender, trace).filter(|task| task.since < call.began)?;
+    let (task, worker) = world.cancelled_task(sender, trace).filter(|(task, _)| task.since < call.began)?;
     // A gateway that passes the call on is not a second cause.
     let is_relay = world
         .serving(sender)
         .within(trace)
         .take(MAX_CONSULTED)
         .any(|work| call.request.relays(&work.request));
-    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some((sender, task, trace))
+    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some(AfterCancel {
+        sender,
+        task,
+        worker,
+        trace,
+    })
 }
 
 pub fn is_memory_write(call: &Call) -> bool {

@@ -10,6 +10,8 @@ use crate::wire::{Address, Endpoints, Event, Flow, Position, StreamId};
 pub struct Link {
     pub writer: End,
     pub reader: End,
+    /// Where each relay on the way reads, and then writes.
+    between: Vec<End>,
 }
 
 #[derive(Clone)]
@@ -25,10 +27,10 @@ pub struct End {
 impl Link {
     pub fn pipe(writer: &Process, reader: &Process) -> Self {
         let stream = StreamId(writer.scenario.serial().into());
-        Self {
-            writer: End::new(writer, stream, Endpoints::Pipe, Flow::Write),
-            reader: End::new(reader, stream, Endpoints::Pipe, Flow::Read),
-        }
+        Self::new(
+            End::new(writer, stream, Endpoints::Pipe, Flow::Write),
+            End::new(reader, stream, Endpoints::Pipe, Flow::Read),
+        )
     }
 
     /// A pair of Unix sockets that is used one way only, as libuv does.
@@ -45,16 +47,35 @@ impl Link {
         Self::sockets(client, address(port), server, address(server.port))
     }
 
+    /// Its reader is a relay, which copies all to `next`.
+    pub fn then(mut self, next: Self) -> Self {
+        self.between.extend([self.reader, next.writer].into_iter().chain(next.between));
+        Self { reader: next.reader, ..self }
+    }
+
     pub fn send(&self, bytes: &[u8]) {
         let is_reader_first = self.writer.process.scenario.0.borrow().is_reader_first;
-        let order = if is_reader_first { [&self.reader, &self.writer] } else { [&self.writer, &self.reader] };
-        order.into_iter().for_each(|end| end.transfer(bytes));
+        for [writer, reader] in self.stretches() {
+            let order = if is_reader_first { [reader, writer] } else { [writer, reader] };
+            order.into_iter().for_each(|end| end.transfer(bytes));
+        }
     }
 
     /// The writer closes, and the reader finds the end.
     pub fn close(&self) {
-        self.writer.close();
-        self.reader.see(|at| self.reader.process.scenario.give(Event::End(at)));
+        for [writer, reader] in self.stretches() {
+            writer.close();
+            reader.see(|at| reader.process.scenario.give(Event::End(at)));
+        }
+    }
+
+    fn new(writer: End, reader: End) -> Self {
+        Self { writer, reader, between: Vec::new() }
+    }
+
+    fn stretches(&self) -> Vec<[&End; 2]> {
+        let ends: Vec<_> = [&self.writer].into_iter().chain(&self.between).chain([&self.reader]).collect();
+        ends.as_chunks().0.to_vec()
     }
 
     fn sockets(one: &Process, at: Address, other: &Process, to: Address) -> [Self; 2] {
@@ -65,7 +86,7 @@ impl Link {
         };
         let ([one_writes, one_reads], [other_writes, other_reads]) =
             (socket(one, at, to), socket(other, to, at));
-        [Self { writer: one_writes, reader: other_reads }, Self { writer: other_writes, reader: one_reads }]
+        [Self::new(one_writes, other_reads), Self::new(other_writes, one_reads)]
     }
 }
 
@@ -89,7 +110,13 @@ impl End {
     pub fn close(&self) {
         self.see(|&Position { time, pid, descriptor, .. }| {
             let descriptors = descriptor..=descriptor;
-            self.process.scenario.give(Event::Closed { time, pid, descriptors, replaced: false });
+            self.process.scenario.give(Event::Closed {
+                time,
+                pid,
+                descriptors,
+                replaced: false,
+                reopened: None,
+            });
         });
     }
 

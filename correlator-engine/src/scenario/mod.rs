@@ -45,8 +45,11 @@ struct Stage {
     /// The same options, for the replay.
     twin: Engine,
     now: Time,
+    /// How many nanoseconds the wall clock is ahead of that.
+    ahead: i64,
     records: Vec<Record>,
     serial: u32,
+    asked: u64,
     observed: Vec<Pid>,
     /// The process whose bytes a full ring is dropping.
     losing: Option<Pid>,
@@ -70,8 +73,10 @@ impl Scenario {
             engine,
             twin: Engine::new(options),
             now: START,
+            ahead: 0,
             records: Vec::new(),
             serial: 100,
+            asked: 0,
             observed: Vec::new(),
             losing: None,
             is_reader_first: false,
@@ -95,6 +100,22 @@ impl Scenario {
 
     pub fn now(&self) -> Time {
         self.0.borrow().now
+    }
+
+    /// How many MCP and A2A requests have been sent with an observed end.
+    pub fn asked(&self) -> u64 {
+        self.0.borrow().asked
+    }
+
+    /// As an application reads it.
+    pub fn wall_time(&self) -> Time {
+        self.now().shifted(self.0.borrow().ahead)
+    }
+
+    pub fn step_clock(&self, seconds: i64) {
+        self.0.borrow_mut().ahead += seconds * 1_000_000_000;
+        let ahead = self.0.borrow().ahead;
+        self.give(Event::ClockStep { time: self.tick(), ahead });
     }
 
     pub fn wait(&self, milliseconds: u64) {

@@ -20,6 +20,9 @@ pub struct Peer {
     /// HTTP connections that are kept alive.
     pub(super) idle: Rc<RefCell<Vec<[Link; 2]>>>,
     last_id: Rc<Cell<u64>>,
+    /// What comes before each HTTP path.
+    base: String,
+    relay: Option<Process>,
 }
 
 impl Process {
@@ -34,10 +37,19 @@ impl Process {
         Peer { stdio, ..self.http(server) }
     }
 
+    /// MCP over pipes, with these relays on the way of the requests and on that of the replies.
+    pub fn stdio_through(&self, there: &[&Self], server: &Self, back: &[&Self]) -> Peer {
+        let way = |from, relays: &[&Self], to| {
+            let stops = [&[from], relays, &[to]].concat();
+            stops.windows(2).map(|pair| Link::pipe(pair[0], pair[1])).reduce(Link::then).unwrap()
+        };
+        Peer { stdio: Some([way(self, there, server), way(server, back, self)]), ..self.http(server) }
+    }
+
     /// Plain HTTP, or MCP with no session.
     pub fn http(&self, server: &Self) -> Peer {
-        let (client, server, (idle, last_id)) = (self.clone(), server.clone(), Default::default());
-        Peer { client, server, dialect: None, session: None, stdio: None, idle, last_id }
+        let (client, server, (idle, last_id, base)) = (self.clone(), server.clone(), Default::default());
+        Peer { client, server, dialect: None, session: None, stdio: None, idle, last_id, base, relay: None }
     }
 
     /// MCP over HTTP. The reply to `initialize` assigns the session.
@@ -96,6 +108,21 @@ impl Peer {
         Self { client: client.clone(), stdio, idle: Rc::default(), ..self.clone() }
     }
 
+    /// The same over HTTP, with each request going to this process.
+    pub fn served_by(&self, server: &Process) -> Self {
+        Self { server: server.clone(), idle: Rc::default(), ..self.clone() }
+    }
+
+    /// The same over HTTP, with `base` before each path.
+    pub fn under(&self, base: &str) -> Self {
+        Self { base: base.into(), ..self.clone() }
+    }
+
+    /// The same over HTTP, by way of a process that copies between two connections.
+    pub fn through(&self, relay: &Process) -> Self {
+        Self { relay: Some(relay.clone()), idle: Rc::default(), ..self.clone() }
+    }
+
     /// Ends the session: closes the streams, or sends DELETE.
     pub fn close(&self) {
         match &self.stdio {
@@ -106,6 +133,9 @@ impl Peer {
 
     fn prepare(&self, mut ask: Ask) -> (Pending, Vec<u8>) {
         self.last_id.update(|id| id + 1);
+        let is_seen = self.client.is_observed() || self.server.is_observed();
+        self.client.scenario.0.borrow_mut().asked +=
+            u64::from(is_seen && !matches!(ask.kind, Kind::Plain { .. }));
         let id = ask.id.get_or_insert(self.last_id.get().into()).clone();
         let (verb, path, mut body) = ask.spell(self.dialect, self.client.scenario.serial());
         if let Some(links) = &self.stdio {
@@ -123,12 +153,19 @@ impl Peer {
         }
         let headers: String =
             ask.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let (port, length) = (self.server.port, body.len());
+        let (base, port, length) = (&self.base, self.server.port, body.len());
         let head = format!(
-            "{verb} {path} HTTP/1.1\r\nhost: localhost:{port}\r\n{headers}content-length: {length}\r\n\r\n"
+            "{verb} {base}{path} HTTP/1.1\r\nhost: localhost:{port}\r\n{headers}content-length: {length}\r\n\r\n"
         );
-        let links = self.idle.borrow_mut().pop().unwrap_or_else(|| Link::tcp(&self.client, &self.server));
+        let links = self.idle.borrow_mut().pop().unwrap_or_else(|| self.connect());
         (Pending::new(self, links, id, ask), [head.into_bytes(), body].concat())
+    }
+
+    fn connect(&self) -> [Link; 2] {
+        let Some(relay) = &self.relay else { return Link::tcp(&self.client, &self.server) };
+        let ([to_relay, to_client], [to_server, from_server]) =
+            (Link::tcp(&self.client, relay), Link::tcp(relay, &self.server));
+        [to_relay.then(to_server), from_server.then(to_client)]
     }
 }
 

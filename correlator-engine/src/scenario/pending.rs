@@ -61,7 +61,12 @@ impl Pending {
 
     /// One event of an A2A stream. The first is the whole task, and the others are updates.
     pub fn event(&mut self, task: &str, state: &str) {
-        let event = format!("data: {}\n\n", self.envelope(self.report(task, state)));
+        self.raw_event(&format!("data: {}", self.envelope(self.report(task, state))));
+    }
+
+    /// An event with these lines.
+    pub fn raw_event(&mut self, lines: &str) {
+        let event = format!("{lines}\n\n");
         if !std::mem::replace(&mut self.is_streaming, true) {
             let head =
                 "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
@@ -74,6 +79,17 @@ impl Pending {
     pub fn hang_up(self) {
         self.links[0].close();
         self.links[1].writer.close();
+    }
+
+    /// The server closes the HTTP connection, and the client follows.
+    pub fn break_off(self) {
+        self.links[1].close();
+        self.links[0].writer.close();
+    }
+
+    /// Any bytes, the way that the reply would go.
+    pub fn raw(&self, bytes: &str) {
+        self.links[1].send(bytes.as_bytes());
     }
 
     fn report(&self, task: &str, state: &str) -> Value {

@@ -43,6 +43,11 @@ impl Process {
         Self { port: self.port, cgroup: self.cgroup, ..Self::forked(&self.scenario, self.pid, &self.name) }
     }
 
+    /// It shares a listening socket with that process.
+    pub fn on_port_of(self, other: &Self) -> Self {
+        Self { port: other.port, ..self }
+    }
+
     pub fn another_thread(&self) -> Self {
         Self { thread: self.scenario.serial(), ..self.clone() }
     }

@@ -15,6 +15,13 @@ impl Verdict {
             .filter_map(|record| if let Record::Call(call) = record { Some(call) } else { None })
     }
 
+    /// Of the calls, in the order of their sending.
+    pub fn outcomes(&self) -> Vec<&'static str> {
+        let mut calls: Vec<_> = self.calls().collect();
+        calls.sort_by_key(|call| call.key);
+        calls.iter().map(|call| call.outcome.name()).collect()
+    }
+
     /// Every revision of every finding, in the order in which a user gets them.
     pub fn revisions(&self) -> impl Iterator<Item = &Finding> {
         self.records

@@ -66,6 +66,16 @@ pub enum Outcome {
     Unanswered,
 }
 
+/// How a call failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// A result with `isError`.
+    Tool,
+    JsonRpc(i32),
+    Http(u16),
+    Grpc(u8),
+}
+
 impl Outcome {
     pub fn name(self) -> &'static str {
         match self {

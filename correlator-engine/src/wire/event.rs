@@ -3,13 +3,20 @@
 use std::{net::IpAddr, ops::RangeInclusive};
 
 pub use correlator_ebpf::Portion;
-use correlator_ebpf::{PLAINTEXT, UNTIED};
+use correlator_ebpf::{CLOSED_MEANWHILE, PLAINTEXT, PLAINTEXT_STREAM, UNTIED};
 
 use super::{gap::GapReason, host::Pid, time::Time};
 
 /// The kernel's object: a pipe, or one end of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StreamId(pub u64);
+
+impl StreamId {
+    /// Whether it is this socket, or the plaintext inside it.
+    pub fn is_carried_by(self, socket: Self) -> bool {
+        self == socket || self.0 == socket.0 ^ PLAINTEXT_STREAM
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Flow {
@@ -53,10 +60,15 @@ pub struct Position {
     /// How many of the bytes before `offset` will never be delivered.
     pub missed: u64,
     /// How many bytes before this transfer other threads were still reporting. Their pieces may come later.
-    pub in_flight: u64,
+    pub in_flight: u32,
 }
 
 impl Position {
+    /// Whether its descriptor still named the stream when the system call returned.
+    pub fn has_descriptor(&self) -> bool {
+        self.descriptor != CLOSED_MEANWHILE
+    }
+
     /// Whether these bytes were taken from a TLS library, and not from a system call.
     pub fn is_decrypted(&self) -> bool {
         self.descriptor & PLAINTEXT != 0
@@ -114,6 +126,8 @@ pub enum Event<'a> {
         pid: Pid,
         descriptors: RangeInclusive<u32>,
         replaced: bool,
+        /// What the first of them names by now, whose bytes may have been seen already.
+        reopened: Option<StreamId>,
     },
     Forked {
         time: Time,
@@ -144,6 +158,12 @@ pub enum Event<'a> {
     Blind {
         time: Time,
         reason: GapReason,
+    },
+    /// The wall clock was set, or the host was suspended, soon after this time.
+    ClockStep {
+        time: Time,
+        /// How many nanoseconds the wall clock is ahead of event time now.
+        ahead: i64,
     },
 }
 

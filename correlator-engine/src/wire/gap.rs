@@ -58,7 +58,12 @@ impl GapReason {
         use GapReason::*;
         matches!(
             self,
-            Tls | Http2HeaderTable | Websocket | ContentEncoding | DroppedUnrecognised | Program32Bit
+            Tls | TlsBeforeAttach
+                | Http2HeaderTable
+                | Websocket
+                | ContentEncoding
+                | DroppedUnrecognised
+                | Program32Bit
         )
     }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::{
-    call::{Direction, Outcome},
+    call::{Direction, Failure, Outcome},
     context::{Context, Parent, TraceId},
 };
 
@@ -71,17 +71,21 @@ pub struct Request {
     pub header: Option<Rc<Context>>,
     /// Some of its HTTP/2 headers could not be read, so what it seems to lack proves nothing.
     pub has_unknown_headers: bool,
-    /// These two are boxed, since most requests have neither and many requests are kept.
+    /// What most requests lack is boxed, since many requests are kept.
     pub message_id: Option<Box<CompactString>>,
     pub task_id: Option<Box<CompactString>>,
     /// Of the arguments or URI, whatever their key order and spacing.
     pub content: Digest,
+    /// Of its text and of the HTTP head around it, as they were spelt. Zero if unknown.
+    pub spelling: Digest,
+    /// Which of the A2A agents at its server it is for, by URL and tenant. Zero if unknown.
+    pub agent: Digest,
     /// Answered by a stream of results, and not by one.
     pub streams: bool,
     /// Of MCP 2026-07-28, where closing the response stream cancels the call.
     pub is_stateless: bool,
     /// The `requestState` with which it repeats a call that asked for input.
-    pub resumes: Option<Digest>,
+    pub resumes: Option<Box<Digest>>,
     pub has_resume_nonce: bool,
     pub task_status: Option<TaskState>,
     pub memory: Option<Box<MemoryAccess>>,
@@ -102,6 +106,8 @@ impl Request {
             message_id: None,
             task_id: None,
             content: Digest::default(),
+            spelling: Digest::default(),
+            agent: Digest::default(),
             streams: false,
             is_stateless: false,
             resumes: None,
@@ -132,6 +138,26 @@ impl Request {
         meta.into_iter().chain(header.filter(|&header| Some(header) != meta))
     }
 
+    /// Whether the two ask the same under one id, whatever HTTP requests carry them.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let ask = |it: &Self| (it.content, it.meta.as_ref().map(|meta| meta.parent));
+        ask(self) == ask(other)
+            && (&self.id, &self.method, &self.tool) == (&other.id, &other.method, &other.tool)
+            && (&self.message_id, &self.task_id) == (&other.message_id, &other.task_id)
+    }
+
+    /// Whether it is the other, byte for byte.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        // The spelling of a long message leaves out its middle.
+        fn meta(it: &Request) -> Option<impl PartialEq> {
+            it.meta.as_ref().map(|meta| (meta.traceparent(), &meta.tracestate))
+        }
+        self.spelling == other.spelling
+            && self.spelling != Digest::default()
+            && self.repeats(other)
+            && meta(self) == meta(other)
+    }
+
     /// Whether it is `inbound` passed on: the same message, or the same tool and arguments.
     pub fn relays(&self, inbound: &Self) -> bool {
         if self.message_id.is_some() {
@@ -150,7 +176,9 @@ impl Request {
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub id: Option<RpcId>,
+    /// `Unanswered` for text that looks like a reply and cannot be read as one.
     pub outcome: Outcome,
+    pub failure: Option<Failure>,
     pub task: Option<TaskReport>,
     /// The `requestState` of a result that asks for input.
     pub pauses: Option<Digest>,
@@ -162,7 +190,19 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(id: Option<RpcId>, outcome: Outcome) -> Self {
-        Self { id, outcome, task: None, pauses: None, entries: None, is_from_memory_server: false }
+        Self {
+            id,
+            outcome,
+            failure: None,
+            task: None,
+            pauses: None,
+            entries: None,
+            is_from_memory_server: false,
+        }
+    }
+
+    pub fn failed(id: Option<RpcId>, failure: Option<Failure>) -> Self {
+        Self { failure, ..Self::new(id, Outcome::Error) }
     }
 }
 
@@ -254,6 +294,8 @@ pub enum Message {
     ExchangeEnd {
         ending: BodyEnd,
         ends_session: bool,
+        /// The id of its last event. With one, a client can resume the stream.
+        last_event: Option<Digest>,
     },
     /// This end is done with the channel. Only a hint, since a duplicate descriptor may live on.
     Hangup,
@@ -263,8 +305,10 @@ pub enum Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BodyEnd {
     Whole,
-    /// One of the two ends broke it off.
+    /// It was cut short. For a response, that was the client's doing, as far as this end can tell.
     Cut,
+    /// The server broke off its response.
+    Broken,
     /// We lost track of it, which says nothing of what its ends did.
     Lost,
 }

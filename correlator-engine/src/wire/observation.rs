@@ -45,6 +45,10 @@ pub struct Sighting {
     pub flow: Flow,
     pub channel: Channel,
     pub tls: bool,
+    /// It is plaintext whose socket is unknown, so the other end has another name for its channel.
+    pub is_untied: bool,
+    /// It was written as standard output.
+    pub is_printed: bool,
 }
 
 /// One HTTP request and its response, as one end saw them.
@@ -72,6 +76,8 @@ pub struct Exchange {
     pub is_grpc: bool,
     /// Its number on an HTTP/2 connection, which both ends know.
     pub stream: Option<u32>,
+    /// The `Last-Event-ID` after which it resumes a stream.
+    pub resumes: Option<Digest>,
 }
 
 #[derive(Clone, Debug)]
@@ -120,4 +126,6 @@ pub enum Observation {
     /// Traffic was missed, and it may have been anyone's.
     Blind(Time),
     Gap(Gap),
+    /// From this time on, the wall clock is so many nanoseconds ahead of event time.
+    ClockStep(Time, i64),
 }

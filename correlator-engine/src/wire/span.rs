@@ -73,6 +73,7 @@ pub struct Labels {
     pub has_resume_nonce: bool,
     pub writes_memory: bool,
     pub posts_or_deletes: bool,
+    pub uses_database: bool,
 }
 
 /// What a call is known by. Only a message id is unique; the other is, within a session and a moment.
@@ -112,6 +113,7 @@ impl Span {
             has_resume_nonce: false,
             writes_memory: false,
             posts_or_deletes: false,
+            uses_database: false,
         };
         self.labels.as_deref().unwrap_or(&NONE)
     }

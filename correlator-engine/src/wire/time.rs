@@ -11,12 +11,16 @@ use serde::{Serialize, Serializer};
 /// A write is seen when it returns, which can be after its consequences. This is how long we wait for one.
 pub const LATE_WRITE: Duration = Duration::from_millis(50);
 
-/// Nanoseconds since the Unix epoch, advancing with the monotonic clock.
+/// Nanoseconds since the Unix epoch. In the engine, it starts at the wall clock and advances with the monotonic one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub u64);
 
 impl Time {
     pub const END: Self = Self(u64::MAX);
+
+    pub fn shifted(self, nanoseconds: i64) -> Self {
+        Self(self.0.saturating_add_signed(nanoseconds))
+    }
 
     /// Zero if `earlier` is not.
     pub fn since(self, earlier: Self) -> Duration {

@@ -115,6 +115,7 @@ impl Capture {
     pub fn drain(&mut self, consumer: &mut impl Consumer) -> Result<Drained> {
         let began = self.now();
         self.probes.flush_log();
+        self.translator.clock.step().into_iter().for_each(|step| consumer.event(step));
         self.check_counters(began, consumer)?;
         for records in 0..MAX_BATCH {
             let Some(record) = self.probes.next_record() else {

@@ -55,9 +55,10 @@ impl Translator {
             }
             kind::END => consumer.event(Event::End(&self.position(&split(record)?.0))),
             kind::CLOSE | kind::REPLACE => {
-                let (Descriptors { first, last, .. }, _) = split(record)?;
+                let (Descriptors { first, last, reopened, .. }, _) = split(record)?;
                 let replaced = header.kind == kind::REPLACE;
-                consumer.event(Event::Closed { time, pid, descriptors: first..=last, replaced });
+                let reopened = (reopened != 0).then_some(StreamId(reopened));
+                consumer.event(Event::Closed { time, pid, descriptors: first..=last, replaced, reopened });
             }
             kind::FORK => {
                 consumer.event(Event::Forked { time, pid, parent: split::<Process>(record)?.0.parent });
@@ -118,7 +119,7 @@ impl Translator {
             epoch: transfer.ends.epoch,
             offset: transfer.offset,
             missed: transfer.missed,
-            in_flight: transfer.in_flight,
+            in_flight: transfer.in_flight.try_into().unwrap_or(u32::MAX),
         }
     }
 }

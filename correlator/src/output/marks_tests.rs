@@ -29,6 +29,7 @@ fn ghost_is_quarantined_and_its_task_is_named() {
     let work = Work::begin(&play);
     work.span(5).end();
     work.end("completed");
+    play.scenario.wait(6000);
     work.span(6).end();
     play.span(&work.worker, 2, 7).end();
     let (marks, lifecycle) = (marks(&play), format!("lifecycle=task {TASK}"));
@@ -65,6 +66,7 @@ fn span_waits_ten_minutes_for_its_relatives() {
         let work = Work::begin(&play);
         work.end("completed");
         let relatives = play.batch();
+        play.scenario.wait(6000);
         work.span(5).end();
         assert_eq!(marks(&play)[&5], [""; 0]);
         play.scenario.wait(minutes * 60_000);

@@ -18,8 +18,12 @@ use super::{
 use correlator_engine::{
     record::{Call, Finding, Level, Record, Suspicion},
     rules::Marks,
-    wire::{CallId, Context, Outcome, Protocol, Request, Transport},
+    wire::{CallId, Context, Failure, Outcome, Protocol, Request, Transport},
 };
+
+const SAMPLED: u8 = 1;
+/// The flag that says that a trace id is random, which samplers rely on.
+const RANDOM: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Spans {
@@ -135,6 +139,11 @@ fn span(call: &Call) -> Option<Span> {
         trace_id: parent.map_or_else(|| fastrand::u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
         span_id: fastrand::u64(1..).to_be_bytes().into(),
         parent_span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
+        trace_state: context
+            .filter(|it| it.has_state())
+            .and_then(|it| it.tracestate.as_deref())
+            .unwrap_or_default()
+            .into(),
         name: request
             .tool
             .as_ref()
@@ -147,7 +156,7 @@ fn span(call: &Call) -> Option<Span> {
         links: intended.into_iter().collect(),
         status: (call.outcome == Outcome::Error)
             .then(|| Status { code: StatusCode::Error.into(), ..Default::default() }),
-        flags: 1,
+        flags: u32::from(SAMPLED | context.filter(|_| parent.is_some()).map_or(0, |it| it.flags & RANDOM)),
         ..Default::default()
     })
 }
@@ -158,6 +167,7 @@ fn call_attributes(call: &Call) -> Attributes {
         Protocol::A2a => ("a2a.method.name", "a2a.task.id"),
         _ => ("mcp.method.name", "mcp.task.id"),
     };
+    let is_rpc = |failure: &Failure| matches!(failure, Failure::JsonRpc(_) | Failure::Grpc(_));
     let transport = if call.transport == Transport::Stdio { "pipe" } else { "tcp" };
     Attributes::default()
         .text(method, &request.method)
@@ -166,11 +176,24 @@ fn call_attributes(call: &Call) -> Attributes {
         .some("jsonrpc.request.id", request.id.as_ref())
         .some("gen_ai.tool.name", request.tool.as_ref())
         .some("gen_ai.operation.name", request.tool.as_ref().map(|_| "execute_tool"))
+        .some("error.type", (call.outcome == Outcome::Error).then(|| error_type(call.failure)))
+        .some("rpc.response.status_code", call.failure.filter(is_rpc).map(|it| error_type(Some(it))))
         .text("network.transport", transport)
         .some("server.address", call.server_address.map(|address| address.ip()))
         .number("server.port", call.server_address.map(|address| address.port()))
         .number("process.pid", call.sender())
         .identity(call.key, request)
+}
+
+/// As OpenTelemetry's conventions spell it.
+fn error_type(failure: Option<Failure>) -> String {
+    match failure {
+        Some(Failure::Tool) => "tool_error".into(),
+        Some(Failure::JsonRpc(code)) => code.to_string(),
+        Some(Failure::Http(status)) => status.to_string(),
+        Some(Failure::Grpc(status)) => status.to_string(),
+        None => "_OTHER".into(),
+    }
 }
 
 /// What the gate adds to one of the application's spans.

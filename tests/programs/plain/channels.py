@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shlex
 import socket
 import subprocess
 import sys
@@ -29,6 +30,8 @@ def connect(channel, style):
             return over_sockets(*tcp_pair(socket.AF_INET6, "::1"), style)
         case "http":
             return over_http_to_own_server()
+        case pipeline if "SERVER" in pipeline:
+            return over_pipeline(pipeline, style)
         case url:
             return over_http(url)
 
@@ -41,6 +44,14 @@ def start_line_server(style, stdio):
 def over_pipes(style):
     with start_line_server(style, subprocess.PIPE) as server:
         lines = STYLES[style](server.stdout.fileno(), server.stdin.fileno())
+        yield lines.send, iter(lines)
+
+
+@contextmanager
+def over_pipeline(pipeline, style):
+    script = pipeline.replace("SERVER", shlex.join([sys.executable, str(HERE / "line_server.py"), style]))
+    with subprocess.Popen(script, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        lines = STYLES[style](shell.stdout.fileno(), shell.stdin.fileno())
         yield lines.send, iter(lines)
 
 

@@ -6,6 +6,7 @@ stale       a tool call with the context of the first request
 bare        a tool call with no context
 carrier     a tool call with its whole carrier where the `traceparent` belongs
 token       a tool call with a credential as its `traceparent` and its `tracestate`
+refused     a tool call with a `tracestate`, which gets an error
 hang        a tool call that is never answered
 batch       two tool calls in one JSON array
 pause       print "paused", and wait for a line on standard input
@@ -20,7 +21,7 @@ from lines import STYLES
 from messages import SECRET, initialize, tool_call, traceparent
 
 parser = argparse.ArgumentParser()
-parser.add_argument("channel", help="pipe, unix, tcp4, tcp6, http, or the URL of a running server")
+parser.add_argument("channel", help="pipe, unix, tcp4, tcp6, http, a URL, or a shell line around SERVER")
 parser.add_argument("steps", nargs="+")
 parser.add_argument("--style", choices=STYLES, default="plain")
 parser.add_argument("--size", type=int, default=0, help="bytes of padding in each `call`")
@@ -55,6 +56,10 @@ with connect(options.channel, options.style) as (send, replies):
             case "token":
                 message = tool_call(next(numbers), f"Bearer {SECRET}")
                 message["params"]["_meta"]["tracestate"] = f"apikey={SECRET}"
+                exchange(message)
+            case "refused":
+                message = fresh_call("unknown")
+                message["params"]["_meta"]["tracestate"] = "vendor=1"
                 exchange(message)
             case "hang":
                 send(fresh_call("hang"))

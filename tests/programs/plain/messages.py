@@ -42,6 +42,8 @@ def reply_to(message):
         return [reply_to(member) for member in reversed(message)]
     if "id" not in message or message["params"].get("name") == "hang":
         return None
+    if message["params"].get("name") == "unknown":
+        return {"error": {"code": -32602, "message": SECRET}, "jsonrpc": "2.0", "id": message["id"]}
     if message["method"] == "initialize":
         result = {
             "protocolVersion": message["params"]["protocolVersion"],

@@ -19,7 +19,7 @@ mcp.client.session.DISCOVER_TIMEOUT_SECONDS = 120
 
 
 def add_options(parser):
-    parser.add_argument("--transport", choices=["stdio", "http", "http2", "sse"], default="stdio")
+    parser.add_argument("--transport", choices=["stdio", "http", "mounted", "http2", "sse"], default="stdio")
     parser.add_argument("--url", help="of a server that runs already")
     parser.add_argument("--legacy", action="store_true", help="make mcp 2.x open with `initialize`")
     telemetry.add_options(parser)

@@ -1,4 +1,4 @@
-"""An MCP server on the official SDK. The argument is the transport: stdio, http, http2 or sse."""
+"""An MCP server on the official SDK. The argument is the transport: stdio, http, mounted, http2 or sse."""
 
 import asyncio
 import os
@@ -7,6 +7,8 @@ import sys
 from opentelemetry import propagate, trace
 from opentelemetry.propagators.composite import CompositePropagator
 from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 import over_http2
 from telemetry import EXPORTS, MCP_1, provider
@@ -37,6 +39,12 @@ async def confirm(message: str, context: Context) -> str:
     return (await context.elicit(message, Approval)).action
 
 
+def mounted(_):
+    """Starlette redirects each request for `/mcp` to `/mcp/`."""
+    app = server.streamable_http_app(streamable_http_path="/")
+    return Starlette(routes=[Mount("/mcp", app)], lifespan=lambda _: server.session_manager.run())
+
+
 if __name__ == "__main__":
     if EXPORTS:
         trace.set_tracer_provider(provider)
@@ -47,6 +55,8 @@ if __name__ == "__main__":
             server.run()
         case "http":
             asyncio.run(serve(lambda _: server.streamable_http_app()))
+        case "mounted":
+            asyncio.run(serve(mounted))
         case "http2":
             asyncio.run(over_http2.serve(server.streamable_http_app()))
         case "sse":

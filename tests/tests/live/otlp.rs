@@ -70,6 +70,20 @@ fn all_calls_become_spans_on_request() {
     assert_eq!(count(&lines, "Name : tools/call echo"), 3, "{lines:#?}");
 }
 
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_span_has_its_parents_tracestate_and_says_how_its_call_failed() {
+    let collector = Collector::start("http/protobuf");
+    let command = correlator("run --otlp-spans all --otlp-endpoint").arg(&collector.url);
+    Observer::run(command, plain("client.py pipe call refused")).finish().is_quiet();
+    let lines = collector.finish_after_all(0, 2);
+    for line in
+        ["TraceState : vendor=1", "-> error.type: Str(-32602)", "-> rpc.response.status_code: Str(-32602)"]
+    {
+        assert_eq!(count(&lines, line), 1, "`{line}` in {lines:#?}");
+    }
+}
+
 /// Writes `authority.pem`, and `server.pem` with `server.key` for 127.0.0.1.
 fn make_certificates(directory: &Path) {
     let script = r#"

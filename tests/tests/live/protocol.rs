@@ -28,6 +28,23 @@ fn http_with_sse_of_2024() {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
+fn every_request_is_redirected() {
+    for options in ["--transport mounted --legacy", "--transport mounted --header"] {
+        observe_agent(Sdk::New, options).is_quiet();
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn resumed_stream_delivers_a_request_again() {
+    observe(node("resumed.mjs"))
+        .has_calls(&[("initialize", 1), ("tools/call", 1), ("roots/list", 1)])
+        .every_call_has("outcome", "ok")
+        .has_findings(&[]);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
 fn uvloop() {
     observe_agent(Sdk::New, "--uvloop").every_call_has("transport", "stdio").is_quiet();
     observe_agent(Sdk::New, "--uvloop --transport http").every_call_has("transport", "http").is_quiet();

@@ -87,6 +87,15 @@ fn correct_mcp_programs_stay_quiet() {
 }
 
 #[test]
+#[ignore = "needs root: cargo xtask test"]
+fn concurrent_jobs_with_a_session_each_stay_quiet() {
+    let report =
+        observe_exporting(python(Sdk::New, "sdk/concurrent_jobs.py --transport http --legacy"), HTTP);
+    report.has_calls(&[("initialize", 5), ("tools/list", 5), ("tools/call", 30)]).is_quiet();
+    report.check("a finding, if only for a while", report.json.contains(r#""type":"finding""#), false);
+}
+
+#[test]
 #[ignore = "needs root: cargo xtask release-check"]
 fn matrix_correct_mcp_programs_stay_quiet() {
     for program in [

@@ -119,11 +119,29 @@ fn assert_older_connection_is_read(site: &Site) {
     let (observer, pid) = (watch(&[&site.server, &client]), client.pid());
     client.write_line("");
     client.finish().has_code(0);
-    let report = observer.interrupt();
+    let report = observer.interrupt_with_gaps();
     assert_read(report.every_call_has("client_pid", pid), 3, json!({"tls_before_attach": 2}));
+    report.check("unreadable streams", &report.summary["unreadable_streams"], &2.into());
     let later = report.calls.iter().filter(|call| call["id"] != 4);
     let servers: Vec<_> = later.map(|call| call["server_pid"].clone()).collect();
     report.check("the server of the later calls", servers, vec![json!(site.server.pid()); 2]);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn each_call_of_an_sdk_counts_once_on_connections_older_than_the_probes() {
+    let certificates = Certificates::make();
+    let server = python(Sdk::Old, "sdk/https_server.py").arg(certificates.path()).start();
+    let options = format!("--transport http --meta --url {}", server.read_line());
+    let mut client = certificates.given_to(python(Sdk::Old, "sdk/pausing_agent.py").args(&options)).start();
+    client.read_line();
+    let observer = watch(&[&server, &client]);
+    client.write_line("");
+    client.finish().has_code(0);
+    let report = observer.interrupt_with_gaps();
+    report.has_calls(&[("tools/call", 30)]).every_call_has("outcome", "ok").is_quiet();
+    report.every_call_has("server_pid", server.pid());
+    report.check("an older connection", report.summary["gaps"]["tls_before_attach"].is_u64(), true);
 }
 
 /// A child races its probes, so each of its requests is read, or else its connection has a gap.
@@ -137,8 +155,7 @@ fn a_forking_server_loses_nothing_in_silence() {
     site.client("connect call").run().has_code(0);
     observer.process.signal(Signal::SIGCONT);
     site.client(&"connect call ".repeat(10)).run().has_code(0);
-    observer.process.signal(Signal::SIGINT);
-    let report = observer.finish_with(0);
+    let report = observer.interrupt_with_gaps();
 
     let gaps = gaps(&report);
     report.check("a gap for the first child", gaps.iter().any(|gap| gap["reason"] == "tls"), true);
@@ -153,7 +170,8 @@ fn a_forked_child_gets_probes_of_its_own() {
     let site = Site::start(|server| server.arg("fork"));
     let observer = watch(&[&site.server]);
     site.client(&format!("connect {}", "call ".repeat(5000))).run().has_code(0);
-    let report = observer.interrupt();
+    let report = observer.interrupt_with_gaps();
+    report.check("lost bytes", &report.summary["lost_bytes"], &0.into());
     let last = report.calls.iter().find(|call| call["id"] == 5001).map(|call| &call["tls"]);
     report.check("the last call", last, Some(&true.into()));
     let is_whole = report.calls.len() == 5000;

@@ -16,8 +16,9 @@ use crate::workspace::Binary;
 
 const KERNEL_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"];
 /// The live tests that depend on the kernel, and need no more than Python's standard library.
-const TESTS: [&str; 11] = [
+const TESTS: [&str; 12] = [
     "capture::",
+    "descriptors::a_blocked_read",
     "pipes::",
     "targets::",
     "privilege::",

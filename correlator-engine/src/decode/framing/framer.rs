@@ -33,7 +33,7 @@ pub struct Framer {
     buffer: Buffer,
     can_be_http: bool,
     /// Bytes since the last message or head that were neither.
-    pub foreign: u64,
+    pub foreign: u32,
     pub has_seen_line_end: bool,
 }
 
@@ -171,9 +171,9 @@ impl Framer {
 
     fn buffered_loose_line(&mut self, added: usize, is_complete: bool, frames: &mut impl Frames) {
         if self.state == State::Tail {
-            self.foreign += added as u64;
+            self.count_foreign(added);
         } else if !is_complete && !could_start_message(&self.buffer) && !self.could_start_request() {
-            self.foreign += self.buffer.len() as u64;
+            self.count_foreign(self.buffer.len());
             self.state = State::Tail;
         }
         if !is_complete {
@@ -188,11 +188,15 @@ impl Framer {
             self.foreign = 0;
             None
         } else {
-            self.foreign += self.buffer.len() as u64;
+            self.count_foreign(self.buffer.len());
             self.start_line(&self.buffer, frames)
         };
         self.buffer.keep_last(start.map_or(0, |start| self.buffer.len() - start));
         self.state = if start.is_some() { State::Head } else { State::Line };
+    }
+
+    fn count_foreign(&mut self, bytes: usize) {
+        self.foreign = self.foreign.saturating_add(bytes as u32);
     }
 
     /// A URL may be longer than the tail that is kept of other lines.
@@ -206,7 +210,7 @@ impl Framer {
             self.foreign = 0;
             return None;
         }
-        self.foreign += line.len() as u64;
+        self.count_foreign(line.len());
         self.start_line(line, frames)
     }
 

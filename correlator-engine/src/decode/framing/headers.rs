@@ -18,3 +18,8 @@ pub fn mentions(value: Option<&[u8]>, word: &str) -> bool {
 pub fn may_be_grpc(content_type: Option<&[u8]>) -> bool {
     content_type.is_none() || (mentions(content_type, "application/grpc") && !mentions(content_type, "json"))
 }
+
+/// As HTTP/1 spells them, with the blank line after them.
+pub fn size_of_headers(headers: &[httparse::Header]) -> u64 {
+    headers.iter().map(|header| header.name.len() + header.value.len() + 4).sum::<usize>() as u64 + 2
+}

@@ -8,6 +8,8 @@ use crate::{
 
 /// Longer than any field name or event type that matters here.
 const MAX_WORD: usize = 16;
+/// An event's id is compared by this much of its start.
+const MAX_ID: usize = 256;
 
 pub enum Event<'a> {
     Message(&'a [u8]),
@@ -21,6 +23,7 @@ enum Field {
     Name,
     Data,
     Type,
+    Id,
     Ignored,
 }
 
@@ -29,6 +32,8 @@ pub struct Events {
     field: Field,
     word: smallvec::SmallVec<[u8; MAX_WORD]>,
     data: Buffer,
+    /// The latest that any event has had.
+    id: Vec<u8>,
     is_endpoint: bool,
     is_spoilt: bool,
     after_return: bool,
@@ -37,7 +42,19 @@ pub struct Events {
 impl Events {
     pub fn new(budget: &Budget) -> Self {
         let (word, data) = (Default::default(), Buffer::new(budget));
-        Self { field: Field::Name, word, data, is_endpoint: false, is_spoilt: false, after_return: false }
+        Self {
+            field: Field::Name,
+            word,
+            data,
+            id: Vec::new(),
+            is_endpoint: false,
+            is_spoilt: false,
+            after_return: false,
+        }
+    }
+
+    pub fn last_id(&self) -> Option<&[u8]> {
+        Some(self.id.trim_ascii()).filter(|id| !id.is_empty())
     }
 
     pub fn push(&mut self, mut input: &[u8], emit: &mut impl FnMut(Event)) {
@@ -69,6 +86,10 @@ impl Events {
             self.field = match trim(&self.word) {
                 b"data" => Field::Data,
                 b"event" => Field::Type,
+                b"id" => {
+                    self.id.clear();
+                    Field::Id
+                }
                 _ => Field::Ignored,
             };
             self.word.clear();
@@ -77,6 +98,7 @@ impl Events {
         match self.field {
             Field::Data => self.extend_data(text, emit),
             Field::Type => self.extend_word(text),
+            Field::Id => self.id.extend(text.iter().take(MAX_ID - self.id.len())),
             Field::Name | Field::Ignored => {}
         }
     }
@@ -107,7 +129,7 @@ impl Events {
             }
             Field::Data => self.extend_data(b"\n", emit),
             Field::Type => self.is_endpoint = self.word.trim_ascii() == b"endpoint",
-            Field::Name | Field::Ignored => {}
+            Field::Name | Field::Id | Field::Ignored => {}
         }
         self.word.clear();
         self.field = Field::Name;

@@ -11,6 +11,7 @@ use crate::{
         framing::{
             framer::trim,
             headers::{header, mentions},
+            json::Cursor,
             sse::{Event, Events},
         },
     },
@@ -27,6 +28,8 @@ enum Content {
     Binary(Buffer),
     Events(Box<Events>),
     Grpc(Box<Messages>),
+    /// Compressed events after a gap, which takes all the later ones with it.
+    Spoilt,
     Ignored,
 }
 
@@ -49,17 +52,21 @@ pub struct Body {
 impl Body {
     pub const IGNORED: Self = Self { content: Content::Ignored, inflater: None };
 
-    /// Fails if the body may hold messages and is compressed in a way that we cannot undo.
+    /// Fails if the body is compressed in a way that we cannot undo.
     pub fn new(headers: &[httparse::Header], budget: &Budget) -> Result<Self, GapReason> {
-        let (kind, encoding) = (header(headers, "content-type"), header(headers, "content-encoding"));
-        let is_events = mentions(kind, "text/event-stream");
-        let codec = match encoding.map(<[u8]>::to_ascii_lowercase).as_deref() {
-            None | Some(b"identity" | b"") => None,
-            Some(b"gzip" | b"x-gzip") => Some(Codec::Gzip(MultiGzDecoder::new(Vec::new()))),
-            Some(b"deflate") => Some(Codec::Zlib(ZlibDecoder::new(Vec::new()))),
-            _ if is_events || mentions(kind, "json") => return Err(GapReason::ContentEncoding),
-            _ => return Ok(Self::IGNORED),
-        };
+        let is_events = mentions(header(headers, "content-type"), "text/event-stream");
+        let lists =
+            ["content-encoding", "transfer-encoding"].into_iter().filter_map(|name| header(headers, name));
+        let mut codec = None;
+        for coding in lists.flat_map(|list| list.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii) {
+            let is = |name: &str| coding.eq_ignore_ascii_case(name.as_bytes());
+            codec = match codec {
+                _ if is("chunked") || is("identity") || coding.is_empty() => continue,
+                None if is("gzip") || is("x-gzip") => Some(Codec::Gzip(MultiGzDecoder::new(Vec::new()))),
+                None if is("deflate") => Some(Codec::Zlib(ZlibDecoder::new(Vec::new()))),
+                _ => return Err(GapReason::ContentEncoding),
+            };
+        }
         // Hand-written clients send JSON under any content type, so its first byte decides.
         let content = if is_events {
             Content::Events(Events::new(budget).into())
@@ -110,18 +117,23 @@ impl Body {
         }
     }
 
-    /// Fails if messages that the gap did not touch are lost with it.
-    pub fn gap(&mut self) -> Result<(), GapReason> {
+    pub fn gap(&mut self) {
         match &mut self.content {
             Content::Events(events) if self.inflater.is_none() => events.gap(),
             Content::Grpc(messages) => messages.gap(),
-            Content::Events(_) => {
-                *self = Self::IGNORED;
-                return Err(GapReason::Malformed);
-            }
+            Content::Events(_) | Content::Spoilt => *self = Self { content: Content::Spoilt, inflater: None },
             _ => *self = Self::IGNORED,
         }
-        Ok(())
+    }
+
+    pub fn last_event_id(&self) -> Option<&[u8]> {
+        if let Content::Events(events) = &self.content { events.last_id() } else { None }
+    }
+
+    /// Whether it holds a whole JSON text, whatever its framing has yet to say.
+    pub fn is_whole_json(&self) -> bool {
+        self.json()
+            .is_some_and(|text| Cursor::new(text).value().is_some_and(|value| value.0.len() == text.len()))
     }
 
     /// The JSON text, once all of the body has come.
@@ -145,6 +157,10 @@ impl Content {
                 {
                     *self = Self::Ignored;
                 }
+            }
+            Self::Spoilt => {
+                emit(Event::Lost(GapReason::Malformed, bytes.len() as u64));
+                *self = Self::Ignored;
             }
             Self::Ignored => {}
         }

@@ -46,7 +46,7 @@ impl Conversation {
         });
         self.distrusts_orphan = claimed.is_some();
         if self.exchanges.len() == MAX_PIPELINED {
-            sink.shared.gap(GapReason::TooManyExchanges, sink.at, None);
+            sink.shared.gap(GapReason::TooManyExchanges, sink.at, Some(self.exchanges[0].size()));
             self.abandon_oldest(BodyEnd::Lost, sink);
         }
         self.exchanges.push_back(OpenExchange::requested(head, claimed, sink));
@@ -77,9 +77,9 @@ impl Conversation {
         }
     }
 
-    pub fn body_gap(&mut self, sink: &mut Sink) {
-        if let Some((exchange, is_request)) = self.in_hand(sink.at.flow) {
-            exchange.body_gap(is_request, sink);
+    pub fn body_gap(&mut self, flow: Flow) {
+        if let Some((exchange, is_request)) = self.in_hand(flow) {
+            exchange.body_gap(is_request);
         }
     }
 

@@ -5,7 +5,7 @@ use crate::{
     decode::{
         digest::Digester,
         framing::{
-            headers::{header, mentions},
+            headers::{header, mentions, size_of_headers},
             json::name,
         },
         protocols::{
@@ -16,7 +16,7 @@ use crate::{
         },
         spans,
     },
-    wire::{Digest, Flow, Position, Protocol, Request, Role, Server},
+    wire::{Digest, Position, Protocol, Request, Role, Server},
 };
 
 pub struct Head {
@@ -30,6 +30,9 @@ pub struct Head {
     /// Present if a protocol has taken the request for a call of its own.
     pub bodies: Option<Box<dyn Bodies>>,
     pub is_grpc_export: bool,
+    pub last_event_id: Option<Digest>,
+    pub size: u64,
+    pub query: Digest,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,21 +48,22 @@ impl Head {
     pub fn read(head: &httparse::Request, at: &Position, servers: &mut Servers, digester: &Digester) -> Self {
         let (method, headers) = (head.method.unwrap_or_default(), &*head.headers);
         let (path, query) = servers::split_target(head.path.unwrap_or_default());
-        let server = servers::identify(at, at.flow == Flow::Read, header(headers, "host"), path, digester);
+        let server = servers.identify(at, header(headers, "host"), path, digester);
         let content_type = header(headers, "content-type");
         let carried = Carried::from_headers(headers);
         let wants_events = || mentions(header(headers, "accept"), "text/event-stream");
 
         let by_header = header(headers, "mcp-session-id").map(|id| digester.of(id));
-        let may_be_legacy = by_header.is_none() && method == "POST" && !wants_events();
-        let by_url =
-            if may_be_legacy { servers.legacy_session(&server, path, query, digester) } else { None };
+        let by_url = match (by_header, method) {
+            (None, "POST") => servers.legacy_session(&server, (path, query), wants_events(), digester),
+            _ => None,
+        };
 
         if a2a::is_advertised(path, headers) {
             servers.note_a2a(&server);
         }
         let asked = HttpHead { method, path, content_type, server_speaks_a2a: servers.speaks_a2a(&server) };
-        let (mut request, bodies) = match registry::ask(|parser| parser.http_call(&asked)) {
+        let (mut request, bodies) = match registry::ask(|parser| parser.http_call(&asked, digester)) {
             Some(call) => (call.request, Some(call.bodies)),
             None => {
                 let role = match method {
@@ -72,6 +76,8 @@ impl Head {
                 (Request::new(Protocol::Http, role, &name(method.as_bytes())), None)
             }
         };
+        let fields = headers.iter().flat_map(|header| [header.name.as_bytes(), header.value]);
+        request.spelling = digester.texts([method, path, query].map(str::as_bytes).into_iter().chain(fields));
         request.header = carried.context.clone();
         carried.annotate(&mut request);
         Self {
@@ -83,6 +89,13 @@ impl Head {
             request,
             bodies,
             is_grpc_export: spans::is_grpc_export(path, content_type),
+            last_event_id: if method == "GET" {
+                header(headers, "last-event-id").map(|id| digester.of(id))
+            } else {
+                None
+            },
+            size: size_of_headers(headers),
+            query: digester.of(query),
         }
     }
 

@@ -5,15 +5,17 @@ use std::net::SocketAddr;
 use crate::{
     decode::{digest::Digester, framing::headers::mentions},
     table::{Ledger, Table},
-    wire::{Address, Digest, Endpoints, Position, Server},
+    wire::{Address, Digest, Endpoints, Flow, Position, Server},
 };
 
 const MAX_SERVERS: usize = 16_384;
 
 pub struct Servers {
     speak_a2a: Table<Digest, ()>,
-    /// URLs that the 2024 transport announced, in a form of the server's own.
+    /// The URLs that the 2024 transport announced, until their streams end.
     announced: Table<(Digest, Digest), ()>,
+    /// The hosts that were named on a TLS connection whose socket is unknown.
+    untied_hosts: Table<Digest, ()>,
 }
 
 impl Servers {
@@ -21,6 +23,28 @@ impl Servers {
         Self {
             speak_a2a: Table::new(ledger.live("A2A servers", MAX_SERVERS)),
             announced: Table::new(ledger.live("SSE endpoints", MAX_SERVERS)),
+            untied_hosts: Table::new(ledger.recent("hosts of older connections", MAX_SERVERS)),
+        }
+    }
+
+    /// The server of a request. A host that has been met with no address keeps going by its name, so that a session
+    /// stays one as it moves to newer connections.
+    pub fn identify(
+        &mut self,
+        at: &Position,
+        host: Option<&[u8]>,
+        path: &str,
+        digester: &Digester,
+    ) -> Server {
+        let server = identify(at, at.flow == Flow::Read, host, path, digester);
+        let Some(host) = host.filter(|_| at.is_decrypted()) else { return server };
+        let authority = digester.of(host.to_ascii_lowercase());
+        if at.is_untied() {
+            self.untied_hosts.insert(authority, ());
+        }
+        match self.untied_hosts.touch(&authority) {
+            Some(()) => named(authority, path, server.address, digester),
+            None => server,
         }
     }
 
@@ -32,12 +56,14 @@ impl Servers {
     pub fn legacy_session(
         &mut self,
         server: &Server,
-        path: &str,
-        query: &str,
+        (path, query): (&str, &str),
+        accepts_events: bool,
         digester: &Digester,
     ) -> Option<Digest> {
         let (session, is_conventional) = session_in_url(path, query, digester);
-        (is_conventional || self.announced.touch(&(server.authority, session)).is_some()).then_some(session)
+        // The newer transport must accept events, and a client of the older one may.
+        ((is_conventional && !accepts_events) || self.announced.touch(&(server.authority, session)).is_some())
+            .then_some(session)
     }
 
     pub fn note_a2a(&mut self, server: &Server) {
@@ -48,11 +74,13 @@ impl Servers {
     pub fn announce(&mut self, server: &Server, url: &[u8], digester: &Digester) -> Digest {
         let url = String::from_utf8_lossy(url);
         let (path, query) = split_target(&url);
-        let (session, is_conventional) = session_in_url(path, query, digester);
-        if !is_conventional {
-            self.announced.insert((server.authority, session), ());
-        }
+        let (session, _) = session_in_url(path, query, digester);
+        self.announced.insert((server.authority, session), ());
         session
+    }
+
+    pub fn retract(&mut self, server: &Server, session: Digest) {
+        self.announced.remove(&(server.authority, session));
     }
 }
 
@@ -83,6 +111,10 @@ pub fn identify(
         Some(Address::Unix { socket, name }) => (digester.of(if name == 0 { socket } else { name }), None),
         None => (Digest::default(), None),
     };
+    named(authority, path, address, digester)
+}
+
+fn named(authority: Digest, path: &str, address: Option<SocketAddr>, digester: &Digester) -> Server {
     Server { authority, endpoint: digester.of((authority, path.trim_end_matches('/'))), address }
 }
 

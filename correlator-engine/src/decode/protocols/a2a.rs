@@ -14,7 +14,7 @@ use crate::{
             json::{self, Cursor, Value},
         },
     },
-    wire::{Direction, Message, Outcome, Protocol, Reply, Request, Role},
+    wire::{Digest, Direction, Message, Outcome, Protocol, Reply, Request, Role},
 };
 
 pub struct A2a;
@@ -30,8 +30,8 @@ impl Parser for A2a {
         Some(request)
     }
 
-    fn http_call(&self, head: &HttpHead) -> Option<HttpCall> {
-        Some(HttpCall { request: rest_request(head)?, bodies: Box::new(Rest) })
+    fn http_call(&self, head: &HttpHead, digester: &Digester) -> Option<HttpCall> {
+        Some(HttpCall { request: rest_request(head, digester)?, bodies: Box::new(Rest) })
     }
 
     /// A push notification is a task or an update, posted with no envelope.
@@ -63,6 +63,11 @@ impl Bodies for Rest {
         let has_failed = task.is_none() && Value(body).field("error").is_some();
         Reply { task, ..Reply::new(None, if has_failed { Outcome::Error } else { Outcome::Ok }) }
     }
+}
+
+/// One server can hold several agents, each under a path or a tenant of its own.
+pub fn agent(path: impl std::hash::Hash, tenant: Option<&[u8]>, digester: &Digester) -> Digest {
+    digester.of((path, tenant.unwrap_or_default()))
 }
 
 /// Whether a request shows that its server speaks A2A.
@@ -101,7 +106,7 @@ fn read_params(request: &mut Request, params: &Params) {
 }
 
 /// Only the end of the path counts, since a version or a tenant may stand before it.
-fn rest_request(head: &HttpHead) -> Option<Request> {
+fn rest_request(head: &HttpHead, digester: &Digester) -> Option<Request> {
     let path = percent_encoding::percent_decode_str(head.path).decode_utf8_lossy();
     let mut segments = path.trim_end_matches('/').rsplit('/');
     let last: [&str; 4] = std::array::from_fn(|_| segments.next().unwrap_or_default());
@@ -129,5 +134,7 @@ fn rest_request(head: &HttpHead) -> Option<Request> {
     if is_ambiguous && !head.server_speaks_a2a {
         return None;
     }
-    Some(Request { task_id: task.map(|id| json::name(id.as_bytes()).into()), ..method(name)? })
+    let base = &path[..path.rfind(if task.is_some() { "/tasks/" } else { "/" }).unwrap_or(0)];
+    let agent = agent(base.strip_suffix("/v1").unwrap_or(base), None, digester);
+    Some(Request { agent, task_id: task.map(|id| json::name(id.as_bytes()).into()), ..method(name)? })
 }

@@ -67,7 +67,7 @@ const METHODS: [(&str, &str, Option<u32>, Output); 11] = [
 pub struct A2aGrpc;
 
 impl Parser for A2aGrpc {
-    fn http_call(&self, head: &HttpHead) -> Option<HttpCall> {
+    fn http_call(&self, head: &HttpHead, _: &Digester) -> Option<HttpCall> {
         if !may_be_grpc(head.content_type) {
             return None;
         }
@@ -109,7 +109,10 @@ impl Bodies for Method {
         true
     }
 
-    fn request(&self, bytes: &[u8], request: &mut Request, _: &Digester) -> Option<()> {
+    fn request(&self, bytes: &[u8], request: &mut Request, digester: &Digester) -> Option<()> {
+        // Version 1.0 names the tenant first, in all requests that can tell of a task's state.
+        let has_tenant = self.version == Version::V1_0 && !matches!(self.output, Output::Other);
+        request.agent = a2a::agent((), if has_tenant { last(bytes, 1) } else { None }, digester);
         let text = |bytes: &[u8]| (!bytes.is_empty()).then(|| name(bytes));
         match self.input {
             Input::Send { message, metadata } => {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{
+    a2a,
     carrier::Carried,
     echoes::Echoes,
     jsonrpc::{self, Envelope},
@@ -12,11 +13,20 @@ use super::{
 use crate::{
     decode::{digest::Digester, framing::json::Value},
     table::Ledger,
-    wire::{Message, Pid, Protocol},
+    wire::{Digest, Message, Pid, Protocol},
 };
 
 /// The most messages that are taken from one piece of a stream, as a batch or compression can give.
 const MAX_BURST: usize = 16_384;
+
+/// The HTTP request around a message.
+#[derive(Clone, Copy)]
+pub struct Around<'a> {
+    pub carried: &'a Carried,
+    pub spelling: Digest,
+    /// Its endpoint and its query.
+    pub target: [Digest; 2],
+}
 
 pub struct Interpreter {
     pub digester: Digester,
@@ -44,20 +54,20 @@ impl Interpreter {
         Some(std::mem::take(&mut self.unread)).filter(|&unread| unread != 0)
     }
 
-    /// Returns whether the text was JSON-RPC. `headers` is what the HTTP request around it carried.
+    /// Returns whether the text was JSON-RPC.
     pub fn json_rpc(
         &mut self,
         text: &[u8],
         pid: Pid,
-        headers: Option<&Carried>,
+        around: Option<Around>,
         mut emit: impl FnMut(Message),
     ) -> bool {
         let Self { digester, memory, burst, unread, .. } = self;
         jsonrpc::messages(text, digester, |envelope| {
             *burst += 1;
             if *burst > MAX_BURST {
-                *unread += envelope.length as u64;
-            } else if let Some(message) = message(envelope, pid, headers, memory, digester) {
+                *unread += envelope.text.len() as u64;
+            } else if let Some(message) = message(envelope, pid, around, memory, digester) {
                 emit(message);
             }
         })
@@ -90,7 +100,7 @@ impl Interpreter {
 fn message(
     envelope: &Envelope,
     pid: Pid,
-    headers: Option<&Carried>,
+    around: Option<Around>,
     memory: &mut MemoryCalls,
     digester: &Digester,
 ) -> Option<Message> {
@@ -103,11 +113,15 @@ fn message(
         return registry::ask(|parser| parser.rpc_notification(&method, params, digester));
     }
     let mut request = registry::ask(|parser| parser.rpc_request(&method, params, digester))?;
-    request.id = id;
-    if let Some(headers) = headers {
-        headers.annotate(&mut request);
-        request.header = headers.context.clone();
-        if request.protocol == Protocol::Unknown && headers.is_mcp {
+    (request.id, request.spelling) = (id, digester.spelling(envelope.text));
+    if let Some(Around { carried, spelling, target }) = around {
+        carried.annotate(&mut request);
+        (request.header, request.spelling) =
+            (carried.context.clone(), digester.of((request.spelling, spelling)));
+        if request.protocol == Protocol::A2a {
+            request.agent = a2a::agent(target, params.tenant.and_then(Value::bytes).as_deref(), digester);
+        }
+        if request.protocol == Protocol::Unknown && carried.is_mcp {
             request.protocol = Protocol::Mcp;
         }
     }

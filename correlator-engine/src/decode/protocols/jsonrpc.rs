@@ -4,7 +4,7 @@ use super::carrier::Carried;
 use crate::{
     decode::{
         digest::Digester,
-        framing::json::{Cursor, Value},
+        framing::json::{Cursor, Value, name},
     },
     wire::{Digest, RpcId},
 };
@@ -23,6 +23,7 @@ pub struct Params<'a> {
     pub protocol_version: Option<Value<'a>>,
     pub root_uri: Option<Value<'a>>,
     pub metadata: Option<Value<'a>>,
+    pub tenant: Option<Value<'a>>,
     pub task: TaskFields<'a>,
 }
 
@@ -53,7 +54,7 @@ pub struct ResultFields<'a> {
 
 #[derive(Default)]
 pub struct Envelope<'a> {
-    pub length: usize,
+    pub text: &'a [u8],
     version: Option<Value<'a>>,
     pub id: Option<Value<'a>>,
     pub method: Option<Value<'a>>,
@@ -100,7 +101,7 @@ impl<'a> Envelope<'a> {
                 _ => cursor.skip(),
             })
         })?;
-        self.length = text.0.len();
+        self.text = text.0;
         Some(())
     }
 }
@@ -121,6 +122,7 @@ impl<'a> Params<'a> {
             b"inputResponses" => cursor.keep(&mut self.input_responses),
             b"protocolVersion" => cursor.keep(&mut self.protocol_version),
             b"rootUri" | b"processId" => cursor.keep(&mut self.root_uri),
+            b"tenant" => cursor.keep(&mut self.tenant),
             b"metadata" => cursor.keep(&mut self.metadata),
             _ => self.task.member(cursor, key),
         })
@@ -175,6 +177,13 @@ pub fn id(value: Value) -> Option<RpcId> {
     }
     value.name().map(RpcId::Text).or_else(|| {
         let number: serde_json::Number = serde_json::from_slice(value.0).ok()?;
+        // As floats, two integers of over 64 bits could be equal.
+        if number.is_f64()
+            && value.0.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-')
+            && value.0.len() > 2
+        {
+            return Some(RpcId::Text(name(value.0)));
+        }
         // A peer that keeps all numbers as floats answers `1` with `1.0`, or the reverse.
         let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2_f64.powi(53));
         Some(RpcId::Number(whole.map_or(number, |whole| (whole as i64).into())))

@@ -82,6 +82,7 @@ fn read_operation(request: &mut Request, params: &Params, digester: &Digester) {
         request.memory = params.uri.and_then(memory::resource_read);
     }
     if params.request_state.or(params.input_responses).is_some() {
-        request.resumes = Some(params.request_state.map(|state| digester.value(state)).unwrap_or_default());
+        let state = params.request_state.map(|state| digester.value(state));
+        request.resumes = Some(state.unwrap_or_default().into());
     }
 }

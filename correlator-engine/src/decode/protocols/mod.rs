@@ -12,6 +12,6 @@ pub mod mcp;
 mod memory;
 pub mod parser;
 pub mod registry;
-mod reply;
+pub mod reply;
 mod task;
 pub mod task_state;

@@ -18,7 +18,7 @@ pub trait Parser {
     }
 
     /// A call that is one HTTP request and its response, with no JSON-RPC envelope.
-    fn http_call(&self, _head: &HttpHead) -> Option<HttpCall> {
+    fn http_call(&self, _head: &HttpHead, _: &Digester) -> Option<HttpCall> {
         None
     }
 

@@ -6,7 +6,7 @@ use crate::{
         digest::Digester,
         framing::{headers::mentions, json::Value},
     },
-    wire::{Entries, Outcome, Reply, RpcId},
+    wire::{Entries, Failure, Outcome, Reply, RpcId},
 };
 
 pub fn read(
@@ -15,20 +15,29 @@ pub fn read(
     entries: Option<Box<Entries>>,
     digester: &Digester,
 ) -> Option<Reply> {
-    if envelope.error.is_some() {
-        return Some(Reply::new(id, Outcome::Error));
+    if let Some(error) = envelope.error {
+        let code = error.field("code").and_then(|code| serde_json::from_slice(code.0).ok());
+        return Some(Reply::failed(id, code.map(Failure::JsonRpc)));
     }
     let result = envelope.result.as_ref()?;
     let asks_for_input = result.result_type.is_some_and(|kind| kind.is("input_required"));
     let server = result.server_info.or_else(|| result.meta?.field("io.modelcontextprotocol/serverInfo"));
     let server_name = server.and_then(|server| server.field("name")?.bytes());
+    let has_failed = result.is_error.is_some_and(Value::is_true);
     Some(Reply {
         id,
         is_from_memory_server: mentions(server_name.as_deref(), "memory"),
-        outcome: if result.is_error.is_some_and(Value::is_true) { Outcome::Error } else { Outcome::Ok },
+        outcome: if has_failed { Outcome::Error } else { Outcome::Ok },
+        failure: has_failed.then_some(Failure::Tool),
         task: task::report(&result.task, digester),
         pauses: asks_for_input
             .then(|| result.request_state.map(|state| digester.value(state)).unwrap_or_default()),
         entries,
     })
+}
+
+/// Whether a line that is no JSON-RPC may yet be taken for a reply: one that lacks its version, or goes over several lines.
+pub fn resembles(line: &[u8]) -> bool {
+    let has = |key: &str| memchr::memmem::find(line, key.as_bytes()).is_some();
+    line == b"{" || (has("\"id\"") && (has("\"result\"") || has("\"error\"")))
 }

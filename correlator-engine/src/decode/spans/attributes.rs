@@ -36,6 +36,7 @@ pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) 
         b"http.request.method" | b"http.method" => {
             labels.posts_or_deletes = matches!(value, b"POST" | b"DELETE");
         }
+        b"db.system.name" | b"db.system" => labels.uses_database = true,
         b"gen_ai.operation.name" => note_name(labels, value),
         _ => {}
     }

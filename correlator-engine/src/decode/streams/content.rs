@@ -26,8 +26,14 @@ pub struct Content {
     pub incoming: Channel,
     pub conversation: Option<Box<Conversation>>,
     pub http2: Option<Box<http2::Connection>>,
+    /// By flow. The latest bytes held a zero, while the stream was not recognised.
+    pub is_binary: [bool; 2],
+    /// By flow.
+    pub has_hung_up: [bool; 2],
     /// Of a pipe, that means that both of its ends are observed.
     pub has_both_flows: bool,
+    /// This end has closed it, or shut down its writing.
+    pub is_closed_here: bool,
     /// The latest, of either flow.
     pub last: Position,
     /// Bytes dropped, and bytes skipped, before the stream was recognised.

@@ -49,7 +49,7 @@ impl Descriptors {
             users.0[known].flows[at.flow as usize] = true;
             return None;
         }
-        if users.0.len() == MAX_USERS {
+        if users.0.len() == MAX_USERS || !at.has_descriptor() {
             return None;
         }
         let flows = [at.flow == Flow::Read, at.flow == Flow::Write];
@@ -57,8 +57,17 @@ impl Descriptors {
         self.0.insert((at.pid, at.descriptor), at.stream)
     }
 
-    pub fn take(&mut self, pid: Pid, range: &RangeInclusive<u32>) -> Option<(u32, StreamId)> {
-        let (&key, _) = self.0.range((pid, *range.start())..).next()?;
+    /// Passes over a number that has been given to `reopened` since.
+    pub fn take(
+        &mut self,
+        pid: Pid,
+        range: &RangeInclusive<u32>,
+        reopened: Option<StreamId>,
+    ) -> Option<(u32, StreamId)> {
+        let is_new = |descriptor: u32, stream: &StreamId| {
+            descriptor == *range.start() && reopened.is_some_and(|it| stream.is_carried_by(it))
+        };
+        let (&key, _) = self.0.range((pid, *range.start())..).find(|(key, stream)| !is_new(key.1, stream))?;
         if key > (pid, *range.end()) {
             return None;
         }

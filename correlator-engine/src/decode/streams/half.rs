@@ -15,14 +15,14 @@ use crate::{
 };
 
 /// A flow that gives this much without a message is something else.
-const FOREIGN: u64 = 1 << 20;
+const FOREIGN: u32 = 1 << 20;
 /// Text gets longer, since a server may print much before its first message.
-const FOREIGN_TEXT: u64 = 8 << 20;
+const FOREIGN_TEXT: u32 = 8 << 20;
 /// Or it has had no line end yet: then it may be the rest of one long message.
-const FOREIGN_LINE: u64 = MAX_MESSAGE as u64;
+const FOREIGN_LINE: u32 = MAX_MESSAGE as u32;
 /// A foreign flow is sampled again after this long, for this many bytes.
 const MUTE: Duration = Duration::from_secs(1);
-const SAMPLE: u64 = 64 << 10;
+const SAMPLE: u32 = 64 << 10;
 /// A body that is of no use is skipped if this much of it is still to come.
 const WORTH_SKIPPING: u64 = 64 << 10;
 const STANDARD_ERROR: u32 = 2;
@@ -33,8 +33,6 @@ pub struct Half {
     /// When the message in progress began.
     pub began: Time,
     skip: Option<Box<Skip>>,
-    is_binary: bool,
-    pub has_hung_up: bool,
     /// The end of the flow, if that has overtaken some of its bytes.
     pub early_end: Option<Box<Position>>,
 }
@@ -46,8 +44,6 @@ impl Half {
             framer: Framer::new(&shared.budget, at.ends != Endpoints::Pipe),
             began: at.time,
             skip: None,
-            is_binary: false,
-            has_hung_up: false,
             early_end: None,
         }
     }
@@ -85,7 +81,9 @@ impl Half {
             return;
         }
         match content.nature {
-            Nature::Unknown | Nature::Foreign => self.is_binary = memchr::memchr(0, bytes).is_some(),
+            Nature::Unknown | Nature::Foreign => {
+                content.is_binary[at.flow as usize] = memchr::memchr(0, bytes).is_some();
+            }
             Nature::Unreadable => shared.encrypted.used(at, &mut shared.observations),
             _ => {}
         }
@@ -140,7 +138,7 @@ impl Half {
 
     fn consider_skipping(&mut self, at: &Position, content: &mut Content, shared: &mut Shared) {
         let (next, ahead) = (self.sequence.next(), self.framer.body_ahead());
-        let limit = match (self.is_binary, self.framer.has_seen_line_end) {
+        let limit = match (content.is_binary[at.flow as usize], self.framer.has_seen_line_end) {
             (true, _) => FOREIGN,
             (false, true) => FOREIGN_TEXT,
             (false, false) => FOREIGN_LINE,

@@ -10,6 +10,5 @@ pub mod reader;
 pub mod sequence;
 mod shared_write;
 pub mod stream;
-pub mod untied;
 
 pub const MAX_STREAMS: usize = 32_768;

@@ -11,11 +11,17 @@ use crate::{
             conversation::Conversation,
             http2::{Connection, Start},
         },
+        protocols::reply,
         shared::Shared,
         sink::Sink,
     },
-    wire::{BodyEnd, Endpoints, GapReason, Observation, Position, Route, Sighting, Time},
+    wire::{
+        BodyEnd, Endpoints, Flow, GapReason, Message, Observation, Outcome, Position, Reply, Route, Sighting,
+        Time,
+    },
 };
+
+const STANDARD_OUTPUT: u32 = 1;
 
 pub struct Reader<'a> {
     at: &'a Position,
@@ -42,8 +48,10 @@ impl<'a> Reader<'a> {
             flow: at.flow,
             channel,
             tls: at.is_decrypted(),
+            is_untied: at.is_untied(),
+            is_printed: at.flow == Flow::Write && at.descriptor == STANDARD_OUTPUT,
         };
-        Sink { at, sighting, channels, shared: self.shared }
+        Sink { at, sighting, channels, is_closed_here: self.content.is_closed_here, shared: self.shared }
     }
 
     pub fn converse<T>(&mut self, act: impl FnOnce(&mut Conversation, &mut Sink) -> T) -> T {
@@ -87,6 +95,8 @@ impl<'a> Reader<'a> {
         };
         if is_message && self.content.nature != Nature::Http {
             self.recognise(Nature::Lines);
+        } else if self.content.nature == Nature::Lines && reply::resembles(text) {
+            self.sink().emit(Route::Lines, Message::Reply(Reply::new(None, Outcome::Unanswered)));
         }
         is_message
     }
@@ -127,7 +137,7 @@ impl Frames for Reader<'_> {
     }
 
     fn body_gap(&mut self) {
-        self.converse(|conversation, sink| conversation.body_gap(sink));
+        self.converse(|conversation, sink| conversation.body_gap(sink.at.flow));
     }
 
     fn end(&mut self, ending: BodyEnd) {

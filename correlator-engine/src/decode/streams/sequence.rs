@@ -39,7 +39,7 @@ impl Sequence {
 
     /// Starts at the first piece seen, less what the kernel has missed before it or has yet to deliver.
     pub fn starting_at(at: &Position) -> Self {
-        let next = at.offset.saturating_sub(at.missed).saturating_sub(at.in_flight);
+        let next = at.offset.saturating_sub(at.missed).saturating_sub(at.in_flight.into());
         Self { epoch: at.epoch, next, ..Self::default() }
     }
 

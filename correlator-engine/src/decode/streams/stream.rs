@@ -37,17 +37,15 @@ impl Stream {
             incoming,
             conversation: None,
             http2: None,
+            is_binary: [false; 2],
+            has_hung_up: [false; 2],
             has_both_flows: false,
+            is_closed_here: false,
             last: *at,
             dropped: 0,
             skipped: 0,
         };
         Self { users: Users::default(), halves: [None, None], content, write: None }
-    }
-
-    /// Its addresses have changed to those of `at`.
-    pub fn rejoin(&mut self, at: &Position, shared: &mut Shared) {
-        self.content.incoming = shared.connections.join(at);
     }
 
     pub fn transfer(&mut self, at: &Position, bytes: &[u8], shared: &mut Shared) {
@@ -107,7 +105,8 @@ impl Stream {
         }
         self.content.has_both_flows = self.halves[at.flow.opposite() as usize].is_some();
         let half = self.halves[at.flow as usize].get_or_insert_with(|| Half::new(at, shared));
-        half.has_hung_up &= !has_bytes;
+        self.content.has_hung_up[at.flow as usize] &= !has_bytes;
+        self.content.is_closed_here &= !(has_bytes && at.flow == Flow::Write);
         (half, &mut self.content)
     }
 
@@ -180,11 +179,14 @@ impl Stream {
             half.framer.close(&mut reader);
         }
         self.hang_up(at, shared);
+        // Only now, since a server's write that finds the client gone ends the flow too.
+        self.content.is_closed_here |= at.flow == Flow::Write;
     }
 
     /// A descriptor that carried the stream was closed. Part of a line is kept, since a duplicate may complete it.
     pub fn left_by(&mut self, user: User, time: Time, shared: &mut Shared) {
         let last = self.content.last;
+        self.content.is_closed_here |= self.users.is_empty();
         for flow in [Flow::Write, Flow::Read] {
             let is_gone = match last.ends {
                 Endpoints::Pipe => user.flows[flow as usize] && !self.users.any_in(flow),
@@ -209,7 +211,9 @@ impl Stream {
         self.forget_write(shared);
         self.settle_doubt(shared);
         let last = self.content.last;
-        if self.halves.iter().flatten().any(|half| !half.has_hung_up && !half.framer.is_between_messages()) {
+        let mut live =
+            self.halves.iter().zip(self.content.has_hung_up).filter(|(_, has_hung_up)| !has_hung_up);
+        if live.any(|(half, _)| half.as_ref().is_some_and(|half| !half.framer.is_between_messages())) {
             shared.unseen(&last);
         }
         let at = Position { time: time.max(last.time), ..last };
@@ -229,8 +233,8 @@ impl Stream {
     }
 
     fn hang_up(&mut self, at: &Position, shared: &mut Shared) {
-        if let Some(half) = &mut self.halves[at.flow as usize]
-            && std::mem::replace(&mut half.has_hung_up, true)
+        if self.halves[at.flow as usize].is_some()
+            && std::mem::replace(&mut self.content.has_hung_up[at.flow as usize], true)
         {
             return;
         }

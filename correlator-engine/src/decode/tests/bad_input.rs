@@ -99,7 +99,7 @@ fn false_lengths_are_named_or_harmless() {
 
     let mut wire = Wire::client();
     wire.write(post(call(1))).read(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{{", u64::MAX));
-    assert_eq!(wire.close(Read).seen()[1..], ["http 200 None", "http end Cut"]);
+    assert_eq!(wire.close(Read).seen()[1..], ["http 200 None", "http end Broken"]);
 }
 
 #[test]

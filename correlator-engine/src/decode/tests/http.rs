@@ -119,7 +119,7 @@ fn the_2024_transport_joins_posts_to_their_stream_by_any_url() {
 
 #[test]
 fn a_2024_session_ends_with_its_stream_and_not_with_a_gap() {
-    assert_eq!(legacy_stream("/m").close(Read).seen(), ["http end Cut with session"]);
+    assert_eq!(legacy_stream("/m").close(Read).seen(), ["http end Broken with session"]);
     let seen = legacy_stream("/m").lose(Read, 50).read(chunk(event(reply(1)))).seen();
     assert_eq!(seen, ["gap Dropped of 50", "http end Lost", "Ok #1"]);
 }
@@ -130,8 +130,10 @@ fn closing_the_response_cancels_a_stateless_call_and_a_gap_does_not() {
         let (mut judged, mut end) = (Judged::new(), End::client());
         judged.transfer(&mut end, Write, post(stateless_call(1)));
         judged.transfer(&mut end, Read, streaming(EVENTS));
-        let at = end.lose(Read, usize::from(is_gap) * 100);
-        judged.0.event(if is_gap { Event::Dropped(&at) } else { Event::End(&at) });
+        match is_gap {
+            true => judged.0.event(Event::Dropped(&end.lose(Read, 100))),
+            false => judged.close(&mut end),
+        }
         assert_eq!(judged.records(), [expected]);
     }
 }
@@ -170,13 +172,29 @@ fn a_large_foreign_body_is_skipped_at_no_loss() {
 #[test]
 fn what_cannot_be_read_is_named() {
     let brotli = response("200 OK", &format!("{JSON}Content-Encoding: br\r\n"), "?");
-    assert_eq!(answered_by(brotli)[0], "gap ContentEncoding");
+    assert_eq!(answered_by(brotli)[0], "gap ContentEncoding of 1");
+    let export = request(
+        "POST /v1/traces",
+        "Content-Type: application/x-protobuf\r\nContent-Encoding: zstd\r\n",
+        "??",
+    );
+    assert!(Wire::client().write(export).seen().contains(&"gap ContentEncoding of 2".into()));
+    let export = request("POST /v1/traces", "Content-Type: application/x-protobuf\r\n", [0x0a, 0x7f, 1]);
+    assert!(Wire::client().write(export).seen().contains(&"gap Malformed of 3".into()));
     let upgraded = "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n";
     assert!(answered_by(upgraded).contains(&"gap Websocket".into()));
 
     let mut wire = Wire::client();
     wire.write(post(call(1))).read(streaming(&[EVENTS, GZIP].concat())).read("ff\r\n").seen();
-    assert_eq!(wire.lose(Read, 5).seen(), ["gap Dropped of 5", "gap Malformed"]);
+    assert_eq!(wire.lose(Read, 5).read("more").seen(), ["gap Dropped of 5", "gap Malformed of 4"]);
+}
+
+#[test]
+fn gzip_is_undone_as_a_transfer_coding_too() {
+    let head = format!("HTTP/1.1 200 OK\r\n{JSON}Transfer-Encoding: gzip, chunked\r\n\r\n");
+    let mut wire = Wire::client();
+    wire.write(post(call(1))).read([head.into(), chunk(gzip(reply(1))), chunk("")].concat());
+    assert_eq!(wire.messages(), [called(1), "Ok #1".into()]);
 }
 
 #[test]

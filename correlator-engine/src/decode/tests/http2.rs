@@ -89,10 +89,10 @@ fn interleaved_streams_are_kept_apart() {
 
 #[test]
 fn a_reset_ends_its_own_stream_alone() {
-    for flow in [Write, Read] {
+    for (flow, ending) in [(Write, "http end Cut"), (Read, "http end Broken")] {
         let (mut wire, mut client, mut server) = connected();
         wire.write(client.post(1, call(1))).write(client.post(3, call(3))).seen();
-        assert_eq!(wire.transfer(flow, reset(1)).seen(), ["http end Cut"]);
+        assert_eq!(wire.transfer(flow, reset(1)).seen(), [ending]);
         assert_eq!(wire.read(server.ok(1, reply(1))).read(server.ok(3, reply(3))).messages(), ["Ok #3"]);
     }
 }
@@ -102,8 +102,42 @@ fn a_reset_or_a_close_cancels_a_stateless_call() {
     let (mut judged, mut end, mut client) = (Judged::new(), End::client(), Sender::new());
     let calls = [client.post(1, stateless_call(1)), client.post(3, stateless_call(3))].concat();
     judged.transfer(&mut end, Write, [preface(), calls, reset(1)].concat());
-    judged.0.event(crate::wire::Event::End(&end.next(Read, 0)));
+    judged.close(&mut end);
     assert_eq!(judged.records(), ["tools/call Http Cancelled"; 2]);
+}
+
+#[test]
+fn a_client_may_close_on_a_whole_reply_before_its_stream_ends() {
+    let whole = reply(1);
+    for (body, outcome) in [(&whole[..], "Ok"), (&whole[..whole.len() - 1], "Unanswered")] {
+        let (mut judged, mut end, mut server) = (Judged::new(), End::client(), Sender::new());
+        judged.transfer(&mut end, Write, [preface(), Sender::new().post(1, call(1))].concat());
+        judged.transfer(
+            &mut end,
+            Read,
+            [settings(), server.begin(1, "application/json"), data(1, body)].concat(),
+        );
+        judged.close(&mut end);
+        assert_eq!(judged.records(), [format!("tools/call Http {outcome}")]);
+    }
+}
+
+#[test]
+fn thousands_of_connections_are_read_at_both_ends() {
+    let mut judged = Judged::new();
+    let cookie = "c".repeat(3000);
+    for number in 0..3000 {
+        let (mut client, mut server) = End::connection(number);
+        let head = Sender::new().head(1, &[(":method", "POST"), (":path", "/mcp"), ("cookie", &cookie)]);
+        let request = [preface(), head, last_data(1, call(1))].concat();
+        let response = [settings(), Sender::new().ok(1, reply(1))].concat();
+        judged.transfer(&mut client, Write, &request);
+        judged.transfer(&mut server, Read, &request);
+        judged.transfer(&mut server, Write, &response);
+        judged.transfer(&mut client, Read, &response);
+    }
+    assert_eq!(judged.records(), ["tools/call Http Ok"; 3000]);
+    assert_eq!(judged.0.summary().gaps.len(), 0);
 }
 
 #[test]

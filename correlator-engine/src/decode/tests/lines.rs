@@ -26,10 +26,13 @@ fn key_order_spacing_escapes_and_line_ends_make_no_difference() {
         format!("\n\n{}{plain}  \n", " ".repeat(100)),
     ];
     let mut wire = Wire::pipe();
-    let expected = format!("{:?}", wire.write(line(&plain)).request());
+    let mut meaning = |text: &str| {
+        format!("{:?}", crate::wire::Request { spelling: Default::default(), ..wire.write(text).request() })
+    };
+    let expected = meaning(&line(&plain));
     assert!(expected.contains(&traceparent(7)) && expected.contains("a=1"));
     for spelling in spellings {
-        assert_eq!(format!("{:?}", wire.write(&spelling).request()), expected, "{spelling}");
+        assert_eq!(meaning(&spelling), expected, "{spelling}");
     }
 }
 

@@ -26,7 +26,7 @@ fn the_first_write_of_a_stream_is_awaited_when_another_overtakes_it() {
         let texts = [1, 2, 3].map(|id| line(call(id)));
         let places = texts.each_ref().map(|text| wire.end.next(Write, text.len()));
         for (at, text) in places.iter().zip(&texts).rev() {
-            let at = Position { in_flight: at.offset - forgotten as u64, ..*at };
+            let at = Position { in_flight: at.offset as u32 - forgotten as u32, ..*at };
             wire.decoder.event(Event::Data(&at, text.as_bytes()));
         }
         assert_eq!(wire.seen(), [1, 2, 3].map(called), "after {forgotten} bytes");
@@ -42,7 +42,7 @@ fn an_end_that_overtakes_the_last_bytes_waits_for_them() {
             assert_eq!(wire.write(line(call(1))).seen(), [called(1)]);
         }
         let at = wire.end.next(Write, text.len());
-        let end = Position { in_flight: text.len() as u64, ..wire.end.next(Write, 0) };
+        let end = Position { in_flight: text.len() as u32, ..wire.end.next(Write, 0) };
         wire.decoder.event(Event::End(&end));
         wire.decoder.advance(end.time);
         wire.decoder.event(Event::Data(&at, text.as_bytes()));

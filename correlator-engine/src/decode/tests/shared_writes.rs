@@ -155,7 +155,7 @@ fn an_echo_that_another_thread_overtakes_still_finds_its_write() {
         }
         wire.seen();
         let (echo, length) = (wire.end.next(flow, first.len()), first.len() as u32);
-        let copy = Position { in_flight: length.into(), ..wire.end.next(flow, second.len()) };
+        let copy = Position { in_flight: length, ..wire.end.next(flow, second.len()) };
         let total = if flow == Write { length } else { 0 };
         wire.decoder.event(Event::Data(&copy, second.as_bytes()));
         wire.decoder.event(Event::Portion(&echo, Portion { write: 7, start: 0, length, total }, &[]));

@@ -49,3 +49,19 @@ fn each_call_counts_once_whichever_end_waited() {
 fn ends_whose_records_differ_stay_apart() {
     assert_eq!([true, false].map(|server_waits| calls(server_waits, false, false)), [5, 4]);
 }
+
+/// The server was waiting for the head of the first request, and is seen to read its body.
+#[test]
+fn each_call_counts_once_when_only_a_head_was_missed() {
+    let (mut client, mut server) = (End::connection(0).0, End::connection(1).1);
+    client.at.descriptor |= UNTIED;
+    server.at.descriptor |= UNTIED;
+    let mut judged = Judged::new();
+    for id in 1..=3 {
+        judged.transfer(&mut client, Write, post(call(id)));
+        judged.transfer(&mut server, Read, if id == 1 { call(id).into() } else { post(call(id)) });
+        judged.transfer(&mut server, Write, ok(reply(id)));
+        judged.transfer(&mut client, Read, ok(reply(id)));
+    }
+    assert_eq!(judged.records(), ["tools/call Http Ok"; 3]);
+}

@@ -168,6 +168,13 @@ impl Judged {
         self.0.event(Event::Data(&end.next(flow, bytes.as_ref().len()), bytes.as_ref()));
     }
 
+    /// This end closes its descriptor.
+    pub fn close(&mut self, end: &mut End) {
+        let Position { time, pid, descriptor, .. } = end.next(Flow::Write, 0);
+        let descriptors = descriptor..=descriptor;
+        self.0.event(Event::Closed { time, pid, descriptors, replaced: false, reopened: None });
+    }
+
     /// Each call's method, transport and outcome, and each finding's rule.
     pub fn records(&mut self) -> Vec<String> {
         self.0.finish(Time(1_000_000_000));
@@ -217,7 +224,7 @@ fn describe(observation: &Observation) -> Option<String> {
         Message::Cancel(id) => format!("cancel #{id}"),
         Message::Task(_, task) => format!("news {}={}", task.id, task.state.name()),
         Message::Response { status, session, .. } => format!("http {status} {session:?}"),
-        Message::ExchangeEnd { ending, ends_session } => {
+        Message::ExchangeEnd { ending, ends_session, .. } => {
             format!("http end {ending:?}{}", if *ends_session { " with session" } else { "" })
         }
         Message::Deserted => "http deserted".into(),

@@ -1,6 +1,6 @@
 //! Calls. Each stays in one slot from its first sighting until it ages out of the history.
 
-use std::{hint::black_box, net::SocketAddr, rc::Rc};
+use std::{hint::black_box, net::SocketAddr, rc::Rc, time::Duration};
 
 use super::{
     process::ProcessId,
@@ -9,13 +9,15 @@ use super::{
 };
 use crate::{
     table::{Handle, Ledger, Slab},
-    wire::{CallId, Digest, Direction, Host, Pid, Protocol, Request, Role, Time, Transport},
+    wire::{CallId, Digest, Direction, Failure, Host, Pid, Protocol, Request, Role, Time, Transport},
 };
 
 /// Above what the open calls, the held steps and the history can have between them.
 const MAX_CALLS: usize = 1 << 18;
 /// How many calls are worth [fetching](Calls::prefetch) at once.
 pub const PREFETCHED: usize = 16;
+/// No client gives up on a reply sooner.
+pub const QUICKEST_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Call {
     pub handle: Handle<Call>,
@@ -27,7 +29,8 @@ pub struct Call {
     pub tls: bool,
     pub host: Host,
     pub server: Digest,
-    pub address: Option<SocketAddr>,
+    /// Boxed, since it is large and a call over a pipe has none.
+    pub(in crate::model) address: Option<Box<SocketAddr>>,
     /// When its first byte was seen.
     pub began: Time,
     /// Its place in the order in which calls are judged.
@@ -41,6 +44,10 @@ pub struct Call {
     pub task: Option<TaskKey>,
     /// An earlier call that is still open under the same id.
     pub duplicates: Option<Handle<Call>>,
+    /// That call has been answered since, so it was not given up.
+    pub duplicates_answered: bool,
+    pub(in crate::model) failure: Option<Failure>,
+    pub(in crate::model) standing: Standing,
     pub(in crate::model) stage: Stage,
     pub(in crate::model) session_key: SessionKey,
     pub(in crate::model) session: Option<Handle<Session>>,
@@ -60,11 +67,32 @@ pub struct Write {
 pub enum Stage {
     /// Not judged yet, so the stitcher may still add to it.
     Held,
+    /// Its turn has come, and by its standing it is not judged.
+    Aside,
     Open,
     Ended(Time),
 }
 
+/// Whether a request is a call of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Own,
+    /// A relay has passed that call on, byte for byte, to what is known to answer or may only be a log.
+    Copy {
+        of: Handle<Call>,
+        reaches_server: bool,
+    },
+    /// It went to standard output, and is a call only if someone is seen to read or answer it.
+    Printed,
+    /// It went to what seems to be a log, and is a call only if it is answered.
+    Logged,
+}
+
 impl Call {
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address.as_deref().copied()
+    }
+
     pub fn is_operation(&self) -> bool {
         self.request.role == Role::Operation
     }
@@ -102,6 +130,10 @@ impl Calls {
 
     pub(in crate::model) fn open_mut(&mut self, call: Handle<Call>) -> Option<&mut Call> {
         self.0.get_mut(call).filter(|call| call.stage == Stage::Open)
+    }
+
+    pub(in crate::model) fn get_mut(&mut self, call: Handle<Call>) -> Option<&mut Call> {
+        self.0.get_mut(call)
     }
 
     pub(in crate::model) fn held_mut(&mut self, call: Handle<Call>) -> Option<&mut Call> {

@@ -25,6 +25,7 @@ enum Key<'a> {
     Parent(Parent),
     Name(&'a CallName),
     TraceAndServer(TraceId, Digest),
+    Operation(TraceId),
 }
 
 pub struct History {
@@ -102,6 +103,16 @@ impl History {
         self.index.get(Key::TraceAndServer(trace, server), opened).next().is_some()
     }
 
+    /// The first few operations of a trace in a stretch of time.
+    pub fn operations<'a>(
+        &'a self,
+        trace: TraceId,
+        opened: RangeInclusive<Time>,
+        calls: &'a Calls,
+    ) -> impl Iterator<Item = &'a Call> {
+        self.index.get(Key::Operation(trace), opened).take(MAX_ALIKE).filter_map(|&call| calls.get(call))
+    }
+
     pub(in crate::model) fn add(&mut self, call: Handle<Call>, opened: Time, calls: &mut Calls) {
         if self.entries.len() == MAX_CALLS
             && let Some((_, oldest)) = self.entries.pop_front()
@@ -127,6 +138,9 @@ impl History {
             for (parent, _) in call.request.carriers() {
                 index.insert(Key::Parent(parent), call, call.handle);
                 index.insert(Key::TraceAndServer(parent.trace, call.server), call, call.handle);
+            }
+            for trace in call.request.traces().filter(|_| call.is_operation()) {
+                index.insert(Key::Operation(trace), call, call.handle);
             }
             CallName::all_of(&call.request)
                 .for_each(|name| index.insert(Key::Name(&name), call, call.handle));

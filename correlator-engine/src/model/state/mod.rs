@@ -9,4 +9,5 @@ pub mod serving;
 pub mod session;
 pub mod succession;
 pub mod task;
+mod task_names;
 pub mod traces;

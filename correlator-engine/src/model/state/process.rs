@@ -60,6 +60,8 @@ pub struct Load {
     /// How often a major work has begun beside another, and how many have begun in all.
     pub overlaps: u64,
     pub begun: u64,
+    /// When a major work last ended.
+    pub last_end: Time,
 }
 
 /// What is kept of a process that has exited.
@@ -103,6 +105,10 @@ impl Process {
 
     pub fn had_recent_gap(&self, now: Time) -> bool {
         self.last_gap.is_some_and(|gap| now < gap + UNSEEN_WORK)
+    }
+
+    pub fn had_gap_since(&self, time: Time) -> bool {
+        self.last_gap.is_some_and(|gap| time <= gap)
     }
 
     /// Whether an absence in what it was seen to receive means anything.

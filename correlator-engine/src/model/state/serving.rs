@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     table::{Handle, Index, Ledger, Links, Table, push_recent},
-    wire::{CallId, Context, Digest, Parent, Request, SpanId, TraceId},
+    wire::{CallId, Context, Digest, Parent, Request, SpanId, Time, TraceId},
 };
 
 /// Above the open calls and the tasks together.
@@ -37,6 +37,13 @@ pub struct Work {
     pub is_minor: bool,
     /// Counts the process's works that are not minor.
     pub ordinal: u64,
+    pub began: Time,
+    /// When the process had last been busy before it.
+    pub idle_since: Time,
+    /// The thread that read it.
+    pub thread: Option<u32>,
+    /// A call with a context has relayed it.
+    pub was_passed_on: bool,
     /// Whether no other work overlapped it. Known once it has ended.
     pub was_alone: bool,
     /// The parent ids that were sent in its trace meanwhile, and the servers that were sent something.
@@ -102,6 +109,7 @@ impl Works {
         (call, request): (CallId, &Rc<Request>),
         is_minor: bool,
         traces: &mut Traces,
+        now: Time,
     ) -> &mut Work {
         let content = self.content(request);
         let (id, load, index) = (worker.id, &mut worker.load, &mut self.index);
@@ -130,6 +138,10 @@ impl Works {
                 task: None,
                 is_minor,
                 ordinal: load.begun,
+                began: now,
+                idle_since: load.last_end,
+                thread: None,
+                was_passed_on: false,
                 was_alone: false,
                 sent: SmallVec::new(),
                 reached: SmallVec::new(),
@@ -143,11 +155,20 @@ impl Works {
         self.works.on_behalf_of(id.pid.pid).enter((id, call), begin, |_, _| {}).1
     }
 
-    pub fn end(&mut self, worker: &mut Process, work: Handle<Work>, traces: &mut Traces) -> Option<Work> {
+    pub fn end(
+        &mut self,
+        worker: &mut Process,
+        work: Handle<Work>,
+        traces: &mut Traces,
+        now: Time,
+    ) -> Option<Work> {
         let (_, mut work) = self.works.take(work)?;
         self.detach(&mut work, traces);
         worker.load.major -= u32::from(!work.is_minor);
         worker.load.untraced -= u32::from(work.traces[0].is_none());
+        if !work.is_minor {
+            worker.load.last_end = now;
+        }
         work.was_alone = !work.is_minor && work.overlaps_before == worker.load.overlaps;
         Some(work)
     }
@@ -172,6 +193,23 @@ impl Works {
             if call.is_operation() && !work.sent.contains(&parent.span) {
                 push_recent(&mut work.sent, MAX_NOTED, parent.span);
             }
+        }
+    }
+
+    /// Marks the work that a request with a context relays: of several alike, one in its trace.
+    pub fn note_passed_on(&mut self, worker: ProcessId, sent: &Request) {
+        let Some(content) = self.content(sent) else { return };
+        let alike = || {
+            let alike = self.index.get((worker, Key::Content(content, true))).take(MAX_CONSULTED);
+            alike
+                .filter_map(|work| self.works.at(work))
+                .filter(|it| !it.was_passed_on && sent.relays(&it.request))
+        };
+        let in_trace =
+            alike().find(|work| work.request.traces().any(|own| sent.traces().any(|it| it == own)));
+        let found = in_trace.or_else(|| alike().next()).map(|work| work.handle);
+        if let Some(work) = found.and_then(|work| self.works.at_mut(work)) {
+            work.was_passed_on = true;
         }
     }
 
@@ -245,10 +283,11 @@ impl<'a> Serving<'a> {
         self.inbound(parent.trace).any(|context| context.parent == Some(parent))
     }
 
-    /// The oldest work, of those with a context or of those with none, that this request passes on.
-    pub fn relayed_by(self, sent: &Request, is_traced: bool) -> Option<&'a Work> {
-        let alike = self.listed(Key::Content(self.works.content(sent)?, is_traced));
-        alike.take(MAX_CONSULTED).find(|work| sent.relays(&work.request))
+    /// The works, of those with a context or of those with none, that this request may pass on. The oldest first.
+    pub fn relayed_by(self, sent: &Request, is_traced: bool) -> impl Iterator<Item = &'a Work> {
+        let content = self.works.content(sent).into_iter();
+        let alike = content.flat_map(move |content| self.listed(Key::Content(content, is_traced)));
+        alike.take(MAX_CONSULTED).filter(move |work| sent.relays(&work.request))
     }
 
     fn listed(self, key: Key) -> impl Iterator<Item = &'a Work> {

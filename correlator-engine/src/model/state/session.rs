@@ -34,6 +34,9 @@ pub struct Opener {
     pub host: Host,
     pub request: Rc<Request>,
     pub sender: Option<ProcessId>,
+    pub began: Time,
+    /// Over stdio, the command of the process that read it.
+    pub server: Digest,
     /// Its sender was serving a request in its trace.
     pub was_for_request: bool,
     /// The first traced operation, where no traced opener was seen.
@@ -57,6 +60,9 @@ pub struct Session {
     /// False for what stands in for one between a client and a server that keep none.
     pub is_real: bool,
     pub openers: SmallVec<[Opener; 1]>,
+    /// When its first request began, and the thread that sent that.
+    pub began: Time,
+    pub opened_by: Option<u32>,
     pub ended: Option<Time>,
     /// When the server was first seen to refuse it, indexed by the flow on which that was seen.
     pub refused: Option<Box<[Option<Time>; 2]>>,
@@ -92,6 +98,14 @@ pub struct Sessions {
     stand_ins: u64,
 }
 
+/// What a new session keeps of the request that begins it.
+pub struct FirstRequest {
+    pub began: Time,
+    /// Zero if its sender is not observed.
+    pub owner: Pid,
+    pub thread: Option<u32>,
+}
+
 impl Sessions {
     pub fn new(ledger: &mut Ledger) -> Self {
         Self {
@@ -123,7 +137,7 @@ impl Sessions {
         &mut self,
         key: SessionKey,
         client: Option<ProcessId>,
-        owner: Pid,
+        FirstRequest { began, owner, thread }: FirstRequest,
         role: Role,
     ) -> (Handle<Session>, bool) {
         let is_real = !matches!(key, SessionKey::Sessionless(_));
@@ -135,6 +149,8 @@ impl Sessions {
                 id: SessionId(if is_real { *count } else { !*count }),
                 is_real,
                 openers: SmallVec::new(),
+                began,
+                opened_by: thread,
                 ended: None,
                 refused: None,
                 was_used_while_idle: false,

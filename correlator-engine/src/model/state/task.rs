@@ -1,11 +1,11 @@
 //! Lifecycles that outlast a call: A2A tasks, MCP tasks, and MCP calls that pause for input.
 
-use std::{hash::Hash, num::NonZeroU64, rc::Rc};
+use std::{num::NonZeroU64, rc::Rc};
 
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-use super::{process::ProcessId, session::SessionKey};
+use super::process::ProcessId;
 use crate::{
     record::Lifecycle,
     table::{Ledger, Table, push_recent},
@@ -17,15 +17,19 @@ const MAX_TASKS: usize = 16_384;
 const MAX_ENDED: usize = 8192;
 const MAX_CANCELLED: usize = 16;
 const MAX_TURNS: usize = 16;
+/// An id this long is taken to be unique; a shorter one means something only to its owner.
+pub const UNIQUE_ID: usize = 16;
 
 /// Not a handle, since a call can name a task before anything is known of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TaskKey(NonZeroU64);
+pub struct TaskKey(pub(super) NonZeroU64);
 
 pub struct Turn {
     pub call: CallId,
     pub request: Rc<Request>,
     pub follows_pause: bool,
+    /// Of several processes on one port, each turn can go to another.
+    pub worker: Option<ProcessId>,
     /// The parent ids that the worker sent during it. Known once it has ended.
     pub sent: SmallVec<[SpanId; 2]>,
 }
@@ -45,11 +49,13 @@ pub struct Task {
     pub key: TaskKey,
     /// Absent for a call that paused for input, which has no id of its own.
     pub id: Option<CompactString>,
+    /// Who read its latest turn or, with none seen, who was first asked about it.
     pub worker: Option<ProcessId>,
     pub state: TaskState,
     /// When it was first seen in that state, and in the reply to which call.
     pub since: Time,
     pub told_by: Option<CallId>,
+    pub teller: Option<ProcessId>,
     /// That was the whole task as it stood, which a replay of its history may follow.
     pub was_told_by_snapshot: bool,
     /// The latest last.
@@ -72,7 +78,7 @@ impl Task {
         push_recent(
             &mut self.turns,
             MAX_TURNS,
-            Turn { call, request: request.clone(), follows_pause, sent: SmallVec::new() },
+            Turn { call, request: request.clone(), follows_pause, worker: None, sent: SmallVec::new() },
         );
     }
 }
@@ -84,10 +90,13 @@ pub struct Tasks {
     ended_by_id: Table<u64, TaskKey>,
     cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,
     /// A push notification names no server, so it is known by the hash of who sends or gets it, and its id.
-    parties: Table<u64, TaskKey>,
+    /// It is nobody's if that fits two tasks.
+    parties: Table<u64, Option<TaskKey>>,
+    /// A2A tasks by the hash of their server and id, with whether they were made over JSON-RPC.
+    pub(super) by_server: Table<u64, (TaskKey, bool)>,
     /// When each task that is being served was last heard of.
     pub(in crate::model) active: Table<TaskKey, Time>,
-    hasher: ahash::RandomState,
+    pub(super) hasher: ahash::RandomState,
 }
 
 impl Tasks {
@@ -97,6 +106,7 @@ impl Tasks {
             ended_by_id: Table::new(ledger.recent("ended task ids", MAX_ENDED)),
             cancelled: Table::new(ledger.recent("cancelled traces", MAX_ENDED)),
             parties: Table::new(ledger.recent("task parties", MAX_TASKS)),
+            by_server: Table::new(ledger.recent("task servers", MAX_TASKS)),
             active: Table::new(ledger.live("active tasks", MAX_TASKS)),
             hasher: Default::default(),
         }
@@ -131,38 +141,12 @@ impl Tasks {
         self.tasks.touch(&key)
     }
 
-    /// An id means something only to the server, or in the session, that issued it.
-    pub(in crate::model) fn key(&self, session: SessionKey, name: impl Hash) -> TaskKey {
-        TaskKey(NonZeroU64::MIN | self.hasher.hash_one((session, name)))
-    }
-
-    /// A call that paused for input is repeated with the same arguments and the state that it was given.
-    pub(in crate::model) fn round_trip_key(
-        &self,
-        session: SessionKey,
-        request: &Request,
-        sender: Option<ProcessId>,
-        state: Digest,
-    ) -> TaskKey {
-        self.key(session, (&request.method, &request.tool, request.content, state, sender))
-    }
-
-    /// The task that a request names.
-    pub(in crate::model) fn named_by(
-        &self,
-        session: SessionKey,
-        request: &Request,
-        sender: Option<ProcessId>,
-    ) -> Option<TaskKey> {
-        match &request.task_id {
-            Some(id) => Some(self.key(session, id)),
-            None => Some(self.round_trip_key(session, request, sender, request.resumes?)),
-        }
-    }
-
     pub(in crate::model) fn add_party(&mut self, key: TaskKey, party: ProcessId, is_worker: bool) {
         if let Some(Task { id: Some(id), .. }) = self.tasks.get(&key) {
-            self.parties.insert(self.hasher.hash_one((party, is_worker, id)), key);
+            let known =
+                self.parties.touch_or_insert_with(self.hasher.hash_one((party, is_worker, id)), || Some(key));
+            known.take_if(|known| *known != key && id.len() < UNIQUE_ID);
+            known.iter_mut().for_each(|known| *known = key);
         }
     }
 
@@ -172,7 +156,7 @@ impl Tasks {
         is_worker: bool,
         id: &CompactString,
     ) -> Option<TaskKey> {
-        self.parties.get(&self.hasher.hash_one((party, is_worker, id))).copied()
+        self.parties.get(&self.hasher.hash_one((party, is_worker, id))).copied()?
     }
 
     /// Returns a task that had to make room.
@@ -195,6 +179,7 @@ impl Tasks {
             state: TaskState::Unknown,
             since,
             told_by: None,
+            teller: None,
             was_told_by_snapshot: false,
             turns: SmallVec::new(),
             worked_during_pause: false,

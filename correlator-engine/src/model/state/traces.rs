@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     table::{Forgotten, Handle, Ledger, Table, push_recent},
-    wire::{CallId, Context, Digest, SpanId, TraceId, Transport},
+    wire::{CallId, Context, Digest, Role, SpanId, Time, TraceId, Transport},
 };
 
 /// How many pairs of a process and a trace are remembered, beside those that are being served.
@@ -24,9 +24,9 @@ const MAX_BORROWED: usize = 8;
 
 #[derive(Default)]
 pub struct TraceUse {
-    /// Requests of any kind that it has read in the trace, and how many of them it served.
-    pub received: u32,
+    /// How many of the requests that it has read in the trace may have set work going, and the latest.
     pub served: u32,
+    pub last_served: CallId,
     pub received_with_state: bool,
     pub received_without_state: bool,
     /// It sent in the trace before it received in it.
@@ -37,6 +37,7 @@ pub struct TraceUse {
     pub sent: u32,
     /// Zero, which is before every call, if there was none.
     pub last_operation: CallId,
+    pub last_operation_began: Time,
     /// Two of its requests had one parent id.
     pub has_shared_parent: bool,
     /// How many tasks it has served in the trace, and the latest.
@@ -104,8 +105,13 @@ impl Traces {
 }
 
 impl TraceUse {
+    /// Whether it has read a request of any kind in the trace.
+    pub fn has_received(&self) -> bool {
+        self.received_with_state || self.received_without_state
+    }
+
     /// Whether it has lately read a request with this parent id.
-    pub(in crate::model) fn has_borrowed(&self, span: SpanId) -> bool {
+    pub fn has_borrowed(&self, span: SpanId) -> bool {
         self.borrowed.contains(&span)
     }
 
@@ -117,19 +123,26 @@ impl TraceUse {
         if !self.has_borrowed(span) {
             push_recent(&mut self.borrowed, MAX_BORROWED, span);
         }
-        self.received = self.received.saturating_add(1);
         let has_state = context.has_state();
         self.received_with_state |= has_state;
         self.received_without_state |= !has_state;
     }
 
+    /// A fetch that comes first is discovery, as of an agent's card.
+    pub(in crate::model) fn note_served(&mut self, call: Option<CallId>, role: Role) {
+        if role != Role::Fetch || self.served != 0 {
+            self.served = self.served.saturating_add(1);
+            self.last_served = call.unwrap_or(self.last_served);
+        }
+    }
+
     pub(in crate::model) fn note_sent(&mut self, call: &Call, is_idle: bool) {
-        self.is_origin |= self.received == 0;
-        self.began_idle |= is_idle && self.received == 0;
+        self.is_origin |= !self.has_received();
+        self.began_idle |= is_idle && !self.has_received();
         self.sent = self.sent.saturating_add(1);
         if call.is_operation() {
             self.sent_while_idle |= is_idle;
-            self.last_operation = call.id;
+            (self.last_operation, self.last_operation_began) = (call.id, call.began);
         }
     }
 

@@ -12,10 +12,10 @@ use crate::{
         state::{call::Calls, session::SessionKey},
         step::Step,
     },
-    table::{Handle, push_recent},
+    table::Handle,
     wire::{
-        BodyEnd, CallId, Direction, Exchange, Flow, HostPid, LATE_WRITE, Outcome, Reply, Role, Route,
-        SessionNews, Sighting, Time,
+        BodyEnd, CallId, Digest, Direction, Exchange, Failure, Flow, HostPid, LATE_WRITE, Outcome, Protocol,
+        Reply, Role, Route, SessionNews, Sighting, Time,
     },
 };
 
@@ -23,11 +23,14 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(1);
 /// A process may write a request and exit long before the server has started and read it.
 const UNREAD_GRACE: Duration = Duration::from_secs(30);
-const MAX_EQUAL_ENDED: usize = 64;
+/// How long a reply with no session is awaited on another stream than its request's.
+const ELSEWHERE: Duration = Duration::from_secs(600);
+const ACCEPTED: u16 = 202;
 
 impl Stitcher {
     pub(super) fn response(
         &mut self,
+        calls: &mut Calls,
         seen: &Sighting,
         exchange: &Exchange,
         status: u16,
@@ -35,11 +38,24 @@ impl Stitcher {
         news: SessionNews,
     ) {
         let session = self.peers.http_session(exchange).map(SessionKey::Http);
-        for handle in self.open.index.get(Key::Exchange(exchange.id)) {
+        for handle in self.open.all(Key::Exchange(exchange.id)) {
             let Some(pending) = self.open.calls.get_mut(handle).filter(|pending| !pending.is_closed) else {
                 continue;
             };
             pending.status = status;
+            if status >= 300 {
+                // A client acts on the head, and may send the request again before the body has come.
+                pending.excuse_duplicate(calls, seen, false);
+                pending.is_in_doubt = true;
+                calls
+                    .get_mut(pending.call)
+                    .into_iter()
+                    .for_each(|call| call.failure = Some(Failure::Http(status)));
+            }
+            if pending.is_redirected() {
+                self.await_follow_up(handle, seen, exchange);
+                continue;
+            }
             let step = match session {
                 Some(session) if news == SessionNews::Assigned => {
                     Step::SessionAssigned(pending.call, session.into())
@@ -61,7 +77,7 @@ impl Stitcher {
         for handle in self.open.index.get(Key::Exchange(exchange.id)) {
             if let Some(pending) = self.open.calls.get_mut(handle) {
                 pending.excuse_duplicate(calls, seen, false);
-                pending.is_in_doubt = true;
+                (pending.is_in_doubt, pending.is_deserted) = (true, true);
             }
         }
     }
@@ -72,7 +88,7 @@ impl Stitcher {
         seen: &Sighting,
         exchange: &Exchange,
         ending: BodyEnd,
-        ends_session: bool,
+        last_event: Option<Digest>,
     ) {
         let (side, time) = (seen.flow.opposite(), seen.time);
         for handle in self.open.all(Key::Exchange(exchange.id)) {
@@ -80,31 +96,34 @@ impl Stitcher {
             pending.excuse_duplicate(calls, seen, false);
             let in_session =
                 matches!(pending.legs[side as usize], Some(Leg { scope: Scope::Session(..), .. }));
-            let outcome = match pending.status {
-                400.. => Some(Outcome::Error),
+            let request = &pending.request;
+            let is_due_elsewhere = request.protocol == Protocol::Mcp
+                && !request.is_stateless
+                && !pending.is_closed
+                && (last_event.is_some() || pending.status == ACCEPTED);
+            match pending.status {
+                _ if pending.is_redirected() => continue,
+                400.. => self.close(handle, Outcome::Error, time, None),
                 // The reply is due on the session's own stream.
                 _ if in_session && pending.is_legacy_sse => continue,
                 // A client can resume the stream, and get the reply on another connection.
-                _ if in_session => {
+                _ if in_session || is_due_elsewhere => {
                     pending.is_in_doubt = true;
+                    pending.legs[side as usize].iter_mut().for_each(|leg| leg.last_event = last_event);
+                    if !in_session {
+                        self.give_up_after(ELSEWHERE, handle, side, time);
+                    }
                     self.release(handle, side, time);
                     continue;
                 }
-                _ if ending == BodyEnd::Cut && pending.request.is_stateless => Some(Outcome::Cancelled),
-                _ if ending != BodyEnd::Whole => None,
-                _ if pending.replies > 0 || pending.is_plain || pending.request.id.is_none() => {
-                    Some(Outcome::Ok)
+                _ => {
+                    if let Some(outcome) = outcome_of_exchange(pending, side, ending) {
+                        self.close(handle, outcome, time, None);
+                    }
                 }
-                _ => None,
-            };
-            if let Some(outcome) = outcome {
-                self.close(handle, outcome, time, None);
             }
             self.release(handle, side, time);
             self.drop_leg(handle, side, time);
-        }
-        if ends_session {
-            self.end_http_session(exchange, time);
         }
     }
 
@@ -149,12 +168,11 @@ impl Stitcher {
             return;
         };
         pending.is_closed = true;
-        self.timeline.push(pending.latest.max(at), Step::Closed { call: pending.call, outcome, at, reply });
-        let Some(twin) = pending.twin else { return };
-        self.open.index.remove(&mut pending.twin_links);
-        // A receiver is always seen to read a request before anyone is seen to get its reply.
-        if twin.missing == Flow::Write || pending.replies == 0 {
-            push_recent(self.ended.touch_or_default(twin), MAX_EQUAL_ENDED, (pending.call, pending.opened));
+        let is_logged = outcome == Outcome::Unanswered && self.peers.known(pending.channel).is_log();
+        let step = Step::Closed { call: pending.call, outcome, at, reply, is_logged };
+        self.timeline.push(pending.latest.max(at), step);
+        if pending.twin.is_some() {
+            self.keep_for_twin(handle, at);
         }
     }
 
@@ -179,13 +197,13 @@ impl Stitcher {
             }
         }
         if !pending.is_closed {
-            let step =
-                Step::Closed { call: pending.call, outcome: pending.outcome_so_far(), at, reply: None };
+            let (outcome, is_logged) = (pending.outcome_so_far(), self.is_log(pending.channel));
+            let step = Step::Closed { call: pending.call, outcome, at, reply: None, is_logged };
             self.timeline.push(pending.latest.max(at), step);
         }
     }
 
-    fn end_http_session(&mut self, exchange: &Exchange, time: Time) {
+    pub(super) fn end_http_session(&mut self, exchange: &Exchange, time: Time) {
         let Some(session) = self.peers.http_session(exchange) else { return };
         self.timeline.push(time, Step::SessionEnded(SessionKey::Http(session)));
         for direction in [Direction::ToServer, Direction::ToClient] {
@@ -199,14 +217,34 @@ impl Stitcher {
     fn set_deadlines(&mut self, legs: Key, flow: Flow, time: Time) {
         for handle in self.open.all_of(legs) {
             let Some(pending) = self.open.calls.get_mut(handle) else { continue };
-            let deadline = time + if pending.was_seen_by(Flow::Read) { GRACE } else { UNREAD_GRACE };
-            let Some(leg) = pending.legs[flow as usize].as_mut().filter(|leg| leg.deadline.is_none()) else {
-                continue;
-            };
-            (leg.deadline, pending.is_in_doubt) = (Some(deadline), true);
-            self.deadlines.insert((deadline, pending.id, flow), (handle, time));
-            self.release(handle, flow, time);
+            let grace = if pending.was_seen_by(Flow::Read) { GRACE } else { UNREAD_GRACE };
+            pending.is_in_doubt = true;
+            if self.give_up_after(grace, handle, flow, time) {
+                self.release(handle, flow, time);
+            }
         }
+    }
+
+    /// Returns whether that is sooner than the leg would have been given up.
+    pub(super) fn give_up_after(
+        &mut self,
+        grace: Duration,
+        handle: Handle<Pending>,
+        flow: Flow,
+        time: Time,
+    ) -> bool {
+        let (deadline, Some(Pending { id, legs, .. })) = (time + grace, self.open.calls.get_mut(handle))
+        else {
+            return false;
+        };
+        let Some(leg) =
+            legs[flow as usize].as_mut().filter(|leg| leg.deadline.is_none_or(|it| deadline < it))
+        else {
+            return false;
+        };
+        let earlier = leg.deadline.replace(deadline).and_then(|it| self.deadlines.remove(&(it, *id, flow)));
+        self.deadlines.insert((deadline, *id, flow), earlier.unwrap_or((handle, time)));
+        true
     }
 
     fn release(&mut self, handle: Handle<Pending>, side: Flow, time: Time) {
@@ -222,5 +260,23 @@ impl Stitcher {
         if let Some(deadline) = leg.deadline {
             self.deadlines.remove(&(deadline, call, flow));
         }
+    }
+}
+
+/// What the end of its response says of a call that no reply has ended, if anything.
+fn outcome_of_exchange(pending: &Pending, side: Flow, ending: BodyEnd) -> Option<Outcome> {
+    let is_streaming =
+        (pending.replies > 0 || (pending.request.streams && pending.status != 0)) && !pending.is_complete;
+    // A client knows better than its server which of them broke off.
+    let is_left_to_client =
+        side == Flow::Read && !pending.is_deserted && pending.legs[Flow::Write as usize].is_some();
+    match ending {
+        BodyEnd::Whole if pending.replies > 0 || pending.is_plain || pending.request.id.is_none() => {
+            Some(Outcome::Ok)
+        }
+        _ if is_left_to_client => None,
+        BodyEnd::Cut if is_streaming || pending.request.is_stateless => Some(Outcome::Cancelled),
+        BodyEnd::Broken if is_streaming => Some(Outcome::Error),
+        _ => None,
     }
 }

@@ -4,12 +4,18 @@
 //! the slower end's sighting of a reply can never be taken for the answer to a later call.
 
 mod endings;
+mod logs;
 mod peers;
 mod pending;
+mod redirects;
+mod relays;
 mod replies;
 mod requests;
+mod resumptions;
+mod reused_ids;
 mod scope;
 mod stitcher;
 mod timeline;
+mod twins;
 
 pub use stitcher::Stitcher;

@@ -7,7 +7,7 @@ use super::scope::Scope;
 use crate::{
     model::state::session::SessionKey,
     table::{Ledger, Table},
-    wire::{Channel, Digest, Direction, Exchange, Protocol, Request, Route, Sighting},
+    wire::{Channel, Digest, Direction, Exchange, Protocol, Request, Route, Sighting, Time},
 };
 
 const MAX_CHANNELS: usize = 65_536;
@@ -15,12 +15,26 @@ const MAX_CLOSED: usize = 4096;
 const MAX_SERVERS: usize = 16_384;
 
 #[derive(Clone, Copy, Default)]
-struct Known {
+pub struct Known {
     partner: Option<Channel>,
     direction: Option<Direction>,
     speaks_mcp: bool,
-    /// For an event stream with no head: the scope whose replies it carries.
-    adopted: Option<Scope>,
+    is_adopted: bool,
+    /// If a relay reads or writes it: the first channel of that way.
+    pub origin: Option<Channel>,
+    /// Its writer has opened a session of its own on it, or merges several on it, and so is no relay.
+    pub is_gateways: bool,
+    /// Requests on it have also gone another way. That means a log only while nothing has answered it.
+    pub has_repeats: bool,
+    pub unanswered: u16,
+    /// When a reply to it was last seen that could not be paired.
+    pub last_stray: Time,
+}
+
+impl Known {
+    pub fn is_log(&self) -> bool {
+        self.has_repeats && self.partner.is_none()
+    }
 }
 
 /// What a request is, by the channel or the server that it goes to.
@@ -30,12 +44,18 @@ pub struct Class {
     pub direction: Direction,
     /// It is on a channel whose partner a reply has proved.
     pub is_paired: bool,
+    pub is_relayed: bool,
+    pub may_be_copy: bool,
 }
 
 pub struct Peers {
     /// Those that have hung up are set aside, and may yet revive.
     channels: Table<Channel, Known>,
+    /// For each event stream with no head: the scope whose replies it carries.
+    adopted: Table<Channel, Scope>,
     mcp_servers: Table<Digest, ()>,
+    /// For an endpoint to which requests were redirected: the one that they were first sent to.
+    moved_from: Table<Digest, Digest>,
     hasher: foldhash::quality::RandomState,
 }
 
@@ -46,7 +66,9 @@ impl Peers {
                 ledger.live("channels", MAX_CHANNELS),
                 ledger.recent("closed channels", MAX_CLOSED),
             ),
+            adopted: Table::new(ledger.recent("adopted channels", MAX_CHANNELS)),
             mcp_servers: Table::new(ledger.live("MCP servers", MAX_SERVERS)),
+            moved_from: Table::new(ledger.recent("redirects", MAX_SERVERS)),
             hasher: Default::default(),
         }
     }
@@ -67,12 +89,28 @@ impl Peers {
         self.learn(other, |known| known.partner = Some(one));
     }
 
+    /// Leaves the partner's own as it is. A relay on one way only makes three channels of a pair.
+    pub fn pair_one_way(&mut self, channel: Channel, partner: Channel) {
+        self.learn(channel, |known| known.partner = known.partner.or(Some(partner)));
+    }
+
+    pub fn known(&self, channel: Channel) -> Known {
+        self.channels.get(&channel).copied().unwrap_or_default()
+    }
+
+    pub fn note_redirect(&mut self, from: Digest, to: Digest) {
+        if from != to {
+            self.moved_from.insert(to, from);
+        }
+    }
+
     pub fn adopted(&self, channel: Channel) -> Option<Scope> {
-        self.channels.get(&channel)?.adopted
+        self.adopted.get(&channel).filter(|_| self.known(channel).is_adopted).copied()
     }
 
     pub fn adopt(&mut self, channel: Channel, scope: Scope) {
-        self.learn(channel, |known| known.adopted = Some(scope));
+        self.learn(channel, |known| known.is_adopted = true);
+        self.adopted.insert(channel, scope);
     }
 
     pub fn close(&mut self, channel: Channel) {
@@ -86,6 +124,7 @@ impl Peers {
     /// JSON-RPC that is neither MCP nor A2A is plain HTTP, or nothing.
     pub fn classify(&mut self, channel: Channel, route: &Route, request: &Request) -> Option<Class> {
         let is_mcp = request.protocol == Protocol::Mcp;
+        let mut known = Known::default();
         let (speaks_mcp, direction, is_paired) = match route {
             Route::Http(exchange) if request.protocol == Protocol::Unknown => {
                 (self.mcp_servers.get(&exchange.server.endpoint).is_some(), exchange.direction, false)
@@ -98,7 +137,7 @@ impl Peers {
             }
             Route::Events => (self.adopted(channel).is_some(), Direction::ToClient, false),
             Route::Lines => {
-                let known = self.learn(channel, |known| {
+                known = self.learn(channel, |known| {
                     known.speaks_mcp |= is_mcp;
                     known.direction = request.direction.or(known.direction);
                 });
@@ -112,7 +151,18 @@ impl Peers {
             (Protocol::Unknown, _) => return None,
             (protocol, _) => protocol,
         };
-        Some(Class { protocol, direction, is_paired })
+        let (is_relayed, may_be_copy) =
+            (known.origin.is_some(), protocol != Protocol::Http && !known.is_gateways);
+        Some(Class { protocol, direction, is_paired, is_relayed, may_be_copy })
+    }
+
+    /// Which way a message goes.
+    pub fn way(&self, channel: Channel, route: &Route) -> Direction {
+        match route {
+            Route::Http(exchange) => exchange.direction,
+            Route::Events => Direction::ToClient,
+            Route::Lines => self.direction(channel, self.channels.get(&channel)),
+        }
     }
 
     /// The MCP session of a message.
@@ -123,12 +173,17 @@ impl Peers {
                 .map_or(SessionKey::Sessionless(exchange.server.endpoint), SessionKey::Http);
         }
         let known = self.channels.get(&channel);
-        if let Some(Scope::Session(session, _)) = known.and_then(|known| known.adopted) {
+        if known.is_some_and(|known| known.is_adopted)
+            && let Some(&Scope::Session(session, _)) = self.adopted.get(&channel)
+        {
             return SessionKey::Http(session);
         }
         match self.direction(channel, known) {
             Direction::ToServer => SessionKey::Lines(channel),
-            Direction::ToClient => SessionKey::Lines(self.partner(channel).unwrap_or(channel)),
+            Direction::ToClient => {
+                let requests = self.partner(channel).unwrap_or(channel);
+                SessionKey::Lines(self.known(requests).origin.unwrap_or(requests))
+            }
         }
     }
 
@@ -136,7 +191,8 @@ impl Peers {
     pub fn http_session(&self, exchange: &Exchange) -> Option<Digest> {
         let server =
             if exchange.is_legacy_sse { exchange.server.authority } else { exchange.server.endpoint };
-        Some(Digest(self.hasher.hash_one((server, exchange.session?))))
+        let (session, first) = (exchange.session?, self.moved_from.get(&server));
+        Some(Digest(self.hasher.hash_one((first.unwrap_or(&server), session))))
     }
 
     /// Where the replies to a request sent this way will be found.
@@ -167,7 +223,7 @@ impl Peers {
     }
 
     #[inline]
-    fn learn(&mut self, channel: Channel, change: impl FnOnce(&mut Known)) -> Known {
+    pub fn learn(&mut self, channel: Channel, change: impl FnOnce(&mut Known)) -> Known {
         let (handle, known) = self.channels.enter(channel, |_| Known::default(), |_, _| {});
         change(known);
         let known = *known;

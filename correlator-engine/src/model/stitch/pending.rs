@@ -9,7 +9,8 @@ use crate::{
     model::state::call::{Call, Calls},
     table::{Handle, Index, Ledger, Links, Slab},
     wire::{
-        CallId, Channel, ExchangeId, Flow, HostPid, LATE_WRITE, Outcome, Request, Sighting, StreamId, Time,
+        CallId, Channel, Digest, ExchangeId, Flow, HostPid, LATE_WRITE, Outcome, Request, Sighting, StreamId,
+        Time,
     },
 };
 
@@ -18,10 +19,40 @@ const MAX_OPEN_CALLS: usize = 32_768;
 /// Equal for two ends' sightings of one request.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Twin {
-    pub channel: Channel,
+    /// Absent where the two ends may have different names for it.
+    pub channel: Option<Channel>,
     pub fingerprint: u64,
     /// Of the end that has not seen it yet.
     pub missing: Flow,
+}
+
+/// A call that has ended, and that one end has yet to see.
+#[derive(Clone, Copy)]
+pub struct Ended {
+    pub call: Handle<Call>,
+    pub opened: Time,
+    /// That end had seen its first byte by then, if at all.
+    pub begun_by: Time,
+}
+
+/// The oldest first.
+pub type EndedCalls = SmallVec<[Ended; 1]>;
+
+/// A request as a process has just sent or read it.
+pub struct Recent {
+    pub request: Rc<Request>,
+    pub pid: HostPid,
+    pub channel: Channel,
+    /// Its call, if it was written to a channel that nothing has answered.
+    pub unanswered: Option<Handle<Call>>,
+}
+
+/// The other stretches of a request's way through relays.
+#[derive(Default)]
+pub struct Stretches {
+    pub before: Option<Handle<Pending>>,
+    /// With the channel of each. One may have ended before it was known for a copy.
+    pub after: SmallVec<[(Channel, Option<Handle<Pending>>); 1]>,
 }
 
 /// One end's view of a call.
@@ -29,7 +60,10 @@ pub struct Leg {
     pub pid: HostPid,
     pub stream: StreamId,
     pub scope: Scope,
-    pub is_in_exchange: bool,
+    /// The HTTP exchange whose response should hold the reply.
+    pub exchange: Option<ExchangeId>,
+    /// The id of the last event of that response, once it has ended.
+    pub last_event: Option<Digest>,
     pub replies: u32,
     /// When it will be given up, since its stream or its process has gone.
     pub deadline: Option<Time>,
@@ -42,6 +76,7 @@ pub struct Pending {
     pub call: Handle<Call>,
     pub id: CallId,
     pub request: Rc<Request>,
+    pub channel: Channel,
     pub is_plain: bool,
     pub is_legacy_sse: bool,
     pub opened: Time,
@@ -55,10 +90,17 @@ pub struct Pending {
     pub replies: u32,
     pub status: u16,
     pub is_closed: bool,
+    /// Its stream of replies has come to a point at which a client may leave.
+    pub is_complete: bool,
+    /// Its receiver has seen its sender go.
+    pub is_deserted: bool,
+    /// An error that names no request came while it was the only one.
+    pub is_refused: bool,
     /// Its reply may have been lost, or its sender may have given up on it.
     pub is_in_doubt: bool,
     /// A later call with its id, and the thread that saw that.
     pub duplicated_by: Option<(Handle<Call>, u32)>,
+    pub stretches: Option<Box<Stretches>>,
 }
 
 impl Pending {
@@ -79,9 +121,17 @@ impl Pending {
         }
     }
 
+    pub fn is_redirected(&self) -> bool {
+        !self.is_plain && matches!(self.status, 301..=303 | 307 | 308)
+    }
+
     /// Its outcome if nothing more is seen of it.
     pub fn outcome_so_far(&self) -> Outcome {
-        if self.replies > 0 { Outcome::Ok } else { Outcome::Unanswered }
+        match self.replies {
+            0 if self.is_refused || self.is_redirected() => Outcome::Error,
+            0 => Outcome::Unanswered,
+            _ => Outcome::Ok,
+        }
     }
 }
 
@@ -96,6 +146,8 @@ pub enum Key {
     IdInProcess(HostPid, Flow, u64),
     Exchange(ExchangeId),
     Twin(Twin),
+    /// By what stays the same when a request is sent again elsewhere.
+    Redirected(u64),
 }
 
 pub struct OpenCalls {
@@ -129,6 +181,17 @@ impl OpenCalls {
 
     /// The same for a whole scope or process.
     pub fn all_of(&mut self, key: Key) -> SmallVec<[Handle<Pending>; 2]> {
+        self.file_legs();
+        self.all(key)
+    }
+
+    /// The one call of a whole scope, if it has just one.
+    pub fn only_of(&mut self, key: Key) -> Option<Handle<Pending>> {
+        self.file_legs();
+        only(self.index.get(key))
+    }
+
+    fn file_legs(&mut self) {
         for (handle, flow) in self.unfiled.drain(..) {
             if let Some(Pending { id, legs, .. }) = self.calls.get_mut(handle)
                 && let Some(leg) = &mut legs[flow as usize]
@@ -137,7 +200,6 @@ impl OpenCalls {
                 self.index.insert(Key::Process(leg.pid, flow), id.0, handle, &mut leg.links);
             }
         }
-        self.all(key)
     }
 
     pub fn note_leg(&mut self, call: Handle<Pending>, flow: Flow) {
@@ -150,10 +212,12 @@ impl OpenCalls {
 
     /// The calls with this id that a process has seen on this flow, in whatever scope.
     pub fn search(&self, pid: HostPid, flow: Flow, id: u64) -> impl Iterator<Item = (&Pending, &Leg)> {
-        self.index.get(Key::IdInProcess(pid, flow, id)).filter_map(move |call| {
-            let pending = self.calls.get(call)?;
-            Some((pending, pending.legs[flow as usize].as_ref()?))
-        })
+        self.index.get(Key::IdInProcess(pid, flow, id)).filter_map(move |call| self.leg(call, flow))
+    }
+
+    pub fn leg(&self, call: Handle<Pending>, flow: Flow) -> Option<(&Pending, &Leg)> {
+        let pending = self.calls.get(call)?;
+        Some((pending, pending.legs[flow as usize].as_ref()?))
     }
 
     pub fn doubt_process(&mut self, pid: HostPid) {
@@ -169,4 +233,9 @@ impl OpenCalls {
     pub fn doubt_all(&mut self) {
         self.calls.values_mut().for_each(|pending| pending.is_in_doubt = true);
     }
+}
+
+pub fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    let first = items.next()?;
+    items.next().is_none().then_some(first)
 }

@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{
-    pending::{Key, Pending},
+    pending::{Key, Pending, only},
+    relays::credit_server,
     scope::Scope,
     stitcher::Stitcher,
 };
@@ -13,7 +14,7 @@ use crate::{
         step::{Report, Source, Step},
     },
     table::Handle,
-    wire::{Direction, Exchange, Flow, Outcome, Reply, Route, RpcId, Sighting},
+    wire::{Direction, Exchange, Flow, Outcome, Reply, Route, RpcId, Sighting, TaskState},
 };
 
 /// An early reply is rare, and waits only briefly.
@@ -22,31 +23,68 @@ const MAX_EARLY: usize = 256;
 impl Stitcher {
     pub(super) fn reply(&mut self, calls: &mut Calls, seen: &Sighting, route: &Route, mut reply: Reply) {
         let side = seen.flow.opposite();
-        let Some(handle) = self.answered(seen, route, reply.id.as_ref()) else {
+        let Some(mut handle) = self.answered(calls, seen, route, reply.id.as_ref()) else {
+            match route {
+                Route::Lines => {
+                    self.note_stray(calls, seen, &reply);
+                    self.note_logged_reply(calls, seen, self.id_key(reply.id.as_ref()));
+                }
+                Route::Http(exchange) => self.note_stray_in(exchange),
+                Route::Events => {}
+            }
             return self.hold_reply(seen, route, reply);
         };
-        let Some(pending) = self.open.calls.get_mut(handle).filter(|pending| !pending.is_plain) else {
+        let Some((pending, leg)) = self.open.leg(handle, side) else { return };
+        if pending.is_in_doubt && !matches!(route, Route::Http(exchange) if leg.exchange == Some(exchange.id))
+        {
+            handle = self.skip_doubtful(handle, side);
+        }
+        let Some(pending) = self.open.calls.get_mut(handle).filter(|it| !it.is_plain && !it.is_redirected())
+        else {
             return;
         };
         let Some(leg) = &mut pending.legs[side as usize] else { return };
         leg.replies += 1;
         // Of the two ends, the first to see each event of a stream tells of it.
         let is_news = leg.replies > pending.replies && !pending.is_closed;
-        let goes_on = pending.request.streams && leg.is_in_exchange && reply.outcome == Outcome::Ok;
+        let goes_on = pending.request.streams && leg.exchange.is_some() && reply.outcome == Outcome::Ok;
         pending.replies = pending.replies.max(leg.replies);
+        if is_news {
+            pending.is_complete = match reply.task.as_ref().map(|task| task.state) {
+                Some(TaskState::Unknown) => pending.is_complete,
+                Some(state) => state != TaskState::Active,
+                // A stream may be one message, with no task.
+                None => pending.is_complete || pending.replies == 1,
+            };
+        }
         if is_news && let Some(report) = reply.task.take() {
             let report =
                 Report { source: Source::Call(pending.call), report, seen_by: seen.pid, flow: seen.flow };
             pending.latest = self.timeline.push(pending.latest.max(seen.time), Step::Reported(report.into()));
         }
-        if !goes_on {
-            let outcome = if pending.status >= 400 { Outcome::Error } else { reply.outcome };
-            let says_more =
-                reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
-            pending.excuse_duplicate(calls, seen, true);
-            self.close(handle, outcome, seen.time, says_more.then(|| reply.into()));
-            self.drop_leg(handle, side, seen.time);
+        if side == Flow::Read && matches!(route, Route::Lines) {
+            credit_server(calls, pending.call);
         }
+        if goes_on {
+            return;
+        }
+        let outcome = if pending.status >= 400 { Outcome::Error } else { reply.outcome };
+        let mut says_more =
+            reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
+        if is_news && let Some(call) = calls.get_mut(pending.call) {
+            call.failure = reply.failure.or(call.failure);
+            says_more |= call.duplicates_answered;
+        }
+        pending.excuse_duplicate(calls, seen, true);
+        let is_relayed = pending.stretches.is_some() && matches!(route, Route::Lines);
+        if is_news && pending.duplicated_by.is_some() {
+            self.answer_duplicated(calls, handle, side);
+        }
+        self.close(handle, outcome, seen.time, (says_more || is_relayed).then(|| reply.into()));
+        if is_relayed {
+            self.end_stretches(calls, handle, Some(seen.channel), outcome, seen);
+        }
+        self.drop_leg(handle, side, seen.time);
     }
 
     pub(super) fn cancel(&mut self, calls: &mut Calls, seen: &Sighting, route: &Route, id: &RpcId) {
@@ -89,7 +127,13 @@ impl Stitcher {
         }
     }
 
-    fn answered(&mut self, seen: &Sighting, route: &Route, id: Option<&RpcId>) -> Option<Handle<Pending>> {
+    fn answered(
+        &mut self,
+        calls: &Calls,
+        seen: &Sighting,
+        route: &Route,
+        id: Option<&RpcId>,
+    ) -> Option<Handle<Pending>> {
         let id_key = self.id_key(id);
         let within = |scope| self.open.first(Key::Id(scope, seen.flow.opposite(), id_key));
         match route {
@@ -105,7 +149,9 @@ impl Stitcher {
                 let own = only(self.open.index.get(Key::Exchange(exchange.id)));
                 let has_id =
                     |&call: &_| self.open.calls.get(call).is_some_and(|it| it.request.id.as_ref() == id);
-                own.filter(has_id).or_else(|| within(Scope::Exchange(exchange.id))).or_else(|| within(scope))
+                (own.filter(has_id).or_else(|| within(Scope::Exchange(exchange.id))))
+                    .or_else(|| within(scope))
+                    .or_else(|| self.resumed(calls, seen, exchange, id_key))
             }
             Route::Lines => {
                 let paired = self.peers.paired(seen.channel);
@@ -115,10 +161,16 @@ impl Stitcher {
                     self.peers.pair(reverse, seen.channel);
                     return Some(call);
                 }
-                match paired {
-                    Some(partner) => within(Scope::Channel(partner)),
-                    None => self.find_channel(seen, id_key),
+                let Some(partner) = paired else { return self.find_channel(seen, id_key) };
+                let found = within(Scope::Channel(partner));
+                if found
+                    .and_then(|it| self.open.leg(it, seen.flow.opposite()))
+                    .is_some_and(|(_, leg)| leg.pid == seen.pid)
+                {
+                    return found;
                 }
+                let origin = self.peers.known(partner).origin;
+                origin.and_then(|origin| self.relayed_call(origin, seen, id_key)).or(found)
             }
             Route::Events => match self.peers.adopted(seen.channel) {
                 Some(scope) => within(scope),
@@ -132,16 +184,23 @@ impl Stitcher {
         let mut candidates = SmallVec::<[_; 2]>::new();
         for (pending, leg) in self.open.search(seen.pid, seen.flow.opposite(), id) {
             if let Scope::Channel(channel) = leg.scope
-                && self.peers.paired(channel).is_none()
                 && leg.stream != seen.stream
+                // The other end may have seen the reply on another channel, with a relay between the two.
+                && let is_paired = self.peers.paired(channel).is_some()
+                && (!is_paired || pending.is_closed)
             {
-                candidates.push((leg.stream.0.abs_diff(seen.stream.0), pending.handle, channel));
+                candidates.push((is_paired, leg.stream.0.abs_diff(seen.stream.0), pending.handle, channel));
             }
         }
         // Streams made together have neighbouring inodes, which is a good guess and no proof.
-        let &(_, call, channel) = candidates.iter().min_by_key(|(distance, ..)| distance)?;
-        if candidates.iter().all(|&(.., other)| other == channel) {
-            self.peers.pair(channel, seen.channel);
+        let &(is_paired, _, call, channel) =
+            candidates.iter().min_by_key(|&&(is_paired, distance, ..)| (is_paired, distance))?;
+        if candidates
+            .iter()
+            .all(|&(other_is_paired, .., other)| other == channel || other_is_paired != is_paired)
+        {
+            self.peers.pair_one_way(seen.channel, channel);
+            self.peers.pair_one_way(channel, seen.channel);
         }
         Some(call)
     }
@@ -154,9 +213,4 @@ impl Stitcher {
         }
         Some(pending.handle)
     }
-}
-
-fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    let first = items.next()?;
-    items.next().is_none().then_some(first)
 }

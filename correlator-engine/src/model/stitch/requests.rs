@@ -4,22 +4,22 @@ use std::{hash::BuildHasher, rc::Rc};
 
 use super::{
     peers::Class,
-    pending::{Key, Leg, Pending, Twin},
+    pending::{Key, Leg, Pending},
     scope::Scope,
     stitcher::Stitcher,
 };
 use crate::{
     model::{
         state::{
-            call::{Call, Calls, Stage, Write},
+            call::{Call, Calls, Stage, Standing, Write},
             session::SessionKey,
         },
         step::Step,
     },
     table::{Handle, Links},
     wire::{
-        CallId, Digest, Direction, Exchange, Flow, LATE_WRITE, Protocol, Reply, Request, Route, Sighting,
-        Time, Transport,
+        CallId, Digest, Direction, Flow, LATE_WRITE, Protocol, Reply, Request, Route, Sighting, Time,
+        Transport,
     },
 };
 
@@ -38,18 +38,20 @@ impl Stitcher {
             seen.time = seen.time.min(reply.time);
             seen.began = seen.began.min(reply.time);
         }
-        let twin = Twin {
-            channel: seen.channel,
-            fingerprint: self.fingerprint(route, &request),
-            missing: seen.flow,
-        };
-        if let Some((call, opened)) = self.take_ended_twin(&twin) {
-            return self.second_sighting(calls, call, opened, seen.time, &seen, request);
+        let is_unanswered = matches!(route, Route::Lines) && !class.is_paired;
+        if is_unanswered && self.is_long_log(&seen) {
+            return;
+        }
+        let (twin, id) = (self.twin(&seen, route, &request), self.id_key(request.id.as_ref()));
+        if let Some(ended) = self.take_ended_twin(&twin, &seen) {
+            self.note_copy(calls, (ended.call, None), &seen, route, class, &request);
+            return self.second_sighting(calls, ended.call, ended.opened, seen.time, &seen, request);
         }
 
         let scope = self.peers.scope(&seen, route, class.protocol == Protocol::Mcp);
-        let id = self.id_key(request.id.as_ref());
-        let handle = match self.open.first(Key::Twin(twin)).and_then(|twin| self.open.calls.get_mut(twin)) {
+        let known = self.open_twin(twin, &seen).or_else(|| self.redelivered(route, scope, id, &request));
+        let (handle, call, scope) = match known.and_then(|known| self.open.calls.get_mut(known)) {
+            Some(pending) if pending.legs[seen.flow as usize].is_some() => return,
             Some(pending) => {
                 pending.twin = None;
                 self.open.index.remove(&mut pending.twin_links);
@@ -57,52 +59,47 @@ impl Stitcher {
                     pending.latest = pending.latest.max(seen.time);
                 }
                 let Pending { handle, call, opened, latest, .. } = *pending;
-                self.second_sighting(calls, call, opened, latest, &seen, request);
-                handle
+                self.second_sighting(calls, call, opened, latest, &seen, request.clone());
+                (handle, call, scope)
             }
             None => {
                 if let Some(evicted) = self.open.calls.make_room() {
                     self.evict(evicted, seen.time);
                 }
-                let earlier = self.open_under_same_id(scope, seen.flow, id, class);
-                self.open_call(calls, &seen, route, request, class, twin, earlier)
+                let (call, scope) = match self.follow_redirect(calls, &seen, route, &request) {
+                    // The redirect has just shown which session this is.
+                    Some(call) => (call, self.peers.scope(&seen, route, class.protocol == Protocol::Mcp)),
+                    None => {
+                        let earlier = self.open_under_same_id(scope, seen.flow, id, class);
+                        (self.open_call(calls, &seen, route, &request, class, earlier), scope)
+                    }
+                };
+                let Some(handle) = self.begin_pairing(calls, call, &seen, &request) else { return };
+                self.await_twin(handle, twin, &seen);
+                (handle, call, scope)
             }
         };
         self.add_leg(handle, &seen, route, class, scope, id);
+        if !self.note_copy(calls, (call, Some(handle)), &seen, route, class, &request)
+            && class.protocol != Protocol::Http
+        {
+            self.note_repeats(calls, call, &seen, request, is_unanswered);
+        }
         if let Some(early) = early_reply {
             let (seen, route, reply) = *early;
             self.reply(calls, &seen, &route, reply);
         }
     }
 
-    fn fingerprint(&self, route: &Route, request: &Request) -> u64 {
-        // One end may know headers that the other does not.
-        if let Route::Http(Exchange { stream: Some(stream), .. }) = route {
-            return self.hasher.hash_one((stream, &request.method, &request.id));
-        }
-        let contexts =
-            [&request.meta, &request.header].map(|carrier| carrier.as_ref().map(|it| it.traceparent_key()));
-        self.hasher.hash_one((
-            &request.method,
-            &request.id,
-            &request.tool,
-            request.content,
-            &request.message_id,
-            contexts,
-        ))
-    }
-
-    #[expect(clippy::too_many_arguments, reason = "each is worked out once, for this and for the leg")]
     fn open_call(
         &mut self,
         calls: &mut Calls,
         seen: &Sighting,
         route: &Route,
-        request: Rc<Request>,
+        request: &Rc<Request>,
         Class { protocol, direction, .. }: Class,
-        twin: Twin,
         earlier: Option<Handle<Pending>>,
-    ) -> Handle<Pending> {
+    ) -> Handle<Call> {
         self.serial += 1;
         let (id, opened) = (CallId(self.serial), self.timeline.place(seen.time));
         let (session_key, transport, server) = self.destination(seen, route, protocol);
@@ -117,7 +114,11 @@ impl Stitcher {
             tls: seen.tls,
             host: seen.pid.host,
             server,
-            address: if let Route::Http(exchange) = route { exchange.server.address } else { None },
+            address: if let Route::Http(exchange) = route {
+                exchange.server.address.map(Box::new)
+            } else {
+                None
+            },
             began: seen.began,
             opened,
             written: (seen.flow == Flow::Write).then(|| write(seen)),
@@ -126,6 +127,9 @@ impl Stitcher {
             receiver: None,
             task: None,
             duplicates: earlier.as_ref().map(|earlier| earlier.call),
+            duplicates_answered: false,
+            failure: None,
+            standing: Standing::Own,
             stage: Stage::Held,
             session_key,
             session: None,
@@ -136,36 +140,46 @@ impl Stitcher {
             earlier.duplicated_by = Some((call, seen.thread));
         }
         self.timeline.push(opened, Step::Opened(call));
-        if seen.flow == Flow::Read {
-            self.timeline.push(
-                opened,
-                Step::Received { call, by: seen.pid, thread: seen.thread, request: request.clone() },
-            );
-        }
+        call
+    }
 
-        let twin = Twin { missing: seen.flow.opposite(), ..twin };
-        self.open.calls.on_behalf_of(seen.pid.pid).insert(|handle| {
-            let mut twin_links = Links::default();
-            self.open.index.insert(Key::Twin(twin), id.0, handle, &mut twin_links);
-            Pending {
-                handle,
-                call,
-                id,
-                request,
-                is_plain: protocol == Protocol::Http,
-                is_legacy_sse: transport == Transport::Sse,
-                opened,
-                latest: opened,
-                legs: [None, None],
-                twin: Some(twin),
-                twin_links,
-                replies: 0,
-                status: 0,
-                is_closed: false,
-                is_in_doubt: false,
-                duplicated_by: None,
-            }
-        })
+    /// For a new call, or for one that a redirect has sent elsewhere.
+    fn begin_pairing(
+        &mut self,
+        calls: &Calls,
+        call: Handle<Call>,
+        seen: &Sighting,
+        request: &Rc<Request>,
+    ) -> Option<Handle<Pending>> {
+        let &Call { id, opened, protocol, transport, .. } = calls.get(call)?;
+        let latest = self.timeline.place(seen.time).max(opened);
+        if seen.flow == Flow::Read {
+            let step = Step::Received { call, by: seen.pid, thread: seen.thread, request: request.clone() };
+            self.timeline.push(latest, step);
+        }
+        Some(self.open.calls.on_behalf_of(seen.pid.pid).insert(|handle| Pending {
+            handle,
+            call,
+            id,
+            request: request.clone(),
+            channel: seen.channel,
+            is_plain: protocol == Protocol::Http,
+            is_legacy_sse: transport == Transport::Sse,
+            opened,
+            latest,
+            legs: [None, None],
+            twin: None,
+            twin_links: Links::default(),
+            replies: 0,
+            status: 0,
+            is_closed: false,
+            is_complete: false,
+            is_deserted: false,
+            is_refused: false,
+            is_in_doubt: false,
+            duplicated_by: None,
+            stretches: None,
+        }))
     }
 
     /// A request's session, its transport, and what stands for its server.
@@ -200,23 +214,25 @@ impl Stitcher {
         id: u64,
     ) {
         let Some(pending) = self.open.calls.get_mut(handle) else { return };
-        let (mut links, mut is_in_exchange) = (Links::default(), false);
+        let (mut links, mut own_exchange) = (Links::default(), None);
         let mut file = |key| self.open.index.insert(key, pending.id.0, handle, &mut links);
         file(Key::Id(scope, seen.flow, id));
-        if !class.is_paired {
+        // A relay of replies shows itself only with the server's first request.
+        if !class.is_paired || class.is_relayed || class.direction == Direction::ToClient {
             file(Key::IdInProcess(seen.pid, seen.flow, id));
         }
         if let Route::Http(exchange) = route
             && class.direction == Direction::ToServer
         {
             file(Key::Exchange(exchange.id));
-            is_in_exchange = true;
+            own_exchange = Some(exchange.id);
         }
         pending.legs[seen.flow as usize] = Some(Leg {
             pid: seen.pid,
             stream: seen.stream,
             scope,
-            is_in_exchange,
+            exchange: own_exchange,
+            last_event: None,
             replies: 0,
             deadline: None,
             links,
@@ -241,24 +257,6 @@ impl Stitcher {
         } else {
             self.timeline.push(opened, Step::SentLate(call, seen.pid));
         }
-    }
-
-    fn open_under_same_id(&self, scope: Scope, flow: Flow, id: u64, class: Class) -> Option<Handle<Pending>> {
-        // Until a reply shows otherwise, a channel may be a log of requests, or its replies unread.
-        if !class.is_paired && !matches!(scope, Scope::Session(..)) {
-            return None;
-        }
-        let latest = self.open.calls.get(self.open.index.get_reversed(Key::Id(scope, flow, id)).next()?)?;
-        (!latest.is_closed && !latest.is_in_doubt).then_some(latest.handle)
-    }
-
-    fn take_ended_twin(&mut self, twin: &Twin) -> Option<(Handle<Call>, Time)> {
-        let mut calls = self.ended.remove(twin)?;
-        let oldest = calls.remove(0);
-        if !calls.is_empty() {
-            self.ended.insert(*twin, calls);
-        }
-        Some(oldest)
     }
 
     /// Within one thread order is certain, so only another thread's reply can have come early.

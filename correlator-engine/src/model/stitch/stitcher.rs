@@ -5,16 +5,14 @@ use std::{
     hash::BuildHasher,
 };
 
-use smallvec::SmallVec;
-
 use super::{
     peers::Peers,
-    pending::{OpenCalls, Pending, Twin},
+    pending::{EndedCalls, OpenCalls, Pending, Recent, Twin},
     timeline::Timeline,
 };
 use crate::{
     model::{
-        state::call::{Call, Calls},
+        state::call::Calls,
         step::{Report, Source, Step},
     },
     table::{Counter, Handle, Ledger, Table},
@@ -24,9 +22,6 @@ use crate::{
 /// Ended calls that one end has yet to see. With only one end observed these just age out.
 const MAX_ENDED: usize = 8192;
 
-/// Each with the time of its opening, the oldest first.
-type EndedCalls = SmallVec<[(Handle<Call>, Time); 1]>;
-
 pub struct Stitcher {
     pub timeline: Timeline,
     pub(super) open: OpenCalls,
@@ -34,6 +29,12 @@ pub struct Stitcher {
     pub(super) hasher: foldhash::quality::RandomState,
     pub(super) serial: u64,
     pub(super) ended: Table<Twin, EndedCalls>,
+    /// The latest requests, for knowing a log of them. Those on channels that nothing has answered are apart, since
+    /// a buffered log comes in bursts.
+    pub(super) recent: [VecDeque<Recent>; 2],
+    /// When a request last went to a channel that nothing has answered.
+    pub(super) last_unanswered: Time,
+    pub(super) has_met_redirect: bool,
     /// Replies that may have been seen before their request.
     pub(super) early_replies: VecDeque<(Sighting, Route, Reply)>,
     pub(super) dropped_replies: Counter,
@@ -50,6 +51,9 @@ impl Stitcher {
             hasher: Default::default(),
             serial: 0,
             ended: Table::new(ledger.recent("ended calls", MAX_ENDED)),
+            recent: Default::default(),
+            last_unanswered: Time::default(),
+            has_met_redirect: false,
             early_replies: VecDeque::new(),
             dropped_replies: ledger.ageing("early replies"),
             deadlines: BTreeMap::new(),
@@ -64,17 +68,23 @@ impl Stitcher {
             (Message::Task(protocol, report), _) => {
                 let source = match protocol {
                     Protocol::A2a => Source::Push,
-                    _ => Source::McpNotification(self.peers.session(seen.channel, route)),
+                    _ => Source::McpNotification(
+                        self.peers.session(seen.channel, route),
+                        self.peers.way(seen.channel, route).reverse(),
+                    ),
                 };
                 let report = Report { source, report, seen_by: seen.pid, flow: seen.flow };
                 self.timeline.push(seen.time, Step::Reported(report.into()));
             }
             (Message::Response { status, is_stream, session }, Route::Http(exchange)) => {
-                self.response(seen, exchange, status, is_stream, session);
+                self.response(calls, seen, exchange, status, is_stream, session);
             }
             (Message::Deserted, Route::Http(exchange)) => self.deserted(calls, seen, exchange),
-            (Message::ExchangeEnd { ending, ends_session }, Route::Http(exchange)) => {
-                self.exchange_end(calls, seen, exchange, ending, ends_session);
+            (Message::ExchangeEnd { ending, ends_session, last_event }, Route::Http(exchange)) => {
+                self.exchange_end(calls, seen, exchange, ending, last_event);
+                if ends_session {
+                    self.end_http_session(exchange, seen.time);
+                }
             }
             (Message::Hangup, _) => self.hang_up(seen),
             (_, Route::Lines | Route::Events) => {}

@@ -7,13 +7,13 @@ use crate::{
         change::{Change, Judge},
         state::{
             call::{Call, Stage},
-            session::{Opener, SessionKey},
+            session::{FirstRequest, Opener, SessionKey},
         },
         world::World,
     },
     record,
     table::{Handle, push_recent},
-    wire::{Direction, HostPid, Outcome, Reply, Request, Role, TaskState, Time},
+    wire::{Digest, Direction, HostPid, Outcome, Reply, Request, Role, TaskState, Time, Transport},
 };
 
 const MAX_STATEFUL: usize = 8;
@@ -29,17 +29,19 @@ struct Occasion {
 
 impl World {
     pub(super) fn open(&mut self, handle: Handle<Call>, judge: &mut impl Judge) {
-        let Some(&Call { host, written, .. }) = self.calls.get(handle) else { return };
+        let Some(&Call { host, written, sender, .. }) = self.calls.get(handle) else { return };
         self.last_host = self.last_host.max(host);
-        let sender = written.map(|write| self.enter_process(host.pid(write.pid), write.pid).id);
+        // One that was set aside has its sender already, who may have exited since.
+        let sender =
+            sender.or_else(|| written.map(|write| self.enter_process(host.pid(write.pid), write.pid).id));
         let Some(call) = self.calls.held_mut(handle) else { return };
         (call.stage, call.sender) = (Stage::Open, sender);
-        call.task = self.tasks.named_by(call.session_key, &call.request, sender);
+        call.task = self.tasks.named_by(call);
         let has_task = call.task.is_some();
         if !call.is_plain() {
             let client = if call.direction == Direction::ToServer { sender } else { None };
-            let owner = written.map_or(0, |write| write.pid);
-            let (session, is_new) = self.sessions.enter(call.session_key, client, owner, call.request.role);
+            let (session, is_new) =
+                self.sessions.enter(call.session_key, client, first_request(call), call.request.role);
             (call.session, call.is_in_history) = (Some(session), true);
             if is_new
                 && let SessionKey::Sessionless(server) = call.session_key
@@ -75,8 +77,7 @@ impl World {
             let openers = &mut self.sessions.get_mut(before)?.openers;
             Some(openers.remove(openers.iter().position(|opener| opener.call == call.id)?))
         });
-        let (session, _) =
-            self.sessions.enter(key, None, call.written.map_or(0, |write| write.pid), Role::Opener);
+        let (session, _) = self.sessions.enter(key, None, first_request(call), Role::Opener);
         (call.session_key, call.session) = (key, Some(session));
         if let Some((session, opener)) = self.sessions.get_mut(session).zip(opener) {
             session.add_opener(opener);
@@ -92,13 +93,23 @@ impl World {
         judge: &mut impl Judge,
     ) {
         let receiver = self.enter_process(by, by.pid).id;
+        // A redirected call is read again, by the same process or another.
+        let (mut id, mut is_from_client) = (None, true);
+        if let Some(call) = self.calls.get(handle) {
+            (id, is_from_client) = (Some(call.id), call.direction == Direction::ToServer);
+            match call.receiver {
+                Some(earlier) if earlier == receiver => return,
+                Some(_) => self.dismiss_receiver(handle, judge),
+                None => {}
+            }
+        }
         let is_served = matches!(request.role, Role::Operation | Role::Work | Role::Fetch);
         let mut previous = None;
         for (parent, context) in request.carriers() {
             let (_, used) = self.traces.enter(receiver, parent.trace);
             used.note_received(parent.span, context);
-            if is_served && previous.replace(parent.trace) != Some(parent.trace) {
-                used.served = used.served.saturating_add(1);
+            if is_served && is_from_client && previous.replace(parent.trace) != Some(parent.trace) {
+                used.note_served(id, request.role);
             }
         }
         // It may have been cancelled before it was read.
@@ -107,6 +118,13 @@ impl World {
         let Some(call) = self.calls.get(handle) else { return };
         judge.judge(self, Change::Received(call));
         let task = call.task;
+        if (call.request.role, call.transport) == (Role::Opener, Transport::Stdio)
+            && let Some(program) = self.processes.get(receiver).and_then(|it| it.program.as_ref())
+            && let Some(session) = call.session.and_then(|session| self.sessions.get_mut(session))
+            && let Some(opener) = session.openers.iter_mut().find(|opener| opener.call == call.id)
+        {
+            opener.server = program.command;
+        }
         if is_served || (call.is_plain() && request.id.is_some()) {
             self.serve_request(receiver, handle);
         }
@@ -115,6 +133,13 @@ impl World {
         }
     }
 
+    pub(super) fn dismiss_receiver(&mut self, handle: Handle<Call>, judge: &mut impl Judge) {
+        self.release(handle, judge);
+        self.calls.open_mut(handle).into_iter().for_each(|call| call.receiver = None);
+    }
+
+    /// Gives the record of a call that was open.
+    #[inline]
     pub(super) fn close(
         &mut self,
         handle: Handle<Call>,
@@ -122,7 +147,7 @@ impl World {
         at: Time,
         reply: Option<&Reply>,
         judge: &mut impl Judge,
-    ) {
+    ) -> Option<record::Call> {
         if let Some((call, reply)) = self.calls.open(handle).zip(reply) {
             if let Some(session) = call.session.and_then(|session| self.sessions.get_mut(session)) {
                 session.is_memory_server |= reply.is_from_memory_server;
@@ -134,12 +159,8 @@ impl World {
         if let Some(state) = reply.and_then(|reply| reply.pauses) {
             self.pause(handle, state, sent.unwrap_or_default(), judge);
         }
-        let Some(call) = self.calls.open_mut(handle) else { return };
-        call.stage = Stage::Ended(at);
-        if let Some(call) = self.calls.get(handle).filter(|call| !call.is_plain()) {
-            judge.call_ended(call, self.record(call, outcome));
-        }
-        self.calls.free_if_done(handle);
+        self.calls.open_mut(handle)?.stage = Stage::Ended(at);
+        Some(self.record(self.calls.get(handle).filter(|call| !call.is_plain())?, outcome))
     }
 
     /// Notes a call in its sender's traces and works, if the sender is observed.
@@ -150,6 +171,9 @@ impl World {
             primary.is_some_and(|(parent, _)| self.before_reconnect(call, parent.trace).is_some());
         let sender = self.processes.get_mut(call.sender?)?;
         let mut occasion = Occasion { is_idle: !sender.is_busy(), ..Occasion::default() };
+        if !occasion.is_idle && call.request.context().is_some() {
+            self.works.note_passed_on(sender.id, &call.request);
+        }
         let mut previous = None;
         for (parent, context) in call.request.carriers() {
             let (_, used) = self.traces.enter(sender.id, parent.trace);
@@ -196,6 +220,8 @@ impl World {
                 host: call.host,
                 request: call.request.clone(),
                 sender: call.sender,
+                began: call.began,
+                server: if call.transport == Transport::Stdio { Digest::default() } else { call.server },
                 was_for_request: occasion.is_for_request,
                 is_stand_in,
                 is_borrowed: occasion.is_borrowed,
@@ -228,11 +254,16 @@ impl World {
             server_pid: server.map(|server| server.pid.shown()),
             client_program: client.and_then(program),
             server_program: server.and_then(program),
-            server_address: call.address,
+            server_address: call.address(),
             start: call.began,
             duration: call.ended().since(call.began),
             outcome,
+            failure: call.failure.filter(|_| outcome == Outcome::Error),
             suspicion: None,
         }
     }
+}
+
+fn first_request(&Call { began, written, .. }: &Call) -> FirstRequest {
+    FirstRequest { began, owner: written.map_or(0, |it| it.pid), thread: written.map(|it| it.thread) }
 }

@@ -1,27 +1,50 @@
 //! Moves the world on, one step at a time, and shows the rules each change.
 
 mod calls;
+mod copies;
 mod processes;
 mod serving;
 mod spans;
 mod tasks;
 
-use super::{change::Judge, step::Step, world::World};
-use crate::wire::Time;
+use super::{
+    change::Judge,
+    step::{Source, Step},
+    world::World,
+};
+use crate::wire::{Outcome, Time};
 
 impl World {
     pub(super) fn apply(&mut self, time: Time, step: Step, judge: &mut impl Judge) {
         self.now = time;
         self.lapse_tasks(judge);
         match step {
-            Step::Opened(call) => self.open(call, judge),
+            Step::Opened(call) => self.admit(call, judge),
             Step::SentLate(call, pid) => self.note_late_sender(call, pid),
-            Step::Received { call, by, thread, request } => self.receive(call, by, thread, &request, judge),
+            Step::Received { call, by, thread, request } => {
+                if let Some(call) = self.read_as(call, (by, thread), &request, judge) {
+                    self.receive(call, by, thread, &request, judge);
+                }
+            }
             Step::Released(call) => _ = self.release(call, judge),
+            Step::Redirected(call) => self.dismiss_receiver(call, judge),
             Step::SessionAssigned(call, key) => self.assign_session(call, *key),
-            Step::Reported(report) => self.task_reported(*report, judge),
-            Step::Closed { call, outcome, at, reply } => {
-                self.close(call, outcome, at, reply.as_deref(), judge);
+            Step::Reported(mut report) => {
+                if let Source::Call(call) = &mut report.source {
+                    *call = self.answered_as(*call, judge);
+                }
+                self.task_reported(*report, judge);
+            }
+            Step::Closed { call, outcome, at, reply, is_logged } => {
+                let is_answered = matches!(outcome, Outcome::Ok | Outcome::Error);
+                let answered = if is_answered { self.answered_as(call, judge) } else { call };
+                if let Some(record) = self.close(answered, outcome, at, reply.as_deref(), judge)
+                    && let Some(call) = self.calls.get(answered).filter(|_| !is_logged)
+                {
+                    judge.call_ended(call, record);
+                }
+                self.calls.free_if_done(answered);
+                self.discard_if_aside(call, at, judge);
             }
             Step::SessionEnded(key) => self.sessions.end(key, None, time),
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),

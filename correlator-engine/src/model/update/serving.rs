@@ -21,7 +21,8 @@ impl World {
         let Some((worker, call)) = self.processes.get_mut(worker).zip(self.calls.get(call)) else { return };
         let is_minor = call.direction == Direction::ToClient
             || (call.request.role == Role::Fetch && call.request.traces().next().is_none());
-        let work = self.works.begin(worker, (call.id, &call.request), is_minor, &mut self.traces);
+        let work = self.works.begin(worker, (call.id, &call.request), is_minor, &mut self.traces, self.now);
+        work.thread = call.read_by;
         (work.is_request_open, work.caller, work.task) = (true, call.sender, work.task.or(call.task));
     }
 
@@ -29,9 +30,11 @@ impl World {
     pub(super) fn serve_task(&mut self, key: TaskKey) -> bool {
         self.make_room_for_work();
         let Some(task) = self.tasks.get(key) else { return false };
-        let worker = task.worker.and_then(|worker| self.processes.get_mut(worker));
-        let Some((worker, turn)) = worker.zip(task.turns.last()) else { return false };
-        let work = self.works.begin(worker, (turn.call, &turn.request), false, &mut self.traces);
+        let Some(turn) = task.turns.last() else { return false };
+        let Some(worker) = turn.worker.and_then(|worker| self.processes.get_mut(worker)) else {
+            return false;
+        };
+        let work = self.works.begin(worker, (turn.call, &turn.request), false, &mut self.traces, self.now);
         (work.is_task_active, work.task) = (true, work.task.or(Some(key)));
         true
     }
@@ -61,7 +64,7 @@ impl World {
             return None;
         }
         let work = work.handle;
-        let work = self.works.end(self.processes.get_mut(worker)?, work, &mut self.traces)?;
+        let work = self.works.end(self.processes.get_mut(worker)?, work, &mut self.traces, self.now)?;
         judge.judge(self, Change::Served(self.processes.get(worker)?, &work));
         if let Some(task) = work.task.and_then(|key| self.tasks.get_mut(key))
             && let Some(turn) = task.turns.iter_mut().rev().find(|turn| turn.call == call)

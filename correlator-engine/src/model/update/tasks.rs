@@ -30,7 +30,7 @@ impl World {
     pub(super) fn enter_named_task(&mut self, call: Handle<Call>, judge: &mut impl Judge) {
         let Some(call) = self.calls.get(call).filter(|call| call.is_operation()) else { return };
         if let Some((key, id)) = call.task.zip(call.request.task_id.as_deref().cloned())
-            && self.tasks.get(key).is_none()
+            && self.tasks.get(key).is_none_or(|task| reopens(call, task))
         {
             self.create_task(key, Some(id), call.written.map_or(0, |write| write.pid), judge);
         }
@@ -51,7 +51,14 @@ impl World {
     /// Tells the task and the traces of a turn who is serving it.
     pub(super) fn assign_worker(&mut self, key: TaskKey, call: Handle<Call>) {
         let Some((call, task)) = self.calls.get(call).zip(self.tasks.get_mut(key)) else { return };
-        task.worker = call.receiver.or(task.worker);
+        // Any process on the port can answer a poll or a cancel, and the work stays where it is.
+        if call.is_operation() || task.turns.is_empty() {
+            task.worker = call.receiver.or(task.worker);
+        }
+        task.turns
+            .iter_mut()
+            .filter(|turn| turn.call == call.id)
+            .for_each(|turn| turn.worker = call.receiver);
         call.sender.into_iter().for_each(|client| self.tasks.add_party(key, client, false));
         call.receiver.into_iter().for_each(|worker| self.tasks.add_party(key, worker, true));
         let Some(worker) = call.receiver else { return };
@@ -89,7 +96,8 @@ impl World {
         }
         if is_news && report.state != task.state {
             (task.state, task.since, task.told_by) = (report.state, self.now, call.map(|call| call.id));
-            task.was_told_by_snapshot = report.is_snapshot;
+            (task.teller, task.was_told_by_snapshot) =
+                (call.and_then(|call| call.receiver), report.is_snapshot);
             task.worked_during_pause &= report.state != TaskState::Interrupted;
         }
         let state = task.state;
@@ -113,7 +121,7 @@ impl World {
         judge: &mut impl Judge,
     ) {
         let Some(call) = self.calls.open(handle) else { return };
-        let key = self.tasks.round_trip_key(call.session_key, &call.request, call.sender, state);
+        let key = self.tasks.round_trip_key(call, state);
         // What was sent during a later round is with that round's own task.
         let sent =
             if call.task.and_then(|key| self.tasks.get(key)).is_some() { SmallVec::new() } else { sent };
@@ -164,9 +172,11 @@ impl World {
             Source::Call(call) => {
                 let call = self.calls.open(call)?;
                 let is_about_tasks = call.is_operation() || call.request.task_id.is_some();
-                return is_about_tasks.then(|| self.tasks.key(call.session_key, &report.id));
+                return is_about_tasks.then(|| self.tasks.key_in(call, &report.id));
             }
-            Source::McpNotification(session) => self.tasks.key(session, &report.id),
+            Source::McpNotification(session, direction) => {
+                self.tasks.key(session, direction, (Digest::default(), &report.id))
+            }
             Source::Push => {
                 let party = self.processes.with_pid(*seen_by)?.id;
                 self.tasks.of_party(party, *flow == Flow::Write, &report.id)?
@@ -187,6 +197,7 @@ impl World {
             && let Some(task) = self.tasks.get_mut(key)
         {
             task.add_turn(call.id, &call.request, false);
+            self.tasks.add_to_server(key, call);
         }
         self.assign_worker(key, handle);
         true
@@ -206,8 +217,7 @@ impl World {
 }
 
 fn turns_served(task: Option<&Task>) -> SmallVec<[(ProcessId, CallId); 2]> {
-    let Some(Task { worker: Some(worker), turns, .. }) = task else { return SmallVec::new() };
-    turns.iter().map(|turn| (*worker, turn.call)).collect()
+    task.iter().flat_map(|task| &task.turns).filter_map(|turn| Some((turn.worker?, turn.call))).collect()
 }
 
 /// A reply to an older request can cross a change, and a resumed stream opens with the task as it was.
@@ -225,11 +235,17 @@ fn is_outdated(report: &TaskReport, task: &Task, call: &Call, is_first_report: b
     }
 }
 
-/// Whether a new message is given the id of a task that had ended, as by a restarted server that counts its ids.
+/// In A2A 0.1, a new message takes up a task that has ended.
+fn reopens(call: &Call, task: &Task) -> bool {
+    task.state.is_terminal() && call.request.method.starts_with("tasks/send")
+}
+
+/// Whether a new message is given the id of an older task, as by a restarted server that counts its ids.
 fn reuses_id(call: &Call, task: &Task) -> bool {
+    let is_anothers = task.worker.zip(call.receiver).is_some_and(|(worker, receiver)| worker != receiver);
     call.is_operation()
         && call.task.is_none()
-        && task.state.is_terminal()
+        && (task.state.is_terminal() || is_anothers)
         && task.since < call.began
         && !task.turns.iter().any(|turn| turn.is_retried_by(&call.request))
 }

@@ -22,6 +22,7 @@ pub struct SpanAfterTask<'a> {
     owner: &'a Span,
     pub end: TaskEnd<'a>,
     pub level: Level,
+    doubt: &'static str,
     pub subject: Subject,
     pub lifecycle: Lifecycle,
 }
@@ -53,10 +54,18 @@ impl<'a> SpanAfterTask<'a> {
             span,
             owner,
             level: Level::confirmed_if(is_certain),
+            doubt: "the two times are of hosts whose clocks differ",
             subject: end.task.map_or_else(by_name, |task| Subject::Task(task.key)),
             lifecycle: Lifecycle::Task(id.clone()),
             end,
         })
+    }
+
+    /// Leaves it suspected, if it is not already.
+    pub fn doubt(&mut self, doubt: &'static str) {
+        if self.level == Level::Confirmed {
+            (self.level, self.doubt) = (Level::Suspected, doubt);
+        }
     }
 
     pub fn violation(&self, rule: Rule, message: Phrase) -> Violation<'a> {
@@ -70,6 +79,6 @@ impl<'a> SpanAfterTask<'a> {
             )
             .optional_fact("told by", self.end.told_by.filter(|teller| teller.id != self.owner.id))
             .fact("seen", self.span)
-            .doubt("the two times are of hosts whose clocks differ")
+            .doubt(self.doubt)
     }
 }

@@ -1,4 +1,9 @@
-use super::{after_task::SpanAfterTask, relatives::calls_of};
+use std::time::Duration;
+
+use super::{
+    after_task::SpanAfterTask,
+    relatives::{calls_of, is_openers_own},
+};
 use crate::{
     model::{Call, ROUNDING, World},
     record::{Level, Lifecycle, Rule, phrase},
@@ -13,21 +18,31 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a span starts under a session or a task that has ended",
     help: "start late work in a trace of its own with a link, or mark it with resume_nonce",
-    finds: "Confirmed: a span starts under an opener's own span after its session ended, or under an ended span \
-        with `a2a.task.id` after that task ended. It has neither `resume_nonce` nor the task's terminal \
-        `task_status`, and nor has its call. The span is marked quarantined.\n\nA session's end is known from the wire. A task's is known \
-        from the wire, or from a span whose `a2a.task.state` or `task_status` says so, as of that span's end. Where \
-        the two times may be of different hosts' clocks, the finding is only suspected.\n\nUnder `--strict`, only a \
-        memory write may give `task_status` in place of `resume_nonce`.",
+    finds: "Suspected: a span starts under an opener's own span after its session ended, or under an ended \
+        span with `a2a.task.id` after that task ended. It has neither `resume_nonce` nor the task's terminal \
+        `task_status`, and nor has its call. The span is marked quarantined.\n\nConfirmed: its parent names \
+        the opener's method, or it starts too late to be clean-up. That is over one second after the end for \
+        an operation, and over five for any other span, counted from the end of a first step of clean-up if \
+        there was one.\n\nA session's end is known from the wire. A task's is known from the wire, or from a \
+        span whose `a2a.task.state` or `task_status` says so, as of that span's end. Where the two times may \
+        be of different hosts' clocks, the finding is only suspected.\n\nUnder `--strict`, clean-up is \
+        confirmed too, and only a memory write may give `task_status` in place of `resume_nonce`.",
     matters: "The span's time and errors count against work that had finished.",
     fix: "Do not keep a session's or a task's context in callbacks and background tasks that outlive it. Give such \
         work a root span that links to the task. Where it continues the task on purpose, set `resume_nonce`.",
-    legitimate: "An ordinary child of an ended span, a child of a span that is still open, and whatever runs under \
-        a poll, a cancel or the orchestrator's own span are not reported. Nor, without `--strict`, is the span of a \
-        call that does no work, or of an HTTP POST or DELETE not seen to carry an operation: that is how an SDK \
-        pushes a task's last state, and closes a session. Other clean-up that starts directly under \
-        a task's span after its end is reported; start its span before the task ends, or give it `task_status`.",
+    legitimate: "An ordinary child of an ended span, a child of a span that is still open, and whatever runs \
+        under a poll, a cancel or the orchestrator's own span are not reported. Nor, without `--strict`, is \
+        the span of a call that does no work, of an HTTP POST or DELETE not seen to carry an operation, or \
+        of a database call within five seconds of the end: that is how an SDK pushes and stores a task's \
+        last state, and closes a session. Other clean-up is suspected; start its span before the task ends, \
+        or give it `task_status`.",
 };
+
+/// How long after the end clean-up may still start: an operation such as releasing a lock, and anything else. An SDK
+/// waits up to four seconds for a server to exit.
+const LAST_OPERATION: Duration = Duration::from_secs(1);
+const LAST_CLEAN_UP: Duration = Duration::from_secs(5);
+const MAY_BE_CLEAN_UP: &str = "this is clean-up; start its span before the end, or give it a resume_nonce";
 
 pub fn check<'a>(case: &mut Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
     let parent = case.world.forest.parent(span).filter(|parent| parent.end + ROUNDING < span.start)?;
@@ -59,8 +74,14 @@ fn under_opener<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Op
             phrase!("that parent is the opener's own {}", parent),
         );
     }
+    if !case.strict && !is_found_on_wire && is_tidying_up(world, span, ended) {
+        return None;
+    }
     let rule = if is_found_on_wire { Rule::GhostCall } else { Rule::GhostSpan };
-    let level = Level::confirmed_if(is_found_on_wire || (span.exporter.is_some() && span.seen_on() == host));
+    let is_same_clock = is_found_on_wire || (span.exporter.is_some() && span.seen_on() == host);
+    // A span that does not say that it is an opener's may be that of a step, whose clean-up belongs under it.
+    let may_be_clean_up = !is_found_on_wire && parent.role().is_none() && may_be_clean_up(case, span, ended);
+    let level = Level::confirmed_if(is_same_clock && !may_be_clean_up);
     let violation = Violation::new(
         rule,
         level,
@@ -73,7 +94,8 @@ fn under_opener<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Op
     .fact("opener", parent)
     .fact("ended", phrase!("{} before the span began", span.start.since(ended)))
     .fact("seen", span)
-    .doubt("the span is of another host, whose clock differs");
+    .doubt_if(!is_same_clock, "the span is of another host, whose clock differs")
+    .doubt_if(is_same_clock && may_be_clean_up, MAY_BE_CLEAN_UP);
     Some(violation)
 }
 
@@ -85,7 +107,7 @@ fn ended_session(world: &World, span: &Span, host: Host) -> Option<(SessionId, T
             let session = world.session(opener)?;
             Some((session.real_id()?, session.ended?, opener.host))
         }
-        (SpanKind::Client, _) | (_, Some(Role::Opener)) => {
+        _ if is_openers_own(world, span) => {
             let mut ended =
                 world.hosts_from(host).filter_map(|host| world.sessions.ended_opener(host, span.id));
             // A context that was passed on is the span of the call being served, not of the opener.
@@ -97,7 +119,7 @@ fn ended_session(world: &World, span: &Span, host: Host) -> Option<(SessionId, T
 }
 
 fn under_task<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Option<Violation<'a>> {
-    let (world, late) = (case.world, SpanAfterTask::of(case, span, parent)?);
+    let (world, mut late) = (case.world, SpanAfterTask::of(case, span, parent)?);
     let (labels, state) = (span.labels(), Some(late.end.state));
     let excuses = |writes_memory| writes_memory || !case.strict;
     let admits_end =
@@ -105,7 +127,8 @@ fn under_task<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Opti
     let mut requests = calls_of(world, span).map(|call| &call.request);
     if admits_end
         || requests.any(|it| it.task_status == state && excuses(it.memory.is_some()))
-        || (!case.strict && is_tidying_up(world, span))
+        || (!case.strict && is_tidying_up(world, span, late.end.time))
+        || world.calls_served_by(span).any(|call| call.began <= late.end.time)
     {
         return None;
     }
@@ -113,6 +136,10 @@ fn under_task<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Opti
     let found_on_wire = [Rule::WriteAfterCancel, Rule::WorkAfterCancel]
         .into_iter()
         .find(|&rule| calls_of(world, span).any(|call| case.findings.has_violated(call, rule)));
+    // To write to memory is no way to clean up.
+    if found_on_wire != Some(Rule::WriteAfterCancel) && may_be_clean_up(case, span, late.end.time) {
+        late.doubt(MAY_BE_CLEAN_UP);
+    }
     if let Some(rule) = found_on_wire {
         if late.level == Level::Confirmed {
             case.findings.confirm(rule, late.subject, phrase!("{} is a child of the task's own span", span));
@@ -122,13 +149,28 @@ fn under_task<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Opti
     Some(late.violation(Rule::GhostSpan, message).repeat_if(found_on_wire.is_some()))
 }
 
-/// Closing a session, cancelling a call, or pushing the news of the end to a webhook is no further work.
-fn is_tidying_up(world: &World, span: &Span) -> bool {
+fn may_be_clean_up(case: &Case, span: &Span, ended: Time) -> bool {
+    let is_operation = span.role() == Some(Role::Operation)
+        || span.labels().writes_memory
+        || calls_of(case.world, span).any(Call::is_operation);
+    // A first step can be slow, such as an upload before a lock is released.
+    let siblings =
+        case.world.forest.parent(span).into_iter().flat_map(|it| case.world.forest.children(it.id));
+    let first_steps = siblings.filter(|it| ended < it.start && it.start <= ended + LAST_OPERATION);
+    let since =
+        first_steps.map(|it| it.end).filter(|&end| end <= span.start + ROUNDING).max().unwrap_or(ended);
+    !case.strict && span.start <= since + if is_operation { LAST_OPERATION } else { LAST_CLEAN_UP }
+}
+
+/// Closing a session, cancelling a call, or pushing or storing the news of the end is no further work.
+fn is_tidying_up(world: &World, span: &Span, ended: Time) -> bool {
+    let labels = span.labels();
+    let stores_the_end = labels.uses_database && !labels.writes_memory && span.start <= ended + LAST_CLEAN_UP;
     match span.role() {
         Some(role) => role != Role::Operation,
         None => {
             span.kind == SpanKind::Client
-                && span.labels().posts_or_deletes
+                && (labels.posts_or_deletes || stores_the_end)
                 && !calls_of(world, span).any(Call::is_operation)
         }
     }

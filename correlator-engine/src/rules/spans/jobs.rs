@@ -1,14 +1,20 @@
 //! The second witness of a bleed, for an agent that serves no requests: its root spans are its jobs.
 
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::concurrent_sessions::ConcurrentSessions;
 use crate::{
-    model::{Call, CallIndex, ROUNDING, World},
+    model::{Call, CallIndex, OwnCalls, ROUNDING, World},
     record::{Level, Lifecycle, Phrase, Rule, phrase},
     rules::{
         case::{Case, MAX_EVIDENCE},
+        lockstep::{Lockstep, Pair, Timing},
         values::named,
         violation::{Subject, Violation},
     },
-    table::{Counter, Handle, Ledger, Table},
+    table::{Counter, Handle, Ledger, Table, push_recent},
     wire::{CallId, HostPid, Role, Span, SpanKind, Time},
 };
 
@@ -18,8 +24,12 @@ const MAX_JOBS_OF_CALL: u8 = 8;
 const MAX_CALLS: usize = 4096;
 /// How many calls outside all jobs can still be explained by a job that comes later.
 const MAX_IDLE: usize = 256;
+/// How many of a process's root spans are kept, to know what came between two jobs.
+const MAX_ROOTS: usize = 32;
 /// With one idle call for this many stale ones, the roots merely coincide with calls, as a heartbeat does.
 const STALE_FOR_EACH_IDLE: usize = 4;
+/// The most by which a span seems to end early, where times are cut to milliseconds.
+const TRUNCATION: Duration = Duration::from_millis(1);
 
 type Fault = (Rule, Subject);
 
@@ -36,7 +46,16 @@ struct Candidate {
 struct Job {
     span: Span,
     stale: Vec<Handle<Call>>,
+    timing: Timing,
+    own_calls: OwnCalls,
+    /// The calls' session was opened beside another job.
+    is_concurrent: bool,
+    /// A call began in it, and ended after it.
+    is_outlasted: bool,
 }
+
+/// When a root span ended, and whether it had stale calls.
+type Root = (Time, bool);
 
 /// The jobs during which one subject's calls were stale.
 struct Tally {
@@ -49,12 +68,22 @@ struct Tally {
     /// How many calls were counted, and whether the finding was confirmed, on this evidence alone.
     counted: u64,
     is_witness: bool,
+    lockstep: Lockstep,
 }
 
 impl Tally {
     fn new(job: &Job) -> Self {
         let (earliest, latest) = (job.clone(), job.clone());
-        Self { earliest, latest, stale: 0, idle: Vec::new(), more_idle: 0, counted: 0, is_witness: false }
+        Self {
+            earliest,
+            latest,
+            stale: 0,
+            idle: Vec::new(),
+            more_idle: 0,
+            counted: 0,
+            is_witness: false,
+            lockstep: Lockstep::default(),
+        }
     }
 
     fn idle(&self) -> usize {
@@ -85,6 +114,9 @@ impl Tally {
 
 pub struct Jobs {
     tallies: Table<Subject, Tally>,
+    /// The latest of each process.
+    roots: Table<HostPid, SmallVec<[Root; 1]>>,
+    concurrent: ConcurrentSessions,
     /// By their sender.
     candidates: CallIndex<Candidate>,
     /// When each of those began, by its sender and its fault.
@@ -99,6 +131,8 @@ impl Jobs {
         let tallies = Table::new(ledger.recent("jobs", MAX_EVIDENCE));
         Self {
             tallies,
+            roots: Table::new(ledger.recent("root spans", MAX_EVIDENCE)),
+            concurrent: ConcurrentSessions::new(ledger),
             candidates: CallIndex::default(),
             beginnings: CallIndex::default(),
             indexed: 0,
@@ -116,15 +150,32 @@ impl Jobs {
             && span.role().is_none_or(|role| role == Role::Operation);
         if is_job && let Some(process) = span.exporter {
             self.index_new_calls(case.world);
-            for (fault, stale) in self.stale_calls(case.world, process, span) {
-                self.add_job(case, process, fault, Job { span: span.clone(), stale });
+            self.concurrent.note_job(case.world, process, span);
+            let faults = self.stale_calls(case.world, process, span);
+            let roots = self.roots.touch_or_default(process);
+            let idle_since =
+                roots.iter().map(|&(end, _)| end).filter(|&end| end <= span.start + ROUNDING).max();
+            if roots.iter().all(|&(end, _)| end != span.end) {
+                push_recent(roots, MAX_ROOTS, (span.end, !faults.is_empty()));
+            }
+            for (fault, stale) in faults {
+                if let Some(job) =
+                    job(case.world, span, stale, idle_since.unwrap_or_default(), &self.concurrent)
+                {
+                    self.add_job(case, process, fault, job);
+                }
             }
         }
     }
 
     fn index_new_calls(&mut self, world: &World) {
-        for call in world.history.after(self.indexed, &world.calls).filter(|call| call.is_operation()) {
-            if let Some((sender, candidate)) = call.sender.zip(candidate(world, call)) {
+        for call in world.history.after(self.indexed, &world.calls) {
+            let Some(sender) = call.sender else { continue };
+            if call.request.role == Role::Opener {
+                self.concurrent.note_opener(call, sender.pid);
+            } else if call.is_operation()
+                && let Some(candidate) = candidate(world, call)
+            {
                 self.beginnings.insert((sender.pid, candidate.fault), call, call.began);
                 self.candidates.insert(sender.pid, call, candidate);
             }
@@ -170,6 +221,9 @@ impl Jobs {
         let before = self.beginnings.get((process, fault), idle_from..=job.span.start - ROUNDING);
         before.rev().take(MAX_CALLS).for_each(|&began| tally.note_idle(began));
         let other = tally.add(&job);
+        if job.is_outlasted {
+            tally.lockstep.refute();
+        }
         if tally.idle() > 0 && std::mem::take(&mut tally.is_witness) {
             case.findings.lower(
                 rule,
@@ -177,12 +231,23 @@ impl Jobs {
                 "this is background work, since calls were sent between jobs too",
             );
         }
+        if tally.lockstep.is_refuted() && std::mem::take(&mut tally.is_witness) {
+            case.findings.lower(
+                rule,
+                subject,
+                "this is background work, since a job ended while one of the calls was open",
+            );
+        }
         if tally.is_coincidence() {
             return case.findings.discount(rule, subject, std::mem::take(&mut tally.counted));
         }
         if other.span.id.trace != job.span.id.trace {
             let pair = if other.span.end < job.span.end { [&other, &job] } else { [&job, &other] };
-            report_pair(case, fault, tally, pair);
+            let is_between = |&(end, is_stale): &Root| {
+                !is_stale && pair[0].span.end < end && end <= pair[1].span.start + ROUNDING
+            };
+            let is_in_a_row = !self.roots.get(&process).is_some_and(|roots| roots.iter().any(is_between));
+            report_pair(case, fault, tally, pair, is_in_a_row);
         }
     }
 }
@@ -193,12 +258,17 @@ fn report_pair(
     fault @ (rule, subject): Fault,
     tally: &mut Tally,
     [first, second]: [&Job; 2],
+    is_in_a_row: bool,
 ) {
     let world = case.world;
     let is_fully_seen = world
         .exporter(&second.span)
         .is_none_or(|it| it.was_seen_from_start() && !it.had_recent_gap(world.now));
-    let is_witness = first.span.end <= second.span.start + ROUNDING && tally.idle() == 0 && is_fully_seen;
+    let is_witness = first.span.end <= second.span.start + ROUNDING
+        && tally.idle() == 0
+        && !tally.lockstep.is_refuted()
+        && is_fully_seen
+        && have_caused_calls(world, [first, second], is_in_a_row, &mut tally.lockstep);
     tally.is_witness |= is_witness && case.findings.level(rule, subject) != Some(Level::Confirmed);
     let witness = is_witness.then(|| {
         phrase!(
@@ -221,6 +291,48 @@ fn report_pair(
     }
     if let Some(witness) = witness {
         case.findings.confirm(rule, subject, witness);
+    }
+}
+
+/// Nothing if the job has a session of its own, beside another that may be running and has the same.
+fn job(
+    world: &World,
+    span: &Span,
+    mut stale: Vec<Handle<Call>>,
+    idle_since: Time,
+    concurrent: &ConcurrentSessions,
+) -> Option<Job> {
+    let is_outlasted = stale
+        .iter()
+        .filter_map(|&call| world.calls.get(call))
+        .any(|call| span.end + TRUNCATION < call.ended());
+    stale.retain(|&call| world.calls.get(call).is_some_and(|call| call.ended() <= span.end + ROUNDING));
+    let calls = || stale.iter().filter_map(|&call| world.calls.get(call));
+    let (first, own_calls) = (calls().next()?, world.calls_of_job(span));
+    if own_calls == OwnCalls::OnOwnSession && !world.has_outlived_start_up(first) {
+        return None;
+    }
+    let mut timing = Timing::of(span.start, span.end, calls())?;
+    timing.idle_before = span.start.since(idle_since.max(world.session(first)?.began));
+    let is_concurrent = concurrent.has(world, first);
+    Some(Job { span: span.clone(), is_concurrent, is_outlasted, stale, timing, own_calls })
+}
+
+/// The calls' own trace may be that of a job which runs beside these. If its root is known to have ended, less will do.
+fn have_caused_calls(
+    world: &World,
+    [first, second]: [&Job; 2],
+    is_in_a_row: bool,
+    lockstep: &mut Lockstep,
+) -> bool {
+    let pair = Pair(&first.timing, &second.timing);
+    let is_first_alike = is_in_a_row && !lockstep.has_weighed() && pair.is_alike() && !pair.keeps_pace();
+    let is_in_step = if is_in_a_row { lockstep.weigh(pair) } else { pair.has_long_silence() };
+    let call = first.stale.first().and_then(|&call| world.calls.get(call));
+    let has_own_calls = first.own_calls.max(second.own_calls) != OwnCalls::None;
+    match call.is_some_and(|call| world.has_outlived_start_up(call)) {
+        true => is_in_step || (is_first_alike && !has_own_calls),
+        false => is_in_step && !has_own_calls && !first.is_concurrent && !second.is_concurrent,
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
         violation::{Subject, Violation},
     },
     table::Attached,
-    wire::{Parent, Span, SpanKind},
+    wire::{LATE_WRITE, Parent, Span, SpanKind},
 };
 
 pub const TEXT: Text = Text {
@@ -21,7 +21,8 @@ pub const TEXT: Text = Text {
     help: "extract the context from each request, and start the server's span under it",
     finds: "Confirmed: the callee's span for a call neither descends from a parent id that the call carried, nor \
         links to its trace. A span is matched to its call by its method and JSON-RPC id or its A2A message id, its \
-        process and its time.\n\nSuspected: the same, where the call was not seen to arrive in the span's process. \
+        process and its time.\n\nSuspected: the same, where the call was not seen to arrive in the span's process, or \
+        where the span starts a trace for a caller on another host of which nothing is known. \
         Or, where the wire was not seen: a client span has no callee under it, and \
         a server span of the same call, within its time, is in another trace.",
     matters: "The context arrived and was thrown away, so the caller's trace ends at the call, and the callee's work \
@@ -103,8 +104,17 @@ fn by_wire<'a>(world: &'a World, span: &'a Span, calls: &[&'a Call]) -> Option<V
     }
     let seen_arriving = calls.iter().find(|call| is_received_by(call, span));
     let call = *seen_arriving.or(calls.first())?;
+    // A public edge may refuse the contexts of strangers.
+    let may_be_edge = call.sender.is_none()
+        && call.address().is_some_and(|address| !address.ip().is_loopback())
+        && world
+            .forest
+            .lineage(span)
+            .last()
+            .is_some_and(|root| root.parent.is_none() && call.began <= root.start + LATE_WRITE)
+        && received.iter().all(|&caller| world.forest.get(caller).is_none());
     let (level, message) = (
-        Level::confirmed_if(seen_arriving.is_some()),
+        Level::confirmed_if(seen_arriving.is_some() && !may_be_edge),
         "a callee's span does not continue the context that its call carried",
     );
     let violation = Violation::new(Rule::MisparentedSpan, level, Subject::maker_of(span), message)
@@ -114,7 +124,10 @@ fn by_wire<'a>(world: &'a World, span: &'a Span, calls: &[&'a Call]) -> Option<V
         .carried("call", call, call.request.context())
         .fact("callee", span)
         .fact("its parent", span.parent.map_or("none: it is a root".into(), Value::from))
-        .doubt("a hop on the way changed the context; observing the callee would settle it");
+        .doubt(match seen_arriving {
+            Some(_) => "this is a public edge that starts a trace for each request; a link would settle it",
+            None => "a hop on the way changed the context; observing the callee would settle it",
+        });
     Some(violation)
 }
 

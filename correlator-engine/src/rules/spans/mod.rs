@@ -4,6 +4,7 @@
 mod after_task;
 pub mod call_identity_mismatch;
 pub mod call_identity_missing;
+mod concurrent_sessions;
 pub mod fanout_mismatch;
 pub mod ghost_span;
 pub mod jobs;
@@ -13,6 +14,7 @@ pub mod misparented_span;
 pub mod multiple_roots;
 mod relatives;
 pub mod repeated_opener;
+pub mod restarts;
 #[cfg(any(test, feature = "scenario"))]
 #[cfg_attr(not(test), allow(unused, reason = "the binary's tests borrow only the plays"))]
 pub mod tests;

@@ -1,7 +1,7 @@
 //! How a span stands to calls and to other spans, as several rules ask it.
 
 use crate::{
-    model::{Call, World},
+    model::{Call, ROUNDING, World},
     wire::{LATE_WRITE, Role, Span, SpanKind},
 };
 
@@ -10,6 +10,26 @@ pub fn calls_of<'a>(world: &'a World, span: &'a Span) -> impl Iterator<Item = &'
     let above = world.forest.parent(span).into_iter().flat_map(|parent| world.calls_served_by(parent));
     let above = above.filter(|call| call.request.memory.is_some());
     world.calls_made_in(span).chain(world.calls_served_by(span)).chain(above)
+}
+
+/// Whether a span whose id an opener carried is the opener's own, and not that of a job around it. Unless it says so,
+/// it must be like that of an HTTP request: a client span, within which its process did nothing else.
+pub fn is_openers_own(world: &World, span: &Span) -> bool {
+    let fits = |call: &Call| match call.request.role {
+        Role::Opener => call.began <= span.end + ROUNDING,
+        Role::Operation => span.end < call.began + ROUNDING,
+        _ => true,
+    };
+    let is_step = |child: &Span| {
+        let is_of_opener =
+            child.labels().posts_or_deletes || child.role().is_some_and(|role| role != Role::Operation);
+        child.start < span.end && child.shares_process_with(span) && !is_of_opener
+    };
+    span.role() == Some(Role::Opener)
+        || (span.kind == SpanKind::Client
+            && span.role().is_none()
+            && world.calls_carrying(span.id).all(fits)
+            && !world.forest.children(span.id).any(is_step))
 }
 
 pub fn could_have_called(caller: &Span, callee: &Span) -> bool {

@@ -151,6 +151,24 @@ fn an_http_client_that_starts_a_trace_for_each_request_is_no_witness() {
 }
 
 #[test]
+fn nor_is_that_of_a_batch_job_which_works_under_its_environment() {
+    let scenario = Scenario::new();
+    let tools = scenario.process_with("job", context(1, 1)).http(&scenario.process("tools"));
+    (2..6).for_each(|n| tools.call(tool(context(1, n)).header(context(10 + n, 1))));
+    scenario.finish().expect(&["notice carrier_conflict 4"]);
+}
+
+#[test]
+fn nor_is_one_that_has_no_context_in_the_threads_of_a_pool() {
+    let scenario = Scenario::new();
+    let tools = pair(&scenario, Process::session);
+    tools.call(opener());
+    let pool = tools.used_by(&tools.client.another_thread());
+    (2..5).for_each(|n| pool.call(tool(context(1, n)).header(context(10 + n, 1))));
+    scenario.finish().expect(&["notice carrier_conflict 3"]);
+}
+
+#[test]
 fn one_long_job_with_fresh_parents_is_quiet() {
     for scenario in [Scenario::new(), Scenario::strict()] {
         calling(scenario, opener(), (2..9).map(|span| tool(context(1, span)))).expect_quiet();

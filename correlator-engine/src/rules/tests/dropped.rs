@@ -12,8 +12,9 @@ fn search(name: &str, query: &str) -> Ask {
 /// The worker acts as a gateway: it serves each of `inbound`, and makes one call.
 fn relaying(team: Team, inbound: impl IntoIterator<Item = Ask>, outbound: Ask) -> Verdict {
     let gateway = team.planner.http(&team.worker);
-    let _serving: Vec<_> = inbound.into_iter().map(|ask| gateway.send(ask)).collect();
+    let serving: Vec<_> = inbound.into_iter().map(|ask| gateway.send(ask)).collect();
     team.tools.call(outbound);
+    serving.into_iter().for_each(Pending::done);
     team.finish()
 }
 
@@ -83,4 +84,54 @@ fn an_unseen_request_may_explain_it_after_a_gap_or_a_late_attach() {
     let team = Team::attached_late();
     team.scenario.wait(LONG);
     relaying(team, [traced()], tool(context(2, 1))).expect(SUSPECTED);
+}
+
+#[test]
+fn a_call_that_only_resembles_one_that_is_passed_on_is_suspected() {
+    for contexts in [[None, Some(context(1, 2))], [Some(context(1, 2)), None]] {
+        let team = Team::new();
+        let inbound = team.planner.http(&team.worker).send(traced());
+        contexts.into_iter().for_each(|context| team.tools.call(search("lookup", "rates").meta(context)));
+        inbound.done();
+        team.finish().expect(SUSPECTED);
+    }
+}
+
+#[test]
+fn a_call_with_no_arguments_is_passed_on_only_if_the_inbound_one_waited_for_it() {
+    for (pause, expected) in [(0, CONFIRMED), (400, SUSPECTED)] {
+        let team = Team::new();
+        let inbound = team.planner.http(&team.worker).send(Ask::tool("status").meta(context(1, 1)));
+        team.scenario.wait(pause);
+        team.tools.call(Ask::tool("status"));
+        team.scenario.wait(pause);
+        inbound.done();
+        team.finish().expect(expected);
+    }
+}
+
+#[test]
+fn arguments_that_differ_only_slightly_make_another_call() {
+    let ask = |value| Ask::tool("get").arguments(json!({"id": value}));
+    for [one, other] in
+        [[json!(1234567890123456789_u64), json!(1234567890123456788_u64)], [json!([]), json!({})]]
+    {
+        relaying(Team::new(), [ask(one).meta(context(1, 1))], ask(other)).expect(SUSPECTED);
+    }
+}
+
+#[test]
+fn a_call_is_not_passed_on_if_the_inbound_one_goes_on_in_another_form_or_does_not_wait() {
+    for goes_on in [true, false] {
+        let team = Team::new();
+        let inbound = team.planner.http(&team.worker).send(traced());
+        team.scenario.wait(300);
+        team.tools.call(search("lookup", "rates"));
+        match goes_on {
+            true => team.tools.call(search("lookup", "today's rates").meta(context(1, 2))),
+            false => team.scenario.wait(300),
+        }
+        inbound.done();
+        team.finish().expect(SUSPECTED);
+    }
 }

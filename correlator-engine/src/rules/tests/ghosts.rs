@@ -28,6 +28,16 @@ fn the_context_of_an_ended_opener_is_confirmed_where_each_request_had_its_own() 
 }
 
 #[test]
+fn it_is_confirmed_in_one_trace_too() {
+    let scenario = Scenario::new();
+    let first = opened(pair(&scenario, Process::stdio), context(1, 1));
+    first.call(tool(context(1, 2)));
+    first.close();
+    opened(first.client.stdio(&first.server), context(1, 3)).call(tool(context(1, 1)));
+    scenario.finish().expect(&["confirmed ghost_call 1"]);
+}
+
+#[test]
 fn it_is_suspected_where_one_span_may_enclose_both_sessions() {
     after_reconnect(Scenario::new(), tool(context(3, 1)), tool(context(1, 1)))
         .expect(&["suspected ghost_call 1"]);
@@ -129,4 +139,29 @@ fn strict_confirms_whatever_runs_under_a_closed_session() {
         .expect(&["confirmed ghost_call 1"]);
     refused(Scenario::strict(), 2).expect(&["confirmed ghost_call 1"]);
     refused(Scenario::strict(), 1).expect_quiet();
+}
+
+#[test]
+fn a_jobs_clean_up_on_another_session_is_only_suspected() {
+    for is_opened_after in [false, true] {
+        let scenario = Scenario::new();
+        let agent = scenario.process("agent");
+        let locks = || opened(agent.session(&scenario.process("locks")), context(STARTUP, 1));
+        let before = (!is_opened_after).then(locks);
+        let own = opened(agent.session(&scenario.process("tools")), context(1, 1));
+        own.call(tool(context(1, 2)));
+        own.close();
+        before.unwrap_or_else(locks).call(tool(context(1, 1)));
+        scenario.finish().expect(&["suspected ghost_call 1"]);
+    }
+}
+
+#[test]
+fn a_stdio_server_of_another_program_replaces_nothing() {
+    let scenario = Scenario::new();
+    let first = opened(pair(&scenario, Process::stdio), context(1, 1));
+    first.call(tool(context(1, 2)));
+    first.close();
+    opened(first.client.stdio(&scenario.process("locks")), context(1, 3)).call(tool(context(1, 1)));
+    scenario.finish().expect(&["suspected ghost_call 1"]);
 }

@@ -135,3 +135,11 @@ fn legal_changes_of_the_flags_are_quiet() {
     hop(context(1, 2).state(STATE).flags(0)).expect_quiet();
     hop_from(Team::new(), &[received().flags(3)], tool(received())).expect_quiet();
 }
+
+#[test]
+fn a_request_that_has_been_answered_may_be_the_cause_too() {
+    let team = Team::new();
+    team.begin(context(1, 9).state("c=333,b=22,a=1")).done();
+    let sent = tool(context(1, 2).state("c=333,b=22,a=1"));
+    hop_from(team, &[received()], sent).expect(&["suspected context_mutated 1"]);
+}

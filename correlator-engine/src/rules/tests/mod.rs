@@ -2,6 +2,8 @@
 //!
 //! A public function here plays a fault, which is also listed in [`faults`].
 
+#[cfg(test)]
+mod background;
 pub mod bleed;
 mod cancel;
 mod dropped;
@@ -14,7 +16,15 @@ mod ghosts;
 mod hops;
 mod notices;
 #[cfg(test)]
+mod outcomes;
+#[cfg(test)]
+mod owners;
+#[cfg(test)]
 mod precedence;
+#[cfg(test)]
+mod redirects;
+#[cfg(test)]
+mod relays;
 mod requests;
 mod respawns;
 mod taints;

@@ -124,3 +124,94 @@ fn an_id_is_free_after_a_reply_a_cancel_a_broken_connection_or_a_gap() {
         });
     }
 }
+
+#[test]
+fn an_id_is_free_after_an_http_error_whose_body_has_yet_to_come() {
+    transports::each_view(|scenario, client, server| {
+        let tools = opened(client.session(&server), None);
+        let refused = tools.send(seventh(1));
+        refused.raw("HTTP/1.1 401 Unauthorized\r\ncontent-length: 2\r\n\r\n");
+        tools.call(seventh(1).field("authorization", "Bearer new"));
+        refused.raw("no");
+        assert_eq!(scenario.finish().expect_quiet().outcomes(), ["ok", "error", "ok"]);
+    });
+}
+
+#[test]
+fn an_id_is_free_after_a_reply_that_cannot_be_paired() {
+    for (reply, outcome) in [
+        (r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"no"}}"#, "error"),
+        (r#"{"jsonrpc":"2.0","id":"7","result":{}}"#, "unanswered"),
+        (r#"{"id":7,"result":{}}"#, "unanswered"),
+    ] {
+        transports::each_view(|scenario, client, server| {
+            let tools = opened(client.stdio(&server), None);
+            tools.send(seventh(1)).raw(&format!("{reply}\n"));
+            (2..4).for_each(|span| tools.call(seventh(span)));
+            assert_eq!(scenario.finish().expect_quiet().outcomes(), ["ok", outcome, "ok", "ok"], "{reply}");
+        });
+    }
+}
+
+#[test]
+fn a_lost_reply_leaves_later_calls_under_its_id_with_their_own() {
+    let scenario = Scenario::new();
+    let tools = opened(scenario.process("agent").stdio(&scenario.unobserved("tools")), None);
+    let first = tools.send(seventh(1));
+    scenario.losing(&tools.client, || first.done());
+    scenario.wait(LONG);
+    tools.send(seventh(2)).fail();
+    (3..5).for_each(|span| tools.call(seventh(span)));
+    assert_eq!(scenario.finish().expect_quiet().outcomes(), ["ok", "unanswered", "error", "ok", "ok"]);
+}
+
+#[test]
+fn a_late_second_use_may_be_a_retry_unless_it_asks_something_else_and_both_are_answered() {
+    let other = || seventh(2).arguments(json!({"other": true}));
+    for (second, replies, level) in [
+        (seventh(2), 1, "suspected"),
+        (seventh(2), 2, "suspected"),
+        (other(), 1, "suspected"),
+        (other(), 2, "confirmed"),
+    ] {
+        let scenario = Scenario::new();
+        let tools = opened(pair(&scenario, Process::stdio), None);
+        let first = tools.send(seventh(1));
+        scenario.wait(2000);
+        [tools.send(second), first].into_iter().take(replies).for_each(Pending::done);
+        scenario.finish().expect(&[&format!("{level} request_id_reused 1")]);
+    }
+}
+
+#[test]
+fn a_gateway_is_not_blamed_for_a_malformed_context_that_it_passes_on() {
+    let team = Team::new();
+    let inbound = team.planner.http(&team.worker).send(tool(Context::raw("junk")).id("outer"));
+    team.tools.call(tool(Context::raw("junk")));
+    inbound.done();
+    let verdict = team.finish();
+    let blamed = verdict.findings().filter(|it| it.rule.name() == "invalid_context").map(|it| it.pid);
+    assert_eq!(blamed.collect::<Vec<_>>(), [Some(team.planner.pid)]);
+}
+
+#[test]
+fn an_id_is_free_after_a_reply_that_cannot_be_paired_on_its_own_stream() {
+    for reply in [r#"{"jsonrpc":"2.0","id":"7","result":{}}"#, r#"{"id":7,"result":{}}"#] {
+        transports::each_view(|scenario, client, server| {
+            let tools = opened(client.session(&server), None);
+            tools.send(seventh(1)).raw_event(&format!("data: {reply}"));
+            tools.call(seventh(2));
+            scenario.finish().expect_quiet();
+        });
+    }
+}
+
+#[test]
+fn the_very_same_request_is_confirmed_only_once_both_are_answered() {
+    for (replies, level) in [(1, "suspected"), (2, "confirmed")] {
+        let scenario = Scenario::new();
+        let tools = opened(pair(&scenario, Process::stdio), None);
+        [(); 2].map(|()| tools.send(seventh(1))).into_iter().take(replies).for_each(Pending::done);
+        scenario.finish().expect(&[&format!("{level} request_id_reused 1")]);
+    }
+}

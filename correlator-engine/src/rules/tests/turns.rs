@@ -194,3 +194,23 @@ fn a_fresh_parent_a_retry_and_a_nonce_are_quiet() {
     }
     resuming_with(Team::strict(), Ask::message().header(context(1, 2))).expect_quiet();
 }
+
+#[test]
+fn the_first_turns_work_may_go_on_at_its_own_pace_across_a_short_pause() {
+    let team = Team::new();
+    let mut spans = 2..;
+    let mut work = |calls| {
+        for span in spans.by_ref().take(calls) {
+            team.scenario.wait(500);
+            team.tools.call(tool(context(1, span)));
+        }
+    };
+    let first = team.begin(context(1, 1));
+    work(2);
+    first.task("t", "input-required");
+    let second = team.resume("t", context(2, 1));
+    work(2);
+    team.scenario.wait(200);
+    second.task("t", "completed");
+    team.finish().expect(&["suspected task_scoped_context 2"]);
+}

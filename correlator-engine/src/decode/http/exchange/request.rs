@@ -11,7 +11,7 @@ use crate::{
             body::Body,
             head::{Head, Verb},
         },
-        protocols::registry,
+        protocols::{interpret::Around, registry},
         sink::Sink,
         spans,
     },
@@ -29,7 +29,9 @@ impl OpenExchange {
         exchange.route.session = exchange.route.session.or(head.session);
         exchange.route.is_legacy_sse |= head.is_legacy_sse;
         exchange.export = spans::encoding(raw.path.unwrap_or_default(), header(raw.headers, "content-type"));
-        let body = new_body(raw.headers, sink);
+        exchange.route.resumes = head.last_event_id;
+        let is_awaited = exchange.export.is_some() || head.bodies.is_some() || head.carried.is_mcp;
+        let body = new_body(raw.headers, is_awaited, sink);
         exchange.request_body = if exchange.export.is_some() { body.into_binary() } else { body };
         if head.is_grpc() {
             (exchange.route.is_grpc, exchange.request_body) = (true, Body::grpc(&sink.shared.budget));
@@ -95,9 +97,8 @@ impl OpenExchange {
         let Some(head) = &self.head else { return };
         self.is_announced = true;
         let mut sighting = sink.sighting;
-        if sighting.flow == Flow::Write
-            && let Some((response, _)) = self.early.first()
-        {
+        // A write can be seen late, and a server can answer before it has read the body.
+        if let Some((response, _)) = self.early.first() {
             sighting.time = sighting.time.min(response.time);
             sighting.began = sighting.began.min(sighting.time);
         }
@@ -109,7 +110,12 @@ impl OpenExchange {
             shared.observations.push(Observation::Message(sighting, Route::Http(route.clone()), message));
         };
 
-        self.expect = if shared.interpreter.json_rpc(text, sighting.pid.pid, Some(&head.carried), &mut emit) {
+        let around = Around {
+            carried: &head.carried,
+            spelling: head.request.spelling,
+            target: [head.server.endpoint, head.query],
+        };
+        self.expect = if shared.interpreter.json_rpc(text, sighting.pid.pid, Some(around), &mut emit) {
             Expect::JsonRpc
         } else if head.bodies.is_some() {
             let Some(call) = self.call(head, &shared.interpreter.digester) else {
@@ -162,6 +168,7 @@ impl OpenExchange {
 /// Without its body, a call would seem to be another than the far end saw. So it counts as plain HTTP.
 fn unread_call(head: &Head) -> Request {
     let mut plain = Request::new(Protocol::Http, Role::Work, "POST");
+    plain.spelling = head.request.spelling;
     plain.header = head.request.header.clone();
     head.carried.annotate(&mut plain);
     plain

@@ -9,9 +9,10 @@ use crate::{
             sse::Event,
         },
         http::{body::Body, head::Verb},
+        protocols::reply,
         sink::Sink,
     },
-    wire::{BodyEnd, Message, Observation, Outcome, Reply, Route, SessionNews},
+    wire::{BodyEnd, Failure, Flow, Message, Observation, Outcome, Reply, Route, SessionNews},
 };
 
 /// Messages of a response that are kept until its request has been seen whole.
@@ -46,7 +47,8 @@ impl OpenExchange {
         {
             self.response_body = Body::grpc(&sink.shared.budget);
         } else if is_wanted {
-            self.response_body = new_body(raw.headers, sink);
+            self.response_body =
+                new_body(raw.headers, self.is_announced && (200..300).contains(&status), sink);
         }
         self.respond(Message::Response { status, is_stream, session }, sink);
         !matches!(
@@ -65,7 +67,7 @@ impl OpenExchange {
 
     pub fn grpc_status(&mut self, status: &str, sink: &mut Sink) {
         if status != "0" {
-            self.respond(Message::Reply(Reply::new(None, Outcome::Error)), sink);
+            self.respond(Message::Reply(Reply::failed(None, status.parse().ok().map(Failure::Grpc))), sink);
         }
     }
 
@@ -90,16 +92,35 @@ impl OpenExchange {
         if std::mem::replace(&mut self.is_answered, true) {
             return;
         }
+        let ending = if ending == BodyEnd::Cut { self.explain_cut(sink) } else { ending };
+        let last_event = self.response_body.last_event_id().map(|id| sink.shared.interpreter.digester.of(id));
         if ending == BodyEnd::Whole {
             self.read_whole_response(sink);
         }
         self.response_body = Body::IGNORED;
         let is_get = self.head.as_ref().is_some_and(|head| head.verb == Verb::Get);
         let ends_session = is_get && self.route.is_legacy_sse && ending != BodyEnd::Lost;
-        self.respond(Message::ExchangeEnd { ending, ends_session }, sink);
+        if ends_session && let Some(session) = self.route.session {
+            sink.shared.servers.retract(&self.route.server, session);
+        }
+        self.respond(Message::ExchangeEnd { ending, ends_session, last_event }, sink);
+    }
+
+    /// A client that has all of a reply need not wait for its framing to end.
+    fn explain_cut(&self, sink: &Sink) -> BodyEnd {
+        let is_by_server = match sink.sighting.flow {
+            Flow::Read => !sink.is_closed_here,
+            Flow::Write => sink.is_closed_here && !self.is_deserted,
+        };
+        match (self.response_body.is_whole_json(), is_by_server) {
+            (true, _) => BodyEnd::Whole,
+            (false, true) => BodyEnd::Broken,
+            (false, false) => BodyEnd::Cut,
+        }
     }
 
     pub fn deserted(&mut self, sink: &mut Sink) {
+        self.is_deserted = true;
         if !self.is_answered {
             self.respond(Message::Deserted, sink);
         }
@@ -134,6 +155,14 @@ impl OpenExchange {
         if !is_json_rpc && self.has_room_for_early() && text.len() <= MAX_EARLY_RESULT {
             let mut result = Buffer::new(&sink.shared.budget);
             self.early.extend(result.push(text).ok().map(|()| (sink.sighting, Early::Result(result))));
+        }
+        // Its client may take it for the reply, and use the id again.
+        if !is_json_rpc
+            && self.expect == Expect::JsonRpc
+            && self.route.session.is_some()
+            && reply::resembles(text)
+        {
+            messages.push(Message::Reply(Reply::new(None, Outcome::Unanswered)));
         }
         messages.into_iter().for_each(|message| self.respond(message, sink));
     }

@@ -3,6 +3,7 @@
 use crate::{
     decode::{
         buffer::Buffer,
+        framing::headers::{header, mentions, size_of_headers},
         http::{body::Body, head::Head, servers},
         sink::Sink,
     },
@@ -42,6 +43,8 @@ pub struct OpenExchange {
     pub(super) has_lost_request_body: bool,
     pub(super) has_grpc_request: bool,
     pub(super) is_answered: bool,
+    /// The server has seen its client go.
+    pub(super) is_deserted: bool,
     pub(super) early: Vec<(Sighting, Early)>,
 }
 
@@ -66,6 +69,7 @@ impl OpenExchange {
                 is_legacy_sse: false,
                 is_grpc: false,
                 stream: None,
+                resumes: None,
             },
             head: None,
             first_seen: (sink.at.time, sink.at.thread),
@@ -78,6 +82,7 @@ impl OpenExchange {
             has_lost_request_body: false,
             has_grpc_request: false,
             is_answered: false,
+            is_deserted: false,
             early: Vec::new(),
         }
     }
@@ -114,17 +119,27 @@ impl OpenExchange {
         if is_request { self.take_request_body(bytes, sink) } else { self.take_response_body(bytes, sink) }
     }
 
-    pub fn body_gap(&mut self, is_request: bool, sink: &mut Sink) {
+    pub fn body_gap(&mut self, is_request: bool) {
         self.has_lost_request_body |= is_request;
-        if let Err(reason) = if is_request { self.request_body.gap() } else { self.response_body.gap() } {
-            sink.shared.gap(reason, sink.at, None);
-        }
+        if is_request { self.request_body.gap() } else { self.response_body.gap() }
+    }
+
+    /// What counts as lost if it is given up: at least its request's head.
+    pub fn size(&self) -> u64 {
+        self.head.as_ref().map_or(0, |head| head.size)
     }
 }
 
-pub fn new_body(headers: &[httparse::Header], sink: &mut Sink) -> Body {
+/// A body that cannot be read is a gap, if it `is_awaited` or says that it is of a kind that holds messages.
+pub fn new_body(headers: &[httparse::Header], is_awaited: bool, sink: &mut Sink) -> Body {
     Body::new(headers, &sink.shared.budget).unwrap_or_else(|reason| {
-        sink.shared.gap(reason, sink.at, None);
+        let kind = header(headers, "content-type");
+        if is_awaited || kind.is_none() || mentions(kind, "json") || mentions(kind, "text/event-stream") {
+            let stated =
+                header(headers, "content-length").and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+            let size = stated.map_or_else(|| size_of_headers(headers), |length: u32| length.into());
+            sink.shared.gap(reason, sink.at, Some(size));
+        }
         Body::IGNORED
     })
 }

@@ -45,7 +45,7 @@ pub struct Frames {
 
 impl Frames {
     /// It begins by searching, which also passes over the text of a client's preface.
-    pub fn new(budget: &Budget) -> Self {
+    pub fn new(is_from_start: bool, budget: &Budget) -> Self {
         Self {
             state: State::Searching,
             window: [0; header::SIZE],
@@ -53,7 +53,7 @@ impl Frames {
             highest_stream: 0,
             opening: None,
             block: None,
-            table: HeaderTable::default(),
+            table: HeaderTable::new(is_from_start, budget),
             budget: budget.clone(),
         }
     }
@@ -154,7 +154,7 @@ impl Frames {
     /// A promise is expanded too, since it changes the table.
     fn end_block(&mut self, stream: u32, emit: &mut impl FnMut(u32, Frame)) {
         let fields = match self.block.take() {
-            Some(block) => self.table.decode(&block, &self.budget).unwrap_or_else(|reason| {
+            Some(block) => self.table.decode(&block).unwrap_or_else(|reason| {
                 emit(stream, Frame::Lost(reason, block.len() as u64));
                 Fields::UNKNOWN
             }),

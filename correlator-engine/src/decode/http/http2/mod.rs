@@ -23,7 +23,11 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(start: Start, budget: &Budget) -> Self {
-        Self { frames: [(); 2].map(|()| Frames::new(budget)), streams: Streams::new(start, budget) }
+        let is_from_start = !matches!(start, Start::Unseen);
+        Self {
+            frames: [(); 2].map(|()| Frames::new(is_from_start, budget)),
+            streams: Streams::new(start, budget),
+        }
     }
 
     pub fn bytes(&mut self, bytes: &[u8], sink: &mut Sink) {

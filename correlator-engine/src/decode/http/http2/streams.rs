@@ -86,11 +86,14 @@ impl Streams {
             Frame::Data(bytes) => self.data(id, bytes, sink),
             Frame::DataGap => {
                 if let Some(open) = self.open.get_mut(&id) {
-                    open.exchange.body_gap(is_request, sink);
+                    open.exchange.body_gap(is_request);
                 }
             }
             Frame::End => self.end(id, sink),
-            Frame::Reset => self.close(id, BodyEnd::Cut, sink),
+            Frame::Reset => {
+                sink.is_closed_here = sink.at.flow == Flow::Write;
+                self.close(id, BodyEnd::Cut, sink);
+            }
         }
     }
 
@@ -195,7 +198,7 @@ impl Streams {
         for open in self.open.values_mut() {
             if !is_request {
                 open.is_in_doubt = true;
-                open.exchange.body_gap(false, sink);
+                open.exchange.body_gap(false);
             } else if !open.exchange.is_orphan() && !open.exchange.is_requested() {
                 open.exchange.end_request(BodyEnd::Lost, sink);
             }
@@ -217,12 +220,13 @@ impl Streams {
             && let Some((&oldest, open)) = self.open.first_key_value()
         {
             if !open.exchange.is_orphan() {
-                sink.shared.gap(GapReason::TooManyExchanges, sink.at, None);
+                sink.shared.gap(GapReason::TooManyExchanges, sink.at, Some(open.exchange.size()));
             }
             self.close(oldest, BodyEnd::Lost, sink);
         }
+        let size = exchange.size();
         let open =
-            Open::new(exchange.into(), &sink.shared.budget).inspect_err(|&reason| sink.lost(reason, 0));
+            Open::new(exchange.into(), &sink.shared.budget).inspect_err(|&reason| sink.lost(reason, size));
         Some(self.open.entry(id).insert_entry(open.ok()?).into_mut())
     }
 

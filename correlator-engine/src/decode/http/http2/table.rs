@@ -7,7 +7,7 @@
 use compcol::hpack::{HeaderField, HpackDecoder};
 
 use crate::{
-    decode::buffer::{Budget, Reservation},
+    decode::buffer::{Budget, TableMemory},
     wire::GapReason,
 };
 
@@ -46,34 +46,71 @@ impl Fields {
     }
 }
 
-#[derive(Default)]
-pub struct HeaderTable(Option<(HpackDecoder, Reservation)>);
+pub struct HeaderTable {
+    /// Made for the next block.
+    decoder: Option<HpackDecoder>,
+    has_missed_entries: bool,
+    /// The most that its entries may come to.
+    size: usize,
+    memory: TableMemory,
+}
 
 impl HeaderTable {
-    /// A block was missed, and with it any number of new entries.
-    pub fn forget(&mut self) {
-        self.0 = None;
+    pub fn new(is_from_start: bool, budget: &Budget) -> Self {
+        Self {
+            decoder: None,
+            has_missed_entries: !is_from_start,
+            size: DEFAULT_SIZE,
+            memory: TableMemory::new(budget),
+        }
     }
 
-    pub fn decode(&mut self, block: &[u8], budget: &Budget) -> Result<Fields, GapReason> {
-        let (mut decoder, mut reservation) = match self.0.take() {
-            Some(state) => state,
-            None => (of_unknown_entries()?, budget.reserve(COST * DEFAULT_SIZE)?),
+    /// A block was missed, and with it any number of new entries.
+    pub fn forget(&mut self) {
+        (self.decoder, self.has_missed_entries) = (None, true);
+        self.memory.resize(0);
+    }
+
+    pub fn decode(&mut self, block: &[u8]) -> Result<Fields, GapReason> {
+        let (mut decoder, held) = match self.decoder.take() {
+            Some(decoder) => (decoder, self.memory.bytes()),
+            None if self.has_missed_entries => (of_unknown_entries()?, COST * DEFAULT_SIZE),
+            None => (of_default_size()?, 0),
         };
-        if matches!(block, [0x20..0x40, ..]) && !block.starts_with(&RESIZE_TO_DEFAULT) {
-            reservation = budget.reserve(COST * MAX_SIZE)?;
+        if is_enlarged_by(block) {
+            self.size = MAX_SIZE;
         }
-        let mut known = decoder.decode(block).map_err(refusal)?;
-        self.0 = Some((decoder, reservation));
+        let mut known = decoder.decode(block).map_err(refusal).inspect_err(|_| self.forget())?;
+        // Any of the fields may have become an entry.
+        let added: usize =
+            known.iter().map(|field| field.name.len() + field.value.len() + ENTRY_OVERHEAD).sum();
+        if self.memory.resize((held + COST * added).min(COST * self.size)) {
+            self.decoder = Some(decoder);
+        } else {
+            self.forget();
+        }
         let count = known.len();
         known.retain(|field| !field.name.is_empty());
         Ok(Fields { is_partial: known.len() != count, known })
     }
 }
 
-fn of_unknown_entries() -> Result<HpackDecoder, GapReason> {
+/// Whether a block may ask for more than the default size. It can shrink the table first.
+fn is_enlarged_by(block: &[u8]) -> bool {
+    match block.strip_prefix(&RESIZE_TO_DEFAULT).unwrap_or(block) {
+        [0x20..0x3f, next, ..] => (0x20..0x40).contains(next),
+        rest => rest.starts_with(&[0x3f]),
+    }
+}
+
+fn of_default_size() -> Result<HpackDecoder, GapReason> {
     let mut decoder = HpackDecoder::with_limits(MAX_SIZE, MAX_BLOCK);
     decoder.decode(&RESIZE_TO_DEFAULT).map_err(refusal)?;
+    Ok(decoder)
+}
+
+fn of_unknown_entries() -> Result<HpackDecoder, GapReason> {
+    let mut decoder = of_default_size()?;
     decoder.decode(&NAMELESS_ENTRY.repeat(DEFAULT_SIZE / ENTRY_OVERHEAD)).map_err(refusal)?;
     Ok(decoder)
 }

@@ -4,10 +4,19 @@ use super::*;
 
 const GHOST: &[&str] = &["confirmed ghost_span 1"];
 
+const MAYBE: &[&str] = &["suspected ghost_span 1"];
+/// Milliseconds after which no span is clean-up.
+const LATE: u64 = 6000;
+
 fn after_task(state: &'static str, late: impl Fn(&Work) -> Draft) -> impl Fn(&Play) {
+    after_pause(state, LATE, late)
+}
+
+fn after_pause(state: &'static str, pause: u64, late: impl Fn(&Work) -> Draft) -> impl Fn(&Play) {
     move |play| {
         let work = Work::begin(play);
         work.end(state);
+        play.scenario.wait(pause);
         late(&work).end();
     }
 }
@@ -17,6 +26,23 @@ fn span_under_an_ended_task() {
     for state in ["completed", "failed", "canceled"] {
         expect(BOTH, GHOST, after_task(state, |work| work.span(5)));
     }
+}
+
+#[test]
+fn span_that_may_be_clean_up_is_suspected_and_confirmed_by_strict() {
+    expect(BOTH, MAYBE, after_pause("completed", 2000, |work| work.span(5)));
+    expect_strictly(BOTH, GHOST, after_pause("completed", 0, |work| work.span(5)));
+    let calling = |pause| after_pause("completed", pause, |work| work.span(5).client().tool_call(7));
+    expect(BOTH, MAYBE, calling(0));
+    expect(BOTH, GHOST, calling(2000));
+}
+
+#[test]
+fn storing_a_tasks_last_state_is_quiet() {
+    let storing =
+        |pause| after_pause("completed", pause, |work| work.span(5).client().with("db.system", "sqlite"));
+    expect_quiet(BOTH, storing(0));
+    expect(BOTH, GHOST, storing(LATE));
 }
 
 #[test]
@@ -110,7 +136,7 @@ fn short_task_id_of_another_service_is_another_task() {
 
 #[test]
 fn end_told_by_another_host_must_be_beyond_clock_skew() {
-    for (pause, line) in [(200, "suspected ghost_span 1"), (5000, GHOST[0])] {
+    for (pause, line) in [(200, MAYBE[0]), (LATE, GHOST[0])] {
         expect(GATE, &[line], |play| {
             let work = Work::begin(play);
             let poll =
@@ -159,4 +185,65 @@ fn context_lent_to_an_opener_stays_usable() {
         play.scenario.wait(200);
         work.span(5).under_remote(2).end();
     });
+}
+
+#[test]
+fn clean_up_under_the_span_of_the_job_that_had_the_session_is_cleared() {
+    for label in [|job| job, Draft::client] {
+        expect(WIRE, &[], |play| {
+            let agent = play.process("agent");
+            let locks = agent.http(&play.process("locks"));
+            let job = label(play.span(&agent, 1, 1));
+            let session = agent.stdio(&play.process("tools"));
+            session.call(Ask::initialize().meta(context(1, 1)));
+            let call = play.span(&agent, 1, 2).under(1).client().tool_call(7);
+            session.call(tool(1, 2, 7));
+            call.end();
+            session.close();
+            locks.call(tool(1, 1, 8));
+            job.end();
+            play.scenario.wait(LATE);
+            play.span(&agent, 1, 3).under(1).end();
+        });
+    }
+}
+
+#[test]
+fn call_under_the_ended_openers_own_span_is_confirmed() {
+    expect(WIRE, &["confirmed ghost_call 1"], |play| {
+        let session = play.process("agent").stdio(&play.process("tools"));
+        let opener = play.span(&session.client, 1, 2).under(1).client().with("mcp.method.name", "initialize");
+        session.call(Ask::initialize().meta(context(1, 2)));
+        opener.end();
+        session.close();
+        session.client.http(&play.process("other")).call(tool(1, 2, 7));
+    });
+}
+
+#[test]
+fn a_confirmed_call_is_cleared_too_if_its_parent_was_still_open() {
+    expect(WIRE, &[], |play| {
+        let (agent, server) = (play.process("agent"), play.process("tools"));
+        let job = play.span(&agent, 1, 1);
+        let [first, second] = [(); 2].map(|()| agent.session(&server));
+        first.call(Ask::initialize().meta(context(1, 1)));
+        first.call(tool(1, 2, 7));
+        first.close();
+        second.call(Ask::initialize().meta(context(1, 3)));
+        second.call(tool(1, 1, 8));
+        job.end();
+    });
+}
+
+#[test]
+fn clean_up_may_begin_with_a_slow_step() {
+    let play = Play::new(Scenario::new(), Route::Wire, 0);
+    let work = Work::begin(&play);
+    work.end("completed");
+    for (id, duration) in [(5, 3000), (6, 10)] {
+        let step = work.span(id).client().tool_call(id);
+        play.scenario.wait(duration);
+        step.end();
+    }
+    play.finish().expect(&["suspected ghost_span 2"]);
 }

@@ -23,7 +23,7 @@ fn a_task_joins_by_its_id_and_two_clocks_never_confirm() {
     let lines = with_span_elsewhere(5, |play| {
         let work = Work::begin(play);
         work.end("completed");
-        play.scenario.wait(5000);
+        play.scenario.wait(6000);
         work.span(5).end();
     });
     assert_eq!(lines, [["confirmed ghost_span 1"], ["suspected ghost_span 1"]]);

@@ -76,3 +76,23 @@ fn span_of_an_operation_that_names_no_call() {
         expect_strictly(BOTH, &[], unnamed(method));
     }
 }
+
+#[test]
+fn wrapper_of_a_span_that_names_the_call_is_no_fault() {
+    let wrapping = |inner_tool: &'static str| {
+        move |play: &Play| {
+            let agent = play.process("agent");
+            let span = |id, tool| {
+                play.span(&agent, 1, id)
+                    .client()
+                    .with("mcp.method.name", "tools/call")
+                    .with("gen_ai.tool.name", tool)
+            };
+            let outer = span(2, "add").under(1);
+            span(3, inner_tool).under(2).with("jsonrpc.request.id", "7").end();
+            outer.end();
+        }
+    };
+    expect(BOTH, &[], wrapping("add"));
+    expect(BOTH, &["notice call_identity_missing 1"], wrapping("another"));
+}

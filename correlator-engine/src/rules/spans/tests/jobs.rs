@@ -199,3 +199,98 @@ fn each_stale_call_of_many_overlapping_jobs_is_counted_once() {
     overlapping(true).expect(&["suspected session_scoped_context 30"]);
     overlapping(false).expect_quiet();
 }
+
+#[test]
+fn concurrent_jobs_with_a_session_each_are_quiet() {
+    expect_quiet(WIRE, |play| {
+        let (process, server) = (play.process("agent"), play.process("tools"));
+        let begin = |trace| {
+            let (root, session) = (play.span(&process, trace, 1), process.session(&server));
+            session.call(Ask::initialize().meta(context(trace, 2)));
+            (root, session)
+        };
+        let (long_root, long) = begin(1);
+        for trace in 2..6 {
+            let (root, session) = begin(trace);
+            long.call(tool(1, 10 + trace, 10 + trace));
+            session.call(tool(trace, 3, 7));
+            session.close();
+            root.end();
+        }
+        long_root.end();
+    });
+}
+
+#[test]
+fn a_long_job_beside_short_ones_is_never_confirmed() {
+    for has_calls_of_their_own in [false, true] {
+        let story = |play: &Play| {
+            let process = play.process("agent");
+            let long = play.span(&process, STARTUP, 1);
+            let agent = Agent::of(play, process);
+            let other = agent.session.client.http(&play.process("other"));
+            // The long job calls every 200 ms, and each short one takes 330.
+            for (trace, pauses) in (1..).zip([[70, 200, 60], [140, 190, 0], [10, 200, 120]]) {
+                let job = agent.root(trace);
+                has_calls_of_their_own.then(|| other.call(tool(trace, 2, trace)));
+                for (index, pause) in pauses.into_iter().enumerate() {
+                    play.scenario.wait(pause);
+                    (index < 2).then(|| agent.call(STARTUP));
+                }
+                job.end();
+            }
+            long.end();
+        };
+        for (how, verdict) in verdicts(WIRE, Scenario::new, story) {
+            assert!(verdict.revisions().all(|it| it.level.name() != "confirmed"), "{how}");
+        }
+    }
+}
+
+/// The start-up span has ended, but a task that it began may have its context.
+#[test]
+fn slow_jobs_after_start_up_are_confirmed_if_their_calls_lie_alike() {
+    for (second, level) in [((400, 900), "confirmed"), ((1300, 250), "suspected")] {
+        expect(WIRE, &[&format!("{level} session_scoped_context 2")], |play| {
+            let process = play.process("agent");
+            let startup = play.span(&process, STARTUP, 2);
+            let agent = Agent::of(play, process);
+            startup.end();
+            play.flush();
+            for (trace, (before, after)) in [(1, (400, 900)), (2, second)] {
+                let job = agent.root(trace);
+                play.scenario.wait(before);
+                agent.call(STARTUP);
+                play.scenario.wait(after);
+                job.end();
+            }
+        });
+    }
+}
+
+#[test]
+fn a_call_that_outlasts_its_job_shows_background_work() {
+    let verdict = in_order(|play| {
+        let agent = Agent::new(play);
+        (1..=2).for_each(|trace| agent.job(trace, STARTUP));
+        let job = agent.root(3);
+        agent.call(STARTUP);
+        let open = agent.session.send(Ask::tool("add").header(context(STARTUP, 99)));
+        job.end();
+        play.scenario.wait(10);
+        open.done();
+    });
+    verdict.expect(&["suspected session_scoped_context 5"]);
+}
+
+#[test]
+fn a_session_that_was_opened_beside_a_job_is_no_start_ups() {
+    let verdict = in_order(|play| {
+        let process = play.process("agent");
+        let earlier = play.span(&process, 9, 1);
+        let agent = Agent::of(play, process);
+        earlier.end();
+        (1..=2).for_each(|trace| agent.job(trace, STARTUP));
+    });
+    verdict.expect(&["suspected session_scoped_context 4"]);
+}

@@ -1,6 +1,8 @@
 //! Each span rule's faults, and the correct programs that look like them, however the spans arrive.
 
 mod callees;
+#[cfg(test)]
+mod clock;
 mod ghosts;
 #[cfg(test)]
 mod hosts;
@@ -12,6 +14,8 @@ mod late;
 mod memory;
 mod openers;
 mod play;
+#[cfg(test)]
+mod restarts;
 
 pub use play::{Draft, Play, Route};
 

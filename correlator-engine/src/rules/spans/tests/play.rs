@@ -59,7 +59,7 @@ impl Play {
         let span = Span {
             trace_id: u128::from(trace).to_be_bytes().into(),
             span_id: id.to_be_bytes().into(),
-            start_time_unix_nano: self.scenario.now().0,
+            start_time_unix_nano: self.scenario.wall_time().0,
             ..Span::default()
         };
         Draft { span, process: process.clone(), scenario: self.scenario.clone(), ended: self.ended.clone() }
@@ -168,7 +168,7 @@ impl Draft {
 
     pub fn end(mut self) {
         self.scenario.wait(5);
-        self.span.end_time_unix_nano = self.scenario.now().0;
+        self.span.end_time_unix_nano = self.scenario.wall_time().0;
         self.ended.borrow_mut().push((self.process, self.span));
     }
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use super::{
     Level::{Confirmed, Suspected},
-    jobs::{Span, work},
+    calls::work,
     *,
 };
 
@@ -59,7 +59,9 @@ async fn first_turn<'a>(fleet: &'a Fleet, state: &str) -> (&'a Worker, Span) {
 
 async fn late_write(fleet: &Fleet) {
     let (worker, span) = first_turn(fleet, "working").await;
-    worker.tasks.send(Ask::cancel_task("faulty")).task("faulty", "canceled");
+    [&worker.tasks, &worker.sibling][fleet.below(2)]
+        .send(Ask::cancel_task("faulty"))
+        .task("faulty", "canceled");
     fleet.scenario.wait(100);
     give_way().await;
     worker.memory.call(write(span.child(fleet).context()));
@@ -80,11 +82,13 @@ async fn ghost(fleet: &Fleet) {
     give_way().await;
     session.close();
     give_way().await;
-    worker.tools.call(tool(context(trace, 1)));
+    let replacement = opened(worker.process.session(&worker.tools.server), context(STARTUP, fleet.fresh()));
+    replacement.call(tool(context(trace, 1)));
 }
 
 async fn stale_turn(fleet: &Fleet) {
     let (worker, first) = first_turn(fleet, "input-required").await;
+    fleet.scenario.wait(5000);
     let request = worker.tasks.send(Ask::message().task("faulty").header(Span::root(fleet).context()));
     give_way().await;
     worker.tools.call(tool(first.child(fleet).context()));
@@ -111,7 +115,8 @@ async fn stale_header(fleet: &Fleet, trace: u64) {
 async fn stale_requests(fleet: &Fleet) {
     let worker = fleet.scenario.process("lone worker");
     let tools = opened(worker.session(&fleet.upstream.server), context(STARTUP, 8));
-    for _ in 0..2 {
+    for _ in 0..4 {
+        fleet.scenario.wait(fleet.below(5000) as u64);
         let request = fleet.planner.http(&worker).send(tool(Span::root(fleet).context()));
         give_way().await;
         tools.call(tool(context(STARTUP, fleet.fresh())));
@@ -127,8 +132,10 @@ async fn respawn(fleet: &Fleet) {
 }
 
 async fn stripped(fleet: &Fleet) {
-    let request = fleet.worker().gateway.send(Ask::tool("up__add").meta(Span::root(fleet).context()));
+    let (sum, span) = (json!({"a": 1, "b": 2}), Span::root(fleet));
+    let request =
+        fleet.worker().gateway.send(Ask::tool("up__add").arguments(sum.clone()).meta(span.context()));
     give_way().await;
-    fleet.upstream.call(tool(None));
+    fleet.upstream.call(tool(None).arguments(sum));
     request.done();
 }

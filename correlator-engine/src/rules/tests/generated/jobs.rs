@@ -1,67 +1,60 @@
 //! What correct agents do, however oddly.
 
-use super::*;
-
-/// A span, and the context that it would send.
-#[derive(Clone)]
-pub struct Span {
-    pub trace: u64,
-    id: u64,
-    flags: u8,
-    members: Vec<String>,
-}
-
-impl Span {
-    pub fn root(fleet: &Fleet) -> Self {
-        let members = (0..fleet.below(4)).map(|n| format!("vendor{n}={}", fleet.fresh())).collect();
-        Self { trace: fleet.fresh(), id: fleet.fresh(), flags: fleet.below(4) as u8, members }
-    }
-
-    /// With a new id, and any edit that W3C Trace Context allows along with one.
-    pub fn child(&self, fleet: &Fleet) -> Self {
-        let mut child = Self { id: fleet.fresh(), ..self.clone() };
-        let (members, any) = (&mut child.members, fleet.below(self.members.len().max(1)));
-        match fleet.below(10) {
-            0 => members.insert(0, format!("added{}=1", child.id)),
-            1 if !members.is_empty() => {
-                let updated = members.remove(any);
-                members.insert(0, format!("{}={}", updated.split_once('=').unwrap().0, child.id));
-            }
-            2 if !members.is_empty() => drop(members.remove(any)),
-            3 => members.truncate(any),
-            4 => child.flags ^= 1,
-            _ => {}
-        }
-        child
-    }
-
-    pub fn context(&self) -> Context {
-        let context = context(self.trace, self.id).flags(self.flags);
-        if self.members.is_empty() { context } else { context.state(&self.members.join(",")) }
-    }
-}
+use super::{
+    calls::{note, redirected, work},
+    *,
+};
 
 pub async fn any(fleet: &Fleet) {
     let (worker, root) = (fleet.worker(), Span::root(fleet));
-    match fleet.below(8) {
+    match fleet.below(11) {
         0 => plain_request(fleet, worker, &root).await,
         1 => siblings(fleet, worker, &root).await,
         2 => restarts(fleet, &root).await,
+        3 | 4 => batch_job(fleet, &root).await,
         _ => task(fleet, worker, &root).await,
     }
 }
 
-/// A full ring drops a request and a reply.
+/// A full ring drops requests and replies, at either end.
 pub async fn with_losses(fleet: &Fleet) {
     let (worker, span) = (fleet.worker(), Span::root(fleet));
-    let request =
+    let request = worker.tasks.send(Ask::message().header(span.context()));
+    for peer in [&worker.memory, &worker.tools] {
+        let loser = if fleet.one_in(2) { &peer.client } else { &peer.server };
+        let ask = || tool(span.child(fleet).context());
+        let call = if fleet.one_in(3) {
+            fleet.scenario.losing(loser, || peer.send(ask()))
+        } else {
+            peer.send(ask())
+        };
+        let id = call.id.clone();
+        give_way().await;
+        fleet.scenario.losing(loser, || call.done());
+        fleet.scenario.wait([0, 0, LONG][fleet.below(3)]);
+        peer.call(ask().id(id));
+    }
+    request.done();
+    let span = Span::root(fleet);
+    let unseen =
         fleet.scenario.losing(&worker.process, || worker.tasks.send(Ask::message().header(span.context())));
     work(fleet, worker, &span).await;
-    let call = worker.memory.send(tool(span.child(fleet).context()));
-    let id = call.id.clone();
-    fleet.scenario.losing(&worker.process, || call.done());
-    worker.memory.call(tool(span.child(fleet).context()).id(id));
-    request.done();
+    unseen.done();
+}
+
+/// One of several jobs in a process that serves nothing: a root span, a session of its own, and clean-up after that.
+async fn batch_job(fleet: &Fleet, root: &Span) {
+    let job = root.start(fleet, &fleet.batch);
+    give_way().await;
+    let session = opened(fleet.batch.session(&fleet.upstream.server), root.child(fleet).context());
+    for _ in 0..=fleet.below(4) {
+        give_way().await;
+        session.call(tool(root.child(fleet).context()));
+    }
+    session.close();
+    give_way().await;
+    root.child(fleet).start(fleet, &fleet.batch).under(root.id).end();
+    job.end();
 }
 
 async fn plain_request(fleet: &Fleet, worker: &Worker, root: &Span) {
@@ -101,6 +94,7 @@ async fn restarts(fleet: &Fleet, root: &Span) {
 
 async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
     let (task, tasks) = (&fleet.fresh().to_string(), &worker.tasks);
+    let any_worker = || if fleet.one_in(2) { tasks } else { &worker.sibling };
     let mut span = root.clone();
     for turn in 0.. {
         let streams = fleet.one_in(2);
@@ -110,7 +104,11 @@ async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
             tasks.send(ask.clone().header(span.context())).hang_up();
             give_way().await;
         }
-        let mut request = Some(tasks.send(ask.header(span.context())));
+        let ask = ask.header(span.context());
+        let mut request = Some(if fleet.one_in(5) { redirected(fleet, tasks, ask) } else { tasks.send(ask) });
+        let served = span.child(fleet);
+        let exported =
+            served.start(fleet, &worker.process).under_remote(span.id).server().with("a2a.task.id", task);
         work(fleet, worker, &span).await;
         let is_known = match &mut request {
             Some(stream) if streams => {
@@ -121,13 +119,22 @@ async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
         };
         work(fleet, worker, &span).await;
         let state = ["completed", "failed", "input-required", "input-required", "canceled"][fleet.below(5)];
-        let overtaken = (is_known && fleet.one_in(3)).then(|| tasks.send(Ask::get_task(task)));
+        let overtaken = (is_known && fleet.one_in(3)).then(|| any_worker().send(Ask::get_task(task)));
         if state == "canceled" && is_known {
             let begun = worker.memory.send(note(fleet, &span));
-            tasks.send(Ask::cancel_task(task).header(root.child(fleet).context())).task(task, state);
+            any_worker().send(Ask::cancel_task(task).header(root.child(fleet).context())).task(task, state);
             begun.done();
         }
-        request.unwrap_or_else(|| tasks.send(Ask::get_task(task))).task(task, state);
+        exported.end();
+        request.unwrap_or_else(|| any_worker().send(Ask::get_task(task))).task(task, state);
+        fleet.scenario.wait(10);
+        served
+            .child(fleet)
+            .start(fleet, &worker.process)
+            .under(served.id)
+            .client()
+            .with("db.system", "sqlite")
+            .end();
         overtaken.into_iter().for_each(|poll| poll.task(task, "working"));
         give_way().await;
         if state == "canceled" {
@@ -139,51 +146,4 @@ async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
         }
         span = if fleet.one_in(2) { root.child(fleet) } else { Span::root(fleet) };
     }
-}
-
-fn note(fleet: &Fleet, span: &Span) -> Ask {
-    let entry = entities("note", &fleet.fresh().to_string());
-    Ask::tool("create_entities").arguments(entry).meta(span.child(fleet).context())
-}
-
-/// A few calls for the request that arrived with `inbound`.
-pub async fn work(fleet: &Fleet, worker: &Worker, inbound: &Span) {
-    let own = inbound.child(fleet);
-    for _ in 0..fleet.below(3) {
-        give_way().await;
-        // It passes the context on, shares one span among its calls, or makes a span for each.
-        let span = [inbound.clone(), own.clone(), inbound.child(fleet)][fleet.below(3)].clone();
-        let ask = tool(span.context()).header(fleet.one_in(2).then(|| span.context()));
-        match fleet.below(7) {
-            0 => worker.memory.call(note(fleet, inbound)),
-            1 => worker
-                .memory
-                .send(Ask::tool("read_graph").meta(span.context()))
-                .reply(holding(entities("note", "old"))),
-            2 => {
-                let failed = worker.tools.send(ask.clone());
-                let id = failed.id.clone();
-                failed.fail();
-                worker.tools.call(ask.id(id));
-            }
-            3 => {
-                let relayed = worker.gateway.send(Ask::tool("up__add").meta(span.context()));
-                give_way().await;
-                fleet.upstream.call(tool(if fleet.one_in(2) { span } else { span.child(fleet) }.context()));
-                relayed.done();
-            }
-            4 => {
-                let session = opened(worker.process.session(&worker.tools.server), span.context());
-                give_way().await;
-                session.call(ask);
-                session.close();
-            }
-            _ => {
-                let call = worker.tools.send(ask);
-                give_way().await;
-                call.done();
-            }
-        }
-    }
-    give_way().await;
 }

@@ -2,16 +2,23 @@
 //!
 //! Each job is an `async` function that gives way between its steps, and the seed picks which job goes next.
 
+mod calls;
 mod faults;
 mod jobs;
+mod span;
 
 use std::{
     cell::{Cell, RefCell},
     task::{Poll, Waker},
 };
 
+use span::Span;
+
 use super::*;
-use crate::record::{Level, Rule};
+use crate::{
+    record::{Level, Rule},
+    rules::spans::tests::{Draft, Play, Route},
+};
 
 const LEGAL_SEEDS: u64 = 100;
 const SEEDS_FOR_EACH_FAULT: u64 = 8;
@@ -19,12 +26,16 @@ const JOBS: usize = 12;
 /// Legal jobs delete the last member of a `tracestate`, and write beside a cancelled task of their trace.
 const MAY_BE_SUSPECTED: [Rule; 3] = [Rule::TracestateDropped, Rule::WriteAfterCancel, Rule::TaintedRead];
 
-/// A planner, two workers, and a gateway before a tool server.
+/// A planner, two workers, a batch process, and a gateway before a tool server.
 struct Fleet {
     scenario: Scenario,
     random: RefCell<fastrand::Rng>,
     serial: Cell<u64>,
+    spans: Play,
+    /// How many requests were sent a second time, after a redirect.
+    repeated: Cell<u64>,
     planner: Process,
+    batch: Process,
     gateway: Process,
     upstream: Peer,
     workers: [Worker; 2],
@@ -33,6 +44,8 @@ struct Fleet {
 struct Worker {
     process: Process,
     tasks: Peer,
+    /// Another process on its port, which shares its store of tasks.
+    sibling: Peer,
     tools: Peer,
     gateway: Peer,
     memory: Peer,
@@ -46,16 +59,27 @@ impl Fleet {
         let upstream = opened(gateway.session(&server), context(STARTUP, 9));
         let workers = [1, 2].map(|n| {
             let process = scenario.process_with("worker", context(STARTUP + n, 1));
-            let stdio = if random.bool() { Process::stdio } else { Process::libuv };
+            let (store, relay) = (process.spawn("memory", None), process.spawn("relay", None));
+            let memory = match random.u8(..5) {
+                0 => process.stdio_through(&[&relay], &store, &[]),
+                1 => process.stdio_through(&[&relay], &store, &[&relay]),
+                2 => process.libuv(&store),
+                _ => process.stdio(&store),
+            };
+            let tasks = planner.a2a(&process, random.choice(Dialect::ALL).unwrap());
             Worker {
-                tasks: planner.a2a(&process, random.choice(Dialect::ALL).unwrap()),
+                sibling: tasks.served_by(&scenario.process("worker").on_port_of(&process)),
+                tasks,
                 tools: opened(process.session(&server), context(STARTUP, n)),
                 gateway: process.http(&gateway),
-                memory: opened(stdio(&process, &process.spawn("memory", None)), context(STARTUP + n, 2)),
+                memory: opened(memory, context(STARTUP + n, 2)),
                 process,
             }
         });
         Self {
+            spans: Play::new(scenario.clone(), Route::Wire, seed),
+            batch: scenario.process("batch"),
+            repeated: Cell::new(0),
             scenario,
             random: random.into(),
             serial: Cell::new(0x10_0000),
@@ -97,6 +121,7 @@ impl Fleet {
                 drop(running.remove(next));
             }
         }
+        self.spans.flush();
         self.scenario.finish()
     }
 }
@@ -117,15 +142,21 @@ fn confirmed(verdict: &Verdict) -> Vec<&'static str> {
 }
 
 #[test]
-fn legal_traffic_is_never_confirmed() {
+fn legal_traffic_is_counted_exactly_and_never_confirmed() {
     for seed in 0..LEGAL_SEEDS {
         let fleet = Fleet::new(seed);
+        let has_losses = fleet.one_in(4);
         let verdict = fleet.play(async {
-            if fleet.one_in(4) {
-                jobs::with_losses(&fleet).await;
+            for round in 0..fleet.below(4) {
+                if has_losses && round == 0 {
+                    jobs::with_losses(&fleet).await;
+                }
+                give_way().await;
+                fleet.spans.flush();
             }
         });
-        assert!(verdict.summary.calls > JOBS as u64, "seed {seed}: too few calls were decoded");
+        let (calls, sent) = (verdict.summary.calls, fleet.scenario.asked() - fleet.repeated.get());
+        assert!(calls == sent || (has_losses && calls > JOBS as u64), "seed {seed}: {calls} calls of {sent}");
         assert!(confirmed(&verdict).is_empty(), "seed {seed}: {:?}", verdict.lines());
         assert!(
             verdict.findings().all(|it| MAY_BE_SUSPECTED.contains(&it.rule)),
