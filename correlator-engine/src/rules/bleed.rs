@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{
     case::{Case, MAX_EVIDENCE},
     findings::MAX_CALLS,
-    lockstep::{Lockstep, Pair, Thread, Timing},
+    lockstep::{Lockstep, MAX_TIMED, Pair, Thread, Timing},
     session_scoped_context::{OWN_PARENT, Parents, shares_parent},
     stale_carrier::StaleCarrier,
     violation::{EarlierCalls, Subject, Violation},
@@ -20,8 +20,6 @@ use crate::{
 
 /// How many sessions one request's stale calls can be witnesses for.
 const MAX_WATCHED: usize = 16;
-/// How many of a request's stale calls are timed.
-const MAX_TIMED: usize = 1024;
 const OUTLASTED: &str = "this is a background job: a request was answered while one of the calls was open";
 
 #[derive(Default)]

@@ -28,13 +28,12 @@ pub fn mildest<'a, T>(
     // Where the trace is its own, a request in it is a callback, and no cause of what it sends.
     let used = world.trace_use(sender.id, parent.trace);
     let is_origin = used.is_some_and(|used| used.is_origin);
-    let has_too_many = world.serving(sender).within(parent.trace).nth(MAX_CONSULTED).is_some();
-    if is_origin || has_too_many || sender.had_recent_gap(world.now) {
+    let open = world.serving(sender).within(parent.trace).take(MAX_CONSULTED + 1).count();
+    if is_origin || open > MAX_CONSULTED || sender.had_recent_gap(world.now) {
         return None;
     }
     // A request from before the attach may be the cause, or one that has been answered, unless the parent id shows
     // which one is.
-    let open = world.serving(sender).within(parent.trace).count();
     let has_answered = used.is_some_and(|used| used.served as usize > open);
     let is_cause_certain =
         inbound.parent == sent.parent || (sender.is_fully_seen(world.now) && !has_answered);

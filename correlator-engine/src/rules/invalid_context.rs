@@ -36,11 +36,8 @@ pub fn check<'a>(&Case { world, .. }: &Case, call: &'a Call) -> Option<Violation
     // A proxy that passes the call on as it came is not at fault, and the call that it got has been counted.
     let is_same =
         |it: &Rc<Context>| (it.traceparent(), &it.tracestate) == (context.traceparent(), &context.tracestate);
-    let mut relayed = world.sender(call).into_iter().flat_map(|sender| {
-        [true, false]
-            .into_iter()
-            .flat_map(|is_traced| world.serving(sender).relayed_by(&call.request, is_traced))
-    });
+    let mut relayed =
+        world.sender(call).into_iter().flat_map(|sender| world.serving(sender).all_relayed_by(&call.request));
     if relayed.any(|work| work.request.meta.iter().chain(&work.request.header).any(is_same)) {
         return None;
     }

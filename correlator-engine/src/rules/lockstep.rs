@@ -5,8 +5,13 @@
 
 use std::time::Duration;
 
-use crate::{model::Call, wire::Time};
+use crate::{
+    model::{Call, ROUNDING},
+    wire::Time,
+};
 
+/// How many stale calls of one request or turn are kept, to be timed when it ends.
+pub const MAX_TIMED: usize = 1024;
 /// A request only waits for its calls if it spends no more than a moment outside them, or this share of its time.
 const MOMENT: Duration = Duration::from_millis(8);
 const SMALL_SHARE: u32 = 10;
@@ -22,7 +27,6 @@ const ANOTHER_TRY: f64 = 8.0;
 /// Times closer than this are not told apart.
 const RESOLUTION: Duration = Duration::from_millis(1);
 /// Calls lie at the same place in two requests if they differ by rounding, or by this share of the time between calls.
-const ROUNDING: Duration = Duration::from_millis(2);
 const SAME_PLACE: u32 = 100;
 /// One idle time counts if it is this many times the longest wait for a call. Several do if they would have held
 /// this many calls.

@@ -83,11 +83,7 @@ impl Taints {
             return None;
         }
         // A gateway's call is judged where it entered the gateway.
-        let is_relay = |sender| {
-            [true, false].into_iter().any(|is_traced| {
-                case.world.serving(sender).relayed_by(&call.request, is_traced).next().is_some()
-            })
-        };
+        let is_relay = |sender| case.world.serving(sender).all_relayed_by(&call.request).next().is_some();
         if (self.facts.is_empty() && self.names.is_empty()) || case.world.sender(call).is_some_and(is_relay) {
             return None;
         }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::{
     case::Case,
-    lockstep::Timing,
+    lockstep::{MAX_TIMED, Timing},
     text::Text,
     values::named,
     violation::{Subject, Violation},
@@ -34,8 +34,6 @@ pub const TEXT: Text = Text {
 
 /// A call this soon after its turn began is that turn's, however short the pause was.
 const PROMPT: Duration = Duration::from_millis(100);
-/// How many of a turn's stale calls are timed.
-const MAX_TIMED: usize = 1024;
 
 /// The turns during which stale operations were seen.
 #[derive(Default)]

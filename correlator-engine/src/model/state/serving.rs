@@ -290,6 +290,11 @@ impl<'a> Serving<'a> {
         alike.take(MAX_CONSULTED).filter(move |work| sent.relays(&work.request))
     }
 
+    /// The same, with a context or without.
+    pub fn all_relayed_by(self, sent: &Request) -> impl Iterator<Item = &'a Work> {
+        self.relayed_by(sent, true).chain(self.relayed_by(sent, false))
+    }
+
     fn listed(self, key: Key) -> impl Iterator<Item = &'a Work> {
         self.works.index.get((self.process.id, key)).filter_map(|work| self.works.works.at(work))
     }

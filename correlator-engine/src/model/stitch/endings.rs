@@ -197,7 +197,7 @@ impl Stitcher {
             }
         }
         if !pending.is_closed {
-            let (outcome, is_logged) = (pending.outcome_so_far(), self.is_log(pending.channel));
+            let (outcome, is_logged) = (pending.outcome_so_far(), self.peers.known(pending.channel).is_log());
             let step = Step::Closed { call: pending.call, outcome, at, reply: None, is_logged };
             self.timeline.push(pending.latest.max(at), step);
         }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::state::call::{Call, Calls, Stage, Standing},
     table::Handle,
-    wire::{Channel, Direction, Flow, Request, Role, Sighting},
+    wire::{Direction, Flow, Request, Role, Sighting},
 };
 
 /// A log is written within so many requests, and so long, of what it tells of. One match is enough for a channel.
@@ -79,12 +79,8 @@ impl Stitcher {
         }
     }
 
-    pub(super) fn is_log(&self, channel: Channel) -> bool {
-        self.peers.known(channel).is_log()
-    }
-
     fn weigh_unanswered(&mut self, calls: &mut Calls, call: Handle<Call>, seen: &Sighting) {
-        if self.is_log(seen.channel) {
+        if self.peers.known(seen.channel).is_log() {
             set_aside(calls, call, Standing::Logged);
         } else if seen.is_printed && calls.get(call).is_some_and(|it| it.direction == Direction::ToServer) {
             set_aside(calls, call, Standing::Printed);

@@ -58,8 +58,8 @@ impl Stitcher {
         if !is_lines {
             return true;
         }
-        let origin = self.peers.learn(channel, |known| known.origin = known.origin.or(Some(channel))).origin;
-        self.peers.learn(seen.channel, |known| known.origin = origin);
+        self.peers.learn(channel, |known| known.origin = Some(way));
+        self.peers.learn(seen.channel, |known| known.origin = Some(way));
         match pairing.and_then(|it| self.open.calls.get_mut(it)) {
             Some(pending) => pending.stretches.get_or_insert_default().before = Some(before),
             None if class.is_paired => {
