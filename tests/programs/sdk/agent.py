@@ -25,6 +25,7 @@ parser.add_argument("--tool", default="echo")
 parser.add_argument(
     "--gateway", choices=["copied", "dropped"], help="use a gateway where context is so treated"
 )
+parser.add_argument("--pause", type=float, default=0, help="seconds to wait for each job")
 parser.add_argument("--uvloop", action="store_true")
 options = parser.parse_args()
 
@@ -54,6 +55,7 @@ async def main():
             opening = sessions.open_session(options, gateway(), elicitation_callback=approve)
             session = await stack.enter_async_context(opening)
         for _ in range(2):
+            await asyncio.sleep(options.pause)
             with use_span(job_span(startup), end_on_exit=options.jobs != "startup-span"):
                 await sessions.call(session, options.tool)
                 await sessions.call(session, options.tool)

@@ -10,7 +10,10 @@ use correlator_tests::{Collector, Observer, Process, Program, Sdk, binary, corre
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use crate::{spans::exporting, workloads::agent};
+use crate::{
+    spans::exporting,
+    workloads::{BLEED_WITH_PAUSES, agent},
+};
 
 const HTTP: &str = "http/protobuf";
 
@@ -105,7 +108,7 @@ fn run_marks_spans_with_the_wires_evidence() {
 #[ignore = "needs root: cargo xtask test"]
 fn run_marks_the_spans_of_a_bleed() {
     // One batch at exit, so that the jobs' spans come with those of their calls.
-    let program = agent(Sdk::Old, "--transport http --header").env("OTEL_BSP_SCHEDULE_DELAY", "600000");
+    let program = agent(Sdk::Old, BLEED_WITH_PAUSES).env("OTEL_BSP_SCHEDULE_DELAY", "600000");
     let lines = through_run(program, &[("session_scoped_context", "confirmed", 4)]);
     let posts = marks(&lines, "Name : POST");
     let is_marked = |marks: &&Vec<String>| marks.contains(&"reason: Str(session_scoped_context)".into());

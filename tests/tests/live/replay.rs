@@ -10,7 +10,10 @@ use correlator_tests::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{spans::exporting, workloads::agent};
+use crate::{
+    spans::exporting,
+    workloads::{BLEED_WITH_PAUSES, agent},
+};
 
 struct Recording {
     live: Report,
@@ -80,7 +83,7 @@ fn replay_of_the_demo_equals_the_run() {
 #[ignore = "needs root: cargo xtask test"]
 fn replay_with_spans_equals_the_run() {
     let collector = Collector::start("http/protobuf");
-    let program = agent(Sdk::Old, "--transport http --header --jobs own-trace");
+    let program = agent(Sdk::Old, BLEED_WITH_PAUSES);
     let recording = Recording::of(exporting(program, &collector.url, "http/protobuf"));
     recording.replays_alike().has_only("session_scoped_context", "confirmed", 4);
 }

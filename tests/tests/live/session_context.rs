@@ -2,7 +2,7 @@
 
 use correlator_tests::{Sdk, node, observe};
 
-use crate::workloads::{observe_agent, observe_calls, opener, worker};
+use crate::workloads::{BLEED_WITH_PAUSES, observe_agent, observe_calls, opener, worker};
 
 const RULE: &str = "session_scoped_context";
 
@@ -79,7 +79,7 @@ fn bleed_of_mcp_1_is_confirmed_by_the_other_carrier() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn bleed_of_mcp_1_is_confirmed_by_served_requests() {
-    let options = "--transport http --header";
+    let options = BLEED_WITH_PAUSES;
     let run = |sdk| observe_calls(worker(sdk, 3, options), opener(sdk, options), 1, 3);
     run(Sdk::Old).has_only(RULE, "confirmed", 3).every_call_has("carrier", "header");
     run(Sdk::New).is_quiet();

@@ -3,7 +3,7 @@
 use correlator_tests::{Collector, Program, Report, Sdk, observe, python};
 use tempfile::TempDir;
 
-use crate::workloads::{agent, worker};
+use crate::workloads::{BLEED_WITH_PAUSES, agent, worker};
 
 const HTTP: &str = "http/protobuf";
 
@@ -29,7 +29,7 @@ fn observe_exporting(program: Program, protocol: &str) -> Report {
 /// The calls have no `_meta`, and the agent serves no requests, so the wire alone shows one long job.
 fn assert_bleed_is_confirmed(protocol: &str, compression: &str) {
     let run = |sdk, jobs: &str| {
-        let program = agent(sdk, "--transport http --header --jobs").arg(jobs);
+        let program = agent(sdk, BLEED_WITH_PAUSES).arg("--jobs").arg(jobs);
         observe_exporting(program.env("OTEL_EXPORTER_OTLP_COMPRESSION", compression), protocol)
     };
     run(Sdk::Old, "own-trace")

@@ -294,3 +294,45 @@ fn a_session_that_was_opened_beside_a_job_is_no_start_ups() {
     });
     verdict.expect(&["suspected session_scoped_context 4"]);
 }
+
+/// Jobs with no pause between them. Each list has in turn the milliseconds outside a call and those of a call.
+fn back_to_back(jobs: &[Vec<u64>]) -> Verdict {
+    // What `Play` waits before a span starts or ends.
+    const MARGIN: u64 = 5;
+    in_order(|play| {
+        let agent = Agent::new(play);
+        for (trace, times) in (1..).zip(jobs) {
+            let job = agent.root(trace);
+            for (times, serial) in times.chunks(2).zip(10 * trace..) {
+                let &[outside, inside] = times else {
+                    play.scenario.wait(times[0].saturating_sub(MARGIN));
+                    break;
+                };
+                play.scenario.wait(outside);
+                let call = agent.session.send(Ask::tool("add").header(context(STARTUP, serial)));
+                play.scenario.wait(inside);
+                call.done();
+            }
+            job.end();
+        }
+    })
+}
+
+/// The times are those of Python's `mcp` 1.30, with a quick server and on a busy machine.
+#[test]
+fn overhead_of_a_real_client_around_each_call_is_no_pause() {
+    for jobs in [[[4, 5, 8, 5, 2], [5, 3, 8, 3, 6]], [[10, 12, 16, 12, 9], [14, 8, 22, 11, 8]]] {
+        back_to_back(&jobs.map(Vec::from)).expect(&["confirmed session_scoped_context 4"]);
+    }
+}
+
+#[test]
+fn pauses_of_a_quick_background_job_are_no_overhead() {
+    let slow_calls = [vec![20, 10, 40, 10, 20], vec![20, 10, 40, 10, 20]];
+    let quick_calls = [vec![10, 1, 20, 1, 10], vec![10, 1, 20, 1, 10]];
+    for jobs in [slow_calls, quick_calls] {
+        back_to_back(&jobs).expect(&["suspected session_scoped_context 4"]);
+    }
+    let many_calls = [[10, 10].as_slice(), &[20, 10].repeat(4), &[10]].concat();
+    back_to_back(&[many_calls.clone(), many_calls]).expect(&["suspected session_scoped_context 10"]);
+}
