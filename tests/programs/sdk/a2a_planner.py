@@ -19,7 +19,9 @@ from telemetry import tracer
 
 
 async def three_tasks(worker):
+    """The worker is idle before each, which shows on a machine of any speed that it has no background job."""
     for _ in range(3):
+        await asyncio.sleep(1)
         with tracer.start_as_current_span("task"):
             await send(worker, "finish")
 
