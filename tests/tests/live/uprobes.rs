@@ -131,9 +131,10 @@ fn assert_older_connection_is_read(site: &Site) {
 #[ignore = "needs root: cargo xtask test"]
 fn each_call_of_an_sdk_counts_once_on_connections_older_than_the_probes() {
     let certificates = Certificates::make();
-    let server = python(Sdk::Old, "sdk/https_server.py").arg(certificates.path()).start();
-    let options = format!("--transport http --meta --url {}", server.read_line());
-    let mut client = certificates.given_to(python(Sdk::Old, "sdk/pausing_agent.py").args(&options)).start();
+    // The client closes its connection after a reply that comes as a stream.
+    let server = python(Sdk::Old, "sdk/https_server.py --json").arg(certificates.path()).start();
+    let agent = python(Sdk::Old, "sdk/pausing_agent.py").arg(server.read_line());
+    let mut client = certificates.given_to(agent).start();
     client.read_line();
     let observer = watch(&[&server, &client]);
     client.write_line("");
