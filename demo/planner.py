@@ -22,6 +22,10 @@ from agents import agent_card, send
 from memory import memory_server
 from processes import running
 
+# The worker is idle for this many seconds before each trip, as between users. That it makes no call
+# meanwhile shows, on a slow machine too, that its stale calls are not those of a background job.
+PAUSE = 1
+
 tracer = trace.get_tracer("planner")
 
 
@@ -29,9 +33,11 @@ async def plan_trips(worker_url: str) -> None:
     config = ClientConfig(streaming=False, httpx_client=httpx.AsyncClient(timeout=60))
     async with await create_client(agent_card(worker_url), config) as worker:
         for city in ["Lisbon", "Oslo"]:
+            await asyncio.sleep(PAUSE)
             with tracer.start_as_current_span(f"trip to {city}"):
                 await send(worker, city)
                 print(f"planner: booked {city}", flush=True)
+        await asyncio.sleep(PAUSE)
         with tracer.start_as_current_span("trip to Tokyo"):
             task_id = await send(worker, "Tokyo")
             await worker.cancel_task(CancelTaskRequest(id=task_id))

@@ -30,6 +30,7 @@ async def two_turns(worker):
     """The second turn comes in a new trace, as when a person answers later."""
     with tracer.start_as_current_span("first turn"):
         task_id = await send(worker, "pause")
+    await asyncio.sleep(1)
     with tracer.start_as_current_span("second turn"):
         await send(worker, "finish", task_id)
 

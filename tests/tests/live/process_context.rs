@@ -14,7 +14,8 @@ fn serve(sdk: Sdk, requests: usize, options: &str) -> Report {
 
 #[track_caller]
 fn assert_confirmed_when_pinned(sdk: Sdk, options: &str) {
-    serve(sdk, 3, &format!("{options} --pinned")).has_only(RULE, "confirmed", 3);
+    // With no pause, the speed of the machine would decide whether the calls can be told from a background job's.
+    serve(sdk, 3, &format!("{options} --pinned --pause 1")).has_only(RULE, "confirmed", 3);
     serve(sdk, 3, options).is_quiet();
 }
 
