@@ -15,11 +15,12 @@ pub const MAX_TIMED: usize = 1024;
 /// A request only waits for its calls if it spends no more than a moment outside them, or this share of its time.
 const MOMENT: Duration = Duration::from_millis(8);
 const SMALL_SHARE: u32 = 10;
-/// So much is a framework's overhead around a call, if it comes from the request's own thread or is not far quicker.
-/// Python's `mcp` 1.x spends some 10 ms on each, and up to three times as long as a local server takes to answer.
+/// So much is a framework's overhead, if the calls take half as long or come from the request's own thread.
 const OVERHEAD: Duration = Duration::from_millis(25);
+/// In a job's span it is allowed around each call, and up to this many times the calls' own time: Python's `mcp` 1.x
+/// spends some 10 ms on each, and up to three times as long as a local server takes to answer.
 const OVERHEAD_FOR_EACH_WAIT: u32 = 4;
-/// Overhead is allowed for this many calls. More would be the pauses of a background job in a tight loop.
+/// That holds for this many calls. More would be the pauses of a background job in a tight loop.
 const MAX_OVERHEADS: u32 = 2;
 /// The chance that a background job's calls fill a request so, come from its own thread, or lie as in the one before.
 const WAITED_FOR: f64 = 1e-3;
@@ -60,8 +61,9 @@ pub struct Timing {
 /// Which thread sent the calls.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Thread {
-    /// A span names none.
     Unknown,
+    /// A job's span names none.
+    OfJob,
     /// Not the one that read the request.
     Other,
     /// That one, but it opened the session too, as an event loop does.
@@ -134,12 +136,10 @@ impl Timing {
 
     fn is_brief(&self) -> bool {
         let waited = self.duration.saturating_sub(self.slack);
-        let of_calls = (OVERHEAD * self.count.min(MAX_OVERHEADS)).min(waited * OVERHEAD_FOR_EACH_WAIT);
         let overhead = match self.thread {
-            Thread::Unknown => of_calls,
-            // Another thread is itself a sign of a background job.
-            Thread::Other => OVERHEAD.min(waited * 2),
-            Thread::Shared | Thread::Own => OVERHEAD.max(of_calls),
+            Thread::OfJob => (OVERHEAD * self.count.min(MAX_OVERHEADS)).min(waited * OVERHEAD_FOR_EACH_WAIT),
+            Thread::Unknown | Thread::Other => OVERHEAD.min(waited * 2),
+            Thread::Shared | Thread::Own => OVERHEAD,
         };
         self.trail.is_some() && self.slack <= MOMENT.max(overhead).max(self.duration / SMALL_SHARE)
     }

@@ -19,7 +19,7 @@ from telemetry import tracer
 
 
 async def three_tasks(worker):
-    """The worker is idle before each, which shows on a machine of any speed that it has no background job."""
+    """The worker is idle before each, which shows on a slow machine too that it has no background job."""
     for _ in range(3):
         await asyncio.sleep(1)
         with tracer.start_as_current_span("task"):

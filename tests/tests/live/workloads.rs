@@ -12,7 +12,7 @@ pub fn opener(sdk: Sdk, options: &str) -> &'static str {
 
 /// Python's `mcp` 1.x, whose calls stay in the start-up trace. With no pause between jobs or requests, the speed of the
 /// machine would decide whether they can be told from a background job's.
-pub const BLEED_WITH_PAUSES: &str = "--transport http --header --pause 1";
+pub const BLEED_WITH_PAUSES: &str = "--transport http --header --pause 2";
 
 pub fn agent(sdk: Sdk, options: &str) -> Program {
     python(sdk, "sdk/agent.py").args(options)

@@ -10,7 +10,7 @@ use crate::{
     record::{Level, Lifecycle, Phrase, Rule, phrase},
     rules::{
         case::{Case, MAX_EVIDENCE},
-        lockstep::{Lockstep, Pair, Timing},
+        lockstep::{Lockstep, Pair, Thread, Timing},
         values::named,
         violation::{Subject, Violation},
     },
@@ -313,6 +313,7 @@ fn job(
         return None;
     }
     let mut timing = Timing::of(span.start, span.end, calls())?;
+    timing.thread = Thread::OfJob;
     timing.idle_before = span.start.since(idle_since.max(world.session(first)?.began));
     let is_concurrent = concurrent.has(world, first);
     Some(Job { span: span.clone(), is_concurrent, is_outlasted, stale, timing, own_calls })

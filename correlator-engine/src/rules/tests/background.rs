@@ -139,3 +139,21 @@ fn a_call_that_outlasts_its_request_shows_a_background_job() {
     }
     team.finish().expect(&["suspected session_scoped_context 4"]);
 }
+
+/// Two of its calls fall in each request, and little time is left beside them.
+#[test]
+fn a_poller_in_a_tight_loop_is_not_confirmed_beside_short_requests() {
+    let team = Team::new();
+    for (trace, lead) in [(1, 10), (2, 6)] {
+        let request = team.begin(context(trace, 1));
+        for (serial, pause) in [(10 + trace, lead), (20 + trace, 20)] {
+            team.scenario.wait(pause);
+            let call = team.tools.send(tool(context(STARTUP, serial)));
+            team.scenario.wait(6);
+            call.done();
+        }
+        team.scenario.wait(12);
+        request.done();
+    }
+    team.finish().expect(&["suspected session_scoped_context 4"]);
+}
