@@ -161,6 +161,7 @@ fn give(observation: Observation, model: &mut Model, rules: &mut Rules, clock: &
             model.message(&sighting, &route, message);
         }
         Observation::Process(time, pid, change) => model.process(time, pid, change),
+        Observation::Model(time, pid, origin, event) => model.model_event(time, pid, origin, event),
         Observation::Spans(Sighting { time, pid, flow, .. }, mut export) => {
             clock.take_in(&mut export, time);
             let source =

@@ -42,6 +42,7 @@ impl WallClock {
     pub fn give_out(&self, record: &mut Record) {
         let time = match record {
             Record::Call(call) => &mut call.start,
+            Record::Cause(revised) => &mut revised.call.start,
             Record::Finding(finding) => &mut finding.time,
             Record::Gap(gap) => &mut gap.time,
         };

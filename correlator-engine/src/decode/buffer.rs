@@ -96,6 +96,15 @@ pub struct Reservation {
     budget: Budget,
 }
 
+impl Reservation {
+    pub fn grow(&mut self, bytes: usize) -> Result<(), GapReason> {
+        if bytes != 0 {
+            self.bytes += std::mem::take(&mut self.budget.reserve(bytes)?.bytes);
+        }
+        Ok(())
+    }
+}
+
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.0.spent.update(|spent| spent - self.bytes);

@@ -1,6 +1,6 @@
 //! Keyed digests, so that content can be compared and never kept.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
 use foldhash::{SharedSeed, quality::FoldHasher};
 
@@ -18,13 +18,15 @@ pub struct Digester {
     key: ahash::RandomState,
     /// Strings can be megabytes long. Without AES instructions, `foldhash` takes them several times as fast.
     string_key: (u64, SharedSeed),
+    /// Of SipHash, for what tells whose call a call is: a user must not be able to make two of those collide.
+    secret_key: RandomState,
 }
 
 impl Default for Digester {
     fn default() -> Self {
         let key = ahash::RandomState::new();
         let random = || ahash::RandomState::new().hash_one(0_u8);
-        Self { key, string_key: (random(), SharedSeed::from_u64(random())) }
+        Self { key, string_key: (random(), SharedSeed::from_u64(random())), secret_key: RandomState::new() }
     }
 }
 
@@ -33,9 +35,18 @@ impl Digester {
         Digest(self.key.hash_one(value))
     }
 
-    /// Consumes a value. Key order, spacing, escapes and the spelling of numbers make no difference.
+    pub fn secret(&self, value: impl Hash) -> Digest {
+        Digest(self.secret_key.hash_one(value))
+    }
+
+    /// The same as [`Self::json`] by SipHash, for the arguments of a model's ask and of a call. Zero if there are none.
+    pub fn arguments(&self, value: Value) -> Option<Digest> {
+        if value.0.is_empty() { Some(Digest::default()) } else { self.nested::<true>(&mut value.cursor(), 0) }
+    }
+
+    /// Consumes a value. Key order, spacing, escapes, the spelling of numbers and null members make no difference.
     pub fn json(&self, cursor: &mut Cursor) -> Option<Digest> {
-        self.nested(cursor, 0)
+        self.nested::<false>(cursor, 0)
     }
 
     pub fn value(&self, value: Value) -> Digest {
@@ -54,36 +65,44 @@ impl Digester {
         Digest(hasher.finish())
     }
 
-    fn number(&self, text: &str) -> Option<Digest> {
+    fn part<const IS_SECRET: bool>(&self, value: impl Hash) -> Digest {
+        if IS_SECRET { self.secret(value) } else { self.of(value) }
+    }
+
+    fn number<const IS_SECRET: bool>(&self, text: &str) -> Option<Digest> {
         // Adding zero takes the sign from a negative one.
         let value = text.parse::<f64>().ok()? + 0.0;
         if value.abs() < INEXACT {
-            return Some(self.of(value.to_bits()));
+            return Some(self.part::<IS_SECRET>(value.to_bits()));
         }
         let digits: String = text.split(['e', 'E']).next()?.matches(char::is_numeric).collect();
-        Some(self.of((value.to_bits(), digits.trim_matches('0'))))
+        Some(self.part::<IS_SECRET>((value.to_bits(), digits.trim_matches('0'))))
     }
 
-    fn nested(&self, cursor: &mut Cursor, depth: u32) -> Option<Digest> {
+    fn nested<const IS_SECRET: bool>(&self, cursor: &mut Cursor, depth: u32) -> Option<Digest> {
         // Zero for an empty object, like absent arguments.
         let mut digest = Digest::default();
         match cursor.peek()? {
             b'{' if depth < MAX_DEPTH => cursor.object(|cursor, key| {
-                digest.0 = digest.0.wrapping_add(self.of((key, self.nested(cursor, depth + 1)?)).0);
+                let (member, text) = cursor.spanning(|cursor| self.nested::<IS_SECRET>(cursor, depth + 1))?;
+                if text.0 != b"null" {
+                    digest.0 = digest.0.wrapping_add(self.part::<IS_SECRET>((key, member)).0);
+                }
                 Some(())
             })?,
             b'[' if depth < MAX_DEPTH => {
-                digest = self.of(b'[');
+                digest = self.part::<IS_SECRET>(b'[');
                 cursor.array(|cursor| {
-                    digest = self.of((digest, self.nested(cursor, depth + 1)?));
+                    digest = self.part::<IS_SECRET>((digest, self.nested::<IS_SECRET>(cursor, depth + 1)?));
                     Some(())
                 })?;
             }
+            b'"' if IS_SECRET => digest = self.secret(&*cursor.value()?.canonical()),
             b'"' => digest = self.texts([&*cursor.value()?.canonical()]),
             _ => {
                 let text = cursor.value()?.0;
-                let number = str::from_utf8(text).ok().and_then(|text| self.number(text));
-                digest = number.unwrap_or_else(|| self.of((text, 0_u8)));
+                let number = str::from_utf8(text).ok().and_then(|text| self.number::<IS_SECRET>(text));
+                digest = number.unwrap_or_else(|| self.part::<IS_SECRET>((text, 0_u8)));
             }
         }
         Some(digest)
@@ -100,6 +119,7 @@ mod tests {
         let of = |text: &str| digester.value(Value(text.as_bytes()));
         assert_eq!(of(r#"{"a":[1,"é"],"b":true}"#), of(r#"{ "b": true, "a": [1.0, "\u00e9"] }"#));
         assert_eq!(of(r#""a\n/\"\\u""#), of(r#""\u0061\u000A\/\u0022\\u""#));
+        assert_eq!(of(r#"{"a":{"b":null},"c":null}"#), of(r#"{"a":{}}"#));
         let different =
             [r#"{"a":[1,2]}"#, r#"{"a":[2,1]}"#, r#"{"b":[1,2]}"#, r#"{"a":["1",2]}"#, "{}"].map(of);
         assert_eq!(std::collections::BTreeSet::from(different).len(), 5);

@@ -1,9 +1,11 @@
 //! From bytes to [`Observation`]s: order, framing, then protocol. No payload goes further than here.
 
 mod buffer;
+mod content;
 mod digest;
 mod framing;
 mod http;
+mod models;
 mod protocols;
 mod shared;
 mod sink;
@@ -82,6 +84,7 @@ impl Decoder {
             }
             Event::Exited { time, pid } => {
                 self.close(time, pid, 0..=u32::MAX, None, true);
+                self.shared.matcher.forget(pid);
                 self.process(time, pid, ProcessChange::Exited);
             }
             Event::Decrypting { .. } => {}

@@ -2,6 +2,7 @@
 
 use super::{
     buffer::Budget,
+    content::Matcher,
     http::servers::Servers,
     protocols::interpret::Interpreter,
     streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
@@ -14,6 +15,7 @@ use crate::{
 pub struct Shared {
     pub budget: Budget,
     pub interpreter: Interpreter,
+    pub matcher: Matcher,
     pub servers: Servers,
     pub connections: Connections,
     pub encrypted: Encrypted,
@@ -28,6 +30,7 @@ impl Shared {
         Self {
             budget: Default::default(),
             interpreter: Interpreter::new(ledger),
+            matcher: Matcher::new(ledger),
             servers: Servers::new(ledger),
             connections: Connections::new(ledger),
             encrypted: Encrypted::new(ledger),

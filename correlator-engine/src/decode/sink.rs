@@ -17,6 +17,13 @@ impl Sink<'_> {
         self.shared.observations.push(Observation::Message(self.sighting, route, message));
     }
 
+    /// Adds this end's clues to a message that has no HTTP head of its own.
+    pub fn annotated(&mut self, mut message: Message, text: &[u8]) -> Message {
+        let Shared { matcher, interpreter, .. } = self.shared;
+        matcher.annotate(&mut message, text, (self.at.pid, self.sighting.flow), None, &interpreter.digester);
+        message
+    }
+
     /// `body` is an OTLP trace export, inflated.
     pub fn spans(&mut self, body: &[u8], encoding: Encoding) {
         match spans::read(body, encoding, &self.shared.interpreter.digester) {

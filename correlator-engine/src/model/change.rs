@@ -4,10 +4,7 @@ use super::{
     state::{call::Call, process::Process, serving::Work, task::Task},
     world::World,
 };
-use crate::{
-    record,
-    wire::{Reply, Span, TaskReport},
-};
+use crate::wire::{Reply, Span, TaskReport};
 
 /// Each is shown before the world takes it in, so a rule sees the state in which it happened.
 #[derive(Clone, Copy)]
@@ -24,10 +21,11 @@ pub enum Change<'a> {
     Reported(&'a Task, &'a TaskReport, Option<&'a Call>),
     /// Something new is known of a span or its relatives. Unlike the others, it is in the world already.
     Span(&'a Span),
+    /// A call has ended, and something new is known of its cause. That is in the world already too.
+    Caused(&'a Call),
 }
 
 pub trait Judge {
     fn judge(&mut self, world: &World, change: Change);
-    /// The record lacks only the call's verdict.
-    fn call_ended(&mut self, call: &Call, record: record::Call);
+    fn call_ended(&mut self, world: &World, call: &Call);
 }

@@ -3,7 +3,9 @@
 //! `stitch` pairs sightings into calls, and puts the [steps](step) of those calls in the order in which they
 //! happened. `update` moves the [`World`] on by each step, and shows each [`Change`] to the rules. `state`
 //! has the parts of the world, and `joins` and `staleness` the questions that need several of them.
+//! `causes` knows whose call each call is.
 
+mod causes;
 mod change;
 mod joins;
 mod staleness;
@@ -13,6 +15,7 @@ mod stitch;
 mod update;
 mod world;
 
+pub use causes::{Job, Lockstep, MAX_TIMED, Pair, Placement, Thread, Timing};
 pub use change::{Change, Judge};
 pub use joins::{ROUNDING, TaskEnd};
 pub use staleness::{Inheritance, OwnCalls};
@@ -32,7 +35,7 @@ pub use world::World;
 
 use crate::{
     table::Ledger,
-    wire::{Export, HostPid, Message, ProcessChange, Route, Sighting, Time},
+    wire::{Export, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange, Route, Sighting, Time},
 };
 
 pub struct Model {
@@ -58,6 +61,10 @@ impl Model {
         self.stitcher.process(time, pid, change);
     }
 
+    pub fn model_event(&mut self, time: Time, pid: HostPid, origin: Origin, event: ModelEvent) {
+        self.stitcher.timeline.push(time, Step::Model(pid, origin, event.into()));
+    }
+
     pub fn blind(&mut self, time: Time) {
         self.stitcher.blind(time);
     }
@@ -80,6 +87,11 @@ impl Model {
 
     /// Every observation before `now` has been given.
     pub fn advance(&mut self, now: Time, judge: &mut impl Judge) {
+        self.apply_due(now, judge);
+        self.world.stop_waiting(now - LATE_WRITE, now, judge);
+    }
+
+    fn apply_due(&mut self, now: Time, judge: &mut impl Judge) {
         self.stitcher.expire(now);
         let mut opened = 0_usize;
         while let Some((time, step)) = self.stitcher.timeline.pop_due(now) {
@@ -97,7 +109,8 @@ impl Model {
     /// Ends the calls that are still open.
     pub fn finish(&mut self, now: Time, judge: &mut impl Judge) {
         self.stitcher.finish(now);
-        self.advance(Time::END, judge);
+        self.apply_due(Time::END, judge);
+        self.world.stop_waiting(Time::END, Time::default(), judge);
     }
 
     pub fn is_settled(&self) -> bool {

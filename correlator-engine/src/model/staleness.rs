@@ -7,7 +7,12 @@ use std::rc::Rc;
 
 use super::{
     joins::ROUNDING,
-    state::{call::Call, process::Process, session::Opener},
+    state::{
+        call::Call,
+        process::Process,
+        serving::{MAX_CONSULTED, Work},
+        session::Opener,
+    },
     world::World,
 };
 use crate::wire::{CallId, Context, Parent, Span, SpanKind, TraceId};
@@ -46,6 +51,20 @@ impl World {
     /// The process is serving something, but nothing in this trace.
     pub fn is_stale(&self, process: &Process, trace: TraceId) -> bool {
         process.is_busy() && !self.serving(process).has(trace) && !process.had_recent_gap(self.now)
+    }
+
+    /// Whether the opener's trace may be that of a request which is still being served, and brought no context or
+    /// came before the attach. Where a model is asked, the causes of the requests that are seen will tell instead.
+    pub fn may_be_of_unseen_trace(&self, process: &Process, opener: &Opener) -> bool {
+        let serving = self.serving(process);
+        let is_older = |work: &&Work| work.call < opener.call;
+        let has_untraced = !serving.is_all_traced()
+            && serving
+                .oldest_first()
+                .take(MAX_CONSULTED)
+                .take_while(is_older)
+                .any(|work| work.parent().is_none());
+        has_untraced || (opener.is_stand_in && process.talks_to_model && !process.is_fully_seen(self.now))
     }
 
     /// The call began within a job, whose process had the call's trace from before and sent that server nothing in

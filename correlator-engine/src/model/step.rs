@@ -5,7 +5,10 @@ use std::rc::Rc;
 use super::state::{call::Call, forest::SpanSource, session::SessionKey};
 use crate::{
     table::Handle,
-    wire::{Direction, Export, Flow, HostPid, Outcome, ProcessChange, Reply, Request, TaskReport, Time},
+    wire::{
+        Direction, Export, Flow, HostPid, ModelEvent, Origin, Outcome, ProcessChange, Reply, Request,
+        TaskReport, Time,
+    },
 };
 
 pub enum Step {
@@ -34,6 +37,9 @@ pub enum Step {
         /// Its channel has turned out to be a log, so it was no call.
         is_logged: bool,
     },
+    /// Its sender has read a result with distinctive values.
+    Result(Handle<Call>, Origin),
+    Model(HostPid, Origin, Box<ModelEvent>),
     SessionEnded(SessionKey),
     /// The server said that it does not know the session, as seen on this flow.
     SessionRefused(SessionKey, Flow),

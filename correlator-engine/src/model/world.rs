@@ -1,5 +1,6 @@
 //! The state that the rules ask about.
 
+use super::causes::state::Causes;
 use super::state::{
     call::{Call, Calls},
     forest::Forest,
@@ -25,6 +26,7 @@ pub struct World {
     pub sessions: Sessions,
     pub tasks: Tasks,
     pub forest: Forest,
+    pub causes: Causes,
     pub(super) traces: Traces,
     pub(super) works: Works,
     pub(super) succession: Succession,
@@ -41,6 +43,7 @@ impl World {
             sessions: Sessions::new(ledger),
             tasks: Tasks::new(ledger),
             forest: Forest::new(ledger, keeps_roots),
+            causes: Causes::new(ledger),
             traces: Traces::new(ledger),
             works: Works::new(ledger),
             succession: Succession::new(ledger),

@@ -5,6 +5,7 @@ use std::{rc::Rc, time::Duration};
 use compact_str::CompactString;
 
 use super::{
+    cause::{Chain, Judgement},
     evidence::{Evidence, Lifecycle, Phrase},
     level::Level,
     rule::Rule,
@@ -16,6 +17,7 @@ use crate::wire::{
 
 pub enum Record {
     Call(Call),
+    Cause(Box<Revised>),
     Finding(Box<Finding>),
     Gap(Gap),
 }
@@ -41,6 +43,15 @@ pub struct Call {
     /// Of an error, as far as it is known.
     pub failure: Option<Failure>,
     pub suspicion: Option<Box<Suspicion>>,
+    pub judgement: Judgement,
+}
+
+/// An operation whose record has gone out, and of whose cause more is known now.
+pub struct Revised {
+    pub call: Call,
+    pub before: Judgement,
+    /// Something was held against it already.
+    pub was_suspect: bool,
 }
 
 impl Call {
@@ -82,6 +93,7 @@ pub struct Finding {
     /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.
     pub intended_parents: Vec<(CallId, Parent)>,
     pub evidence: Vec<Evidence>,
+    pub chain: Option<Rc<Chain>>,
     pub revision: Revision,
 }
 

@@ -25,6 +25,8 @@ rules! {
     TaintedRead "tainted_read",
     WorkAfterCancel "work_after_cancel",
     GhostCall "ghost_call",
+    CrossedIdentity "crossed_identity",
+    CrossedContext "crossed_context",
     TaskScopedContext "task_scoped_context",
     ResumeWithoutChildId "resume_without_child_id",
     ProcessScopedContext "process_scoped_context",
@@ -57,6 +59,21 @@ impl Rule {
             | Self::CallIdentityMissing => "span",
             _ => "call",
         }
+    }
+
+    /// Whether it says that a call is not in its job's trace, or was made for one caller with another's credential.
+    pub fn makes_wrong(self) -> bool {
+        use Rule::*;
+        matches!(self, InvalidContext | GhostCall | CrossedIdentity) || self.is_of_placement()
+    }
+
+    /// Whether it is one of the explanations for a call outside its job's trace, of which only one can hold.
+    pub fn is_of_placement(self) -> bool {
+        use Rule::*;
+        matches!(
+            self,
+            CrossedContext | TaskScopedContext | ProcessScopedContext | SessionScopedContext | ContextDropped
+        )
     }
 
     pub fn is_notice(self) -> bool {

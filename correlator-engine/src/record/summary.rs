@@ -6,6 +6,7 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use super::{
+    cause::Verdict,
     level::Level,
     records::{Record, Revision},
     rule::Rule,
@@ -36,6 +37,24 @@ impl LevelCounts {
     }
 }
 
+/// How many operations have each verdict.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Verdicts {
+    pub right: u64,
+    pub wrong: u64,
+    pub not_judged: u64,
+}
+
+impl Verdicts {
+    pub fn of(&mut self, verdict: Verdict) -> &mut u64 {
+        match verdict {
+            Verdict::Right => &mut self.right,
+            Verdict::Wrong => &mut self.wrong,
+            Verdict::NotJudged => &mut self.not_judged,
+        }
+    }
+}
+
 /// A descendant that still ran when `run` stopped observing.
 #[derive(Clone, Serialize)]
 pub struct Survivor {
@@ -49,6 +68,8 @@ pub struct Summary {
     pub calls_with_context: u64,
     /// The calls that do work, and so are judged for stale context.
     pub operations: u64,
+    #[serde(flatten)]
+    pub verdicts: Verdicts,
     /// Of the application's, each counted once.
     pub spans: u64,
     /// Only spans were judged.
@@ -96,8 +117,15 @@ impl Summary {
         match record {
             Record::Call(call) => {
                 self.calls += 1;
-                self.operations += u64::from(call.request.role == Role::Operation);
+                if call.request.role == Role::Operation {
+                    self.operations += 1;
+                    *self.verdicts.of(call.judgement.verdict) += 1;
+                }
                 self.calls_with_context += u64::from(call.request.carriers().next().is_some());
+            }
+            Record::Cause(revised) => {
+                *self.verdicts.of(revised.before.verdict) -= 1;
+                *self.verdicts.of(revised.call.judgement.verdict) += 1;
             }
             Record::Finding(finding) if finding.revision == Revision::Last => {
                 self.findings.add(finding.level);

@@ -9,7 +9,10 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::names::*;
+use super::{
+    clues::{Clues, ModelEvent},
+    names::*,
+};
 
 pub const FORMAT: &str = "correlator-recording";
 pub const VERSION: u64 = 1;
@@ -93,6 +96,12 @@ pub enum Entry {
         resources: Vec<Resource>,
         #[serde(default)]
         left_out: u32,
+    },
+    /// A step of the exchange with a model that has this number.
+    Model {
+        pid: u32,
+        origin: u64,
+        event: ModelEvent,
     },
     /// Traffic was missed, and it may have been anyone's.
     Blind,
@@ -223,6 +232,7 @@ pub struct Request {
     pub resume_nonce: bool,
     pub task_status: Option<TaskState>,
     pub memory: Option<Memory>,
+    pub clues: Option<Clues>,
 }
 
 #[skip_serializing_none]
@@ -246,6 +256,7 @@ pub struct Reply {
     pub entries: Option<Entries>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub memory_server: bool,
+    pub origin: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -362,6 +373,11 @@ pub struct Labels {
     pub posts_or_deletes: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub uses_database: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub runs_tool: bool,
+    pub client_port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mentions: Vec<Token>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! What `--record` writes and `replay` reads: all that the model was given, and when time moved on.
 //!
-//! `format` and `names` are the file's own types. `tape` and `restore` convert to and from them.
+//! `format`, `clues` and `names` are the file's own types. `tape` and `restore` convert to and from them.
 
+mod clues;
 pub(crate) mod format;
 mod names;
 pub(crate) mod restore;

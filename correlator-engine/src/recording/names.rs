@@ -44,6 +44,7 @@ words! {
     SessionNews {
         None = "none", Assigned = "assigned", Deleted = "deleted", Refused = "refused",
     }
+    CredentialKind { Authorization = "authorization", Key = "key", Cookie = "cookie", Baggage = "baggage" }
     SpanKind { Client = "client", Server = "server", Other = "other" }
     GapReason {
         Dropped = "dropped",

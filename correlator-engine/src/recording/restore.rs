@@ -30,6 +30,10 @@ impl Restorer {
             Entry::Spans { seen, resources, left_out } => {
                 Observation::Spans(self.sighting(time, seen?), self.export(resources, left_out))
             }
+            Entry::Model { pid, origin, event } => {
+                let event = event.restore(&|id| self.apart(id));
+                Observation::Model(time, self.0.pid(pid), Origin(self.apart(origin)), event)
+            }
             Entry::Blind => Observation::Blind(time),
             Entry::ClockStep { ahead } => Observation::ClockStep(time, ahead),
             Entry::Gap { reason, pid, program, bytes } => Observation::Gap(Gap {
@@ -116,6 +120,7 @@ impl Restorer {
                 pauses: reply.request_state.map(|state| self.digest(state)),
                 entries: reply.entries.map(|entries| self.entries(entries).into()),
                 is_from_memory_server: reply.memory_server,
+                origin: reply.origin.map(|origin| Origin(self.apart(origin))),
             }),
             format::Message::Cancel { id } => Message::Cancel(rpc_id(id)),
             format::Message::TaskNews { protocol, task } => Message::Task(protocol.into(), self.task(task)),
@@ -159,6 +164,7 @@ impl Restorer {
             has_resume_nonce: request.resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: memory.map(Box::new),
+            clues: request.clues.map(|clues| clues.restore(&|id| self.apart(id)).into()),
         }
     }
 
@@ -222,6 +228,9 @@ impl Restorer {
             writes_memory: labels.writes_memory,
             posts_or_deletes: labels.posts_or_deletes,
             uses_database: labels.uses_database,
+            runs_tool: labels.runs_tool,
+            client_port: labels.client_port,
+            mentions: labels.mentions.into_iter().map(|token| self.digest(token)).collect(),
         }
     }
 }

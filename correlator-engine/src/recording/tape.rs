@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    clues,
     format::{self, Entry, Line},
     names::{Hex, Token},
 };
@@ -32,6 +33,10 @@ impl Tape {
             }
             Observation::Process(time, pid, change) => (*time, self.process(pid.pid, change)),
             Observation::Spans(seen, export) => (seen.time, self.spans(Some(seen), export)),
+            Observation::Model(time, pid, origin, event) => {
+                let event = clues::ModelEvent::of(event, &|digest| self.token(digest.0));
+                (*time, Entry::Model { pid: pid.pid, origin: origin.0, event })
+            }
             Observation::Blind(time) => (*time, Entry::Blind),
             Observation::ClockStep(time, ahead) => (*time, Entry::ClockStep { ahead: *ahead }),
             Observation::Gap(gap) => {
@@ -136,6 +141,7 @@ impl Tape {
                 request_state: self.digest(reply.pauses),
                 entries: reply.entries.as_ref().map(|entries| self.entries(entries)),
                 memory_server: reply.is_from_memory_server,
+                origin: reply.origin.map(|origin| origin.0),
             }),
             Message::Cancel(ref id) => format::Message::Cancel { id: rpc_id(id) },
             Message::Task(protocol, ref task) => {
@@ -181,6 +187,10 @@ impl Tape {
                 echoed: memory.is_echoed,
                 entries: self.entries(&memory.entries),
             }),
+            clues: request
+                .clues
+                .as_ref()
+                .map(|clues| clues::Clues::of(clues, &|digest| self.token(digest.0))),
         }
     }
 
@@ -265,6 +275,9 @@ impl Tape {
             writes_memory: labels.writes_memory,
             posts_or_deletes: labels.posts_or_deletes,
             uses_database: labels.uses_database,
+            runs_tool: labels.runs_tool,
+            client_port: labels.client_port,
+            mentions: labels.mentions.iter().map(|digest| self.token(digest.0)).collect(),
         }
     }
 }

@@ -6,13 +6,12 @@ use smallvec::SmallVec;
 use super::{
     case::{Case, MAX_EVIDENCE},
     findings::MAX_CALLS,
-    lockstep::{Lockstep, MAX_TIMED, Pair, Thread, Timing},
     session_scoped_context::{OWN_PARENT, Parents, shares_parent},
     stale_carrier::StaleCarrier,
     violation::{EarlierCalls, Subject, Violation},
 };
 use crate::{
-    model::{Call, Process, Work, World},
+    model::{Call, Lockstep, MAX_TIMED, Pair, Placement, Process, Timing, Work},
     record::{Level, Lifecycle, Phrase, Rule, phrase},
     table::{Attached, Handle, Ledger, Table},
     wire::{Digest, TraceId},
@@ -33,6 +32,9 @@ struct Witnesses {
     lockstep: Lockstep,
     by_requests: bool,
     was_stale: bool,
+    has_repeated: bool,
+    /// Content has shown requests to make their own calls in their own traces. Any others are a background job's.
+    is_disproved: bool,
     /// Confirmed under `--strict`, which needs no witness.
     by_house_rule: bool,
 }
@@ -90,6 +92,7 @@ impl Bleed {
     ) -> Option<Violation<'a>> {
         let &StaleCarrier { call, session, is_stale, repeats_environment, repeats_opener, .. } = carrier;
         let (rule, subject) = carrier.fault();
+        let is_stale = is_stale && !self.witnesses.get(&subject).is_some_and(|it| it.is_disproved);
         let is_suspect = is_stale || repeats_environment || repeats_opener;
         let other = carrier.other_carrier(case);
         let first_other =
@@ -102,6 +105,7 @@ impl Bleed {
         let is_house_rule = case.strict && (repeats_environment || repeats_opener || is_shared);
         let witnesses = self.witnesses.touch_or_default(subject);
         witnesses.was_stale |= is_stale;
+        witnesses.has_repeated |= repeats_environment || repeats_opener;
         witnesses.by_house_rule |= is_house_rule;
         if is_stale
             && let Some(work) = work
@@ -174,6 +178,39 @@ impl Bleed {
         witnesses.by_carrier.then_some(first)
     }
 
+    /// A call that content gives to a request, and that is in that request's trace, disproves a mere suspicion.
+    pub fn note_right(&mut self, case: &mut Case, call: &Call) {
+        let world = case.world;
+        let Some((sender, session)) =
+            call.sender.filter(|_| world.is_explained(call)).zip(world.session(call))
+        else {
+            return;
+        };
+        let is_inherited = |(parent, _)| {
+            world.inheritance(call, parent).is_some_and(|it| it.environment.is_some() || it.opener.is_some())
+        };
+        if !matches!(world.placement(call), Placement::Right) || call.request.carriers().any(is_inherited) {
+            return;
+        }
+        let faults = [
+            (Rule::SessionScopedContext, Subject::Session(session.id)),
+            (Rule::ProcessScopedContext, Subject::Process(sender)),
+        ];
+        for (rule, subject) in faults {
+            let witnesses = self.witnesses.touch_or_default(subject);
+            let is_guess = witnesses.was_stale
+                && !witnesses.has_repeated
+                && !witnesses.by_carrier
+                && !witnesses.by_house_rule;
+            if !std::mem::replace(&mut witnesses.is_disproved, true)
+                && is_guess
+                && case.findings.level(rule, subject) == Some(Level::Suspected)
+            {
+                case.findings.withdraw(rule, subject);
+            }
+        }
+    }
+
     pub fn was_stale(&self, subject: Subject) -> bool {
         self.witnesses.get(&subject).is_some_and(|witnesses| witnesses.was_stale)
     }
@@ -187,7 +224,7 @@ impl Bleed {
         for Watch { rule, subject, calls, .. } in
             watches.into_iter().filter(|watch| !work.has_reached(watch.server))
         {
-            let Some(timing) = timing(case.world, work, &calls) else { continue };
+            let Some(timing) = Timing::of_request(case.world, work, &calls) else { continue };
             let witnesses = self.witnesses.touch_or_default(subject);
             if timing.is_outlasted() {
                 witnesses.lockstep.refute();
@@ -230,20 +267,4 @@ impl Bleed {
             }
         }
     }
-}
-
-/// Of the calls that were sent during a request that has just been served.
-fn timing(world: &World, work: &Work, calls: &[Handle<Call>]) -> Option<Timing> {
-    let calls = || calls.iter().filter_map(|&call| world.calls.get(call));
-    let mut timing = Timing::of(work.began, world.now, calls())?;
-    let first = calls().next()?;
-    let session = world.session(first)?;
-    timing.idle_before = work.began.since(work.idle_since.max(session.began));
-    let is_requests = calls().all(|call| call.written.map(|write| write.thread) == work.thread);
-    timing.thread = match (is_requests, work.thread == session.opened_by) {
-        (false, _) => Thread::Other,
-        (true, true) => Thread::Shared,
-        (true, false) => Thread::Own,
-    };
-    Some(timing)
 }

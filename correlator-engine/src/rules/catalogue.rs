@@ -12,6 +12,8 @@ impl Rule {
             Self::TaintedRead => &super::tainted_read::TEXT,
             Self::WorkAfterCancel => &super::work_after_cancel::TEXT,
             Self::GhostCall => &super::ghost_call::TEXT,
+            Self::CrossedIdentity => &super::crossed_identity::TEXT,
+            Self::CrossedContext => &super::crossed_context::TEXT,
             Self::TaskScopedContext => &super::task_scoped_context::TEXT,
             Self::ResumeWithoutChildId => &super::resume_without_child_id::TEXT,
             Self::ProcessScopedContext => &super::process_scoped_context::TEXT,

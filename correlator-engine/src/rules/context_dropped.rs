@@ -2,13 +2,12 @@ use std::time::Duration;
 
 use super::{
     case::Case,
-    lockstep::Timing,
     spans::restarts::Restarts,
     text::Text,
     violation::{Subject, Violation},
 };
 use crate::{
-    model::{Call, Process, Work, World},
+    model::{Call, Process, Timing, Work, World},
     record::{Level, Rule},
     table::{Attached, Handle},
     wire::Digest,
@@ -49,6 +48,9 @@ impl Drops {
         restarts: &mut Restarts,
     ) -> Option<Violation<'a>> {
         let sender = case.world.sender(call).filter(|sender| call.is_operation() && sender.is_busy())?;
+        if case.world.is_explained(call) {
+            return None;
+        }
         let (serving, is_bare) = (case.world.serving(sender), call.request.context().is_none());
         let relayed = if is_bare { relayed(case.world, sender, call) } else { None };
         let message = match relayed {

@@ -1,25 +1,29 @@
 //! One cause, one finding: each rule and subject has one entry, which sums the violations and whose level can move.
 
-use std::rc::Rc;
+use std::{collections::VecDeque, rc::Rc};
 
 use super::{
     policy::{ActivePolicy, Policy},
-    verdicts::{Held, Verdict},
+    verdicts::{Charge, Held, Verdict},
     violation::{Subject, Violation},
 };
 use crate::{
     model::{Call, Process, StoredSpan, World},
     record::{Evidence, Finding, Label, Level, Phrase, Record, Revision, Rule, Suspicion},
-    table::{Attached, Ledger, Table},
+    table::{Attached, Handle, Ledger, Table},
     wire::{Context, Span},
 };
 
 const MAX_FINDINGS: usize = 4096;
 /// How many of its calls a finding names.
 pub const MAX_CALLS: usize = 8;
+/// How many of its suspected calls a finding can still make wrong.
+const MAX_SUSPECTS: usize = 1024;
 
 pub struct Findings {
     pub records: Vec<Record>,
+    /// The calls whose verdict may have changed.
+    pub changed: VecDeque<Handle<Call>>,
     pub policy: ActivePolicy,
     /// For subjects that are known only by a name.
     pub hasher: ahash::RandomState,
@@ -33,12 +37,18 @@ struct Open {
     finding: Finding,
     /// A witness speaks of the subject, and so of all its calls. One confirmed call speaks only of itself.
     has_witness: bool,
+    /// A cause has confirmed it, so no guess moves it any more.
+    is_proven: bool,
+    /// That was the first to confirm it, so it counts only the calls that are wrong.
+    counts_only_wrong: bool,
+    suspects: Vec<Handle<Call>>,
 }
 
 impl Findings {
     pub fn new(policy: Rc<Policy>, ledger: &mut Ledger) -> Self {
         Self {
             records: Vec::new(),
+            changed: VecDeque::new(),
             policy: ActivePolicy::new(policy, ledger),
             hasher: Default::default(),
             open: Table::new(ledger.live("findings", MAX_FINDINGS)),
@@ -62,6 +72,8 @@ impl Findings {
         if is_told || violation.level != Level::Notice {
             if let Some(call) = violation.call {
                 self.calls.get_or_default(call.handle).add(&violation, is_told);
+                self.changed
+                    .extend((call.outcome.is_some() && !violation.is_by_cause).then_some(call.handle));
             }
             if let Some(span) = violation.span.and_then(|span| world.forest.handle(span.id)) {
                 self.spans.get_or_default(span).add(&violation, is_told);
@@ -70,6 +82,49 @@ impl Findings {
         if let Some((rule, subject)) = violation.replaces {
             self.withdraw(rule, subject);
         }
+    }
+
+    /// Puts what a call's cause shows in the place of what it showed before, and of any milder guess by these rules.
+    pub fn restate_cause(
+        &mut self,
+        world: &World,
+        call: &Call,
+        is_of_kind: fn(Rule) -> bool,
+        violation: Option<Violation>,
+    ) {
+        let earlier = self.charges(call).find(|charge| is_of_kind(charge.rule));
+        let is_news = match (earlier, &violation) {
+            (None, _) => violation.is_some(),
+            (Some(earlier), None) => earlier.is_by_cause,
+            // More is known of a wrong call as spans come, and it stays with the finding that first had it.
+            (Some(earlier), Some(new)) if earlier.is_by_cause => earlier.level != new.level,
+            (Some(earlier), Some(new)) => self.level_of(earlier) < new.level,
+        };
+        if !is_news {
+            return;
+        }
+        let emptied = earlier.filter(|&earlier| self.uncount(call, earlier));
+        violation.into_iter().for_each(|violation| self.report(world, violation));
+        if let Some(Charge { rule, subject, .. }) = emptied
+            && let Some(open) = self.open.get_mut(&(rule, subject)).filter(|open| open.finding.count == 0)
+        {
+            (open.is_proven, open.counts_only_wrong) = (false, false);
+            self.withdraw(rule, subject);
+        }
+    }
+
+    /// Returns whether it was in its finding's count.
+    fn uncount(&mut self, call: &Call, charge: Charge) -> bool {
+        self.calls.get_or_default(call.handle).remove(charge.rule);
+        let open = self.open.get_mut(&(charge.rule, charge.subject)).filter(|_| charge.is_counted);
+        let Some(open) = open.filter(|open| !open.counts_only_wrong || charge.level == Level::Confirmed)
+        else {
+            return false;
+        };
+        open.finding.count = open.finding.count.saturating_sub(1);
+        open.finding.calls.retain(|&named| named != call.id);
+        open.finding.intended_parents.retain(|&(named, _)| named != call.id);
+        true
     }
 
     /// Raises a finding on a witness that comes after its calls. What it said of them stands.
@@ -94,7 +149,9 @@ impl Findings {
 
     /// Some of those counted have been cleared. With the last, a finding that needed no more than them is withdrawn.
     pub fn discount(&mut self, rule: Rule, subject: Subject, cleared: u64) {
-        let Some(Open { finding, .. }) = self.open.get_mut(&(rule, subject)) else { return };
+        let Some(Open { finding, counts_only_wrong: false, .. }) = self.open.get_mut(&(rule, subject)) else {
+            return;
+        };
         finding.count = finding.count.saturating_sub(cleared);
         if cleared > 0 && finding.count == 0 && (finding.level == Level::Suspected || rule.is_notice()) {
             self.withdraw(rule, subject);
@@ -103,7 +160,11 @@ impl Findings {
 
     /// The same for one call, which is then no longer suspect of that.
     pub fn clear(&mut self, call: &Call, rule: Rule, subject: Subject) {
+        if self.charges(call).any(|charge| charge.rule == rule && charge.is_by_cause) {
+            return;
+        }
         self.calls.get_or_default(call.handle).remove(rule);
+        self.changed.push_back(call.handle);
         if let Some(Open { finding, .. }) =
             self.open.get_mut(&(rule, subject)).filter(|it| it.finding.count > 1)
         {
@@ -126,8 +187,30 @@ impl Findings {
         if is_news {
             self.restate(world, violation);
         }
-        let Some(Open { finding, has_witness }) = self.open.get_mut(&key) else { return };
-        *has_witness |= violation.evidence.iter().any(|it| it.label == Label::Witness);
+        let Some(open) = self.open.get_mut(&key) else { return };
+        if violation.is_by_cause && violation.level == Level::Confirmed {
+            open.is_proven = true;
+            if is_news {
+                (open.counts_only_wrong, open.finding.count) = (true, 0);
+                open.finding.calls.clear();
+                open.finding.intended_parents.clear();
+            }
+        }
+        if open.counts_only_wrong && violation.level != Level::Confirmed {
+            return;
+        }
+        let Open { finding, has_witness, suspects, .. } = open;
+        if !open.is_proven && !*has_witness && violation.evidence.iter().any(|it| it.label == Label::Witness)
+        {
+            *has_witness = true;
+            self.changed.extend(&*suspects);
+        }
+        if violation.level == Level::Suspected
+            && violation.rule.makes_wrong()
+            && suspects.len() < MAX_SUSPECTS
+        {
+            suspects.extend(violation.call.map(|call| call.handle));
+        }
         finding.count += u64::from(violation.call.is_some() || violation.span.is_some());
         if finding.calls.len() < MAX_CALLS {
             let named = violation
@@ -150,7 +233,8 @@ impl Findings {
     /// A finding is in the words of the first violation that had its level.
     fn restate(&mut self, world: &World, violation: &Violation) {
         let (rule, call, span) = (violation.rule, violation.call, violation.span);
-        let before = self.open.remove(&(rule, violation.subject)).map(|open| open.finding);
+        let (before, suspects) =
+            self.open.remove(&(rule, violation.subject)).map(|it| (it.finding, it.suspects)).unzip();
         if let Some((_, evicted)) = self.open.make_room() {
             self.close(evicted.finding);
         }
@@ -175,6 +259,7 @@ impl Findings {
             intended_parents,
             message: violation.message.clone(),
             evidence: violation.evidence.clone(),
+            chain: violation.chain.clone(),
             intended: violation.intended,
             revision,
             time: world.now,
@@ -185,12 +270,21 @@ impl Findings {
             lifecycle: violation.lifecycle.clone(),
         };
         self.open.on_behalf_of(pid.map_or(0, |pid| pid.pid));
-        self.open.insert((rule, violation.subject), Open { finding, has_witness: false });
+        let suspects = suspects.unwrap_or_default();
+        let open = Open { finding, has_witness: false, is_proven: false, counts_only_wrong: false, suspects };
+        self.open.insert((rule, violation.subject), open);
     }
 
     fn revise(&mut self, rule: Rule, subject: Subject, level: Level, amend: impl FnOnce(&mut Vec<Evidence>)) {
-        let Some(Open { finding, has_witness }) = self.open.get_mut(&(rule, subject)) else { return };
-        *has_witness = level == Level::Confirmed;
+        let Some(Open { finding, has_witness, is_proven: false, suspects, .. }) =
+            self.open.get_mut(&(rule, subject))
+        else {
+            return;
+        };
+        if std::mem::replace(has_witness, level == Level::Confirmed) != *has_witness || finding.level != level
+        {
+            self.changed.extend(&*suspects);
+        }
         if finding.level != level {
             let before = std::mem::replace(&mut finding.level, level);
             finding.revision = Revision::LevelChanged;
@@ -217,6 +311,30 @@ impl Findings {
             .is_some_and(|it| it.all().any(|held| held.suspicion.rules.contains(&rule)))
     }
 
+    /// The gravest level at which a rule says that the call is wrong, told or not.
+    #[inline]
+    pub fn wrongness(&self, call: &Call) -> Option<Level> {
+        self.charges(call).map(|charge| self.level_of(charge)).max()
+    }
+
+    #[inline]
+    fn charges(&self, call: &Call) -> impl Iterator<Item = Charge> {
+        self.calls.get(call.handle).into_iter().flat_map(|verdict| verdict.charges.iter().copied())
+    }
+
+    fn level_of(&self, charge: Charge) -> Level {
+        self.level_within((charge.rule, charge.subject), charge.level)
+    }
+
+    /// A violation is at its own level, unless its finding has since gained a witness, or been lowered or withdrawn.
+    fn level_within(&self, key: (Rule, Subject), own: Level) -> Level {
+        match self.open.get(&key) {
+            Some(Open { finding, has_witness: true, .. }) => finding.level,
+            Some(Open { finding, .. }) => finding.level.min(own),
+            None => own,
+        }
+    }
+
     /// Whether any violation stands against the call, told or not.
     pub fn is_suspect(&self, call: &Call) -> bool {
         self.calls.get(call.handle).is_some_and(|it| it.all().any(|held| self.standing(held).is_some()))
@@ -241,15 +359,10 @@ impl Findings {
         Some(self.spans.get(world.forest.handle(span.id)?)?)
     }
 
-    /// At its own level, unless its finding has since gained a witness, or been lowered or withdrawn.
     fn standing(&self, Held { suspicion, subject }: &Held) -> Option<Suspicion> {
         let rule = *suspicion.rules.first()?;
         let open = self.open.get(&(rule, *subject));
-        let level = match open {
-            Some(Open { finding, has_witness: true }) => finding.level,
-            Some(Open { finding, .. }) => finding.level.min(suspicion.level),
-            None => suspicion.level,
-        };
+        let level = self.level_within((rule, *subject), suspicion.level);
         if level == Level::Withdrawn {
             return None;
         }

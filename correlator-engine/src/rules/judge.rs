@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use super::{
     case::Case,
+    caused::Caused,
     findings::Findings,
     policy::Policy,
     precedence::{self, Notes},
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{Call, Change, Judge, World},
-    record::{self, Record, Rule},
+    record::{Record, Rule},
     table::Ledger,
     wire::{Gap, MemoryKind, Parent},
 };
@@ -31,11 +32,13 @@ pub struct Rules {
     options: Options,
     findings: Findings,
     notes: Notes,
+    caused: Caused,
 }
 
 impl Rules {
     pub fn new(options: Options, ledger: &mut Ledger) -> Self {
-        Self { findings: Findings::new(options.policy.clone(), ledger), notes: Notes::new(ledger), options }
+        let findings = Findings::new(options.policy.clone(), ledger);
+        Self { findings, notes: Notes::new(ledger), caused: Caused::new(ledger), options }
     }
 
     pub fn records(&mut self) -> &mut Vec<Record> {
@@ -58,6 +61,17 @@ impl Rules {
     pub fn suppressed(&self) -> &BTreeMap<Rule, u64> {
         &self.findings.policy.suppressed
     }
+
+    /// A finding that changes its level changes the verdicts on the calls that have ended.
+    #[inline]
+    fn revise_changed(&mut self, world: &World) {
+        let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
+        while let Some(call) = case.findings.changed.pop_front() {
+            if let Some(call) = world.calls.get(call).filter(|call| call.outcome.is_some()) {
+                self.caused.revise(case, call);
+            }
+        }
+    }
 }
 
 impl Judge for Rules {
@@ -68,8 +82,18 @@ impl Judge for Rules {
         let violation = match change {
             // What it seems to lack proves nothing.
             Change::Sent(call) if call.request.has_unknown_headers => None,
-            Change::Sent(call) => return precedence::judge_call(notes, case, call),
-            Change::Span(span) => return precedence::judge_span(notes, case, span),
+            Change::Sent(call) => {
+                precedence::judge_call(notes, case, call);
+                None
+            }
+            Change::Span(span) => {
+                precedence::judge_span(notes, case, span);
+                None
+            }
+            Change::Caused(call) => {
+                self.caused.revise(case, call);
+                None
+            }
             Change::Received(call) => {
                 case.findings.policy.note_server(world, call);
                 notes.arrivals.check(call)
@@ -89,11 +113,14 @@ impl Judge for Rules {
         if let Some(violation) = violation {
             case.findings.report(world, violation);
         }
+        self.revise_changed(world);
     }
 
     #[inline]
-    fn call_ended(&mut self, call: &Call, mut record: record::Call) {
-        record.suspicion = self.findings.of_call(call).map(Box::new);
+    fn call_ended(&mut self, world: &World, call: &Call) {
+        let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
+        let record = self.caused.first_record(case, call);
         self.findings.records.push(Record::Call(record));
+        self.revise_changed(world);
     }
 }

@@ -4,6 +4,8 @@
 //! Of a group, the first violation stands for all. It is reported unless an earlier group has reported one that
 //! is at least as grave, so a suspicion never hides a confirmed fault of another kind. A rule that
 //! [stands apart](Group::apart) has a cause of its own: it hides nothing, and nothing hides it.
+//!
+//! These are asked as a call is sent. What follows from its cause is judged when it ends, in `caused.rs`.
 
 use super::{
     bleed::Bleed,
@@ -132,6 +134,7 @@ impl Group {
 pub fn judge_call<'a>(notes: &mut Notes, case: &mut Case<'a>, call: &'a Call) {
     if call.is_operation() {
         notes.bleed.note_idleness(case, call);
+        notes.bleed.note_right(case, call);
     }
     let mut gravest = None;
     for group in CALL_RULES.iter().filter(|group| (group.applies)(call)) {

@@ -44,7 +44,16 @@ impl<'a> StaleCarrier<'a> {
             repeats_opener =
                 strict || !sender.is_some_and(|sender| world.is_still_on(sender, opener, parent.trace));
         }
-        let is_stale = sender.is_some_and(|sender| world.is_stale(sender, parent.trace));
+        let is_explained = call.request.traces().next() == Some(parent.trace) && world.is_explained(call);
+        if is_explained && !strict {
+            (repeats_environment, repeats_opener) = (false, false);
+        }
+        let is_stale = !is_explained
+            && sender.is_some_and(|sender| {
+                world.is_stale(sender, parent.trace)
+                    && (environment.is_some()
+                        || !opener.is_some_and(|opener| world.may_be_of_unseen_trace(sender, opener)))
+            });
         Some(Self {
             call,
             sender,

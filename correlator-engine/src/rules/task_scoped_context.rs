@@ -2,13 +2,12 @@ use std::time::Duration;
 
 use super::{
     case::Case,
-    lockstep::{MAX_TIMED, Timing},
     text::Text,
     values::named,
     violation::{Subject, Violation},
 };
 use crate::{
-    model::{Call, MAX_CONSULTED, Process, Task, Turn, Work, World},
+    model::{Call, MAX_CONSULTED, MAX_TIMED, Process, Task, Timing, Turn, Work, World},
     record::{Level, Rule, phrase},
     table::{Attached, Handle},
     wire::{Parent, TaskState, Time, TraceId},
@@ -58,6 +57,10 @@ impl Turns {
             .carriers()
             .find_map(|(parent, context)| Some((parent, context, resumed_task(world, worker, parent)?)))?;
         if world.is_stale(worker, parent.trace) {
+            if !case.strict && call.request.traces().next() == Some(parent.trace) && world.is_explained(call)
+            {
+                return None;
+            }
             let mut stale =
                 self.0.take(work.handle).filter(|it| it.trace == parent.trace).unwrap_or_else(|| {
                     let previous =

@@ -1,7 +1,7 @@
 //! What is held against one call or span, for its record and for the gate.
 
-use super::violation::{Subject, Violation};
-use crate::record::{Rule, Suspicion};
+use super::violation::{Details, Subject, Violation};
+use crate::record::{Level, Rule, Suspicion};
 
 /// Lasts as long as its call or span does.
 #[derive(Default)]
@@ -9,6 +9,18 @@ pub struct Verdict {
     pub told: Option<Held>,
     /// What would be told but for the policy. Other rules leave it alone all the same.
     pub excused: Option<Held>,
+    pub charges: Vec<Charge>,
+}
+
+/// One violation that makes a call wrong, if it is confirmed.
+#[derive(Clone, Copy)]
+pub struct Charge {
+    pub rule: Rule,
+    pub subject: Subject,
+    pub level: Level,
+    pub is_by_cause: bool,
+    /// It is in its finding's count, unless that has been begun again since.
+    pub is_counted: bool,
 }
 
 pub struct Held {
@@ -20,6 +32,16 @@ pub struct Held {
 
 impl Verdict {
     pub fn add(&mut self, violation: &Violation, is_told: bool) {
+        if violation.rule.makes_wrong() {
+            let Details { rule, subject, level, is_by_cause, .. } = **violation;
+            self.charges.push(Charge {
+                rule,
+                subject,
+                level,
+                is_by_cause,
+                is_counted: is_told && !violation.is_repeat,
+            });
+        }
         let held = if is_told { &mut self.told } else { &mut self.excused };
         let outranked = held.take_if(|held| violation.outranks && held.suspicion.level < violation.level);
         let Held { suspicion, .. } = held.get_or_insert_with(|| Held {
@@ -37,8 +59,11 @@ impl Verdict {
         if !suspicion.rules.contains(&violation.rule) {
             suspicion.rules.push(violation.rule);
         }
+        if violation.is_by_cause {
+            suspicion.intended = violation.intended.or(suspicion.intended);
+        }
         if let Some(Held { suspicion: milder, .. }) = outranked {
-            suspicion.rules.extend(milder.rules);
+            suspicion.rules.extend(milder.rules.into_iter().filter(|&rule| rule != violation.rule));
             suspicion.is_quarantined = milder.is_quarantined;
         }
         suspicion.is_quarantined |=
@@ -46,6 +71,7 @@ impl Verdict {
     }
 
     pub fn remove(&mut self, rule: Rule) {
+        self.charges.retain(|charge| charge.rule != rule);
         for held in [&mut self.told, &mut self.excused] {
             held.iter_mut().for_each(|held| held.suspicion.rules.retain(|&it| it != rule));
             held.take_if(|held| held.suspicion.rules.is_empty());

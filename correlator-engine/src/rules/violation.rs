@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::values::named;
 use crate::{
     model::{Call, Process, ProcessId, TaskKey, Work, World},
-    record::{Evidence, Label, Level, Lifecycle, Phrase, Rule, Value, phrase},
+    record::{Chain, Evidence, Label, Level, Lifecycle, Phrase, Rule, Value, phrase},
     wire::{CallId, Context, Digest, Parent, SessionId, Span},
 };
 
@@ -51,6 +51,9 @@ pub struct Details<'a> {
     pub lifecycle: Option<Lifecycle>,
     pub is_repeat: bool,
     pub outranks: bool,
+    /// It rests on the cause of its call, and stands or falls with that alone.
+    pub is_by_cause: bool,
+    pub chain: Option<Rc<Chain>>,
     pub earlier: EarlierCalls,
     pub replaces: Option<(Rule, Subject)>,
 }
@@ -88,6 +91,8 @@ impl<'a> Violation<'a> {
             lifecycle: None,
             is_repeat: false,
             outranks: false,
+            is_by_cause: false,
+            chain: None,
             earlier: EarlierCalls::default(),
             replaces: None,
         }))
@@ -142,6 +147,16 @@ impl<'a> Violation<'a> {
     /// If its call has been counted already, a span is only made suspect.
     pub fn repeat_if(mut self, is_repeat: bool) -> Self {
         self.0.is_repeat = is_repeat;
+        self
+    }
+
+    pub fn by_cause(mut self) -> Self {
+        (self.0.is_by_cause, self.0.outranks) = (true, true);
+        self
+    }
+
+    pub fn chain(mut self, chain: Option<Chain>) -> Self {
+        self.0.chain = chain.map(Rc::new);
         self
     }
 

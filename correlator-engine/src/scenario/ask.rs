@@ -59,6 +59,7 @@ pub struct Ask {
     extras: serde_json::Map<String, Value>,
     task: Option<String>,
     message_id: Option<String>,
+    text: String,
 }
 
 #[derive(Clone)]
@@ -157,9 +158,23 @@ impl Ask {
         Self { message_id: Some(id.into()), ..self }
     }
 
+    /// Of an A2A message.
+    pub fn text(self, text: &str) -> Self {
+        Self { text: text.into(), ..self }
+    }
+
     fn new(kind: Kind) -> Self {
         let (headers, extras) = Default::default();
-        Self { kind, headers, id: None, params: json!({}), extras, task: None, message_id: None }
+        Self {
+            kind,
+            headers,
+            id: None,
+            params: json!({}),
+            extras,
+            task: None,
+            message_id: None,
+            text: "go".into(),
+        }
     }
 
     pub(super) fn streams(&self) -> bool {
@@ -182,7 +197,7 @@ impl Ask {
         };
         if let Kind::Send { .. } = self.kind {
             let id = self.message_id.clone().unwrap_or_else(|| format!("message-{serial}"));
-            params["message"] = json!({"messageId": id, "parts": [{"text": "go"}]});
+            params["message"] = json!({"messageId": id, "parts": [{"text": self.text}]});
             self.task.iter().for_each(|task| params["message"]["taskId"] = json!(task));
         } else if self.task.is_some() {
             params[if dialect.is_some() { "id" } else { "taskId" }] = json!(task);

@@ -10,6 +10,7 @@
 
 mod ask;
 mod link;
+mod model;
 mod peer;
 mod pending;
 mod process;
@@ -20,6 +21,7 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 pub use ask::{Ask, Context, Dialect, context, gzip};
 pub use link::Link;
+pub use model::{Conversation, Provider, ToolUse};
 pub use peer::Peer;
 pub use pending::Pending;
 pub use process::Process;

@@ -47,8 +47,10 @@ pub fn assert_replays_alike(live: &Verdict, engine: &mut Engine) {
                 it.server_pid,
                 it.start,
                 it.duration,
-                it.outcome
+                it.outcome,
+                format!("{:?}", it.judgement)
             ])),
+            Record::Cause(it) => Some(json!([it.call.key, format!("{:?}", it.call.judgement)])),
             Record::Gap(_) | Record::Finding(_) => None,
         });
         let findings =

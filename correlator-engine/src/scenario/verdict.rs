@@ -1,6 +1,6 @@
 //! What the engine made of a scenario.
 
-use crate::record::{Call, Finding, Level, Record, Revision, Summary};
+use crate::record::{Call, Finding, Judgement, Level, Record, Revision, Summary};
 
 pub struct Verdict {
     pub records: Vec<Record>,
@@ -20,6 +20,28 @@ impl Verdict {
         let mut calls: Vec<_> = self.calls().collect();
         calls.sort_by_key(|call| call.key);
         calls.iter().map(|call| call.outcome.name()).collect()
+    }
+
+    /// Each call that has been judged, by its last record, in the order of their sending.
+    pub fn judged(&self) -> Vec<&Call> {
+        let mut last = std::collections::BTreeMap::new();
+        for record in &self.records {
+            match record {
+                Record::Call(call) => last.insert(call.key, call),
+                Record::Cause(revised) => last.insert(revised.call.key, &revised.call),
+                _ => None,
+            };
+        }
+        last.into_values().filter(|call| call.request.role == crate::wire::Role::Operation).collect()
+    }
+
+    /// Each operation as its verdict, its link and the number of its cause's trace, such as `wrong model 2`.
+    pub fn judgements(&self) -> Vec<String> {
+        let tell = |Judgement { verdict, link, trace, .. }| {
+            let trace = trace.map(|trace| format!(" {:x}", u128::from_be_bytes(trace.0))).unwrap_or_default();
+            format!("{} {}{trace}", verdict.name(), link.map_or("-", |link| link.name()))
+        };
+        self.judged().iter().map(|call| tell(call.judgement)).collect()
     }
 
     /// Every revision of every finding, in the order in which a user gets them.

@@ -204,6 +204,13 @@ impl<K: Hash + Eq, V> Table<K, V> {
         Some(&mut self.entries.get_mut(handle.cast())?.value)
     }
 
+    /// Like [`Self::at_mut`], and puts the entry last in line for eviction.
+    pub fn touch_at(&mut self, handle: Handle<V>) -> Option<&mut V> {
+        self.at(handle)?;
+        self.entries.touch(handle.slot);
+        self.at_mut(handle)
+    }
+
     /// Touches the entry, or makes it. `evicted` is shown the one that had to make room.
     #[inline]
     pub fn enter(

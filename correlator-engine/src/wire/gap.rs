@@ -85,7 +85,7 @@ impl GapReason {
                 "HTTP/2 connections whose header table is unknown, after a gap or a late attach"
             }
             Self::Websocket => "connections upgraded to another protocol",
-            Self::ContentEncoding => "bodies compressed with neither gzip nor deflate",
+            Self::ContentEncoding => "bodies compressed with none of gzip, deflate, brotli and zstd",
             Self::DroppedUnrecognised => "streams that lost bytes before they were recognised",
             Self::Program32Bit => "32-bit programs",
             Self::ProcessEventsLost => "process events dropped by a full ring (raise --ring-size)",

@@ -8,12 +8,10 @@ use smallvec::SmallVec;
 
 use super::{
     call::{Direction, Failure, Outcome},
+    clues::{Clues, Origin},
     context::{Context, Parent, TraceId},
+    digest::Digest,
 };
-
-/// Stands for content that may be compared but not kept. Its key is random and never leaves the process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Digest(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -89,6 +87,8 @@ pub struct Request {
     pub has_resume_nonce: bool,
     pub task_status: Option<TaskState>,
     pub memory: Option<Box<MemoryAccess>>,
+    /// Of the end that saw it.
+    pub clues: Option<Rc<Clues>>,
 }
 
 impl Request {
@@ -114,6 +114,7 @@ impl Request {
             has_resume_nonce: false,
             task_status: None,
             memory: None,
+            clues: None,
         }
     }
 
@@ -186,6 +187,8 @@ pub struct Reply {
     pub entries: Option<Box<Entries>>,
     /// The server introduces itself by a name with "memory" in it.
     pub is_from_memory_server: bool,
+    /// At its reader, if it brings a distinctive value.
+    pub origin: Option<Origin>,
 }
 
 impl Reply {
@@ -198,6 +201,7 @@ impl Reply {
             pauses: None,
             entries: None,
             is_from_memory_server: false,
+            origin: None,
         }
     }
 

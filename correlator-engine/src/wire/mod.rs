@@ -1,7 +1,9 @@
 //! The plain types that all stages share. They depend on nothing else in this crate.
 
 mod call;
+mod clues;
 mod context;
+mod digest;
 mod event;
 mod gap;
 mod host;
@@ -12,7 +14,9 @@ mod span;
 mod time;
 
 pub use call::*;
+pub use clues::*;
 pub use context::*;
+pub use digest::*;
 pub use event::*;
 pub use gap::*;
 pub use host::*;

@@ -6,11 +6,13 @@ use compact_str::CompactString;
 
 use super::{
     call::Direction,
+    clues::{ModelEvent, Origin},
     context::Context,
+    digest::Digest,
     event::{Flow, StreamId},
     gap::Gap,
     host::{HostPid, Pid},
-    message::{Digest, Message},
+    message::Message,
     span::Export,
     time::Time,
 };
@@ -121,6 +123,8 @@ pub enum ProcessChange {
 pub enum Observation {
     Message(Sighting, Route, Message),
     Process(Time, HostPid, ProcessChange),
+    /// A step of the exchange with a model that has this number.
+    Model(Time, HostPid, Origin, ModelEvent),
     /// An OTLP export, as its sender or its receiver saw it.
     Spans(Sighting, Export),
     /// Traffic was missed, and it may have been anyone's.

@@ -7,8 +7,9 @@ use compact_str::{CompactString, format_compact};
 
 use super::{
     context::{Parent, SpanId},
+    digest::Digest,
     host::{Host, HostPid},
-    message::{Digest, Protocol, Request, Role, TaskState},
+    message::{Protocol, Request, Role, TaskState},
     time::Time,
 };
 
@@ -59,7 +60,7 @@ pub struct Span {
     pub labels: Option<Rc<Labels>>,
 }
 
-/// What its attributes say of MCP, A2A and memory.
+/// What its attributes say of MCP, A2A, memory and models.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Labels {
     pub method: Option<(Protocol, Role, CompactString)>,
@@ -74,6 +75,12 @@ pub struct Labels {
     pub writes_memory: bool,
     pub posts_or_deletes: bool,
     pub uses_database: bool,
+    /// It says that it is the run of a tool.
+    pub runs_tool: bool,
+    /// Of the client whose HTTP request it serves.
+    pub client_port: Option<u16>,
+    /// The ids of a model's replies and asks, and the arguments of asks.
+    pub mentions: Vec<Digest>,
 }
 
 /// What a call is known by. Only a message id is unique; the other is, within a session and a moment.
@@ -114,6 +121,9 @@ impl Span {
             writes_memory: false,
             posts_or_deletes: false,
             uses_database: false,
+            runs_tool: false,
+            client_port: None,
+            mentions: Vec::new(),
         };
         self.labels.as_deref().unwrap_or(&NONE)
     }

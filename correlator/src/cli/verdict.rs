@@ -1,6 +1,6 @@
-//! What `--fail-on` makes of a run.
+//! What `--fail-on` and `--min-verified` make of a run.
 
-use super::exit;
+use super::{config::Percent, exit};
 use correlator_engine::{
     record::{Level, Summary},
     wire::GapReason,
@@ -19,6 +19,19 @@ pub fn judge(summary: &Summary, fail_on: Level, requires_coverage: bool) -> Verd
     let reason = why_inconclusive(summary, requires_coverage)
         .map(|why| format!("exit {}: {why}", exit::PROVES_NOTHING));
     Verdict { code: if reason.is_some() { exit::PROVES_NOTHING } else { 0 }, reason }
+}
+
+/// A run with no operation has verified nothing.
+pub fn require_verified(summary: &Summary, Percent(least): Percent) -> Verdict {
+    let (right, all) = (summary.verdicts.right, summary.operations);
+    if right as f64 * 100.0 >= least * all.max(1) as f64 {
+        return Verdict { code: 0, reason: None };
+    }
+    let reason = format!(
+        "exit {}: {right} of {all} operations are known to be right, and --min-verified asks for {least}%",
+        exit::PROVES_NOTHING
+    );
+    Verdict { code: exit::PROVES_NOTHING, reason: Some(reason) }
 }
 
 fn why_inconclusive(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
@@ -84,6 +97,17 @@ mod tests {
         let cut = Summary { gaps: [(GapReason::RecordingIncomplete, 1)].into(), ..one_call() };
         let [succeeded, failed] = [0, 7].map(|code| Summary { command_exit: Some(code), ..one_call() });
         assert_eq!([&cut, &failed, &succeeded].map(codes), [[4, 0], [4, 0], [0, 0]]);
+    }
+
+    #[test]
+    fn the_share_of_right_operations_must_reach_the_least_that_is_asked() {
+        let code = |right, operations, least: &str| {
+            let mut summary = Summary { operations, ..one_call() };
+            summary.verdicts.right = right;
+            require_verified(&summary, least.parse().unwrap()).code
+        };
+        assert_eq!([code(9, 10, "90"), code(9, 10, "90.1%"), code(0, 0, "1"), code(0, 0, "0")], [0, 4, 4, 0]);
+        assert!(["101", "-1", "NaN", "most"].iter().all(|text| text.parse::<Percent>().is_err()));
     }
 
     #[test]

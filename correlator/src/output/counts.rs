@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use correlator_engine::{
-    record::{Finding, Level, Record, Revision, Rule},
+    record::{Call, Finding, Level, Record, Revision, Rule},
     table::{Limit, Table},
     wire::{Protocol, SessionId},
 };
@@ -47,15 +47,20 @@ impl Counter {
             Record::Call(call) => {
                 let protocol = if call.protocol == Protocol::A2a { "a2a" } else { "mcp" };
                 *self.counts.calls.entry((protocol, call.outcome.name())).or_default() += 1;
-                for &rule in call.suspicion.iter().flat_map(|suspicion| &suspicion.rules) {
-                    *self.counts.suspect_calls.entry(rule).or_default() += 1;
-                }
+                self.count_suspect(call);
                 if let Some(session) = call.session {
                     self.sessions.touch_or_insert_with(session, || self.counts.sessions += 1);
                 }
             }
             Record::Finding(finding) => self.revise(finding),
-            Record::Gap(_) => {}
+            Record::Cause(revised) if !revised.was_suspect => self.count_suspect(&revised.call),
+            Record::Cause(_) | Record::Gap(_) => {}
+        }
+    }
+
+    fn count_suspect(&mut self, call: &Call) {
+        for &rule in call.suspicion.iter().flat_map(|suspicion| &suspicion.rules) {
+            *self.counts.suspect_calls.entry(rule).or_default() += 1;
         }
     }
 

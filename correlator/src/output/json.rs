@@ -11,7 +11,7 @@ use serde_with::skip_serializing_none;
 
 use super::{
     file_sink::{file_sink, is_regular},
-    json_call::CallWriter,
+    json_call::{CallWriter, write_cause},
     json_value::write_value,
     spool::{Priority, Spool},
     wording,
@@ -51,11 +51,12 @@ impl JsonLines {
     }
 
     pub fn record(&mut self, record: &Record) {
-        if !matches!(record, Record::Call(_)) {
+        if !matches!(record, Record::Call(_) | Record::Cause(_)) {
             self.next_write = None;
         }
         match record {
             Record::Call(call) => self.spool.push(Priority::Bulk, |out| self.calls.write(out, call)),
+            Record::Cause(revised) => self.spool.push(Priority::Bulk, |out| write_cause(out, &revised.call)),
             Record::Gap(gap) => self.spool.push(Priority::Bulk, |out| Line::Gap(gap).write(out)),
             Record::Finding(finding) => {
                 self.spool.push(Priority::Finding, |out| Line::Finding(finding.as_ref().into()).write(out));

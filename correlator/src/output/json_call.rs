@@ -3,8 +3,8 @@
 
 use super::json_value::{write_string, write_value};
 use correlator_engine::{
-    record::Call,
-    wire::{Direction, Protocol, RpcId, Time, Transport},
+    record::{Call, Judgement, Link},
+    wire::{Direction, Protocol, Role, RpcId, Time, Transport},
 };
 
 const SECOND: u64 = 1_000_000_000;
@@ -85,11 +85,7 @@ impl CallWriter {
         raw(out, r#","outcome":""#);
         raw(out, call.outcome.name());
         out.push(b'"');
-        if let Some(suspicion) = &call.suspicion {
-            raw(out, r#","suspect":"#);
-            write_value(out, &suspicion.rules);
-        }
-        raw(out, "}\n");
+        end_with_verdict(out, call);
     }
 
     /// As `Time` displays itself.
@@ -105,6 +101,31 @@ impl CallWriter {
         raw(out, &itoa::Buffer::new().format(1_000_000 + micros as u32)[1..]);
         out.push(b'Z');
     }
+}
+
+/// The line that revises an earlier call's cause and verdict.
+pub fn write_cause(out: &mut Vec<u8>, call: &Call) {
+    raw(out, r#"{"type":"cause","call":"call-"#);
+    integer(out, call.key.0);
+    out.push(b'"');
+    end_with_verdict(out, call);
+}
+
+#[inline]
+fn end_with_verdict(out: &mut Vec<u8>, call: &Call) {
+    let Judgement { verdict, link, trace, .. } = call.judgement;
+    if let Some(trace) = trace {
+        raw(out, r#","cause_trace_id":""#);
+        raw(out, const_hex::Buffer::<16>::new().format(&trace.0));
+        out.push(b'"');
+    }
+    string_field(out, r#","cause_link":"#, link.map(Link::name));
+    string_field(out, r#","verdict":"#, (call.request.role == Role::Operation).then(|| verdict.name()));
+    if let Some(suspicion) = &call.suspicion {
+        raw(out, r#","suspect":"#);
+        write_value(out, &suspicion.rules);
+    }
+    raw(out, "}\n");
 }
 
 #[inline]
@@ -140,9 +161,9 @@ mod tests {
 
     use super::*;
     use correlator_engine::{
-        record::Record,
+        record::{Record, Verdict},
         scenario::{Ask, Scenario, context},
-        wire::{Context, Outcome, Request, SessionId},
+        wire::{Context, Outcome, Request, SessionId, TraceId},
     };
 
     /// A call that is suspect.
@@ -186,6 +207,12 @@ mod tests {
             server_pid: Some(11),
             start: Time(86_400 * SECOND + 42_999),
             duration: Duration::from_nanos(1_250_999),
+            judgement: Judgement {
+                verdict: Verdict::Wrong,
+                link: Some(Link::Model),
+                trace: Some(TraceId([0x33; 16])),
+                is_unsampled: false,
+            },
             ..sample
         };
         let expected = concat!(
@@ -195,6 +222,7 @@ mod tests {
             r#""traceparent":"00-11111111111111111111111111111111-1111111111111111-01","tracestate":"k=v","#,
             r#""carrier":"meta","header_traceparent":"00-22222222222222222222222222222222-2222222222222222-01","#,
             r#""start":"1970-01-02T00:00:00.000042Z","duration_ms":1.25,"outcome":"ok","#,
+            r#""cause_trace_id":"33333333333333333333333333333333","cause_link":"model","verdict":"wrong","#,
             r#""suspect":["session_scoped_context"]}"#,
             "\n"
         );

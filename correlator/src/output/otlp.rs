@@ -16,9 +16,9 @@ use super::{
     terminal, wording,
 };
 use correlator_engine::{
-    record::{Call, Finding, Level, Record, Suspicion},
+    record::{Call, Finding, Judgement, Level, Record, Suspicion, Verdict},
     rules::Marks,
-    wire::{CallId, Context, Failure, Outcome, Protocol, Request, Transport},
+    wire::{CallId, Context, Failure, Outcome, Parent, Protocol, Request, Transport},
 };
 
 const SAMPLED: u8 = 1;
@@ -54,11 +54,21 @@ impl Otlp {
                 let mut own_ids = fastrand::Rng::with_seed(self.trace_seed.hash_one(&finding.key));
                 self.exporter.log(log_record(finding, &mut own_ids));
             }
-            Record::Call(call) if self.spans == Spans::All || call.suspicion.is_some() => {
-                span(call).into_iter().for_each(|span| self.exporter.span(span));
+            Record::Call(call) => self.call(call, self.spans == Spans::All || call.suspicion.is_some(), true),
+            Record::Cause(revised) => {
+                let is_new =
+                    self.spans == Spans::Suspect && !revised.was_suspect && revised.call.suspicion.is_some();
+                let was_told = revised.before.verdict == Verdict::Wrong && revised.before.trace.is_some();
+                self.call(&revised.call, is_new, !was_told);
             }
-            Record::Call(_) | Record::Gap(_) => {}
+            Record::Gap(_) => {}
         }
+    }
+
+    /// Exports a span where the call went, and one in the trace that lost it.
+    fn call(&self, call: &Call, wants_span: bool, wants_pointer: bool) {
+        let spans = [wants_span.then(|| span(call)), wants_pointer.then(|| pointer(call))];
+        spans.into_iter().flatten().flatten().for_each(|span| self.exporter.span(span));
     }
 
     pub fn await_room(&self) {
@@ -125,11 +135,7 @@ fn span(call: &Call) -> Option<Span> {
     if parent.is_some() && !context?.is_sampled() {
         return None;
     }
-    let intended = suspicion.and_then(|suspicion| suspicion.intended).map(|intended| Link {
-        trace_id: intended.trace.0.into(),
-        span_id: intended.span.0.into(),
-        ..Default::default()
-    });
+    let intended = suspicion.and_then(|suspicion| suspicion.intended).map(link);
     let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
     let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.as_ref()).map(wording::lifecycle);
     let attributes = attributes
@@ -144,10 +150,7 @@ fn span(call: &Call) -> Option<Span> {
             .and_then(|it| it.tracestate.as_deref())
             .unwrap_or_default()
             .into(),
-        name: request
-            .tool
-            .as_ref()
-            .map_or(request.method.to_string(), |tool| format!("{} {tool}", request.method)),
+        name: name(request),
         // Client and server spans feed service graphs and request rates, which must not count a call twice.
         kind: SpanKind::Internal.into(),
         start_time_unix_nano: call.start.0,
@@ -159,6 +162,39 @@ fn span(call: &Call) -> Option<Span> {
         flags: u32::from(SAMPLED | context.filter(|_| parent.is_some()).map_or(0, |it| it.flags & RANDOM)),
         ..Default::default()
     })
+}
+
+/// For the trace of the job that caused a call which went elsewhere. Nothing is re-parented: this only says where.
+fn pointer(call: &Call) -> Option<Span> {
+    let Judgement { verdict, trace, is_unsampled, .. } = call.judgement;
+    let suspicion = call.suspicion.as_deref().filter(|_| verdict == Verdict::Wrong && !is_unsampled)?;
+    let intended = suspicion.intended.filter(|intended| Some(intended.trace) == trace)?;
+    let context = suspicion.context.as_ref().or(call.request.context());
+    let went = context.and_then(|context| context.parent);
+    let attributes = (call_attributes(call).suspicion(suspicion))
+        .flag("correlation.misplaced", true)
+        .some("correlation.received_traceparent", context.map(|it| it.traceparent()));
+    went.is_none_or(|went| went.trace != intended.trace).then(|| Span {
+        trace_id: intended.trace.0.into(),
+        span_id: fastrand::u64(1..).to_be_bytes().into(),
+        parent_span_id: intended.span.0.into(),
+        name: format!("misplaced {}", name(&call.request)),
+        kind: SpanKind::Internal.into(),
+        start_time_unix_nano: call.start.0,
+        end_time_unix_nano: (call.start + call.duration).0,
+        attributes: attributes.0,
+        links: went.map(link).into_iter().collect(),
+        flags: SAMPLED.into(),
+        ..Default::default()
+    })
+}
+
+fn name(request: &Request) -> String {
+    request.tool.as_ref().map_or(request.method.to_string(), |tool| format!("{} {tool}", request.method))
+}
+
+fn link(to: Parent) -> Link {
+    Link { trace_id: to.trace.0.into(), span_id: to.span.0.into(), ..Default::default() }
 }
 
 fn call_attributes(call: &Call) -> Attributes {
@@ -217,6 +253,10 @@ impl Attributes {
         self.flag("correlation.suspect", true)
             .some("correlation.reason", suspicion.rules.first().map(|rule| rule.name()))
             .text("correlation.level", suspicion.level.name())
+            .some(
+                "correlation.intended_traceparent",
+                suspicion.intended.map(|it| Context::of(it).traceparent().into_owned()),
+            )
             .flag("correlation.quarantined", suspicion.is_quarantined)
     }
 

@@ -1,47 +1,31 @@
-//! An HTTP body: inflated, then read as one JSON text, as events or as gRPC messages.
+//! An HTTP body: inflated, then read as one JSON text, or as the events, objects or frames of a stream.
 
-use std::io::{self, Write};
-
-use flate2::write::{MultiGzDecoder, ZlibDecoder};
-
-use super::grpc::Messages;
+use super::{grpc::Messages, inflater::Inflater};
 use crate::{
     decode::{
-        buffer::{Budget, Buffer, MAX_MESSAGE, MAX_RATIO, Reservation},
+        buffer::{Budget, Buffer},
         framing::{
+            event_stream::EventStream,
             framer::trim,
             headers::{header, mentions},
             json::Cursor,
+            json_sequence::JsonSequence,
             sse::{Event, Events},
         },
     },
     wire::GapReason,
 };
 
-/// Deflate expands about a thousand times at most, so this much input gives no more than 1 MiB.
-const INFLATE_STEP: usize = 1024;
-/// The window, tables and output buffer of one decoder.
-const INFLATER_SIZE: usize = 80 << 10;
-
 enum Content {
     Json(Buffer),
     Binary(Buffer),
     Events(Box<Events>),
     Grpc(Box<Messages>),
+    Objects(Box<JsonSequence>),
+    Frames(Box<EventStream>),
     /// Compressed events after a gap, which takes all the later ones with it.
     Spoilt,
     Ignored,
-}
-
-enum Codec {
-    Gzip(MultiGzDecoder<Vec<u8>>),
-    Zlib(ZlibDecoder<Vec<u8>>),
-}
-
-struct Inflater {
-    codec: Codec,
-    allowance: u64,
-    _reservation: Reservation,
 }
 
 pub struct Body {
@@ -55,26 +39,25 @@ impl Body {
     /// Fails if the body is compressed in a way that we cannot undo.
     pub fn new(headers: &[httparse::Header], budget: &Budget) -> Result<Self, GapReason> {
         let is_events = mentions(header(headers, "content-type"), "text/event-stream");
-        let lists =
-            ["content-encoding", "transfer-encoding"].into_iter().filter_map(|name| header(headers, name));
-        let mut codec = None;
-        for coding in lists.flat_map(|list| list.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii) {
-            let is = |name: &str| coding.eq_ignore_ascii_case(name.as_bytes());
-            codec = match codec {
-                _ if is("chunked") || is("identity") || coding.is_empty() => continue,
-                None if is("gzip") || is("x-gzip") => Some(Codec::Gzip(MultiGzDecoder::new(Vec::new()))),
-                None if is("deflate") => Some(Codec::Zlib(ZlibDecoder::new(Vec::new()))),
-                _ => return Err(GapReason::ContentEncoding),
-            };
-        }
         // Hand-written clients send JSON under any content type, so its first byte decides.
         let content = if is_events {
             Content::Events(Events::new(budget).into())
         } else {
             Content::Json(Buffer::new(budget))
         };
-        let inflater = codec.map(|codec| Inflater::new(codec, budget)).transpose()?;
-        Ok(Self { content, inflater })
+        Ok(Self { content, inflater: Inflater::new(headers, budget)? })
+    }
+
+    /// Reads a model's reply, which comes in more forms than a call's does.
+    pub fn into_model_reply(self, headers: &[httparse::Header], budget: &Budget) -> Self {
+        let content = match self.content {
+            Content::Json(_) if mentions(header(headers, "content-type"), "amazon.eventstream") => {
+                Content::Frames(EventStream::new(budget).into())
+            }
+            Content::Json(_) => Content::Objects(JsonSequence::new(budget).into()),
+            other => other,
+        };
+        Self { content, ..self }
     }
 
     /// Keeps the body whatever it begins with.
@@ -103,17 +86,15 @@ impl Body {
 
     pub fn push(&mut self, bytes: &[u8], emit: &mut impl FnMut(Event)) {
         let Some(inflater) = &mut self.inflater else { return self.content.push(bytes, emit) };
-        for step in bytes.chunks(INFLATE_STEP) {
-            match inflater.inflate(step) {
-                Ok(inflated) => self.content.push(&inflated, emit),
-                Err(reason) => {
-                    emit(Event::Lost(reason, bytes.len() as u64));
-                    self.content = Content::Ignored;
-                }
-            }
-            if matches!(self.content, Content::Ignored) {
-                return *self = Self::IGNORED;
-            }
+        let inflated = inflater.inflate(bytes, |plain| {
+            self.content.push(plain, emit);
+            !matches!(self.content, Content::Ignored)
+        });
+        if let Err(reason) = inflated {
+            emit(Event::Lost(reason, bytes.len() as u64));
+        }
+        if inflated.is_err() || self.is_ignored() {
+            *self = Self::IGNORED;
         }
     }
 
@@ -147,6 +128,16 @@ impl Content {
         match self {
             Self::Events(events) => events.push(bytes, emit),
             Self::Grpc(messages) => messages.push(bytes, emit),
+            Self::Objects(objects) => {
+                if !objects.push(bytes, emit) {
+                    *self = Self::Ignored;
+                }
+            }
+            Self::Frames(frames) => {
+                if !frames.push(bytes, emit) {
+                    *self = Self::Ignored;
+                }
+            }
             Self::Json(text) | Self::Binary(text) => {
                 if let Err(reason) = text.push(bytes) {
                     emit(Event::Lost(reason, (text.len() + bytes.len()) as u64));
@@ -164,27 +155,5 @@ impl Content {
             }
             Self::Ignored => {}
         }
-    }
-}
-
-impl Inflater {
-    fn new(codec: Codec, budget: &Budget) -> Result<Box<Self>, GapReason> {
-        Ok(Self { codec, allowance: 2 * MAX_MESSAGE as u64, _reservation: budget.reserve(INFLATER_SIZE)? }
-            .into())
-    }
-
-    fn inflate(&mut self, input: &[u8]) -> Result<Vec<u8>, GapReason> {
-        fn feed(decoder: &mut impl Write, input: &[u8]) -> io::Result<()> {
-            decoder.write_all(input)?;
-            decoder.flush()
-        }
-        let inflated = match &mut self.codec {
-            Codec::Gzip(decoder) => feed(decoder, input).map(|()| std::mem::take(decoder.get_mut())),
-            Codec::Zlib(decoder) => feed(decoder, input).map(|()| std::mem::take(decoder.get_mut())),
-        };
-        let inflated = inflated.map_err(|_| GapReason::Malformed)?;
-        let allowance = self.allowance + input.len() as u64 * MAX_RATIO;
-        self.allowance = allowance.checked_sub(inflated.len() as u64).ok_or(GapReason::MessageTooLarge)?;
-        Ok(inflated)
     }
 }

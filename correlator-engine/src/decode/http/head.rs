@@ -1,13 +1,17 @@
 //! What an HTTP request's head says: which server and session it is for, and what kind of request it is.
 
+use compact_str::CompactString;
+
 use super::servers::{self, Servers};
 use crate::{
     decode::{
+        content::{Surroundings, credentials},
         digest::Digester,
         framing::{
             headers::{header, mentions, size_of_headers},
             json::name,
         },
+        models,
         protocols::{
             a2a,
             carrier::Carried,
@@ -16,8 +20,11 @@ use crate::{
         },
         spans,
     },
-    wire::{Digest, Position, Protocol, Request, Role, Server},
+    wire::{Address, Digest, Endpoints, Flow, Position, Protocol, Request, Role, Server},
 };
+
+/// A longer text or form is an upload, which is served from its first byte.
+const MAX_TYPED: u32 = 256 << 10;
 
 pub struct Head {
     pub server: Server,
@@ -33,6 +40,40 @@ pub struct Head {
     pub last_event_id: Option<Digest>,
     pub size: u64,
     pub query: Digest,
+    pub surroundings: Surroundings,
+    pub purpose: Purpose,
+}
+
+/// What else a request can be, which no protocol has taken for a call.
+pub enum Purpose {
+    None,
+    /// At a server: it can bring content in its path and query, and in a body of this kind.
+    Served {
+        target: CompactString,
+        body: Typed,
+    },
+    /// At a client.
+    MayPrompt,
+    MayPoll,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Typed {
+    Json,
+    Text,
+    Form,
+}
+
+impl Typed {
+    fn of(headers: &[httparse::Header]) -> Self {
+        let length = header(headers, "content-length").and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+        let kind = header(headers, "content-type");
+        match length {
+            Some(1..=MAX_TYPED) if mentions(kind, "x-www-form-urlencoded") => Self::Form,
+            Some(1..=MAX_TYPED) if kind.is_none() || mentions(kind, "text/plain") => Self::Text,
+            _ => Self::Json,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,7 +121,25 @@ impl Head {
         request.spelling = digester.texts([method, path, query].map(str::as_bytes).into_iter().chain(fields));
         request.header = carried.context.clone();
         carried.annotate(&mut request);
+        let purpose = match (at.flow, method) {
+            _ if carried.is_mcp || bodies.is_some() => Purpose::None,
+            (Flow::Read, _) => {
+                Purpose::Served { target: head.path.unwrap_or_default().into(), body: Typed::of(headers) }
+            }
+            (Flow::Write, "POST") if models::may_be_prompt(path) => Purpose::MayPrompt,
+            (Flow::Write, "GET") if models::is_poll(path) => Purpose::MayPoll,
+            (Flow::Write, _) => Purpose::None,
+        };
+        let client_port = match at.ends {
+            Endpoints::Socket { peer: Address::Tcp { port, .. }, .. } if !at.is_untied() => Some(port),
+            _ => None,
+        };
         Self {
+            surroundings: Surroundings {
+                credentials: credentials::of_headers(headers, digester),
+                client_port,
+            },
+            purpose,
             server,
             session: by_header.or(by_url),
             is_legacy_sse: by_url.is_some(),

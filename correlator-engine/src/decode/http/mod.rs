@@ -6,4 +6,5 @@ pub mod exchange;
 pub mod grpc;
 pub mod head;
 pub mod http2;
+mod inflater;
 pub mod servers;

@@ -33,6 +33,7 @@ pub fn read(
         pauses: asks_for_input
             .then(|| result.request_state.map(|state| digester.value(state)).unwrap_or_default()),
         entries,
+        origin: None,
     })
 }
 

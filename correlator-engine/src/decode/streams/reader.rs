@@ -84,6 +84,7 @@ impl<'a> Reader<'a> {
             _ => (line, false),
         };
         let Sink { sighting, shared, .. } = self.sink();
+        let first = shared.observations.len();
         let emit = |message| {
             let route = if is_event { Route::Events } else { Route::Lines };
             shared.observations.push(Observation::Message(sighting, route, message));
@@ -93,6 +94,10 @@ impl<'a> Reader<'a> {
         } else {
             shared.interpreter.json_rpc(text, sighting.pid.pid, None, emit)
         };
+        if let [Observation::Message(_, _, message)] = &mut shared.observations[first..] {
+            let end = (sighting.pid.pid, sighting.flow);
+            shared.matcher.annotate(message, text, end, None, &shared.interpreter.digester);
+        }
         if is_message && self.content.nature != Nature::Http {
             self.recognise(Nature::Lines);
         } else if self.content.nature == Nature::Lines && reply::resembles(text) {

@@ -121,7 +121,9 @@ impl SharedWrite {
         if let Some(message) = self.message.take()
             && !shared.interpreter.memory.may_concern(&message)
         {
-            return Reader::new(at, half.began, content, shared).sink().emit(Route::Lines, message);
+            let mut reader = Reader::new(at, half.began, content, shared);
+            let message = reader.sink().annotated(message, trim(&self.bytes[..line]));
+            return reader.sink().emit(Route::Lines, message);
         }
         let before = shared.observations.len();
         Reader::new(at, half.began, content, shared).read_line(trim(&self.bytes[..line]), false);

@@ -171,11 +171,11 @@ fn a_large_foreign_body_is_skipped_at_no_loss() {
 
 #[test]
 fn what_cannot_be_read_is_named() {
-    let brotli = response("200 OK", &format!("{JSON}Content-Encoding: br\r\n"), "?");
-    assert_eq!(answered_by(brotli)[0], "gap ContentEncoding of 1");
+    let unknown = response("200 OK", &format!("{JSON}Content-Encoding: compress\r\n"), "?");
+    assert_eq!(answered_by(unknown)[0], "gap ContentEncoding of 1");
     let export = request(
         "POST /v1/traces",
-        "Content-Type: application/x-protobuf\r\nContent-Encoding: zstd\r\n",
+        "Content-Type: application/x-protobuf\r\nContent-Encoding: snappy\r\n",
         "??",
     );
     assert!(Wire::client().write(export).seen().contains(&"gap ContentEncoding of 2".into()));

@@ -92,6 +92,19 @@ fn any_value_is_read_and_skipped_as_serde_json_does() {
     }
 }
 
+/// A member that is null counts as absent.
+fn without_nulls(value: Json) -> Json {
+    match value {
+        Json::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Json::Object(members) => members
+            .into_iter()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(key, it)| (key, without_nulls(it)))
+            .collect(),
+        scalar => scalar,
+    }
+}
+
 #[test]
 fn digests_are_equal_when_serde_json_finds_the_values_equal() {
     let digester = Digester::default();
@@ -105,8 +118,8 @@ fn digests_are_equal_when_serde_json_finds_the_values_equal() {
         let places: Vec<_> = text.match_indices('x').map(|(at, _)| at).collect();
         if let Some(at) = rng.choice(places) {
             let changed = format!("{}y{}", &text[..at], &text[at + 1..]);
-            assert_ne!(serde_json::from_str::<Json>(&changed).unwrap(), value);
-            assert_ne!(digest(&text), digest(&changed), "seed {seed}");
+            let is_same = without_nulls(serde_json::from_str(&changed).unwrap()) == without_nulls(value);
+            assert_eq!(digest(&text) == digest(&changed), is_same, "seed {seed}");
         }
     }
 }

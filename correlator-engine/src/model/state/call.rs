@@ -8,8 +8,12 @@ use super::{
     task::TaskKey,
 };
 use crate::{
+    record::Link,
     table::{Handle, Ledger, Slab},
-    wire::{CallId, Digest, Direction, Failure, Host, Pid, Protocol, Request, Role, Time, Transport},
+    wire::{
+        CallId, Clues, Digest, Direction, Failure, Host, Outcome, Pid, Protocol, Request, Role, Time,
+        Transport,
+    },
 };
 
 /// Above what the open calls, the held steps and the history can have between them.
@@ -46,6 +50,12 @@ pub struct Call {
     pub duplicates: Option<Handle<Call>>,
     /// That call has been answered since, so it was not given up.
     pub duplicates_answered: bool,
+    /// Present once it has ended.
+    pub outcome: Option<Outcome>,
+    /// It is in the trace of the one request that was being served, or that its thread had read.
+    pub circumstance: Option<Link>,
+    /// Of its sender.
+    pub(in crate::model) clues: Option<Rc<Clues>>,
     pub(in crate::model) failure: Option<Failure>,
     pub(in crate::model) standing: Standing,
     pub(in crate::model) stage: Stage,
@@ -105,6 +115,10 @@ impl Call {
     /// For hops and respawns, a plain HTTP request counts as an operation too.
     pub fn carries_work(&self) -> bool {
         self.is_operation() || (self.is_plain() && self.request.role != Role::Other)
+    }
+
+    pub(in crate::model) fn succeeded(&self) -> bool {
+        self.outcome == Some(Outcome::Ok)
     }
 
     /// The end of time, while it is open.

@@ -82,6 +82,16 @@ impl History {
         calls.get(self.entries.get(self.entries.partition_point(|&(opened, _)| opened < time))?.1)
     }
 
+    pub fn opened_in<'a>(
+        &'a self,
+        opened: RangeInclusive<Time>,
+        calls: &'a Calls,
+    ) -> impl Iterator<Item = &'a Call> {
+        let from = self.entries.partition_point(|(time, _)| time < opened.start());
+        let within = self.entries.range(from..).take_while(move |(time, _)| time <= opened.end());
+        within.filter_map(|&(_, call)| calls.get(call))
+    }
+
     /// The earliest first.
     pub fn carrying<'a>(&self, parent: Parent, calls: &'a Calls) -> impl Iterator<Item = &'a Call> + use<'a> {
         let latest = self.index.get(Key::Parent(parent), self.start()..=Time::END).rev().take(MAX_ALIKE);

@@ -44,6 +44,11 @@ pub struct Process {
     /// When observation began, if the process was running by then.
     pub(in crate::model) attached: Option<Time>,
     pub(in crate::model) last_gap: Option<Time>,
+    pub talks_to_model: bool,
+    /// Some of its calls have had to wait for spans.
+    pub(in crate::model) has_waiting_calls: bool,
+    /// When a model last gave it a reply that could not be read.
+    pub(in crate::model) last_unread_reply: Option<Time>,
     /// It runs its parent's program, as a pool's worker does.
     pub(in crate::model) is_copy: bool,
     /// The latest contexts with a `tracestate` that it sent, one for each trace.
@@ -60,7 +65,8 @@ pub struct Load {
     /// How often a major work has begun beside another, and how many have begun in all.
     pub overlaps: u64,
     pub begun: u64,
-    /// When a major work last ended.
+    /// When a major work last began, and when one last ended.
+    pub last_begun: Time,
     pub last_end: Time,
 }
 
@@ -160,6 +166,9 @@ impl Processes {
             load: Load::default(),
             attached: Some(now),
             last_gap: None,
+            talks_to_model: false,
+            has_waiting_calls: false,
+            last_unread_reply: None,
             is_copy: false,
             stateful: SmallVec::new(),
             sessionless: Vec::new(),

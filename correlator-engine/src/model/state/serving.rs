@@ -119,6 +119,7 @@ impl Works {
                 load.overlaps += u64::from(load.major != 0);
                 load.major += 1;
                 load.begun += 1;
+                load.last_begun = now;
             }
             let (mut pinned, mut links) = ([None; 2], Links::default());
             let mut file = |key| index.insert((id, key), call.0, handle, &mut links);
@@ -260,6 +261,10 @@ impl<'a> Serving<'a> {
             .index
             .get_reversed((self.process.id, Key::Major))
             .filter_map(|work| self.works.works.at(work))
+    }
+
+    pub fn oldest_first(self) -> impl Iterator<Item = &'a Work> {
+        self.listed(Key::Major)
     }
 
     /// The one thing that it is busy with, if there is just one.

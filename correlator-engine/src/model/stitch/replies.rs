@@ -45,6 +45,9 @@ impl Stitcher {
         };
         let Some(leg) = &mut pending.legs[side as usize] else { return };
         leg.replies += 1;
+        if let Some(origin) = reply.origin {
+            self.timeline.push(pending.latest.max(seen.time), Step::Result(pending.call, origin));
+        }
         // Of the two ends, the first to see each event of a stream tells of it.
         let is_news = leg.replies > pending.replies && !pending.is_closed;
         let goes_on = pending.request.streams && leg.exchange.is_some() && reply.outcome == Outcome::Ok;

@@ -128,6 +128,9 @@ impl Stitcher {
             task: None,
             duplicates: earlier.as_ref().map(|earlier| earlier.call),
             duplicates_answered: false,
+            outcome: None,
+            circumstance: None,
+            clues: request.clues.clone().filter(|_| seen.flow == Flow::Write),
             failure: None,
             standing: Standing::Own,
             stage: Stage::Held,
@@ -253,7 +256,7 @@ impl Stitcher {
             self.timeline
                 .push(time.max(opened), Step::Received { call, by: seen.pid, thread: seen.thread, request });
         } else if let Some(held) = calls.held_mut(call) {
-            held.written = Some(write(seen));
+            (held.written, held.clues) = (Some(write(seen)), request.clues.clone());
         } else {
             self.timeline.push(opened, Step::SentLate(call, seen.pid));
         }

@@ -55,6 +55,7 @@ impl World {
         if has_task {
             self.enter_named_task(handle, judge);
         }
+        self.find_cause(handle);
         let Some(call) = self.calls.get(handle) else { return };
         judge.judge(self, Change::Sent(call));
         let occasion = self.note_in_sender(handle).unwrap_or_default();
@@ -126,7 +127,11 @@ impl World {
             opener.server = program.command;
         }
         if is_served || (call.is_plain() && request.id.is_some()) {
+            let (id, began) = (call.id, call.began);
             self.serve_request(receiver, handle);
+            if is_from_client {
+                self.begin_job(receiver, id, request, began);
+            }
         }
         if let Some(task) = task {
             self.assign_worker(task, handle);
@@ -138,7 +143,7 @@ impl World {
         self.calls.open_mut(handle).into_iter().for_each(|call| call.receiver = None);
     }
 
-    /// Gives the record of a call that was open.
+    /// Returns whether the call was open.
     #[inline]
     pub(super) fn close(
         &mut self,
@@ -147,7 +152,7 @@ impl World {
         at: Time,
         reply: Option<&Reply>,
         judge: &mut impl Judge,
-    ) -> Option<record::Call> {
+    ) -> bool {
         if let Some((call, reply)) = self.calls.open(handle).zip(reply) {
             if let Some(session) = call.session.and_then(|session| self.sessions.get_mut(session)) {
                 session.is_memory_server |= reply.is_from_memory_server;
@@ -159,8 +164,7 @@ impl World {
         if let Some(state) = reply.and_then(|reply| reply.pauses) {
             self.pause(handle, state, sent.unwrap_or_default(), judge);
         }
-        self.calls.open_mut(handle)?.stage = Stage::Ended(at);
-        Some(self.record(self.calls.get(handle).filter(|call| !call.is_plain())?, outcome))
+        self.calls.open_mut(handle).map(|call| call.stage = Stage::Ended(at)).is_some()
     }
 
     /// Notes a call in its sender's traces and works, if the sender is observed.
@@ -229,8 +233,10 @@ impl World {
         }
     }
 
+    /// Of a call that has ended. It lacks only what the rules say of it.
     #[inline]
-    fn record(&self, call: &Call, outcome: Outcome) -> record::Call {
+    pub fn record(&self, call: &Call) -> record::Call {
+        let outcome = call.outcome.unwrap_or(Outcome::Unanswered);
         let (client, server) = match call.direction {
             Direction::ToServer => (call.sender, call.receiver),
             Direction::ToClient => (call.receiver, call.sender),
@@ -260,6 +266,7 @@ impl World {
             outcome,
             failure: call.failure.filter(|_| outcome == Outcome::Error),
             suspicion: None,
+            judgement: Default::default(),
         }
     }
 }

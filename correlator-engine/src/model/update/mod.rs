@@ -16,6 +16,7 @@ use crate::wire::{Outcome, Time};
 
 impl World {
     pub(super) fn apply(&mut self, time: Time, step: Step, judge: &mut impl Judge) {
+        self.stop_waiting(time, time, judge);
         self.now = time;
         self.lapse_tasks(judge);
         match step {
@@ -38,19 +39,25 @@ impl World {
             Step::Closed { call, outcome, at, reply, is_logged } => {
                 let is_answered = matches!(outcome, Outcome::Ok | Outcome::Error);
                 let answered = if is_answered { self.answered_as(call, judge) } else { call };
-                if let Some(record) = self.close(answered, outcome, at, reply.as_deref(), judge)
-                    && let Some(call) = self.calls.get(answered).filter(|_| !is_logged)
+                if self.close(answered, outcome, at, reply.as_deref(), judge)
+                    && !is_logged
+                    && let Some(call) = self.calls.get_mut(answered).filter(|call| !call.is_plain())
                 {
-                    judge.call_ended(call, record);
+                    call.outcome = Some(outcome);
+                    self.note_ended(answered);
+                    self.calls.get(answered).into_iter().for_each(|call| judge.call_ended(self, call));
                 }
                 self.calls.free_if_done(answered);
                 self.discard_if_aside(call, at, judge);
             }
+            Step::Result(call, origin) => self.note_result(call, origin),
+            Step::Model(pid, origin, event) => self.take_model_event(pid, origin, *event),
             Step::SessionEnded(key) => self.sessions.end(key, None, time),
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),
             Step::Process(pid, change) => self.change_process(pid, *change, judge),
             Step::Spans(export, source) => self.take_spans(*export, source, judge),
             Step::Blind => self.lose_sight_of_all(),
         }
+        self.show_causes(judge);
     }
 }

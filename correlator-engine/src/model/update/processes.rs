@@ -14,7 +14,7 @@ use crate::{
 
 impl World {
     /// A new one counts as `owner`'s share of the table.
-    pub(super) fn enter_process(&mut self, pid: HostPid, owner: Pid) -> &mut Process {
+    pub(in crate::model) fn enter_process(&mut self, pid: HostPid, owner: Pid) -> &mut Process {
         self.processes.0.on_behalf_of(owner);
         self.processes.enter(pid, self.now, |evicted| self.works.forget(evicted, &mut self.traces))
     }
@@ -36,7 +36,7 @@ impl World {
                 (process.attached, process.is_copy) = (None, false);
                 process.load.forget();
                 let id = process.id;
-                self.works.forget(id, &mut self.traces);
+                self.forget_works(id);
                 if let Some(process) = self.processes.get(id) {
                     judge.judge(self, Change::Started(process));
                 }
@@ -56,6 +56,11 @@ impl World {
             }
             ProcessChange::Exited => {
                 self.forest.forget_process(pid);
+                if let Some(process) =
+                    self.processes.with_pid(pid).filter(|process| process.has_waiting_calls)
+                {
+                    self.stop_waiting_in(process.id, judge);
+                }
                 let Some(process) = self.remove_process(pid) else { return };
                 self.succession.note_exit(&process);
                 for server in process.sessionless {
@@ -66,7 +71,7 @@ impl World {
     }
 
     pub(super) fn lose_sight_of(&mut self, id: ProcessId) {
-        self.works.forget(id, &mut self.traces);
+        self.forget_works(id);
         if let Some(process) = self.processes.get_mut(id) {
             process.last_gap = Some(self.now);
             process.load.forget();
@@ -80,7 +85,12 @@ impl World {
 
     fn remove_process(&mut self, pid: HostPid) -> Option<Process> {
         let process = self.processes.0.remove(&pid)?;
-        self.works.forget(process.id, &mut self.traces);
+        self.forget_works(process.id);
         Some(process)
+    }
+
+    fn forget_works(&mut self, id: ProcessId) {
+        self.works.forget(id, &mut self.traces);
+        self.abandon_jobs(id);
     }
 }

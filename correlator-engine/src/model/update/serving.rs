@@ -65,6 +65,7 @@ impl World {
         }
         let work = work.handle;
         let work = self.works.end(self.processes.get_mut(worker)?, work, &mut self.traces, self.now)?;
+        self.end_job(worker, &work);
         judge.judge(self, Change::Served(self.processes.get(worker)?, &work));
         if let Some(task) = work.task.and_then(|key| self.tasks.get_mut(key))
             && let Some(turn) = task.turns.iter_mut().rev().find(|turn| turn.call == call)

@@ -17,6 +17,9 @@ impl World {
         news.extend(borrowers);
         news.sort_by_cached_key(|&id| (self.forest.get(id).map(|span| span.end), id.span.0));
         news.dedup();
+        self.learn_from_spans(&news);
+        // What the causes show comes first, since the rules of spans leave a call alone that is suspect already.
+        self.show_causes(judge);
         for span in news.into_iter().filter_map(|id| self.forest.get(id)) {
             judge.judge(self, Change::Span(span));
         }

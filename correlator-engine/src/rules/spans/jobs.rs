@@ -6,11 +6,10 @@ use smallvec::SmallVec;
 
 use super::concurrent_sessions::ConcurrentSessions;
 use crate::{
-    model::{Call, CallIndex, OwnCalls, ROUNDING, World},
+    model::{Call, CallIndex, Lockstep, OwnCalls, Pair, ROUNDING, Thread, Timing, World},
     record::{Level, Lifecycle, Phrase, Rule, phrase},
     rules::{
         case::{Case, MAX_EVIDENCE},
-        lockstep::{Lockstep, Pair, Thread, Timing},
         values::named,
         violation::{Subject, Violation},
     },
@@ -195,7 +194,7 @@ impl Jobs {
         let (mut faults, mut places) = (Vec::new(), ahash::HashMap::default());
         self.candidates.retain(process, job.start..=job.end, |candidate| {
             let Some(call) = world.calls.get(candidate.call) else { return false };
-            if world.is_stale_in_job(call, candidate.since, job) {
+            if world.is_stale_in_job(call, candidate.since, job) && !world.is_explained(call) {
                 let place = *places.entry(candidate.fault).or_insert_with(|| {
                     faults.push((candidate.fault, Vec::new()));
                     faults.len() - 1

@@ -6,6 +6,7 @@
 mod background;
 pub mod bleed;
 mod cancel;
+mod causes;
 mod dropped;
 #[cfg(test)]
 mod evictions;
@@ -14,6 +15,7 @@ pub mod faults;
 mod generated;
 mod ghosts;
 mod hops;
+mod identities;
 mod notices;
 #[cfg(test)]
 mod outcomes;
@@ -27,13 +29,18 @@ mod redirects;
 mod relays;
 mod requests;
 mod respawns;
+#[cfg(test)]
+mod simulator;
 mod taints;
 mod transports;
 mod turns;
 
 use serde_json::{Value, json};
 
-pub use crate::scenario::{Ask, Context, Dialect, Peer, Pending, Process, Scenario, Verdict, context};
+pub use crate::scenario::{
+    Ask, Context, Conversation, Dialect, Peer, Pending, Process, Provider, Scenario, ToolUse, Verdict,
+    context,
+};
 
 /// The trace in which sessions are opened.
 pub const STARTUP: u64 = 0x57a7;

@@ -9,8 +9,8 @@ mod values;
 use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf, rc::Rc};
 
 use serde::Deserialize;
-pub use values::FailOn;
 use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, RuleLevel, RuleName};
+pub use values::{FailOn, Percent};
 
 use crate::{
     capture::RingSize,
@@ -29,6 +29,7 @@ pub struct Config {
     pub strict: bool,
     pub fail_on: Option<Choice<FailOn>>,
     pub require_coverage: Option<bool>,
+    pub min_verified: Option<Percent>,
     pub targets: Option<Targets>,
     pub output: Output,
     pub limits: Limits,

@@ -195,3 +195,26 @@ fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de>, T>(
     }
     deserializer.deserialize_newtype_struct("item", Check(check))
 }
+
+/// From 0 to 100.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Percent(pub f64);
+
+const PERCENT: &str = "give a percentage from 0 to 100";
+
+impl TryFrom<f64> for Percent {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        if (0.0..=100.0).contains(&value) { Ok(Self(value)) } else { Err(PERCENT) }
+    }
+}
+
+impl FromStr for Percent {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.strip_suffix('%').unwrap_or(text).parse::<f64>().map_err(|_| PERCENT)?.try_into()
+    }
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::cli::{
-    config::{Config, FailOn},
+    config::{Config, FailOn, Percent},
     exit,
     verdict::{self, Verdict},
 };
@@ -52,6 +52,9 @@ pub struct Reporting {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     require_coverage: Option<bool>,
+    /// Exit with 4 unless this share of the operations is known to be in the right trace
+    #[arg(long, value_name = "PERCENT")]
+    min_verified: Option<Percent>,
     /// Also enforce house rules that go beyond the specifications
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
@@ -131,11 +134,15 @@ impl Reporting {
 
     /// Writes the summary, and gives the exit code.
     pub fn conclude(&self, mut outputs: Outputs, summary: &Summary, command_exit: Option<u8>) -> u8 {
-        let Verdict { code, reason } = match (command_exit, self.fail_on()) {
+        let verdict = match (command_exit, self.fail_on()) {
             (Some(0) | None, Some(level)) => {
                 verdict::judge(summary, level, self.requires_coverage().unwrap_or(true))
             }
             (code, _) => Verdict { code: code.unwrap_or(0), reason: None },
+        };
+        let Verdict { code, reason } = match self.min_verified.or(self.config().min_verified) {
+            Some(least) if verdict.code == 0 => verdict::require_verified(summary, least),
+            _ => verdict,
         };
         outputs.flush();
         let is_whole = outputs.finish(summary, reason.as_deref());

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt};
 
 use crate::output::{counts::Counts, export::Progress};
 use correlator_engine::{
-    record::{Level, Rule, Summary},
+    record::{Level, Rule, Summary, Verdict},
     wire::Outcome,
 };
 
@@ -36,6 +36,7 @@ impl Snapshot {
             .map(|(reason, &count)| (format!("reason={}", serde_json::json!(reason)), count));
         let evictions = summary.evictions.iter().map(|(table, &count)| (label("table", table), count));
         let aged = summary.aged.iter().map(|(table, &count)| (label("table", table), count));
+        let verdicts = Verdict::ALL.map(|it| (label("verdict", it.name()), *summary.verdicts.clone().of(it)));
         vec![
             ("build_info", "Always 1.", vec![(label("version", env!("CARGO_PKG_VERSION")), 1)]),
             ("calls_total", "MCP and A2A calls that have ended.", by_outcome(&counts.calls)),
@@ -44,9 +45,10 @@ impl Snapshot {
                 "Calls with a valid traceparent.",
                 single(summary.calls_with_context),
             ),
+            ("operations", "Operations since the start, by their present verdict.", verdicts.into()),
             (
                 "suspect_calls_total",
-                "Calls that were suspect when they ended.",
+                "Calls that were suspect when they ended, or proved wrong later.",
                 by_rule(&counts.suspect_calls),
             ),
             ("sessions_total", "MCP sessions in which a call has ended.", single(counts.sessions)),

@@ -12,6 +12,9 @@ const PINNED_BYTES: usize = 8 << 20;
 /// A finding can come long after the call that opened its session.
 const OPENER_BYTES: usize = 2 << 20;
 
+/// As far back as the engine remembers calls.
+const MAX_REVISED: usize = 16_384;
+
 /// A call as the page reads it. Being text, it keeps nothing else alive, and its size is known.
 struct Row {
     key: CallId,
@@ -105,6 +108,15 @@ impl Calls {
             if wanted(row.key) {
                 self.pin(row);
             }
+        }
+    }
+
+    /// Only a call that has turned out suspect looks different, and that is known within seconds.
+    pub fn revise(&mut self, call: &Call) {
+        let mut recent = self.latest.rows.iter_mut().rev().take(MAX_REVISED);
+        if let Some(row) = call.suspicion.as_ref().and_then(|_| recent.find(|row| row.key == call.key)) {
+            let before = std::mem::replace(row, Row::of(call, &mut self.buffer));
+            self.latest.bytes = self.latest.bytes + row.size() - before.size();
         }
     }
 

@@ -58,6 +58,7 @@ impl Findings {
                 finding.intended_parents.iter().map(|&(call, parent)| (call.0, traceparent(parent)));
             json!({
                 "parents": parents.collect::<Vec<_>>(),
+                "chain": finding.chain.as_deref(),
                 "line": FindingLine::from(finding),
                 "lifecycle": finding.lifecycle.as_ref().map(wording::lifecycle),
                 "traceparent": finding.context.as_ref().map(|context| context.traceparent()),

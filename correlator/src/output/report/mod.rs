@@ -34,6 +34,7 @@ const PAGE: &str = concat!(
     include_str!("page/run.js"),
     include_str!("page/story.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/chain.js"),
     include_str!("page/trees.js"),
     include_str!("page/findings.js"),
     include_str!("page/calls.js"),
@@ -61,6 +62,7 @@ impl Report {
             Record::Call(call) => self.calls.add(call, |key| self.findings.is_about(key)),
             Record::Finding(finding) => self.findings.revise(finding),
             Record::Gap(gap) if self.gaps.len() < MAX_GAPS => self.gaps.push(gap.to_owned()),
+            Record::Cause(revised) => self.calls.revise(&revised.call),
             Record::Gap(_) => {}
         }
     }

@@ -10,7 +10,7 @@ use compact_str::CompactString;
 use super::style::{self, BOLD, WARNING, counted, culprit, printable};
 use correlator_engine::wire::Pid;
 use correlator_engine::{
-    record::{Finding, Level, LevelCounts, Record, Revision, Summary, Survivor},
+    record::{Finding, Level, LevelCounts, Record, Revision, Summary, Survivor, Verdicts},
     wire::{Gap, GapReason},
 };
 
@@ -106,6 +106,14 @@ fn coverage(f: &mut fmt::Formatter, summary: &Summary, owners: &BTreeMap<GapReas
         let (lost, unreadable) =
             (counted(summary.lost_bytes, "byte"), counted(summary.unreadable_streams, "stream"));
         writeln!(f, "{calls} seen, {traced} with context; {lost} lost, {unreadable} unreadable")?;
+    }
+    if summary.operations > 0 {
+        let (operations, Verdicts { right, wrong, not_judged }) =
+            (counted(summary.operations, "operation"), summary.verdicts);
+        writeln!(
+            f,
+            "{BOLD}correlator:{BOLD:#} {operations}: {right} right, {wrong} wrong, {not_judged} not judged"
+        )?;
     }
     for (reason, count) in &summary.gaps {
         writeln!(f, "  {WARNING}not read{WARNING:#}   {}: {}", reason.describe(), counted(*count, "time"))?;

@@ -2,15 +2,20 @@
 
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::state::{Expect, OpenExchange, new_body};
 use crate::{
     decode::{
+        content::strings::{self, Text},
         digest::Digester,
-        framing::{headers::header, sse::Event},
+        framing::{framer::trim, headers::header, json::Value, sse::Event},
         http::{
             body::Body,
-            head::{Head, Verb},
+            head::{Head, Purpose, Typed, Verb},
+            servers::split_target,
         },
+        models::ModelExchange,
         protocols::{interpret::Around, registry},
         sink::Sink,
         spans,
@@ -32,7 +37,8 @@ impl OpenExchange {
         exchange.route.resumes = head.last_event_id;
         let is_awaited = exchange.export.is_some() || head.bodies.is_some() || head.carried.is_mcp;
         let body = new_body(raw.headers, is_awaited, sink);
-        exchange.request_body = if exchange.export.is_some() { body.into_binary() } else { body };
+        let is_typed = matches!(head.purpose, Purpose::Served { body: Typed::Text | Typed::Form, .. });
+        exchange.request_body = if exchange.export.is_some() || is_typed { body.into_binary() } else { body };
         if head.is_grpc() {
             (exchange.route.is_grpc, exchange.request_body) = (true, Body::grpc(&sink.shared.budget));
         }
@@ -59,7 +65,7 @@ impl OpenExchange {
         self.request_body = body;
         // An upload is served from its first byte.
         let is_awaited =
-            if self.route.is_grpc { !self.has_grpc_request } else { self.request_body.json().is_some() };
+            if self.route.is_grpc { !self.has_grpc_request } else { self.request_text().is_some() };
         if !is_awaited && !self.is_announced {
             self.announce(sink);
         }
@@ -103,48 +109,81 @@ impl OpenExchange {
             sighting.began = sighting.began.min(sighting.time);
         }
         let route = Exchange { direction: Direction::ToServer, session: head.session, ..self.route.clone() };
-        let (shared, text) = (&mut *sink.shared, self.request_body.json().unwrap_or_default());
-        let mut speaks_a2a = false;
-        let mut emit = |message: Message| {
-            speaks_a2a |= matches!(&message, Message::Request(request) if request.protocol == Protocol::A2a);
-            shared.observations.push(Observation::Message(sighting, Route::Http(route.clone()), message));
-        };
+        let mut model = self.model.take();
+        let text = self.request_text().unwrap_or_default();
+        let parent = head.request.header.as_ref().and_then(|context| context.parent);
+        let is_prompt = matches!(head.purpose, Purpose::MayPrompt)
+            && ModelExchange::prompt(&mut model, text, parent, sighting.time, sink);
+        let text = if is_prompt { &[] } else { text };
+        let shared = &mut *sink.shared;
+        let mut messages = SmallVec::<[Message; 1]>::new();
+        let mut emit = |message| messages.push(message);
 
         let around = Around {
             carried: &head.carried,
             spelling: head.request.spelling,
             target: [head.server.endpoint, head.query],
         };
-        self.expect = if shared.interpreter.json_rpc(text, sighting.pid.pid, Some(around), &mut emit) {
+        let expect = if shared.interpreter.json_rpc(text, sighting.pid.pid, Some(around), &mut emit) {
             Expect::JsonRpc
         } else if head.bodies.is_some() {
-            let Some(call) = self.call(head, &shared.interpreter.digester) else {
-                emit(Message::Request(Rc::new(unread_call(head))));
-                self.expect = Expect::Nothing;
-                return;
-            };
-            emit(Message::Request(Rc::new(call)));
-            Expect::Replies
+            let call = self.call(head, &shared.interpreter.digester);
+            let expect = if call.is_some() { Expect::Replies } else { Expect::Nothing };
+            emit(Message::Request(Rc::new(call.unwrap_or_else(|| unread_call(head)))));
+            expect
         } else {
             let notification =
                 registry::ask(|parser| parser.http_notification(text, &shared.interpreter.digester));
             let role = if notification.is_some() { Role::Other } else { head.request.role };
             // With no context, a request that is sent tells nothing; one that is received is still served.
             if sighting.flow == Flow::Read || head.request.header.is_some() {
-                emit(Message::Request(Rc::new(Request { role, ..head.request.clone() })));
+                let clues = match &head.purpose {
+                    Purpose::Served { target, body } if role != Role::Other && self.export.is_none() => {
+                        let texts = || brought(target, *body, text);
+                        shared.matcher.read_request(
+                            sighting.pid.pid,
+                            text.len(),
+                            Some(&head.surroundings),
+                            texts,
+                        )
+                    }
+                    _ => None,
+                };
+                emit(Message::Request(Rc::new(Request {
+                    role,
+                    clues: clues.map(Rc::new),
+                    ..head.request.clone()
+                })));
             }
             notification.into_iter().for_each(&mut emit);
             match head.verb {
+                _ if is_prompt || matches!(head.purpose, Purpose::MayPoll) => Expect::Model,
                 Verb::Get => Expect::Events,
                 // It may have been a call, whose response can hold requests from the server.
                 _ if self.has_lost_request_body => Expect::JsonRpc,
                 _ => Expect::Nothing,
             }
         };
-        if speaks_a2a {
-            shared.servers.note_a2a(&self.route.server);
+        // The members of a batch are not searched.
+        let text = if text.starts_with(b"{") { text } else { &[] };
+        for mut message in messages {
+            if matches!(&message, Message::Request(request) if request.protocol == Protocol::A2a) {
+                shared.servers.note_a2a(&self.route.server);
+            }
+            let (end, digester) = ((sighting.pid.pid, sighting.flow), &shared.interpreter.digester);
+            shared.matcher.annotate(&mut message, text, end, Some(&head.surroundings), digester);
+            shared.observations.push(Observation::Message(sighting, Route::Http(route.clone()), message));
         }
-        self.repeat_early(sink);
+        let is_unread = head.bodies.is_some() && expect == Expect::Nothing;
+        (self.expect, self.model) = (expect, model);
+        if !is_unread {
+            self.repeat_early(sink);
+        }
+    }
+
+    /// The body so far, if it is one that is read when it is whole.
+    fn request_text(&self) -> Option<&[u8]> {
+        self.request_body.json().or(self.request_body.binary().filter(|_| self.export.is_none()).map(trim))
     }
 
     /// The call that a protocol knew by its head, unless its body could not be read.
@@ -163,6 +202,20 @@ impl OpenExchange {
         )?;
         Some(request)
     }
+}
+
+/// The texts of a plain request. Hand-written clients send JSON under any content type.
+fn brought<'a>(target: &'a str, kind: Typed, body: &'a [u8]) -> Vec<Text<'a>> {
+    let mut texts = match kind {
+        _ if matches!(body, [b'{' | b'[', ..]) => strings::of_json([Value(body)]),
+        Typed::Form => strings::of_form(body),
+        Typed::Json | Typed::Text => strings::of_plain(body),
+    };
+    let (path, query) = split_target(target);
+    texts.extend(strings::of_form(query.as_bytes()));
+    // A path is no text of the user's, but may hold a value.
+    texts.push(Text { has_start: false, has_end: false, ..Text::whole(path.as_bytes()) });
+    texts
 }
 
 /// Without its body, a call would seem to be another than the far end saw. So it counts as plain HTTP.

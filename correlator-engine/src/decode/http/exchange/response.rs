@@ -9,6 +9,7 @@ use crate::{
             sse::Event,
         },
         http::{body::Body, head::Verb},
+        models::ModelExchange,
         protocols::reply,
         sink::Sink,
     },
@@ -41,8 +42,11 @@ impl OpenExchange {
             Expect::Nothing => false,
             Expect::Events => is_stream,
             Expect::JsonRpc | Expect::Replies => true,
+            Expect::Model => (200..300).contains(&status),
         };
-        if is_wanted
+        if self.expect == Expect::Model {
+            self.begin_model_reply(is_wanted.then_some(raw.headers), sink);
+        } else if is_wanted
             && (self.route.is_grpc || mentions(header(raw.headers, "content-type"), "application/grpc"))
         {
             self.response_body = Body::grpc(&sink.shared.budget);
@@ -55,6 +59,13 @@ impl OpenExchange {
             (status, verb),
             (101 | 204 | 304, _) | (_, Some(Verb::Head)) | (200..300, Some(Verb::Connect))
         )
+    }
+
+    /// With no headers, the model has refused.
+    fn begin_model_reply(&mut self, headers: Option<&[httparse::Header]>, sink: &mut Sink) {
+        let Some(headers) = headers else { return self.model = None };
+        self.response_body = new_body(headers, true, sink).into_model_reply(headers, &sink.shared.budget);
+        self.model.get_or_insert_with(|| ModelExchange::new(sink));
     }
 
     /// A response whose content type is unknown has turned out to be a stream of events.
@@ -98,6 +109,9 @@ impl OpenExchange {
             self.read_whole_response(sink);
         }
         self.response_body = Body::IGNORED;
+        if let Some(model) = &mut self.model {
+            model.end(ending == BodyEnd::Whole, sink);
+        }
         let is_get = self.head.as_ref().is_some_and(|head| head.verb == Verb::Get);
         let ends_session = is_get && self.route.is_legacy_sse && ending != BodyEnd::Lost;
         if ends_session && let Some(session) = self.route.session {
@@ -146,12 +160,22 @@ impl OpenExchange {
     }
 
     fn read_response(&mut self, text: &[u8], sink: &mut Sink) {
+        if let Some(model) =
+            self.model.as_mut().filter(|it| self.expect == Expect::Model || it.is_recognised())
+        {
+            return model.read(text, sink);
+        }
         if let Some(reply) = self.read_result(text, sink) {
-            return self.respond(Message::Reply(reply), sink);
+            let message = sink.annotated(Message::Reply(reply), text);
+            return self.respond(message, sink);
         }
         let mut messages = smallvec::SmallVec::<[Message; 1]>::new();
         let is_json_rpc =
             sink.shared.interpreter.recurring_json_rpc(text, sink.at.pid, |it| messages.push(it));
+        // Its prompt was sent before the attach, or is yet to be seen.
+        if !is_json_rpc && !self.is_announced && sink.sighting.flow == Flow::Read {
+            self.model.get_or_insert_with(|| ModelExchange::new(sink)).read(text, sink);
+        }
         if !is_json_rpc && self.has_room_for_early() && text.len() <= MAX_EARLY_RESULT {
             let mut result = Buffer::new(&sink.shared.budget);
             self.early.extend(result.push(text).ok().map(|()| (sink.sighting, Early::Result(result))));
@@ -164,7 +188,10 @@ impl OpenExchange {
         {
             messages.push(Message::Reply(Reply::new(None, Outcome::Unanswered)));
         }
-        messages.into_iter().for_each(|message| self.respond(message, sink));
+        for message in messages {
+            let message = sink.annotated(message, text);
+            self.respond(message, sink);
+        }
     }
 
     fn open_legacy_session(&mut self, url: &[u8], sink: &mut Sink) {

@@ -5,6 +5,7 @@ use crate::{
         buffer::Buffer,
         framing::headers::{header, mentions, size_of_headers},
         http::{body::Body, head::Head, servers},
+        models::ModelExchange,
         sink::Sink,
     },
     wire::{Direction, Encoding, Exchange, ExchangeId, Flow, Message, Sighting, Time},
@@ -25,6 +26,7 @@ pub enum Expect {
     Events,
     /// Replies with no envelope, which the protocol of the request reads.
     Replies,
+    Model,
 }
 
 pub struct OpenExchange {
@@ -45,6 +47,8 @@ pub struct OpenExchange {
     pub(super) is_answered: bool,
     /// The server has seen its client go.
     pub(super) is_deserted: bool,
+    /// Present if this end is the client of a model, or may be.
+    pub(super) model: Option<Box<ModelExchange>>,
     pub(super) early: Vec<(Sighting, Early)>,
 }
 
@@ -83,6 +87,7 @@ impl OpenExchange {
             has_grpc_request: false,
             is_answered: false,
             is_deserted: false,
+            model: None,
             early: Vec::new(),
         }
     }

@@ -97,6 +97,11 @@ impl Play {
         }
     }
 
+    /// The same, with no time between the batches.
+    pub fn flush_at_once(&self) {
+        self.export(&self.ended.take(), &mut fastrand::Rng::with_seed(self.seed));
+    }
+
     pub fn finish(&self) -> Verdict {
         self.flush();
         let verdict = self.scenario.finish();

@@ -127,7 +127,7 @@ impl Fleet {
 }
 
 /// Lets the other jobs run.
-async fn give_way() {
+pub async fn give_way() {
     let mut has_waited = false;
     std::future::poll_fn(|_| {
         if std::mem::replace(&mut has_waited, true) { Poll::Ready(()) } else { Poll::Pending }

@@ -15,9 +15,9 @@ function findingBody(finding, run, showCalls) {
   const story = storyOf(finding, run);
   const facts = finding.evidence.filter(({ label }) => label !== DOUBT);
   const doubts = finding.evidence.filter(({ label }) => label === DOUBT);
-  const isLost = story.calls.length === 0 && finding.calls.length > 0;
+  const isLost = !finding.chain && story.calls.length === 0 && finding.calls.length > 0;
   return html("div", { class: "body" },
-    story.calls.length > 0 && timeline(story),
+    finding.chain ? chainFigure(finding.chain, finding) : story.calls.length > 0 && timeline(story),
     isLost && html("p", { class: "faint" }, "There is no picture: its calls are plain HTTP, or too old to be in this report."),
     trees(story),
     doubts.map(({ text }) => html("p", { class: "doubt" }, html("b", {}, "A fault, unless "), text, ".")),

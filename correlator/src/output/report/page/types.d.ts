@@ -42,6 +42,24 @@ interface FindingEntry {
   intended: string | null;
   parents: [call: number, traceparent: string][];
   cited: [label: string, call: number][];
+  chain: Chain | null;
+}
+
+/** `Chain` in the engine's `record/cause.rs`. Times are microseconds from the job's beginning. */
+interface Chain {
+  link: string;
+  job: Stretch;
+  asked: [prompted: number, asked: number] | null;
+  call: Stretch;
+  other: Stretch | null;
+  overlapping: Stretch[];
+}
+
+interface Stretch {
+  name: string;
+  trace: string | null;
+  start: number;
+  end: number | null;
 }
 
 /** `Findings::rules` in `findings.rs`. */
@@ -54,6 +72,9 @@ interface Summary {
   calls: number;
   calls_with_context: number;
   operations: number;
+  right: number;
+  wrong: number;
+  not_judged: number;
   spans: number;
   findings: Record<Level, number>;
   suppressed: Record<string, number>;
@@ -118,7 +139,7 @@ interface Call extends Context {
   searchText?: string;
 }
 
-interface Finding extends Omit<FindingLine, "calls">, Pick<FindingEntry, "lifecycle" | "cited">, RuleText {
+interface Finding extends Omit<FindingLine, "calls">, Pick<FindingEntry, "lifecycle" | "cited" | "chain">, RuleText {
   context: Context;
   intended: Context | null;
   parents: Map<number, Context>;

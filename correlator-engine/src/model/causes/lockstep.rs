@@ -1,4 +1,5 @@
-//! Whether a request, a turn or a job brought about the calls that fell within it, or a background job made them.
+//! The links `alone` and `thread`, for calls whose content tells nothing: whether a request, a turn or a job
+//! brought about the calls that fell within it, or a background job made them.
 //!
 //! In a process that is never idle, all of a background job's calls fall within something. But the job keeps its own
 //! pace, where a request's calls begin and end with it. So a stale context is confirmed only on a sign of that.
@@ -6,7 +7,12 @@
 use std::time::Duration;
 
 use crate::{
-    model::{Call, ROUNDING},
+    model::{
+        joins::ROUNDING,
+        state::{call::Call, serving::Work},
+        world::World,
+    },
+    table::Handle,
     wire::Time,
 };
 
@@ -98,6 +104,22 @@ impl Timing {
             idle_before: Duration::ZERO,
             thread: Thread::Unknown,
         })
+    }
+
+    /// Of the calls that were sent during a request that has just been served.
+    pub fn of_request(world: &World, work: &Work, calls: &[Handle<Call>]) -> Option<Self> {
+        let calls = || calls.iter().filter_map(|&call| world.calls.get(call));
+        let mut timing = Self::of(work.began, world.now, calls())?;
+        let first = calls().next()?;
+        let session = world.session(first)?;
+        timing.idle_before = work.began.since(work.idle_since.max(session.began));
+        let is_requests = calls().all(|call| call.written.map(|write| write.thread) == work.thread);
+        timing.thread = match (is_requests, work.thread == session.opened_by) {
+            (false, _) => Thread::Other,
+            (true, true) => Thread::Shared,
+            (true, false) => Thread::Own,
+        };
+        Some(timing)
     }
 
     /// Whether it shows by itself that it waited for the calls.

@@ -1,0 +1,11 @@
+//! Exchanges with a model: OpenAI's Chat Completions and Responses, Anthropic, Gemini, Bedrock Converse and Ollama.
+//!
+//! They are known by their shape, since many hosts and gateways serve each of them.
+
+mod asks;
+mod exchange;
+mod prompt;
+mod reply;
+
+pub use exchange::ModelExchange;
+pub use prompt::{is_poll, may_be_prompt};

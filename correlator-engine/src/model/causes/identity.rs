@@ -1,0 +1,70 @@
+//! Whether a call carries what only another caller than its own has brought.
+
+use super::{
+    callers::{Caller, Holder},
+    job::Job,
+};
+use crate::{
+    model::{state::call::Call, world::World},
+    wire::{Credential, CredentialKind, Digest, Time},
+};
+
+pub struct Crossing<'a> {
+    pub credential: &'a Credential,
+    /// The latest request that brought it, unless that is forgotten.
+    pub brought_by: Option<&'a Job>,
+    /// Tokens say that the two are different callers.
+    pub is_stated: bool,
+    /// The call's own caller, unless it has none, and the other. One user can be both.
+    pub callers: [Option<Digest>; 2],
+}
+
+impl World {
+    /// `job` has caused the call. Of several crossings, the surest is given.
+    pub fn crossing<'a>(&'a self, call: &'a Call, job: &'a Job) -> Option<Crossing<'a>> {
+        let (clues, own) = (call.clues.as_deref()?, job.credentials());
+        if !job.is_served() || job.request.iter().any(|(_, request)| request.has_unknown_headers) {
+            return None;
+        }
+        let crossing = |credential: &'a Credential| {
+            let &Holder::One { caller: other, place, job: bringer } =
+                self.causes.callers.holder(job.process, credential)?
+            else {
+                return None;
+            };
+            // With nothing of that kind in the request, the process has chosen the value for itself.
+            let has_own = own.iter().any(|it| it.place == place);
+            let caller = Caller::of(own, place).filter(|_| has_own);
+            if caller == Some(other)
+                || (!has_own && (!own.is_empty() || credential.kind == CredentialKind::Baggage))
+            {
+                return None;
+            }
+            let brought_by = self.causes.jobs.at(bringer);
+            let may_be_its = |it: &Job| {
+                self.causes.of(call).is_some_and(|cause| self.may_have_taken_over(it, job, call, cause))
+            };
+            let is_stated = other.is_stated && caller.is_some_and(|caller| caller.is_stated);
+            let callers = [caller.map(|caller| caller.id), Some(other.id)];
+            (!brought_by.is_some_and(may_be_its)).then_some(Crossing {
+                credential,
+                brought_by,
+                is_stated,
+                callers,
+            })
+        };
+        let foreign = clues.credentials.iter().filter(|it| own.iter().all(|own| own.value != it.value));
+        foreign
+            .filter_map(crossing)
+            .min_by_key(|it| (!it.is_stated, it.callers[0].is_none(), it.credential.kind))
+    }
+
+    /// The most of these callers that were in use together: they overlapped, or came again after each other.
+    pub fn most_together(&self, job: &Job, callers: &[Digest]) -> usize {
+        let presences: Vec<_> =
+            callers.iter().filter_map(|&id| self.causes.callers.presence(job.process, id)).collect();
+        let count_at =
+            |time: Time| presences.iter().filter(|it| it.first <= time && time <= it.last()).count();
+        presences.iter().map(|it| count_at(it.first)).max().unwrap_or(0)
+    }
+}

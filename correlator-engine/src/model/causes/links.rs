@@ -1,0 +1,236 @@
+//! Finds the cause of a call as it is sent.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::{
+    asks::{AskKey, OpenAsk, is_name_for},
+    job::{Candidates, Job, JobKey, MAX_CANDIDATES},
+    state::Cause,
+};
+use crate::{
+    model::{
+        state::{call::Call, process::Process},
+        world::World,
+    },
+    record::Link,
+    table::{Handle, push_recent},
+    wire::{Clues, Digest, Time},
+};
+
+/// How many of its calls a job remembers.
+const MAX_CALLS: usize = 64;
+/// With more requests in flight than this, a thread for each is unlikely.
+const MAX_THREADS: u32 = 256;
+/// An ask that has waited this long gives way to a fresh one like it.
+const STALE_ASK: Duration = Duration::from_secs(30);
+
+/// The asks that a call fits.
+#[derive(Default)]
+struct Fit {
+    candidates: Candidates,
+    is_firm: bool,
+    /// The one that it uses up, with when its model was prompted and when it came.
+    chosen: Option<(Handle<OpenAsk>, [Time; 2])>,
+    others: SmallVec<[Handle<OpenAsk>; 1]>,
+}
+
+impl World {
+    #[inline]
+    pub(in crate::model) fn find_cause(&mut self, handle: Handle<Call>) {
+        let Some(call) = self.calls.get(handle) else { return };
+        let Some(sender) = call.sender.and_then(|sender| self.processes.get(sender)) else { return };
+        for credential in call.clues.iter().flat_map(|clues| &clues.credentials) {
+            self.causes.callers.note_sent(sender.id, credential, sender.was_seen_from_start());
+        }
+        if !call.is_operation() || (call.clues.is_none() && !sender.is_busy()) {
+            return;
+        }
+        let circumstance = self.circumstance(call, sender);
+        let found = self.by_content(call, sender);
+        self.calls.get_mut(handle).into_iter().for_each(|call| call.circumstance = circumstance);
+        if found.as_ref().is_none_or(|(_, fit)| fit.chosen.is_none()) {
+            self.doubt_earlier_call(handle);
+        }
+        if let Some((cause, fit)) = found {
+            self.use_ask(handle, &fit);
+            self.set_cause(handle, cause);
+        }
+    }
+
+    pub(super) fn set_cause(&mut self, handle: Handle<Call>, mut cause: Cause) {
+        let Some((call, process)) = self.calls.get(handle).and_then(|call| Some((call, call.sender?))) else {
+            return;
+        };
+        let causes = &mut self.causes;
+        cause.is_firm |= causes.patterns.get(&(process, call.server)).is_some_and(|it| it.is_established);
+        if let Some(job) = cause.candidates.only().and_then(|job| causes.jobs.touch_at(job)) {
+            push_recent(&mut job.calls, MAX_CALLS, handle);
+            let (job, is_served) = (job.handle, job.is_served());
+            if let Some(trace) = call.request.traces().next() {
+                let users = causes.users.on_behalf_of(process.pid.pid).touch_or_default((process, trace));
+                let (owner, mut earlier) = (users.owner, None);
+                for sharing in users.sharings(is_served, cause.is_weak) {
+                    let first = *sharing.first.get_or_insert(job);
+                    if first != job && !std::mem::replace(&mut sharing.is_shared, true) {
+                        earlier = Some(first);
+                    }
+                }
+                earlier.into_iter().for_each(|earlier| causes.review(earlier));
+                // A job is remembered for as long as its trace is in use.
+                owner.and_then(|(_, owner)| causes.jobs.touch_at(owner));
+            }
+        }
+        causes.of_call.insert(handle, cause.into());
+    }
+
+    /// That the call is in the trace of the one request which is being served, or which its thread has read.
+    fn circumstance(&self, call: &Call, sender: &Process) -> Option<Link> {
+        if sender.load.major > MAX_THREADS || sender.had_recent_gap(self.now) {
+            return None;
+        }
+        let (serving, trace) = (self.serving(sender), call.request.traces().next()?);
+        let thread = call.written.map(|write| write.thread);
+        let mut of_thread = serving.latest_first().filter(|work| work.thread == thread);
+        let (work, link) = match serving.only() {
+            Some(only) => (only, Link::Alone),
+            None => (of_thread.next().filter(|_| of_thread.next().is_none())?, Link::Thread),
+        };
+        work.request.traces().any(|own| own == trace).then_some(link)
+    }
+
+    fn by_content(&self, call: &Call, sender: &Process) -> Option<(Cause, Fit)> {
+        let (passed_on, no_clues) = (self.passed_on(call, sender), Clues::default());
+        let clues = call.clues.as_deref().unwrap_or(&no_clues);
+        let by_values = self.behind_values(sender.id, &clues.matches.values);
+        let by_text = self.behind(sender.id, &clues.matches.requested, false);
+        let mut fit = self.fit(call, sender, clues);
+        if fit.chosen.is_none() && call.request.message_id.is_some() {
+            fit.candidates = self.behind_open_asks(sender.id, &clues.matches.written);
+            fit.is_firm = by_text.agreed(&fit.candidates).is_some();
+        }
+        let (link, candidates, is_firm) = if !fit.candidates.is_empty() && passed_on.only().is_none() {
+            (Link::Model, fit.candidates.with(&passed_on), fit.is_firm)
+        } else if !passed_on.is_empty() {
+            // A call of the process's own can have the same tool and arguments, unless those are distinctive.
+            let is_unique = |it: &Candidates| it.only().is_some() && it.only() == passed_on.only();
+            let is_firm = call.request.message_id.is_some() || is_unique(&by_values) || is_unique(&by_text);
+            (Link::PassedOn, passed_on.with(&fit.candidates), is_firm)
+        } else {
+            let by_writing = self.behind(sender.id, &clues.matches.written, false);
+            let candidates = Some(by_values.with(&by_text)).filter(|it| !it.is_empty()).unwrap_or(by_writing);
+            (Link::Value, Some(candidates).filter(|it| !it.is_empty())?, false)
+        };
+        let mut cause =
+            Cause { asked: fit.chosen.map(|(_, times)| times), ..Cause::new(link, candidates, is_firm) };
+        // A rival may have been in what was not read.
+        let began =
+            cause.candidates.jobs.iter().filter_map(|&job| Some(self.causes.jobs.at(job)?.began)).min();
+        cause.candidates.is_partial |= began.is_some_and(|began| {
+            sender.had_gap_since(began) || sender.last_unread_reply.is_some_and(|unread| began <= unread)
+        });
+        Some((cause, fit))
+    }
+
+    fn passed_on(&self, call: &Call, sender: &Process) -> Candidates {
+        let mut candidates = Candidates::default();
+        for work in self.serving(sender).all_relayed_by(&call.request).take(MAX_CANDIDATES / 4 + 1) {
+            let job = self.causes.jobs.handle(&(sender.id, JobKey::Request(work.call)));
+            candidates.add(&job.map_or_else(Candidates::unknown, Candidates::of));
+        }
+        candidates.is_partial |= candidates.jobs.len() > MAX_CANDIDATES / 4;
+        candidates
+    }
+
+    /// The asks for this call, and whether there are more.
+    fn asks_like(&self, call: &Call, sender: &Process, clues: &Clues) -> (SmallVec<[&OpenAsk; 2]>, bool) {
+        let (Some(arguments), Some(tool)) = (clues.arguments, &call.request.tool) else {
+            return Default::default();
+        };
+        if let Some((by_id, false)) = clues.ask.map(|id| self.causes.asks.find(sender.id, AskKey::Id(id)))
+            && by_id.len() == 1
+        {
+            return (by_id, false);
+        }
+        let (mut asks, has_more) = self.causes.asks.find(sender.id, AskKey::Arguments(arguments));
+        asks.retain(|ask| is_name_for(&ask.tool, tool));
+        (asks, has_more)
+    }
+
+    fn fit(&self, call: &Call, sender: &Process, clues: &Clues) -> Fit {
+        let (mut asks, has_more) = self.asks_like(call, sender, clues);
+        // One ask explains one call, and a repeat only if that failed or asked for input.
+        asks.retain(|ask| {
+            let is_repeated =
+                |it: &Call| it.outcome.is_some() && (!it.succeeded() || call.request.resumes.is_some());
+            ask.call.is_none_or(|earlier| self.calls.get(earlier).is_some_and(is_repeated))
+        });
+        if asks.iter().any(|ask| self.now < ask.time + STALE_ASK) {
+            asks.retain(|ask| self.now < ask.time + STALE_ASK || self.has_call_in_its_trace(ask, call));
+        }
+        let chosen =
+            asks.iter().max_by_key(|ask| (self.has_call_in_its_trace(ask, call), ask.call.is_none()));
+        let Some(&chosen) = chosen else { return Fit::default() };
+        let mut fit =
+            Fit { is_firm: chosen.arguments != Digest::default() || clues.ask.is_some(), ..Fit::default() };
+        fit.candidates.is_partial = has_more;
+        for ask in asks {
+            let source = self.causes.sources.get(&ask.exchange);
+            fit.candidates.add(source.map_or(&Candidates::unknown(), |source| &source.candidates));
+            fit.candidates.add(&ask.rivals);
+            fit.is_firm &= source.is_some_and(|source| source.is_firm);
+            if ask.handle == chosen.handle {
+                fit.chosen = Some((ask.handle, [source.map_or(ask.time, |source| source.began), ask.time]));
+            } else {
+                fit.others.push(ask.handle);
+            }
+        }
+        fit
+    }
+
+    fn has_call_in_its_trace(&self, ask: &OpenAsk, call: &Call) -> bool {
+        let job = self
+            .causes
+            .sources
+            .get(&ask.exchange)
+            .and_then(|it| self.causes.jobs.at(it.candidates.only()?));
+        job.is_some_and(|job| self.is_in_trace_of(call, job))
+    }
+
+    pub(super) fn is_in_trace_of(&self, call: &Call, job: &Job) -> bool {
+        call.request.traces().next().is_some_and(|trace| {
+            self.causes.trace_of(job).is_some_and(|own| own.trace == trace)
+                || job.request.iter().any(|(_, request)| request.traces().any(|own| own == trace))
+        })
+    }
+
+    /// If the call fitted several jobs' asks, it may have been any of theirs, and so may the next call.
+    fn use_ask(&mut self, call: Handle<Call>, fit: &Fit) {
+        let Some((chosen, [_, asked])) = fit.chosen else { return };
+        for &handle in fit.others.iter().chain([&chosen]) {
+            let Some(ask) = self.causes.asks.get_mut(handle) else { continue };
+            ask.call = if handle == chosen { Some(call) } else { ask.call };
+            if fit.candidates.only().is_none() {
+                ask.rivals = fit.candidates.clone();
+            }
+        }
+        fit.candidates.jobs.iter().for_each(|&job| self.note_wait(job, asked));
+    }
+
+    /// A second call fits an ask that is used up. One of the two came from a cache or from code, and unless the first
+    /// was in the trace of that ask's job, it may be that one.
+    fn doubt_earlier_call(&mut self, handle: Handle<Call>) {
+        let Some(call) = self.calls.get(handle) else { return };
+        let Some((sender, clues)) = self.sender(call).zip(call.clues.as_deref()) else { return };
+        let is_doubtful = |earlier: &&Call| {
+            self.causes.job_of(earlier).is_some_and(|job| !self.is_in_trace_of(earlier, job))
+        };
+        let asks = self.asks_like(call, sender, clues).0;
+        let earlier = asks.into_iter().filter_map(|ask| self.calls.get(ask.call?)).filter(is_doubtful);
+        let earlier: SmallVec<[_; 1]> = earlier.map(|earlier| earlier.handle).collect();
+        for earlier in earlier {
+            self.causes.change(earlier, |cause| cause.candidates.is_partial = true);
+        }
+    }
+}

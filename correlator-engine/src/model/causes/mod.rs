@@ -1,0 +1,30 @@
+//! Whose call is this? Every rule that needs to know asks here. `docs/causes.md` has the reasoning.
+//!
+//! A cause is a *job*: a served request or, where none is known, one conversation with a model. It is found from
+//! content, and never from the call's own context, which is what is in question. Two candidates mean no cause.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `job`, `asks`, `callers`, `state` | What is remembered |
+//! | `lives` | Jobs begin and end, and calls come up for judgement |
+//! | `prompts`, `links` | The cause of a request to a model, and of a call |
+//! | `spans` | What the application's spans add |
+//! | `placement`, `identity` | How a call's trace and its credentials stand to its cause |
+//! | `patterns`, `lockstep` | When a weak link has gone wrong often enough: by values, and by timing |
+
+mod asks;
+mod callers;
+mod identity;
+mod job;
+mod links;
+mod lives;
+mod lockstep;
+mod patterns;
+mod placement;
+mod prompts;
+mod spans;
+pub(super) mod state;
+
+pub use job::Job;
+pub use lockstep::{Lockstep, MAX_TIMED, Pair, Thread, Timing};
+pub use placement::Placement;

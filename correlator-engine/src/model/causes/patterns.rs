@@ -1,0 +1,108 @@
+//! When a weak link counts against a call's trace. One match can be chance, or an operator who looks up another's
+//! ticket. A pattern is the same wrong outcome for most requests, each of which waited for its calls.
+
+use smallvec::SmallVec;
+
+use super::{job::Job, placement::Placement};
+use crate::{
+    model::{
+        state::{call::Call, process::ProcessId},
+        world::World,
+    },
+    record::Link,
+    table::{Handle, push_recent},
+    wire::{Digest, Time, TraceId},
+};
+
+const FEWEST_REQUESTS: usize = 3;
+const MAX_SUSPECTS: usize = 64;
+
+impl World {
+    /// Once a request has been served, what became of its weakly linked calls is known.
+    pub(super) fn weigh_job(&mut self, handle: Handle<Job>) {
+        let Some(job) = self.causes.jobs.at(handle).filter(|job| job.ended.is_some() && !job.is_tallied)
+        else {
+            return;
+        };
+        let is_weak = |call: &&Call| self.causes.of(call).is_some_and(|cause| !cause.is_firm);
+        let weak: SmallVec<[_; 2]> = self.calls_of(job).filter(is_weak).collect();
+        if weak.is_empty() || weak.iter().any(|call| matches!(self.placement(call), Placement::Pending)) {
+            return;
+        }
+        let (mut servers, mut passed_on) =
+            (SmallVec::<[(Digest, bool, bool); 1]>::new(), SmallVec::<[_; 1]>::new());
+        for call in weak {
+            let is_passed_on = self.causes.of(call).is_some_and(|cause| cause.link == Link::PassedOn);
+            let is_astray = self.has_gone_astray(job, call.server);
+            // It would have been passed on in some call, and no other was like it.
+            if is_passed_on && call.request.content != Digest::default() {
+                passed_on.extend(is_astray.then_some(call.handle));
+            } else if servers.iter().all(|&(server, ..)| server != call.server) {
+                let is_right =
+                    |it: &Call| it.server != call.server || matches!(self.placement(it), Placement::Right);
+                servers.push((call.server, is_astray, self.calls_of(job).all(is_right)));
+            }
+        }
+        let process = job.process;
+        self.causes.jobs.at_mut(handle).into_iter().for_each(|job| job.is_tallied = true);
+        passed_on.into_iter().for_each(|call| self.causes.change(call, |cause| cause.is_firm = true));
+        for (server, is_astray, is_right) in servers {
+            let pattern = self.causes.patterns.touch_or_default((process, server));
+            pattern.right += usize::from(is_right);
+            pattern.wrong += usize::from(is_astray);
+            if !is_right {
+                push_recent(&mut pattern.suspects, MAX_SUSPECTS, handle);
+            }
+            if pattern.is_established || (pattern.wrong > pattern.right && self.is_pattern(process, server)) {
+                self.establish(process, server);
+            }
+        }
+    }
+
+    fn calls_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Call> {
+        job.calls.iter().filter_map(|&call| self.calls.get(call))
+    }
+
+    /// All of its calls to a server were wrong, and it was answered only after them.
+    fn has_gone_astray(&self, job: &Job, server: Digest) -> bool {
+        let ended = job.ended.unwrap_or(Time::END);
+        let mut calls = self.calls_of(job).filter(|call| call.server == server);
+        calls.all(|call| call.ended() <= ended && self.placement(call).is_wrong())
+    }
+
+    /// Several went to more than one job that is like them, or to where no request was being served.
+    fn is_pattern(&self, process: ProcessId, server: Digest) -> bool {
+        let Some(pattern) = self.causes.patterns.get(&(process, server)) else { return false };
+        let suspects = pattern.suspects.iter().filter_map(|&job| self.causes.jobs.at(job));
+        let (mut peers, mut ended, mut nowhere) = (Vec::new(), Vec::<Option<TraceId>>::new(), 0);
+        for job in suspects.filter(|job| self.has_gone_astray(job, server)) {
+            let Some(call) = self.calls_of(job).find(|call| call.server == server) else { continue };
+            match self.placement(call) {
+                Placement::Crossed(Some(other)) if other.ended.is_none_or(|ended| job.began < ended) => {
+                    // An operator's request, or an approval, has no calls that follow from its own values.
+                    peers.extend((!other.calls.is_empty()).then_some(other.handle));
+                    ended.extend(
+                        other.ended.filter(|&ended| ended < call.began).map(|_| call.request.traces().next()),
+                    );
+                }
+                Placement::Crossed(_) => ended.push(call.request.traces().next()),
+                _ => nowhere += 1,
+            }
+        }
+        let is_pinned = |trace| ended.iter().filter(|&other| other == trace).count() >= FEWEST_REQUESTS;
+        nowhere >= FEWEST_REQUESTS
+            || ended.iter().any(is_pinned)
+            || (peers.len() >= FEWEST_REQUESTS && peers.iter().any(|&peer| peer != peers[0]))
+    }
+
+    fn establish(&mut self, process: ProcessId, server: Digest) {
+        let Some(pattern) = self.causes.patterns.get_mut(&(process, server)) else { return };
+        pattern.is_established = true;
+        let suspects = std::mem::take(&mut pattern.suspects);
+        let jobs = suspects.iter().filter_map(|&job| self.causes.jobs.at(job));
+        let calls = jobs.flat_map(|job| self.calls_of(job)).filter(|call| call.server == server);
+        for call in calls.map(|call| call.handle).collect::<Vec<_>>() {
+            self.causes.change(call, |cause| cause.is_firm = true);
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! The cause of a request to a model, which passes to the calls that its reply asks for.
+//!
+//! The best evidence is a request's text in the newest user turn, since the prompt's own context may be as wrong as
+//! the call's.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::{
+    asks::AskKey,
+    job::{Basis, Candidates, Job, JobKey},
+    state::Source,
+};
+use crate::{
+    model::{state::process::ProcessId, world::World},
+    table::{Handle, push_recent},
+    wire::{Ask, Bringers, Digest, HostPid, ModelEvent, Origin, Prompt, Time},
+};
+
+/// A request stays a candidate for this long after its reply.
+const LINGER: Duration = Duration::from_secs(600);
+/// For this long it may, even if it seemed to be done: say, to write a title or a memory.
+const AFTERMATH: Duration = Duration::from_secs(60);
+/// A program acts on an ask sooner. After this long, a person may have been asked.
+const PAUSE: Duration = Duration::from_secs(1);
+const MAX_HEIRS: usize = 64;
+const MAX_WAITS: usize = 16;
+const MAX_TWINS: usize = 16;
+pub(super) const MAX_MENTIONS: usize = 8;
+
+impl World {
+    pub(in crate::model) fn take_model_event(&mut self, pid: HostPid, origin: Origin, event: ModelEvent) {
+        let now = self.now;
+        let process = self.enter_process(pid, pid.pid);
+        process.talks_to_model = true;
+        let id = process.id;
+        match event {
+            ModelEvent::Prompted(prompt) => self.prompted(id, origin, &prompt),
+            ModelEvent::Identified(reply) => self.identified(origin, reply),
+            ModelEvent::Asked(ask) => self.asked(id, origin, ask),
+            ModelEvent::Answered => self.heard(origin, false),
+            ModelEvent::Unread => process.last_unread_reply = Some(now),
+        }
+    }
+
+    /// The jobs behind some origins. One that is forgotten is passed over if it `can_be_old`, and else is a rival.
+    pub(super) fn behind(&self, process: ProcessId, bringers: &Bringers, can_be_old: bool) -> Candidates {
+        let mut all = Candidates::default();
+        for origin in &bringers.origins {
+            match self.causes.sources.get(origin) {
+                Some(source) => all.add(&source.candidates),
+                None => all.is_partial |= !can_be_old,
+            }
+        }
+        let count = all.jobs.len();
+        let is_recent = |job: &Job| job.ended.is_none_or(|ended| self.now < ended + LINGER);
+        all.jobs.retain(|&mut job| self.causes.jobs.at(job).is_some_and(is_recent));
+        all.is_partial |= !can_be_old && all.jobs.len() < count;
+        // Those that the list has lost are older than its first, so they have ended if all that is running is newer.
+        let first = bringers.origins.first().and_then(|origin| self.causes.sources.get(origin));
+        let oldest = || self.causes.jobs.at(self.causes.running.get(process).next()?);
+        all.is_partial |=
+            bringers.is_partial && first.is_some_and(|it| oldest().is_none_or(|job| job.began < it.began));
+        all
+    }
+
+    /// The jobs that have brought all of some values.
+    pub(super) fn behind_values(&self, process: ProcessId, values: &[Bringers]) -> Candidates {
+        let each = values.iter().map(|value| self.behind(process, value, false));
+        let (mut agreed, mut all) = (Some(Candidates::default()), Candidates::default());
+        for candidates in each {
+            agreed = agreed.and_then(|so_far| so_far.agreed(&candidates));
+            all.add(&candidates);
+        }
+        agreed.unwrap_or(all)
+    }
+
+    /// The jobs whose model wrote a text in an ask that no call has followed, as is one for a sub-agent.
+    pub(super) fn behind_open_asks(&self, process: ProcessId, written: &Bringers) -> Candidates {
+        let is_open = |&origin: &Origin| {
+            self.causes.asks.find(process, AskKey::Exchange(origin)).0.iter().any(|ask| ask.call.is_none())
+        };
+        let origins = written.origins.iter().copied().filter(is_open).collect();
+        self.behind(process, &Bringers { origins, is_partial: false }, true)
+    }
+
+    /// An ask of this job has waited since then, and is now acted on. Whatever came meanwhile may have approved it.
+    pub(super) fn note_wait(&mut self, handle: Handle<Job>, since: Time) {
+        let Some(job) = self.causes.jobs.at(handle) else { return };
+        let running = self.causes.running_in(job.process);
+        let newer: SmallVec<[_; 4]> =
+            running.take_while(|other| since <= other.began).take(MAX_HEIRS + 1).collect();
+        let is_untraced = |other: &Job| other.trace.is_none_or(|(basis, _)| basis != Basis::Request);
+        let is_known = |other: &Job| job.heirs.iter().any(|&(known, _)| known == other.handle);
+        let heirs: SmallVec<[_; 4]> =
+            newer.iter().filter(|it| is_untraced(it) && !is_known(it)).map(|it| it.handle).collect();
+        let is_too_busy =
+            job.heirs.len() + heirs.len() > MAX_HEIRS || (newer.len() > MAX_HEIRS && !heirs.is_empty());
+        let busy_until = job.calls.last().and_then(|&call| self.calls.get(call)).map(|call| call.ended());
+        let has_paused = since.max(busy_until.unwrap_or_default()) + PAUSE < self.now;
+        // An approval may have been answered already.
+        let has_arrivals =
+            self.processes.get(job.process).is_some_and(|process| since <= process.load.last_begun);
+        drop(newer);
+
+        let Some(job) = self.causes.jobs.at_mut(handle) else { return };
+        job.resumed = job.resumed.or((has_paused || is_too_busy).then_some(self.now));
+        if job.resumed.is_none() {
+            job.heirs.extend(heirs.into_iter().map(|heir| (heir, self.now)));
+        }
+        if has_arrivals {
+            let is_full = job.waits.len() == MAX_WAITS;
+            let joined = job.waits.pop_if(|last| is_full || since <= *last.end());
+            job.waits.push(joined.map_or(since, |last| since.min(*last.start()))..=self.now);
+        }
+    }
+
+    fn prompted(&mut self, process: ProcessId, origin: Origin, prompt: &Prompt) {
+        let by_text = self.behind(process, &prompt.matches.requested, true);
+        let (continued, is_continued_firmly) = self.continued(process, prompt);
+        let agreed = by_text.agreed(&continued);
+        let (candidates, is_firm) = match agreed {
+            Some(agreed) if !continued.is_empty() => (agreed, is_continued_firmly || !by_text.is_empty()),
+            Some(_) if by_text.is_empty() => self.without_text(process, origin, prompt),
+            Some(_) => (self.with_text(by_text), true),
+            // A request has brought its own words along with the results of another's asks, as an approval may.
+            None if prompt.repeats.is_none() => (by_text, true),
+            None => (by_text.with(&continued), true),
+        };
+        self.retire_asks(process, prompt, &candidates);
+        for &job in &candidates.jobs {
+            self.causes.jobs.touch_at(job).into_iter().for_each(|job| job.concluded = None);
+        }
+        if let Some((handle, parent)) = candidates.only().filter(|_| is_firm).zip(prompt.parent)
+            && let Some(job) = self.causes.jobs.at_mut(handle)
+            && job.last_prompt_trace.replace(parent.trace) == Some(parent.trace)
+        {
+            self.causes.learn_trace(handle, Basis::Prompts, parent);
+        }
+        let source = self.source(origin);
+        (source.candidates, source.is_firm) = (candidates, is_firm);
+    }
+
+    /// The jobs of the exchanges that a prompt goes on from, and whether those are known firmly.
+    fn continued(&self, process: ProcessId, prompt: &Prompt) -> (Candidates, bool) {
+        let mut by_ids = Bringers::default();
+        for id in prompt.results.iter().chain(&prompt.previous) {
+            let origins = self.causes.mentions.get(id).map_or(&[][..], |origins| origins);
+            by_ids.is_partial |= origins.len() == MAX_MENTIONS;
+            by_ids.origins.extend(origins.iter().copied());
+        }
+        let is_own =
+            |job: &mut Handle<Job>| self.causes.jobs.at(*job).is_some_and(|it| it.process == process);
+        let mut candidates = self.behind(process, &Bringers { is_partial: false, ..by_ids.clone() }, true);
+        candidates.jobs.retain(is_own);
+        candidates.is_partial |= by_ids.is_partial;
+        // Some APIs have no ids, and a cache gives several users the same.
+        if candidates.only().is_none()
+            && let Some(repeats) = &prompt.repeats
+        {
+            let mut by_turn = self.behind(process, repeats, true);
+            by_turn.jobs.retain(|&mut job| self.causes.jobs.at(job).is_some_and(|job| !job.is_done()));
+            candidates = candidates.with(&by_turn);
+            by_ids.origins.extend(repeats.origins.iter().copied());
+        }
+        let mut sources = by_ids.origins.iter().filter_map(|origin| self.causes.sources.get(origin));
+        (candidates, sources.all(|source| source.is_firm))
+    }
+
+    /// Of the requests that brought a text, those that are done give way to any that is not.
+    fn with_text(&mut self, mut candidates: Candidates) -> Candidates {
+        let jobs = &mut self.causes.jobs;
+        let (done, others): (SmallVec<[_; 2]>, _) =
+            candidates.jobs.iter().copied().partition(|&job| jobs.at(job).is_some_and(Job::is_done));
+        if others.is_empty() {
+            return candidates;
+        }
+        candidates.jobs = others;
+        let is_recent = |job: &Job| job.ended.is_some_and(|ended| self.now < ended + AFTERMATH);
+        let twins: Vec<_> =
+            done.into_iter().rev().filter(|&it| jobs.at(it).is_some_and(is_recent)).take(MAX_TWINS).collect();
+        for &handle in &candidates.jobs {
+            let Some(job) = jobs.at_mut(handle) else { continue };
+            job.has_conversation |= candidates.only().is_some();
+            if job.twins.is_empty() {
+                job.twins.clone_from(&twins);
+            }
+        }
+        candidates
+    }
+
+    /// For a prompt that holds no request's text, and goes on from nothing.
+    fn without_text(&mut self, process: ProcessId, origin: Origin, prompt: &Prompt) -> (Candidates, bool) {
+        let by_ask = self.behind_open_asks(process, &prompt.matches.written);
+        let job = |candidates: &Candidates| self.causes.jobs.at(candidates.only()?);
+        if !by_ask.is_empty() {
+            // A script's next question may just happen to hold those words.
+            let is_firm = job(&by_ask).is_none_or(Job::is_served);
+            return (by_ask, is_firm);
+        }
+        let by_context = || {
+            let serving = self.serving(self.processes.get(process)?);
+            let mut works = serving.within(prompt.parent?.trace);
+            let only = works.next().filter(|_| works.next().is_none())?;
+            self.causes.jobs.get(&(process, JobKey::Request(only.call)))
+        };
+        let by_values = job(&self.behind_values(process, &prompt.matches.values));
+        match by_values.filter(|job| job.is_served() && job.ended.is_none()).or_else(by_context) {
+            Some(job) => (Candidates::of(job.handle), false),
+            None => (
+                Candidates::of(self.causes.enter_unserved(process, JobKey::Conversation(origin), self.now)),
+                true,
+            ),
+        }
+    }
+
+    /// An ask whose result goes back explains no more calls. Without ids, that is all of an earlier reply's.
+    fn retire_asks(&mut self, process: ProcessId, prompt: &Prompt, candidates: &Candidates) {
+        let repeated = prompt.repeats.iter().flat_map(|it| &it.origins).filter(|_| prompt.results.is_empty());
+        let keys =
+            prompt.results.iter().copied().map(AskKey::Id).chain(repeated.copied().map(AskKey::Exchange));
+        let asks = keys.flat_map(|key| self.causes.asks.find(process, key).0);
+        // Several users' asks can have one id.
+        let returned = asks.filter_map(|ask| {
+            let source = &self.causes.sources.get(&ask.exchange)?.candidates;
+            let is_own =
+                source.jobs.is_empty() || (source.only().is_some() && source.only() == candidates.only());
+            let is_spent =
+                ask.call.is_some_and(|call| self.calls.get(call).is_none_or(|call| call.succeeded()));
+            (is_own || is_spent).then_some((ask.handle, ask.call.is_none().then_some(ask.time)))
+        });
+        for (ask, unanswered_since) in returned.collect::<SmallVec<[_; 4]>>() {
+            self.causes.asks.remove(ask);
+            // No call followed. The tool may be a local one, or a person may have refused it.
+            if let Some((job, since)) = candidates.only().zip(unanswered_since) {
+                self.note_wait(job, since);
+            }
+        }
+    }
+
+    /// A reply that is fetched with no prompt is that of the exchange which first had its id.
+    fn identified(&mut self, origin: Origin, reply: Digest) {
+        let first =
+            self.causes.mentions.get(&reply).filter(|origins| origins.len() == 1).map(|origins| origins[0]);
+        match first.filter(|_| self.causes.sources.get(&origin).is_none()) {
+            Some(first) => {
+                let earlier = self.causes.sources.get(&first).map(|it| (it.candidates.clone(), it.is_firm));
+                let source = self.source(origin);
+                (source.candidates, source.is_firm) = earlier.unwrap_or((Candidates::unknown(), false));
+                source.polls = Some(first);
+            }
+            None => self.mention(reply, origin),
+        }
+    }
+
+    fn asked(&mut self, process: ProcessId, origin: Origin, ask: Ask) {
+        self.heard(origin, true);
+        let polled = self.source(origin).polls;
+        // Each poll of a reply that is ready repeats its asks.
+        let exchange = polled.unwrap_or(origin);
+        let known = ask.id.and_then(|id| self.causes.mentions.get(&id));
+        if polled.is_some() && known.is_some_and(|origins| origins.contains(&exchange)) {
+            return;
+        }
+        let arguments = Some(ask.arguments).filter(|&arguments| arguments != Digest::default());
+        ask.id.into_iter().chain(arguments).for_each(|digest| self.mention(digest, exchange));
+        self.causes.asks.add(process, exchange, ask, self.now);
+    }
+
+    fn heard(&mut self, origin: Origin, is_ask: bool) {
+        let now = self.now;
+        let source = self.source(origin);
+        source.heard.get_or_insert([now; 2])[1] = now;
+        source.has_asked |= is_ask;
+        let concluded = (!source.has_asked).then_some(now);
+        for job in source.candidates.jobs.clone() {
+            if let Some(job) = self.causes.jobs.at_mut(job) {
+                job.first_answer.get_or_insert(now);
+                job.concluded = concluded;
+            }
+        }
+    }
+
+    fn mention(&mut self, digest: Digest, origin: Origin) {
+        let origins = self.causes.mentions.touch_or_default(digest);
+        if !origins.contains(&origin) {
+            push_recent(origins, MAX_MENTIONS, origin);
+        }
+    }
+
+    /// An exchange whose prompt has not been seen may be anyone's.
+    fn source(&mut self, origin: Origin) -> &mut Source {
+        self.causes
+            .sources
+            .touch_or_insert_with(origin, || Source::new(Candidates::unknown(), false, self.now))
+    }
+}

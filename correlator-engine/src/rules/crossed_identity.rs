@@ -1,0 +1,116 @@
+use smallvec::SmallVec;
+
+use super::{
+    case::{Case, MAX_EVIDENCE},
+    story,
+    text::Text,
+    violation::{Subject, Violation},
+};
+use crate::{
+    model::{Call, Job},
+    record::{Level, Rule, phrase},
+    table::{Handle, Ledger, Table, push_recent},
+    wire::{CredentialKind, Digest},
+};
+
+pub const TEXT: Text = Text {
+    summary: "a call made for one caller carries another caller's credential or baggage",
+    help: "take credentials and baggage from the request being served, and keep none on a shared session or client",
+    finds: "A call that one caller's request caused carries a value which only another caller brought: in \
+        `authorization`, a cookie, a header for an API key or a token, their like in `_meta`, or `baggage`. The finding \
+        names the header and never its value. A caller is the subject of a JSON Web Token, and otherwise the \
+        credential itself.\n\nConfirmed: the two tokens name different subjects. Or three opaque credentials of such \
+        calls were in use together: they overlapped, or came again after each other.\n\nSuspected: fewer were, or the \
+        call's own request brought no credential.",
+    matters: "The server acts for the wrong user. It shows one user another's data, or changes it, and its audit log \
+        blames the other.",
+    fix: "A session or an HTTP client that users share keeps the headers with which it was made. Set them for each \
+        call, or open a session for each caller. If a credential was exposed so, find out what was done with it.",
+    legitimate: "A service's own token, an exchanged token and a key that several callers bring are not reported. \
+        Neither is a token of the same subject. One user's renewed opaque token, or second device, stays suspected.",
+};
+
+/// One user can hold two opaque tokens.
+const FEWEST_CALLERS: usize = 3;
+const MAX_CALLERS: usize = 32;
+const MAX_SUSPECTS: usize = 256;
+
+/// For each process, the callers whose credentials have been crossed.
+pub struct Crossings(Table<Subject, Crossed>);
+
+#[derive(Default)]
+struct Crossed {
+    callers: SmallVec<[Digest; 2]>,
+    is_confirmed: bool,
+    /// The calls that have been suspected so far.
+    suspects: SmallVec<[Handle<Call>; 1]>,
+}
+
+impl Crossings {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Table::new(ledger.recent("crossed callers", MAX_EVIDENCE)))
+    }
+
+    /// `job` has caused the call. The suspects that this confirms too are added to `again`.
+    pub fn check<'a>(
+        &mut self,
+        case: &Case<'a>,
+        call: &'a Call,
+        job: &'a Job,
+        again: &mut Vec<Handle<Call>>,
+    ) -> Option<Violation<'a>> {
+        let (world, subject) = (case.world, Subject::Process(job.process));
+        let crossing = world.crossing(call, job)?;
+        let has_own = crossing.callers[0].is_some();
+        let crossed = self.0.touch_or_default(subject);
+        if has_own && !crossing.is_stated && !crossed.is_confirmed {
+            for caller in crossing.callers.into_iter().flatten() {
+                crossed.callers.retain(|known| *known != caller);
+                push_recent(&mut crossed.callers, MAX_CALLERS, caller);
+            }
+            crossed.is_confirmed = world.most_together(job, &crossed.callers) >= FEWEST_CALLERS;
+            if crossed.is_confirmed {
+                again.extend(std::mem::take(&mut crossed.suspects));
+            } else if !crossed.suspects.contains(&call.handle) {
+                push_recent(&mut crossed.suspects, MAX_SUSPECTS, call.handle);
+            }
+        }
+        let field = crossing.credential.field.clone();
+        let message = match crossing.credential.kind {
+            CredentialKind::Baggage => {
+                phrase!("a call made for one caller carries another's `{}`", field.clone())
+            }
+            _ => phrase!("a call made for one caller carries another's credential, in `{}`", field.clone()),
+        };
+        let level = Level::confirmed_if(crossing.is_stated || (has_own && crossed.is_confirmed));
+        let why = match (level, crossing.is_stated) {
+            (Level::Confirmed, true) => Some("the two tokens name different subjects"),
+            (Level::Confirmed, false) => Some("three or more such credentials were in use together"),
+            _ => None,
+        };
+        let violation = story::tell(
+            Violation::new(Rule::CrossedIdentity, level, subject, message),
+            world,
+            call,
+            crossing.brought_by,
+        );
+        let violation = violation
+            .optional_fact(
+                "other",
+                crossing.brought_by.map(|other| {
+                    phrase!(
+                        "{}  {}, whose `{}` it is",
+                        story::context(world, other).as_ref(),
+                        story::name(other),
+                        field
+                    )
+                }),
+            )
+            .optional_fact("callers", why)
+            .doubt(match has_own {
+                true => "one user holds both credentials, or has renewed one",
+                false => "the request is that caller's too, and needs no credential",
+            });
+        Some(violation)
+    }
+}

@@ -1,0 +1,111 @@
+//! `crossed_identity`.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+
+use super::{
+    causes::{Shop, chat},
+    *,
+};
+
+const MARKER: &str = "s3cret";
+
+/// A JSON Web Token.
+pub fn signed(subject: u64, renewal: u64) -> String {
+    let parts = [json!({"alg": "none"}), json!({"sub": format!("{MARKER}{subject}"), "iat": renewal})];
+    format!("Bearer {}.", parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join("."))
+}
+
+pub fn token(ask: Ask, user: u64) -> Ask {
+    ask.field("Authorization", &signed(user, 0))
+}
+
+pub fn opaque(ask: Ask, user: u64) -> Ask {
+    ask.field("x-api-key", &format!("{MARKER}{user}"))
+}
+
+type Credential = fn(Ask, u64) -> Ask;
+
+/// The users overlap. Each call has the credential of `holder(user)`, and is in the trace of `trace(user)`.
+fn serve(
+    [brought, sent]: [Credential; 2],
+    users: u64,
+    holder: fn(u64) -> u64,
+    trace: fn(u64) -> u64,
+) -> Verdict {
+    let shop = Shop::new();
+    let requests: Vec<_> =
+        (1..=users).map(|user| shop.users.send(brought(chat(user), user).header(context(user, 1)))).collect();
+    for user in 1..=users {
+        shop.tools.call(sent(shop.asked(user), holder(user)).meta(context(trace(user), 10 + user)));
+    }
+    requests.into_iter().for_each(Pending::done);
+    shop.scenario.finish()
+}
+
+pub fn with_first_users(credential: Credential, users: u64) -> Verdict {
+    serve([credential; 2], users, |_| 1, |user| user)
+}
+
+#[test]
+fn two_subjects_confirm_and_opaque_credentials_take_three() {
+    with_first_users(token, 2).expect(&["confirmed crossed_identity 1"]);
+    with_first_users(opaque, 2).expect(&["suspected crossed_identity 1"]);
+    let verdict = with_first_users(opaque, 4);
+    assert_eq!(verdict.expect(&["confirmed crossed_identity 3"]).summary.verdicts.wrong, 3);
+}
+
+#[test]
+fn each_kind_of_credential_is_followed_and_none_is_kept() {
+    let cookie: Credential = |ask, user| ask.field("cookie", &format!("theme=dark; sid={MARKER}{user}"));
+    let baggage: Credential =
+        |ask, user| ask.field("baggage", &format!("user.id={MARKER}%20{user};x=1, plan=pro"));
+    let meta_baggage: Credential =
+        |ask, user| ask.tag("baggage", &format!("plan=pro,user.id={MARKER}+{user}"));
+    let meta_token: Credential = |ask, user| ask.tag("example.com/accessToken", &format!("{MARKER}{user}"));
+    let pairs: [[Credential; 2]; 6] =
+        [[token; 2], [opaque; 2], [cookie; 2], [baggage; 2], [baggage, meta_baggage], [opaque, meta_token]];
+    for pair in pairs {
+        let verdict = serve(pair, 3, |_| 1, |user| user);
+        assert!(!verdict.expect(&["confirmed crossed_identity 2"]).recording.contains(MARKER));
+        serve(pair, 3, |user| user, |user| user).expect_quiet();
+        serve(pair, 3, |_| 9, |user| user).expect_quiet();
+    }
+}
+
+#[test]
+fn a_call_with_both_faults_gives_both_findings() {
+    let verdict = serve([token; 2], 2, |_| 1, |_| 1);
+    let mut lines = verdict.lines();
+    lines.sort();
+    assert_eq!(lines, ["confirmed crossed_context 1", "confirmed crossed_identity 1"]);
+    assert_eq!(verdict.judged()[1].suspicion.as_ref().unwrap().rules.len(), 2);
+}
+
+#[test]
+fn a_token_of_the_same_subject_and_a_key_that_several_bring_are_quiet() {
+    let renewed: Credential = |ask, renewal| ask.field("authorization", &signed(1, renewal));
+    with_first_users(renewed, 4).expect_quiet();
+    let tenant: Credential = |ask, _| opaque(ask, 7);
+    serve(
+        [|ask, user| opaque(token(ask, user), if user < 3 { 7 } else { 8 }), tenant],
+        4,
+        |_| 1,
+        |user| user,
+    )
+    .expect_quiet();
+}
+
+#[test]
+fn opaque_tokens_that_follow_each_other_may_be_one_users() {
+    for (order, expected) in
+        [([1, 2, 3, 4, 5], "suspected crossed_identity 4"), ([1, 2, 3, 1, 2], "confirmed crossed_identity 3")]
+    {
+        let shop = Shop::new();
+        for (user, trace) in order.into_iter().zip(1..) {
+            let request = shop.users.send(opaque(chat(trace), user).header(context(trace, 1)));
+            shop.tools.call(opaque(shop.asked(trace), 1).meta(context(trace, 2)));
+            request.done();
+        }
+        shop.scenario.finish().expect(&[expected]);
+    }
+}
