@@ -18,7 +18,7 @@ from opentelemetry import trace
 from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 from opentelemetry.sdk.trace import TracerProvider
 
-from agents import agent_card, send
+from tasks import agent_card, send
 from memory import memory_server
 from processes import running
 

@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
-from agents import agent_card, task_of
+from tasks import agent_card, task_of
 from memory import memory_server, note
 from web import serve
 

@@ -16,8 +16,10 @@ const AMBIENT_VARIABLES: [&str; 7] =
 pub enum Sdk {
     /// `mcp` 2.x and `a2a-sdk` 1.4.
     New,
-    /// `mcp` 1.30 and `a2a-sdk` 1.1.5, which have real propagation bugs.
+    /// `mcp` 1.30 and `a2a-sdk` 1.1.5, which have real propagation bugs, and LangChain, which needs the first.
     Old,
+    /// `mcp` 2.x with the frameworks that use it, and the model vendors' clients.
+    Frameworks,
 }
 
 /// A command line with its environment. Unlike a [`Command`], it can be put inside another.
@@ -120,6 +122,7 @@ pub fn python(sdk: Sdk, command_line: &str) -> Program {
     let environment = match sdk {
         Sdk::New => "new",
         Sdk::Old => "old",
+        Sdk::Frameworks => "frameworks",
     };
     // The programs share the demo's helper modules.
     script(interpreter(environment), command_line).env("PYTHONPATH", root().join("demo"))

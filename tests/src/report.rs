@@ -10,6 +10,7 @@ use crate::Exit;
 pub struct Report {
     pub json: String,
     pub exit: Exit,
+    /// Each with the cause and the verdict of its last `cause` record, if it has one.
     pub calls: Vec<Value>,
     /// The last record under each key, without the withdrawn ones.
     pub findings: Vec<Value>,
@@ -25,8 +26,18 @@ impl Report {
         let of_type = |name: &'static str| records.iter().filter(move |record| record["type"] == name);
         let last: BTreeMap<_, _> =
             of_type("finding").map(|found| (found["key"].to_string(), found)).collect();
+        let causes: BTreeMap<_, _> = of_type("cause").map(|cause| (text(cause, "call"), cause)).collect();
+        let revised = |call: &Value| {
+            let mut call = call.clone();
+            if let Some(cause) = causes.get(text(&call, "key")) {
+                for field in ["cause_trace_id", "cause_link", "verdict"] {
+                    call[field] = cause[field].clone();
+                }
+            }
+            call
+        };
         let report = Self {
-            calls: of_type("call").cloned().collect(),
+            calls: of_type("call").map(revised).collect(),
             findings: last.into_values().filter(|found| found["level"] != "withdrawn").cloned().collect(),
             summary: summary.clone(),
             json,
@@ -44,6 +55,10 @@ impl Report {
         for level in ["confirmed", "suspected", "notice"] {
             let count = report.findings.iter().filter(|found| found["level"] == level).count();
             report.check(&format!("{level} in the summary"), &summary["findings"][level], &count.into());
+        }
+        for verdict in ["right", "wrong", "not_judged"] {
+            let count = report.calls.iter().filter(|call| call["verdict"] == verdict).count();
+            report.check(&format!("{verdict} in the summary"), &summary[verdict], &count.into());
         }
         report
     }

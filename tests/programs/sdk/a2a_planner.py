@@ -13,7 +13,7 @@ from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 
 import over_grpc
 import telemetry
-from agents import agent_card, send
+from tasks import agent_card, send
 from processes import running
 from telemetry import tracer
 

@@ -26,7 +26,7 @@ from starlette.applications import Starlette
 import over_grpc
 import sessions
 import telemetry
-from agents import agent_card, task_of
+from tasks import agent_card, task_of
 from memory import memory_server, note
 from web import serve
 

@@ -14,7 +14,7 @@ use crate::{
         world::World,
     },
     table::{Handle, push_recent},
-    wire::{CallId, Origin, Request, Time},
+    wire::{Origin, Request, Time},
 };
 
 /// How long a call waits for a span that links its trace to its job's. SDKs export every five seconds.
@@ -25,13 +25,8 @@ const MAX_UNTRACED: usize = 256;
 
 impl World {
     /// `request` is as its receiver saw it.
-    pub(in crate::model) fn begin_job(
-        &mut self,
-        process: ProcessId,
-        call: CallId,
-        request: &Rc<Request>,
-        began: Time,
-    ) {
+    pub(in crate::model) fn begin_job(&mut self, process: ProcessId, call: Handle<Call>, request: &Rc<Request>) {
+        let Some(&Call { id: call, began, sender, .. }) = self.calls.get(call) else { return };
         let Some((clues, origin)) = request.clues.as_ref().and_then(|clues| Some((clues, clues.origin?)))
         else {
             return;
@@ -51,7 +46,12 @@ impl World {
             .sources
             .on_behalf_of(process.pid.pid)
             .insert(origin, Source::new(Candidates::of(handle), true, began));
+        // A process that calls itself, as with a tool server of its own, does so for the job that has the trace.
+        let is_own_call = sender == Some(process);
         for (parent, _) in request.carriers() {
+            if is_own_call && causes.users.get(&(process, parent.trace)).is_some_and(|users| users.owner.is_some()) {
+                continue;
+            }
             causes.learn_trace(handle, Basis::Request, parent);
         }
         if request.traces().next().is_none() {

@@ -18,29 +18,26 @@ const FEWEST_REQUESTS: usize = 3;
 const MAX_SUSPECTS: usize = 64;
 
 impl World {
-    /// Once a request has been served, what became of its weakly linked calls is known.
+    /// Once a request has been served, what became of its calls is known.
     pub(super) fn weigh_job(&mut self, handle: Handle<Job>) {
         let Some(job) = self.causes.jobs.at(handle).filter(|job| job.ended.is_some() && !job.is_tallied)
         else {
             return;
         };
-        let is_weak = |call: &&Call| self.causes.of(call).is_some_and(|cause| !cause.is_firm);
-        let weak: SmallVec<[_; 2]> = self.calls_of(job).filter(is_weak).collect();
-        if weak.is_empty() || weak.iter().any(|call| matches!(self.placement(call), Placement::Pending)) {
+        let is_weak = |call: &Call| self.causes.of(call).is_some_and(|cause| !cause.is_firm);
+        if job.calls.is_empty() || self.calls_of(job).any(|it| is_weak(it) && matches!(self.placement(it), Placement::Pending)) {
             return;
         }
-        let (mut servers, mut passed_on) =
-            (SmallVec::<[(Digest, bool, bool); 1]>::new(), SmallVec::<[_; 1]>::new());
-        for call in weak {
+        let (mut servers, mut passed_on) = (SmallVec::<[(Digest, bool, bool); 1]>::new(), SmallVec::<[_; 1]>::new());
+        for call in self.calls_of(job) {
             let is_passed_on = self.causes.of(call).is_some_and(|cause| cause.link == Link::PassedOn);
-            let is_astray = self.has_gone_astray(job, call.server);
             // It would have been passed on in some call, and no other was like it.
             if is_passed_on && call.request.content != Digest::default() {
-                passed_on.extend(is_astray.then_some(call.handle));
+                passed_on.extend((is_weak(call) && self.has_gone_astray(job, call.server)).then_some(call.handle));
             } else if servers.iter().all(|&(server, ..)| server != call.server) {
-                let is_right =
-                    |it: &Call| it.server != call.server || matches!(self.placement(it), Placement::Right);
-                servers.push((call.server, is_astray, self.calls_of(job).all(is_right)));
+                let mut calls = self.calls_of(job).filter(|it| it.server == call.server);
+                let is_right = calls.all(|it| matches!(self.placement(it), Placement::Right));
+                servers.push((call.server, !is_right && self.has_gone_astray(job, call.server), is_right));
             }
         }
         let process = job.process;

@@ -96,7 +96,7 @@ pub struct Sharing {
     pub is_shared: bool,
 }
 
-/// How the weakly linked calls of one process to one server have gone.
+/// How the calls of one process to one server have gone, counted in jobs.
 #[derive(Default)]
 pub struct Pattern {
     pub right: usize,

@@ -127,10 +127,9 @@ impl World {
             opener.server = program.command;
         }
         if is_served || (call.is_plain() && request.id.is_some()) {
-            let (id, began) = (call.id, call.began);
             self.serve_request(receiver, handle);
             if is_from_client {
-                self.begin_job(receiver, id, request, began);
+                self.begin_job(receiver, handle, request);
             }
         }
         if let Some(task) = task {
