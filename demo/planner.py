@@ -18,9 +18,9 @@ from opentelemetry import trace
 from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 from opentelemetry.sdk.trace import TracerProvider
 
-from tasks import agent_card, send
 from memory import memory_server
 from processes import running
+from tasks import agent_card, send
 
 # The worker is idle for this many seconds before each trip, as between users. That it makes no call
 # meanwhile shows, on a slow machine too, that its stale calls are not those of a background job.

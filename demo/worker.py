@@ -21,8 +21,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
-from tasks import agent_card, task_of
 from memory import memory_server, note
+from tasks import agent_card, task_of
 from web import serve
 
 APPROVAL_NEEDED_ABOVE = 1000

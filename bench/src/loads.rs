@@ -9,6 +9,7 @@ use crate::{
     feed::Feed,
     link::{Connection, Pipes},
     messages::{self, Context, SpanKind, Template},
+    users::{self, Script, Service},
 };
 
 const PLANNER: u32 = 9;
@@ -18,6 +19,8 @@ const FIRST_SERVER: u32 = 100;
 const CALLS_EACH: u64 = 3;
 /// As the OpenTelemetry SDKs batch them.
 const SPANS_PER_EXPORT: usize = 512;
+/// Enough to fill the tables of what has ended.
+const REQUESTS: u64 = 60_000;
 const PAUSE: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, clap::Subcommand)]
@@ -32,6 +35,19 @@ pub enum Load {
         /// The calls stay in the trace that opened their session
         #[arg(long)]
         stale: bool,
+    },
+    /// An agent serves so many requests at once, each with two prompts and one tool call
+    Users {
+        #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+        in_flight: u16,
+    },
+    /// Prompts of so many bytes, of which nearly all are history
+    Prompts {
+        count: u64,
+        size: usize,
+        /// Nearly all are the user's newest turn
+        #[arg(long)]
+        one_turn: bool,
     },
 }
 
@@ -63,6 +79,7 @@ struct Expected {
     calls: u64,
     spans: u64,
     suspected: u64,
+    right: Option<u64>,
 }
 
 impl Load {
@@ -75,6 +92,8 @@ impl Load {
             Self::Calls(load) => calls(feed, load),
             Self::OpenTasks { count } => open_tasks(feed, count),
             Self::Jobs { count, stale } => jobs(feed, count, stale),
+            Self::Users { in_flight } => users(feed, in_flight),
+            Self::Prompts { count, size, one_turn } => prompts(feed, count, size, one_turn),
         }
     }
 }
@@ -106,16 +125,20 @@ fn open_tasks(mut feed: Feed, count: u64) -> Result<f64> {
     tools.call(&mut feed, &messages::mcp(0, "initialize", None));
     let tasks: Vec<_> = (0..count).map(start_task).collect();
     let calls: Vec<_> = (1..=CALLS_EACH * count).map(|id| messages::mcp(id, "tools/call", None)).collect();
-    timed(feed, Expected { calls: 1 + (1 + CALLS_EACH) * count, spans: 0, suspected: 1 }, |feed| {
-        for ([request, reply], calls) in tasks.iter().zip(calls.chunks(CALLS_EACH as usize)) {
-            planner.ask(feed, request);
-            for call in calls {
-                feed.wait(PAUSE);
-                tools.call(feed, call);
+    timed(
+        feed,
+        Expected { calls: 1 + (1 + CALLS_EACH) * count, suspected: 1, ..Expected::default() },
+        |feed| {
+            for ([request, reply], calls) in tasks.iter().zip(calls.chunks(CALLS_EACH as usize)) {
+                planner.ask(feed, request);
+                for call in calls {
+                    feed.wait(PAUSE);
+                    tools.call(feed, call);
+                }
+                planner.answer(feed, reply);
             }
-            planner.answer(feed, reply);
-        }
-    })
+        },
+    )
 }
 
 /// The jobs take turns. Each begins just before its first call, and ends just after its last.
@@ -140,7 +163,7 @@ fn jobs(mut feed: Feed, count: u64, is_stale: bool) -> Result<f64> {
     let mut collector = Connection::new(AGENT, None, 60, [40_001, 4318], 0);
     timed(
         feed,
-        Expected { calls: 1 + CALLS_EACH * count, spans: count, suspected: is_stale.into() },
+        Expected { calls: 1 + CALLS_EACH * count, spans: count, suspected: is_stale.into(), right: None },
         |feed| {
             for (number, call) in (0..).zip(&calls) {
                 tools.call(feed, call);
@@ -149,6 +172,24 @@ fn jobs(mut feed: Feed, count: u64, is_stale: bool) -> Result<f64> {
             exports.iter().for_each(|export| collector.call(feed, export));
         },
     )
+}
+
+fn users(feed: Feed, in_flight: u16) -> Result<f64> {
+    let (mut service, scripts) =
+        (Service::new(AGENT, in_flight, 100), (0..REQUESTS).map(Script::new).collect::<Vec<_>>());
+    timed(feed, Expected { calls: REQUESTS, right: Some(REQUESTS), ..Expected::default() }, |feed| {
+        scripts.chunks(in_flight.into()).for_each(|scripts| service.serve(feed, scripts));
+    })
+}
+
+/// One request comes first, so that there is a text to search them for.
+fn prompts(mut feed: Feed, count: u64, size: usize, is_one_turn: bool) -> Result<f64> {
+    let (exchange, mut service) = (users::large_exchange(size, is_one_turn), Service::new(AGENT, 1, 100));
+    let mut model = Connection::new(AGENT, None, 60, [40_001, 7001], 0);
+    service.serve(&mut feed, &[Script::new(0)]);
+    timed(feed, Expected { calls: 1, right: Some(1), ..Expected::default() }, |feed| {
+        (0..count).for_each(|_| model.call(feed, &exchange));
+    })
 }
 
 fn session(feed: &mut Feed, index: u32, is_server_observed: bool) -> Pipes {
@@ -175,6 +216,7 @@ fn timed(mut feed: Feed, expected: Expected, work: impl FnOnce(&mut Feed)) -> Re
     let spent = cpu()? - began;
     let is_exact = summary["calls"] == expected.calls
         && summary["spans"] == expected.spans
+        && expected.right.is_none_or(|right| summary["right"] == right)
         && summary["lost_bytes"] == 0
         && summary["findings"]["suspected"] == expected.suspected
         && summary["findings"]["confirmed"] == 0;

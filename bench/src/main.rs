@@ -11,6 +11,7 @@ mod messages;
 mod observers;
 mod setup;
 mod soak;
+mod users;
 mod workload;
 
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Many calls, tasks and spans, with processes and connections coming and going, must leave memory flat and
+//! Many calls, tasks, spans and exchanges with a model, with processes and connections coming and going, must leave memory flat and
 //! bounded.
 
 use std::{collections::VecDeque, time::Duration};
@@ -9,6 +9,7 @@ use crate::{
     feed::{Descriptor, Feed},
     link::{Connection, Pipes},
     messages::{self, Context, SpanKind, Template, http},
+    users::{Script, Service},
 };
 
 const SESSIONS: u32 = 10_000;
@@ -16,6 +17,10 @@ const CLIENTS: u32 = 100;
 /// Few enough that each is used again many times.
 const PIDS: u32 = 30_000;
 const WEB_SERVER: u32 = 5;
+const ASSISTANT: u32 = 6;
+/// After so many calls, the assistant serves so many users at once.
+const CALLS_PER_ROUND: u64 = 10_000;
+const USERS: u16 = 200;
 const WORKERS: u32 = 8;
 const OPEN_TASKS: u32 = 1000;
 const CALLS_PER_TASK: u64 = 50;
@@ -27,7 +32,7 @@ const MAX_GROWTH_MIB: f64 = 4.0;
 
 pub fn run(calls: u64) -> Result<()> {
     let mut feed = Feed::default();
-    (10..10 + CLIENTS).chain([WEB_SERVER]).for_each(|pid| feed.start(pid, 1));
+    (10..10 + CLIENTS).chain([WEB_SERVER, ASSISTANT]).for_each(|pid| feed.start(pid, 1));
     let mut spawned = 0;
     let mut spawn = |feed: &mut Feed| {
         let (client, server) = (10 + spawned % CLIENTS, 1000 + spawned % PIDS);
@@ -38,7 +43,8 @@ pub fn run(calls: u64) -> Result<()> {
     let mut sessions: Vec<_> = (0..SESSIONS).map(|_| spawn(&mut feed)).collect();
     let mut workers: Vec<_> = (0..WORKERS).map(|index| Worker::start(&mut feed, index)).collect();
     let (mut request, mut reply) = (Template::request(512), Template::reply(512));
-    let (mut halfway, mut replaced) = (0.0, 0);
+    let mut assistant = Service::new(ASSISTANT, USERS, 3_000_000);
+    let (mut halfway, mut replaced, mut asked) = (0.0, 0, 0);
     for number in 0..calls {
         let (request, reply) = (request.numbered(number), reply.numbered(number));
         if number % 10 == 0 {
@@ -52,6 +58,12 @@ pub fn run(calls: u64) -> Result<()> {
             let task = number / CALLS_PER_TASK;
             // Its trace is none of the calls'.
             workers[task as usize % WORKERS as usize].serve(&mut feed, task, calls + task);
+        }
+        if number % CALLS_PER_ROUND == 0 {
+            let scripts: Vec<_> =
+                (0..USERS.into()).map(|user: u64| Script::new(2 * calls + asked + user)).collect();
+            assistant.serve(&mut feed, &scripts);
+            asked += u64::from(USERS);
         }
         if number % 100 == 0 {
             let oldest = &mut sessions[replaced % SESSIONS as usize];
@@ -70,8 +82,9 @@ pub fn run(calls: u64) -> Result<()> {
     println!(
         "{calls} calls: {halfway:.1} MiB halfway, {at_end:.1} MiB at the end, {at_worst:.1} MiB with the reassembly budget spent"
     );
-    let is_exact = summary["calls"] == calls + workers.iter().map(|it| it.calls).sum::<u64>()
+    let is_exact = summary["calls"] == calls + asked + workers.iter().map(|it| it.calls).sum::<u64>()
         && summary["spans"] == workers.iter().map(|it| it.exported).sum::<u64>()
+        && summary["right"].as_u64() >= Some(asked)
         && summary["findings"]["confirmed"] == 0
         && summary["findings"]["suspected"] == 0;
     ensure!(is_exact, "the summary is wrong: {summary}");

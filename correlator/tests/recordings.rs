@@ -92,8 +92,17 @@ const REWORDED: &[(&str, &str)] =
 
 /// Fields that the release did not write, by the type of their record. A gap's `program` is new too, but it
 /// comes from the recording, so these gaps have none.
-const NEW_FIELDS: &[(&str, &str)] =
-    &[("summary", "excused_gaps"), ("summary", "operations"), ("summary", "rules_off")];
+const NEW_FIELDS: &[(&str, &str)] = &[
+    ("call", "cause_link"),
+    ("call", "cause_trace_id"),
+    ("call", "verdict"),
+    ("summary", "excused_gaps"),
+    ("summary", "not_judged"),
+    ("summary", "operations"),
+    ("summary", "right"),
+    ("summary", "rules_off"),
+    ("summary", "wrong"),
+];
 
 fn reword(value: &mut Value) {
     match value {

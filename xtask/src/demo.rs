@@ -1,4 +1,4 @@
-//! `cargo xtask demo`: the pipeline in `demo/` under correlator, faulty and then fixed.
+//! `cargo xtask demo`: the two systems in `demo/` under correlator, each faulty and then fixed.
 
 use std::env;
 use std::ffi::OsString;
@@ -14,8 +14,9 @@ pub fn run(sh: &Shell) -> Result<()> {
     let correlator = build_correlator(sh)?;
     let python = python::program("new", "python");
     let path = path_with_node_commands(sh)?;
-    for variant in ["faulty", "fixed"] {
-        eprintln!("\n$ correlator run -- python demo/planner.py {variant}");
+    let programs = ["demo/users.py", "demo/planner.py"].into_iter();
+    for (program, variant) in programs.flat_map(|program| [(program, "faulty"), (program, "fixed")]) {
+        eprintln!("\n$ correlator run -- python {program} {variant}");
         // sudo resets PATH, so `env` sets it again on the other side.
         let launcher = if geteuid().is_root() { cmd!(sh, "env") } else { cmd!(sh, "sudo -E env") };
         launcher
@@ -23,7 +24,7 @@ pub fn run(sh: &Shell) -> Result<()> {
             .arg(&correlator)
             .args(["run", "--"])
             .arg(&python)
-            .args(["demo/planner.py", variant])
+            .args([program, variant])
             .quiet()
             .run()?;
     }

@@ -32,7 +32,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let seconds = options.seconds.to_string();
     for target in targets {
         let corpus = sh.create_dir(format!("fuzz/corpus/{target}"))?;
-        // The parsers have no `unsafe` code, so they need no sanitizer, and stable Rust will do.
+        // Our parsers have no `unsafe` code, so they need no sanitizer, and stable Rust will do.
         cmd!(sh, "cargo fuzz run --dev --sanitizer none --features libfuzzer --target-dir target/fuzz")
             .arg(target)
             .arg(corpus)

@@ -42,11 +42,11 @@ enum Task {
     Dist(workspace::Binary),
     /// Measure what correlator costs, as root
     Bench {
-        /// `--rounds N`, and any of: engine, scaling, unpaced, large, daemon, ping-pong, python, bystanders, gate
+        /// `--rounds N`, and any of: engine, scaling, causes, unpaced, large, daemon, ping-pong, python, bystanders, gate
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Watch a small pipeline of agents, faulty and then fixed
+    /// Watch two small systems of agents, each faulty and then fixed
     Demo,
 }
 

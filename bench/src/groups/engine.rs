@@ -58,6 +58,26 @@ pub fn scaling(setup: &Setup) -> Result<()> {
     Ok(())
 }
 
+/// The release reads no prompt, so there is nothing to compare with.
+pub fn causes(setup: &Setup) -> Result<()> {
+    let ratio = |what: &str, [over, under]: [&str; 2]| -> Result<()> {
+        let measure = |build| Ok(seconds(setup, build, over)? / seconds(setup, build, under)?);
+        let [ratios] = alternate(setup.rounds, [Build::Current], measure)?;
+        row(what, 2, ratios);
+        Ok(())
+    };
+    // A call is two messages.
+    let messages = format!("calls 200 --one-end --size {}", 1 << 20);
+    for (what, flag) in [("history", ""), ("one turn", " --one-turn")] {
+        let prompts = format!("prompts 400 {}{flag}", 1 << 20);
+        ratio(&format!("Rate of 1 MiB prompts of {what}, against MCP messages"), [&messages, &prompts])?;
+    }
+    ratio(
+        "Cost of a call with its prompts, 2,000 requests in flight against 200",
+        ["users 2000", "users 200"],
+    )
+}
+
 /// Of CPU, in a new process.
 fn seconds(setup: &Setup, build: Build, load: &str) -> Result<f64> {
     pin(OBSERVER_CORE)?;

@@ -15,6 +15,7 @@ use crate::{figures, setup::Setup};
 pub enum Group {
     Engine,
     Scaling,
+    Causes,
     Unpaced,
     Large,
     Daemon,
@@ -32,6 +33,7 @@ pub fn measure(setup: &Setup, chosen: &[Group]) -> Result<()> {
         let outcome = match group {
             Group::Engine => engine::speed(setup),
             Group::Scaling => engine::scaling(setup),
+            Group::Causes => engine::causes(setup),
             Group::Unpaced => kept::unpaced(setup),
             Group::Large => kept::large(setup),
             Group::Daemon => daemon::measure(setup),

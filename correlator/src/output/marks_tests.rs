@@ -5,7 +5,13 @@ use std::collections::BTreeMap;
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value::Value};
 
 use super::otlp::span_marks;
-use correlator_engine::{rules::span_tests::*, wire::Encoding};
+use correlator_engine::{
+    rules::{
+        span_tests::*,
+        tests::causes::{Shop, chat},
+    },
+    wire::Encoding,
+};
 
 /// For each span id, its attributes as `key=value`, without the prefix.
 fn marks(play: &Play) -> BTreeMap<u64, Vec<String>> {
@@ -73,4 +79,17 @@ fn span_waits_ten_minutes_for_its_relatives() {
         play.scenario.screen(&relatives, Encoding::Protobuf).unwrap();
         play.finish().expect(lines);
     }
+}
+
+#[test]
+fn misplaced_span_names_the_parent_that_it_should_have() {
+    let shop = Shop::new();
+    let _requests = [1, 2].map(|user| shop.users.send(chat(user).header(context(user, 1))));
+    let [ask, _] = [1, 2].map(|user| shop.asked(user));
+    let span = shop.spans.span(&shop.tools.client, 2, 9).under(1).client();
+    shop.tools.call(ask.meta(context(2, 9)));
+    span.end();
+    let marks = &marks(&shop.spans)[&9];
+    let intended = format!("intended_traceparent={}", context(1, 1).traceparent);
+    assert_eq!(marks[..4], ["suspect", "reason=crossed_context", "level=confirmed", &intended]);
 }

@@ -13,6 +13,8 @@ pub mod listener;
 mod marks_tests;
 mod metrics;
 pub mod otlp;
+#[cfg(test)]
+mod otlp_tests;
 mod recorder;
 mod report;
 mod spool;

@@ -128,7 +128,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
 }
 
 /// An unsampled call has none: the rest of its trace is not stored.
-fn span(call: &Call) -> Option<Span> {
+pub(super) fn span(call: &Call) -> Option<Span> {
     let (request, suspicion) = (&call.request, call.suspicion.as_deref());
     let context = suspicion.and_then(|suspicion| suspicion.context.as_ref()).or(request.context());
     let parent = context.and_then(|context| context.parent);
@@ -165,7 +165,7 @@ fn span(call: &Call) -> Option<Span> {
 }
 
 /// For the trace of the job that caused a call which went elsewhere. Nothing is re-parented: this only says where.
-fn pointer(call: &Call) -> Option<Span> {
+pub(super) fn pointer(call: &Call) -> Option<Span> {
     let Judgement { verdict, trace, is_unsampled, .. } = call.judgement;
     let suspicion = call.suspicion.as_deref().filter(|_| verdict == Verdict::Wrong && !is_unsampled)?;
     let intended = suspicion.intended.filter(|intended| Some(intended.trace) == trace)?;

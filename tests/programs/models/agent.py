@@ -98,10 +98,14 @@ async def main():
     async with AsyncExitStack() as stack:
         with nullcontext() if options.fault == "new-traces" else tracer.start_as_current_span("start-up"):
             shop.start_up = context.get_current()
-            agent = getattr(frameworks, options.framework)(options.model, f"{options.tools}/mcp", shop.around, options)
+            agent = getattr(frameworks, options.framework)(
+                options.model, f"{options.tools}/mcp", shop.around, options
+            )
             shop.run = await stack.enter_async_context(agent)
         if options.script is None:
-            await serve(lambda _: OpenTelemetryMiddleware(Starlette(routes=[Route("/", shop.chat, methods=["POST"])])))
+            await serve(
+                lambda _: OpenTelemetryMiddleware(Starlette(routes=[Route("/", shop.chat, methods=["POST"])]))
+            )
         for number in range(options.script or 0):
             with tracer.start_as_current_span("question"):
                 await shop.answer(f"Where is order no. {number}?")

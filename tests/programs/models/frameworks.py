@@ -1,7 +1,7 @@
-"""An agent on each framework, with that framework's usual instrumentation, and one MCP session for all its runs.
+"""An agent on each framework, with its usual instrumentation, and one MCP session for all its runs.
 
-Each is a context manager that gives a function from a question to its answer. `around` is given the work of each tool
-call, and may run it elsewhere. `options` add the credential that the session is to send.
+Each is a context manager that gives a function from a question to its answer. `around` is given the work of
+each tool call, and may run it elsewhere. `options` add the credential that the session is to send.
 """
 
 from contextlib import asynccontextmanager
@@ -26,7 +26,10 @@ async def langchain(model_url, tools_url, around, options):
     else:
         MCPInstrumentor().instrument()
         from mcp.client.streamable_http import streamable_http_client
-    async with streamable_http_client(tools_url, http_client=client) as streams, ClientSession(*streams[:2]) as session:
+    async with (
+        streamable_http_client(tools_url, http_client=client) as streams,
+        ClientSession(*streams[:2]) as session,
+    ):
         await session.initialize()
 
         async def intercept(request, handler):

@@ -30,7 +30,9 @@ def reply(path, request, reply_id, asks):
 
 def sse(events):
     names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
-    pieces = [f"{name}data: {json.dumps(event)}\n\n".encode() for name, event in zip(names, events, strict=True)]
+    pieces = [
+        f"{name}data: {json.dumps(event)}\n\n".encode() for name, event in zip(names, events, strict=True)
+    ]
     return "text/event-stream", pieces
 
 
@@ -38,7 +40,14 @@ def chat(reply_id, asks):
     def completion(kind, **choice):
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
         choices = [{"index": 0, "finish_reason": None} | choice]
-        return {"id": reply_id, "object": kind, "created": 1, "model": "m", "choices": choices, "usage": usage}
+        return {
+            "id": reply_id,
+            "object": kind,
+            "created": 1,
+            "model": "m",
+            "choices": choices,
+            "usage": usage,
+        }
 
     def call(ask, arguments):
         return {"id": ask.id, "type": "function", "function": {"name": ask.name, "arguments": arguments}}
@@ -70,7 +79,9 @@ def responses(reply_id, asks):
     whole |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     events = [{"type": "response.created", "response": whole | {"output": [], "status": "in_progress"}}]
     for index, item in enumerate(items):
-        events.append({"type": "response.output_item.added", "output_index": index, "item": item | {"arguments": ""}})
+        events.append(
+            {"type": "response.output_item.added", "output_index": index, "item": item | {"arguments": ""}}
+        )
         events.append({"type": "response.output_item.done", "output_index": index, "item": item})
     events.append({"type": "response.completed", "response": whole})
     return whole, sse([event | {"sequence_number": number} for number, event in enumerate(events)])
@@ -79,8 +90,18 @@ def responses(reply_id, asks):
 def anthropic(reply_id, asks):
     blocks = [{"type": "tool_use", "id": ask.id, "name": ask.name, "input": ask.arguments} for ask in asks]
     blocks = blocks or [{"type": "text", "text": DONE}]
-    usage, reason = {"input_tokens": 1, "output_tokens": 1}, {"stop_reason": "tool_use" if asks else "end_turn"}
-    whole = {"id": reply_id, "type": "message", "role": "assistant", "model": "m", "content": blocks, "usage": usage}
+    usage, reason = (
+        {"input_tokens": 1, "output_tokens": 1},
+        {"stop_reason": "tool_use" if asks else "end_turn"},
+    )
+    whole = {
+        "id": reply_id,
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "content": blocks,
+        "usage": usage,
+    }
     events = [{"type": "message_start", "message": whole | {"content": []}}]
     for index, block in enumerate(blocks):
         opening = block | {"input": {}} if asks else block
@@ -108,7 +129,10 @@ def ollama(_, asks):
 
     calls = [{"function": {"name": ask.name, "arguments": ask.arguments}} for ask in asks]
     lines = [line(False, tool_calls=[call]) for call in calls] + [line(True)]
-    return line(True, tool_calls=calls), ("application/x-ndjson", [f"{json.dumps(it)}\n".encode() for it in lines])
+    return line(True, tool_calls=calls), (
+        "application/x-ndjson",
+        [f"{json.dumps(it)}\n".encode() for it in lines],
+    )
 
 
 def converse(_, asks):
@@ -119,7 +143,9 @@ def converse(_, asks):
         start = {"toolUse": {"toolUseId": ask.id, "name": ask.name}}
         frames.append(frame("contentBlockStart", contentBlockIndex=index, start=start))
         for text in ask.fragments():
-            frames.append(frame("contentBlockDelta", contentBlockIndex=index, delta={"toolUse": {"input": text}}))
+            frames.append(
+                frame("contentBlockDelta", contentBlockIndex=index, delta={"toolUse": {"input": text}})
+            )
         frames.append(frame("contentBlockStop", contentBlockIndex=index))
     body = b"".join([*frames, frame("messageStop", **reason)])
     # Frames ignore the boundaries of chunks.

@@ -1,7 +1,8 @@
 """A stand-in for each provider's model. Usage: stand_in.py [--tls] [--coding gzip|br|zstd] [--together N]
 
-It asks for two tools at once, with the order that the question names, and ends when it has their results. It prints
-its URL, and speaks HTTP/1 and HTTP/2. With --together, it answers a first prompt only when so many have come.
+It asks for two tools at once, with the order that the question names, and ends when it has their results. It
+prints its URL, and speaks HTTP/1 and HTTP/2. With --together, it answers a first prompt only when so many
+have come.
 """
 
 import argparse
@@ -41,7 +42,10 @@ def compressor():
             return lambda piece: br.process(piece) + br.flush(), br.finish
         case "zstd":
             zstd = zstandard.ZstdCompressor().compressobj()
-            return lambda piece: zstd.compress(piece) + zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK), zstd.flush
+            return (
+                lambda piece: zstd.compress(piece) + zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK),
+                zstd.flush,
+            )
     return lambda piece: piece, bytes
 
 

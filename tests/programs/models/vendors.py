@@ -1,4 +1,4 @@
-"""Each vendor's own client asks the stand-in, and the calls that it is told to make go out in another user's trace.
+"""Each vendor's own client asks the stand-in, and the calls that it asks for go out in the wrong trace.
 
 Usage: vendors.py URL CLIENT... It prints, for each call, its id and the trace of the request that caused it.
 """
@@ -18,7 +18,9 @@ TRUST = ssl.create_default_context()
 def openai_client():
     import openai
 
-    return openai.OpenAI(base_url=URL, api_key="k", http_client=openai.DefaultHttpxClient(http2=True, verify=TRUST))
+    return openai.OpenAI(
+        base_url=URL, api_key="k", http_client=openai.DefaultHttpxClient(http2=True, verify=TRUST)
+    )
 
 
 def chat(question, streams):
@@ -28,7 +30,10 @@ def chat(question, streams):
             reply = stream.get_final_completion()
     else:
         reply = completions.create(**prompt)
-    return [(call.function.name, json.loads(call.function.arguments)) for call in reply.choices[0].message.tool_calls]
+    return [
+        (call.function.name, json.loads(call.function.arguments))
+        for call in reply.choices[0].message.tool_calls
+    ]
 
 
 def responses(question, streams):
@@ -40,7 +45,9 @@ def responses(question, streams):
 def anthropic(question, streams):
     import anthropic
 
-    client = anthropic.Anthropic(base_url=URL, api_key="k", http_client=anthropic.DefaultHttpxClient(verify=TRUST))
+    client = anthropic.Anthropic(
+        base_url=URL, api_key="k", http_client=anthropic.DefaultHttpxClient(verify=TRUST)
+    )
     prompt = {"model": "m", "max_tokens": 9, "messages": [user([{"type": "text", "text": question}])]}
     if streams:
         with client.messages.stream(**prompt) as stream:
@@ -101,7 +108,9 @@ def post(server, body, **headers):
 def start(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = json.dumps(answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))).encode()
+            body = json.dumps(
+                answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            ).encode()
             self.send_response_only(200)
             self.send_header("content-length", str(len(body)))
             self.end_headers()
@@ -118,7 +127,9 @@ def traceparent(number):
 
 def agent(request):
     number = request["number"]
-    for index, (name, arguments) in enumerate(globals()[request["client"]](request["question"], request["streams"])):
+    for index, (name, arguments) in enumerate(
+        globals()[request["client"]](request["question"], request["streams"])
+    ):
         params = {"name": name, "arguments": arguments, "_meta": {"traceparent": traceparent(1)}}
         post(tools, {"jsonrpc": "2.0", "id": number * 10 + index, "method": "tools/call", "params": params})
         print(number * 10 + index, f"{number:032x}", flush=True)
@@ -128,5 +139,10 @@ socket.setdefaulttimeout(100)
 tools = start(lambda call: {"jsonrpc": "2.0", "id": call["id"], "result": {"content": []}})
 service = start(agent)
 for number, (name, streams) in enumerate([(name, streams) for name in NAMES for streams in [False, True]], 1):
-    request = {"number": number, "client": name, "streams": streams, "question": f"Où est mon order no. {number}?"}
+    request = {
+        "number": number,
+        "client": name,
+        "streams": streams,
+        "question": f"Où est mon order no. {number}?",
+    }
     post(service, request, traceparent=traceparent(number))

@@ -13,8 +13,8 @@ from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 
 import over_grpc
 import telemetry
-from tasks import agent_card, send
 from processes import running
+from tasks import agent_card, send
 from telemetry import tracer
 
 

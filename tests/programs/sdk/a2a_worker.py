@@ -26,8 +26,8 @@ from starlette.applications import Starlette
 import over_grpc
 import sessions
 import telemetry
-from tasks import agent_card, task_of
 from memory import memory_server, note
+from tasks import agent_card, task_of
 from web import serve
 
 parser = argparse.ArgumentParser()

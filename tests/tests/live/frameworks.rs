@@ -38,7 +38,8 @@ struct Servers {
 impl Servers {
     fn start(together: usize) -> Self {
         let model = python(Sdk::Frameworks, &format!("models/stand_in.py --together {together}"));
-        let programs = [model, python(Sdk::New, "models/orders.py"), python(Sdk::New, "otlp/span_receiver.py 0")];
+        let programs =
+            [model, python(Sdk::New, "models/orders.py"), python(Sdk::New, "otlp/span_receiver.py 0")];
         let running = programs.map(|program| program.start());
         Self { urls: running.each_ref().map(Process::read_line), _running: running }
     }
@@ -48,7 +49,8 @@ impl Servers {
         let sdk = if framework == "langchain" { Sdk::Old } else { Sdk::Frameworks };
         let agent = python(sdk, &format!("models/agent.py {framework} {model} {tools} {options}"));
         // Not the variable of correlator, which would export its findings there.
-        let exporting = Program::new("env").arg(format!("OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{port}"));
+        let exporting =
+            Program::new("env").arg(format!("OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{port}"));
         if exports { exporting.followed_by(agent) } else { agent }
     }
 }
@@ -107,7 +109,11 @@ fn has_true_causes(report: &Report, truth: &[String]) {
     for call in report.calls.iter().filter(|call| call["method"] == "tools/call") {
         *causes.entry((call["cause_link"].as_str(), call["cause_trace_id"].as_str())).or_default() += 1;
     }
-    report.check("causes", causes, truth.iter().map(|trace| ((Some("model"), Some(&**trace)), CALLS_EACH)).collect());
+    report.check(
+        "causes",
+        causes,
+        truth.iter().map(|trace| ((Some("model"), Some(&**trace)), CALLS_EACH)).collect(),
+    );
 }
 
 #[track_caller]
@@ -125,7 +131,11 @@ fn is_confirmed(report: &Report, rule: &str) {
         call["method"] == "tools/call" && trace != call["cause_trace_id"].as_str()
     };
     let astray = report.calls.iter().filter(is_astray).count() as u64;
-    report.has_findings(&[(rule, "confirmed", astray)]).check("wrong", &report.summary["wrong"], &astray.into());
+    report.has_findings(&[(rule, "confirmed", astray)]).check(
+        "wrong",
+        &report.summary["wrong"],
+        &astray.into(),
+    );
 }
 
 fn correct_service(framework: &str, start: Start, users: Users) {
@@ -175,9 +185,11 @@ fn each_service(framework: &str) {
             correct_service(framework, start, users);
         }
         for users in [Users::Traced, Users::KnownBySpans] {
-            for (fault, rule) in
-                [("pool", "crossed_context"), ("shared-field", "crossed_context"), ("start-up", "session_scoped_context")]
-            {
+            for (fault, rule) in [
+                ("pool", "crossed_context"),
+                ("shared-field", "crossed_context"),
+                ("start-up", "session_scoped_context"),
+            ] {
                 is_confirmed(&service(framework, &format!("--fault {fault}"), start, users), rule);
             }
         }

@@ -10,7 +10,8 @@ const DECOMPRESSING: &str = "chat responses anthropic gemini ollama";
 #[track_caller]
 fn every_call_has_its_cause(options: &str, clients: &str) {
     let certificates = Certificates::make();
-    let model = certificates.given_to(python(Sdk::Frameworks, &format!("models/stand_in.py {options}"))).start();
+    let model =
+        certificates.given_to(python(Sdk::Frameworks, &format!("models/stand_in.py {options}"))).start();
     let agent = python(Sdk::Frameworks, &format!("models/vendors.py {} {clients}", model.read_line()));
     let report = Observer::run(correlator("run"), certificates.given_to(agent)).finish();
     let causes = report.calls.iter().map(|call| {
@@ -44,7 +45,9 @@ fn in_zstd() {
 #[ignore = "needs root: cargo xtask test"]
 fn matrix_codings() {
     every_call_has_its_cause("--tls", ALL);
-    for options in ["--coding gzip", "--coding br", "--coding zstd", "--tls --coding gzip", "--tls --coding zstd"] {
+    for options in
+        ["--coding gzip", "--coding br", "--coding zstd", "--tls --coding gzip", "--tls --coding zstd"]
+    {
         every_call_has_its_cause(options, DECOMPRESSING);
     }
 }

@@ -23,7 +23,7 @@ const DECODER_SIZE: usize = 80 << 10;
 const WINDOW_BITS: u32 = 24;
 
 enum Codec {
-    Gzip(MultiGzDecoder<Vec<u8>>),
+    Gzip(Box<MultiGzDecoder<Vec<u8>>>),
     Zlib(Decompress),
     Brotli(Box<BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>>),
     Zstd(raw::Decoder<'static>),
@@ -47,7 +47,7 @@ impl Inflater {
             let is = |name: &str| coding.eq_ignore_ascii_case(name.as_bytes());
             codec = Some(match codec {
                 _ if is("chunked") || is("identity") || coding.is_empty() => continue,
-                None if is("gzip") || is("x-gzip") => Codec::Gzip(MultiGzDecoder::new(Vec::new())),
+                None if is("gzip") || is("x-gzip") => Codec::Gzip(Box::new(MultiGzDecoder::new(Vec::new()))),
                 None if is("deflate") => Codec::Zlib(Decompress::new(true)),
                 None if is("br") => {
                     let memory = StandardAlloc::default;

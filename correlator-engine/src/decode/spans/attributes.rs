@@ -31,7 +31,7 @@ pub fn note(labels: &mut Labels, key: &[u8], value: &[u8], digester: &Digester) 
             labels.request_id = Some(name(value));
         }
         b"gen_ai.tool.name" | b"mcp.tool.name" | b"tool.name" | b"ai.toolCall.name" => {
-            labels.tool = Some(name(value))
+            labels.tool = Some(name(value));
         }
         b"a2a.message.id" => labels.message_id = Some(name(value)),
         b"mcp.session.id" => labels.session = Some(digester.of(value)),

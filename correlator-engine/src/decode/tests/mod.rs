@@ -8,6 +8,7 @@ mod http;
 mod http2;
 mod json;
 mod lines;
+mod models;
 mod order;
 mod properties;
 mod samples;

@@ -45,8 +45,12 @@ impl World {
                 self.causes.of(call).is_some_and(|cause| self.may_have_taken_over(it, job, call, cause))
             };
             // By values alone, the call may be that request's own, as an operator's is.
-            let is_in_progress = brought_by.is_some_and(|it| it.ended.is_none_or(|ended| call.began <= ended));
-            if is_in_progress && self.causes.of(call).is_some_and(|it| !it.is_firm) && !self.is_in_trace_of(call, job) {
+            let is_in_progress =
+                brought_by.is_some_and(|it| it.ended.is_none_or(|ended| call.began <= ended));
+            if is_in_progress
+                && self.causes.of(call).is_some_and(|it| !it.is_firm)
+                && !self.is_in_trace_of(call, job)
+            {
                 return None;
             }
             let is_stated = other.is_stated && caller.is_some_and(|caller| caller.is_stated);

@@ -25,7 +25,12 @@ const MAX_UNTRACED: usize = 256;
 
 impl World {
     /// `request` is as its receiver saw it.
-    pub(in crate::model) fn begin_job(&mut self, process: ProcessId, call: Handle<Call>, request: &Rc<Request>) {
+    pub(in crate::model) fn begin_job(
+        &mut self,
+        process: ProcessId,
+        call: Handle<Call>,
+        request: &Rc<Request>,
+    ) {
         let Some(&Call { id: call, began, sender, .. }) = self.calls.get(call) else { return };
         let Some((clues, origin)) = request.clues.as_ref().and_then(|clues| Some((clues, clues.origin?)))
         else {
@@ -49,7 +54,9 @@ impl World {
         // A process that calls itself, as with a tool server of its own, does so for the job that has the trace.
         let is_own_call = sender == Some(process);
         for (parent, _) in request.carriers() {
-            if is_own_call && causes.users.get(&(process, parent.trace)).is_some_and(|users| users.owner.is_some()) {
+            if is_own_call
+                && causes.users.get(&(process, parent.trace)).is_some_and(|users| users.owner.is_some())
+            {
                 continue;
             }
             causes.learn_trace(handle, Basis::Request, parent);

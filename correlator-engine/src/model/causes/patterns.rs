@@ -25,15 +25,19 @@ impl World {
             return;
         };
         let is_weak = |call: &Call| self.causes.of(call).is_some_and(|cause| !cause.is_firm);
-        if job.calls.is_empty() || self.calls_of(job).any(|it| is_weak(it) && matches!(self.placement(it), Placement::Pending)) {
+        if job.calls.is_empty()
+            || self.calls_of(job).any(|it| is_weak(it) && matches!(self.placement(it), Placement::Pending))
+        {
             return;
         }
-        let (mut servers, mut passed_on) = (SmallVec::<[(Digest, bool, bool); 1]>::new(), SmallVec::<[_; 1]>::new());
+        let (mut servers, mut passed_on) =
+            (SmallVec::<[(Digest, bool, bool); 1]>::new(), SmallVec::<[_; 1]>::new());
         for call in self.calls_of(job) {
             let is_passed_on = self.causes.of(call).is_some_and(|cause| cause.link == Link::PassedOn);
             // It would have been passed on in some call, and no other was like it.
             if is_passed_on && call.request.content != Digest::default() {
-                passed_on.extend((is_weak(call) && self.has_gone_astray(job, call.server)).then_some(call.handle));
+                passed_on
+                    .extend((is_weak(call) && self.has_gone_astray(job, call.server)).then_some(call.handle));
             } else if servers.iter().all(|&(server, ..)| server != call.server) {
                 let mut calls = self.calls_of(job).filter(|it| it.server == call.server);
                 let is_right = calls.all(|it| matches!(self.placement(it), Placement::Right));

@@ -130,7 +130,7 @@ impl World {
                 self.causes.change(handle, |cause| cause.candidates.is_partial = true);
             }
             Some((Link::Model, true, Some(job))) => {
-                self.causes.learn_trace(job.handle, Basis::ToolSpan, span)
+                self.causes.learn_trace(job.handle, Basis::ToolSpan, span);
             }
             Some((Link::Span, ..) | (_, true, Some(_))) => {}
             // Links that disagree mean no cause.

@@ -265,7 +265,7 @@ fn a_call_that_contradicts_every_candidate_is_wrong_and_has_no_cause() {
 #[test]
 fn there_is_no_cause_across_a_gap_or_a_reply_that_cannot_be_read() {
     let unreadable = |shop: &Shop| {
-        shop.model.send(Conversation::new(Provider::Chat, "Hello").prompt()).reply(json!({"new": 1}))
+        shop.model.send(Conversation::new(Provider::Chat, "Hello").prompt()).reply(json!({"new": 1}));
     };
     for interrupt in [|shop: &Shop| shop.scenario.blind(), unreadable] {
         let shop = Shop::new();

@@ -6,7 +6,7 @@
 mod background;
 pub mod bleed;
 mod cancel;
-mod causes;
+pub mod causes;
 mod dropped;
 #[cfg(test)]
 mod evictions;

@@ -101,9 +101,9 @@ async fn cache(service: &Service) {
         }
         let call = service.send_as(ask.call(), &one, either(&[&one]));
         if service.one_in(4) {
-            call.fail()
+            call.fail();
         } else {
-            finish(call).await
+            finish(call).await;
         }
         first.done();
     };
@@ -169,9 +169,9 @@ async fn operator(service: &Service) {
         request.done();
     };
     if service.one_in(2) {
-        both(work(service, &user, &question, &ticket), lookup).await
+        both(work(service, &user, &question, &ticket), lookup).await;
     } else {
-        lookup.await
+        lookup.await;
     }
     request.done();
 }
