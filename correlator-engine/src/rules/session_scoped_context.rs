@@ -15,7 +15,10 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "calls keep the context in which their session was opened",
     help: "inject the current context into each call; with Python's mcp over HTTP, upgrade from 1.x to 2.x",
-    finds: "Suspected: an operation repeats the trace id and parent id of its session's `initialize` or \
+    finds: "Confirmed: content shows which job caused an operation, and the operation is in the trace of its \
+        session's opener and not in that job's. Or the calls of different jobs stay in one trace that is none of \
+        theirs. This holds under load and after an attach. A call that content shows to be right is not reported. \
+        The rest is for calls of which content says nothing.\n\nSuspected: an operation repeats the trace id and parent id of its session's `initialize` or \
         `server/discover`. Or it keeps that trace id and is stale: its process is serving something, but \
         nothing in that trace. Where no traced opener was seen, the first traced operation stands in, for \
         staleness only.\n\nConfirmed: operations keep the opener's trace id, even with a fresh parent id \
