@@ -83,6 +83,19 @@ fn report_of_the_demo() {
     browser.close();
 }
 
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn report_draws_the_chain_from_a_request_to_its_call() {
+    let page = Page::of(python(Sdk::New, "../../demo/users.py faulty"));
+    let mut browser = page.open();
+    assert_eq!(browser.texts("#operations"), ["2 operations: 1 right, 1 wrong, 0 not judged."]);
+    assert_eq!(browser.texts(".chain .label"), ["POST", "asks for find_fare", "✖ find_fare", "POST"]);
+    let traces = browser.texts(".chain .letter");
+    assert!(traces[0] == traces[1] && traces[1] != traces[2] && traces[2] == traces[3], "{traces:?}");
+    assert_eq!(browser.texts(".intended .mended").len(), 1);
+    browser.close();
+}
+
 /// The first two calls ended before the fault was known.
 #[test]
 #[ignore = "needs root: cargo xtask test"]

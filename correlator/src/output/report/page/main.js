@@ -49,12 +49,12 @@ function pageHeader(run) {
       levels.map((level) => [badge(level, label(level)), " "]),
       levels.length === 0 && html("span", { class: `badge ${doubts.length ? "suspected" : "sound"}` }, doubts.length ? "? no findings" : "✔ no findings"),
       ` in ${seen.filter(Boolean).join(" and ")}. `,
-      summary.operations > 0 &&
-        `Of ${counted(summary.operations, "operation")}: ${number(summary.right)} right, ${number(summary.wrong)} wrong, ${number(summary.not_judged)} not judged. `,
       doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`)
         : summary.excused_gaps > 0 ? html("a", { href: "#coverage" }, `${counted(summary.excused_gaps, "gap")} excused.`)
         : "Nothing was lost or unreadable.",
-      suppressed > 0 && [" ", html("a", { href: "#coverage" }, `${number(suppressed)} suppressed.`)]));
+      suppressed > 0 && [" ", html("a", { href: "#coverage" }, `${number(suppressed)} suppressed.`)]),
+    summary.operations > 0 && html("p", { id: "operations" },
+      `${counted(summary.operations, "operation")}: ${number(summary.right)} right, ${number(summary.wrong)} wrong, ${number(summary.not_judged)} not judged.`));
 }
 
 /** @type {(run: Run) => HTMLElement} */
