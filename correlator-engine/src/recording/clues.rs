@@ -66,6 +66,7 @@ pub enum ModelEvent {
         results: Vec<Token>,
         previous: Option<Token>,
         repeats: Option<Bringers>,
+        follows: Option<Bringers>,
     },
     Identified(Token),
     Asked {
@@ -161,6 +162,7 @@ impl ModelEvent {
                 results: prompt.results.iter().copied().map(hide).collect(),
                 previous: prompt.previous.map(hide),
                 repeats: prompt.repeats.as_ref().map(Bringers::of),
+                follows: (!prompt.follows.origins.is_empty()).then(|| Bringers::of(&prompt.follows)),
             },
             wire::ModelEvent::Identified(id) => Self::Identified(hide(*id)),
             wire::ModelEvent::Asked(ask) => {
@@ -174,7 +176,7 @@ impl ModelEvent {
     pub fn restore(self, apart: Apart) -> wire::ModelEvent {
         let digest = |token| digest(token, apart);
         match self {
-            Self::Prompted { parent, matches, results, previous, repeats } => {
+            Self::Prompted { parent, matches, results, previous, repeats, follows } => {
                 wire::ModelEvent::Prompted(Box::new(wire::Prompt {
                     parent: parent
                         .map(|(trace, span)| Parent { trace: TraceId(trace.0), span: SpanId(span.0) }),
@@ -182,6 +184,7 @@ impl ModelEvent {
                     results: results.into_iter().map(digest).collect(),
                     previous: previous.map(digest),
                     repeats: repeats.map(|repeats| repeats.restore(apart)),
+                    follows: follows.unwrap_or_default().restore(apart),
                 }))
             }
             Self::Identified(id) => wire::ModelEvent::Identified(digest(id)),

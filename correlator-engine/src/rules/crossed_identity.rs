@@ -19,20 +19,21 @@ pub const TEXT: Text = Text {
     finds: "A call that one caller's request caused carries a value which only another caller brought: in \
         `authorization`, a cookie, a header for an API key or a token, their like in `_meta`, or `baggage`. The finding \
         names the header and never its value. A caller is the subject of a JSON Web Token, and otherwise the \
-        credential itself.\n\nConfirmed: the two tokens name different subjects. Or three opaque credentials of such \
-        calls were in use together: they overlapped, or came again after each other.\n\nSuspected: fewer were, or the \
-        call's own request brought no credential.",
+        credential itself.\n\nConfirmed: the two tokens name different subjects. Or three opaque credentials that such \
+        calls connect were in use together: they overlapped, or came again after each other.\n\nSuspected: fewer were, the \
+        call's own request brought no credential, or no request of the other caller has led to a prompt or a call.",
     matters: "The server acts for the wrong user. It shows one user another's data, or changes it, and its audit log \
         blames the other.",
     fix: "A session or an HTTP client that users share keeps the headers with which it was made. Set them for each \
         call, or open a session for each caller. If a credential was exposed so, find out what was done with it.",
     legitimate: "A service's own token, an exchanged token and a key that several callers bring are not reported. \
-        Neither is a token of the same subject. One user's renewed opaque token, or second device, stays suspected.",
+        Neither is a token of the same subject. One user's renewed opaque token, or second device, stays suspected. So \
+        does a service's own token with which its timer calls it, unless that request has work done as a user's does.",
 };
 
 /// One user can hold two opaque tokens.
 const FEWEST_CALLERS: usize = 3;
-const MAX_CALLERS: usize = 32;
+const MAX_PAIRS: usize = 32;
 const MAX_SUSPECTS: usize = 256;
 
 /// For each process, the callers whose credentials have been crossed.
@@ -40,10 +41,26 @@ pub struct Crossings(Table<Subject, Crossed>);
 
 #[derive(Default)]
 struct Crossed {
-    callers: SmallVec<[Digest; 2]>,
+    /// Whose call it was, and whose credential it had.
+    pairs: SmallVec<[[Digest; 2]; 1]>,
     is_confirmed: bool,
     /// The calls that have been suspected so far.
     suspects: SmallVec<[Handle<Call>; 1]>,
+}
+
+impl Crossed {
+    /// Returns the callers that crossings now connect with these. Those of other pairs may be other users.
+    fn join(&mut self, pair: [Digest; 2]) -> Vec<Digest> {
+        self.pairs.retain(|known| *known != pair);
+        push_recent(&mut self.pairs, MAX_PAIRS, pair);
+        let mut joined = pair.to_vec();
+        while let Some(next) =
+            self.pairs.iter().find(|[one, other]| joined.contains(one) != joined.contains(other))
+        {
+            joined.push(next[usize::from(joined.contains(&next[0]))]);
+        }
+        joined
+    }
 }
 
 impl Crossings {
@@ -63,12 +80,12 @@ impl Crossings {
         let crossing = world.crossing(call, job)?;
         let has_own = crossing.callers[0].is_some();
         let crossed = self.0.touch_or_default(subject);
-        if has_own && !crossing.is_stated && !crossed.is_confirmed {
-            for caller in crossing.callers.into_iter().flatten() {
-                crossed.callers.retain(|known| *known != caller);
-                push_recent(&mut crossed.callers, MAX_CALLERS, caller);
-            }
-            crossed.is_confirmed = world.most_together(job, &crossed.callers) >= FEWEST_CALLERS;
+        if let [Some(own), Some(other)] = crossing.callers
+            && crossing.is_a_users
+            && !crossing.is_stated
+            && !crossed.is_confirmed
+        {
+            crossed.is_confirmed = world.most_together(job, &crossed.join([own, other])) >= FEWEST_CALLERS;
             if crossed.is_confirmed {
                 again.extend(std::mem::take(&mut crossed.suspects));
             } else if !crossed.suspects.contains(&call.handle) {
@@ -82,7 +99,9 @@ impl Crossings {
             }
             _ => phrase!("a call made for one caller carries another's credential, in `{}`", field.clone()),
         };
-        let level = Level::confirmed_if(crossing.is_stated || (has_own && crossed.is_confirmed));
+        let level = Level::confirmed_if(
+            crossing.is_a_users && (crossing.is_stated || (has_own && crossed.is_confirmed)),
+        );
         let why = match (level, crossing.is_stated) {
             (Level::Confirmed, true) => Some("the two tokens name different subjects"),
             (Level::Confirmed, false) => Some("three or more such credentials were in use together"),
@@ -108,6 +127,7 @@ impl Crossings {
             )
             .optional_fact("callers", why)
             .doubt(match has_own {
+                _ if !crossing.is_a_users => "it is the service's own, with which it also calls itself",
                 true => "one user holds both credentials, or has renewed one",
                 false => "the request is that caller's too, and needs no credential",
             });

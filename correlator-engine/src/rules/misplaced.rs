@@ -26,7 +26,7 @@ pub fn check<'a>(world: &'a World, call: &'a Call, placement: Placement<'a>) -> 
     };
     let dropped = |message: &'static str| new(Rule::ContextDropped, process, message.into());
     Some(match placement {
-        Placement::Right | Placement::Unknown | Placement::Pending => return None,
+        Placement::Right | Placement::Unknown | Placement::Contested | Placement::Pending => return None,
         Placement::Crossed(_) => {
             let whose = other
                 .map(|other| phrase!("{}  {}", story::context(world, other).as_ref(), story::name(other)));

@@ -89,6 +89,8 @@ pub struct Prompt {
     pub previous: Option<Digest>,
     /// The model has spoken since its newest user turn. These exchanges began with that turn.
     pub repeats: Option<Bringers>,
+    /// The exchanges that began with the user turn before its newest.
+    pub follows: Bringers,
 }
 
 /// A tool call in a model's reply.

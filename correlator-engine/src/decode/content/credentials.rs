@@ -33,7 +33,12 @@ fn add_members(object: Value, depth: u32, digester: &Digester, found: &mut Vec<C
         if value.is_object() && depth < MAX_DEPTH {
             add_members(value, depth + 1, digester, found);
         } else if let Some(text) = value.bytes() {
+            let known = found.len();
             add(key, &text, digester, found);
+            // The keys of a nested object can be data, such as users' names, unless they are those of headers.
+            if depth > 0 && !key.iter().all(|&byte| byte.is_ascii_alphabetic() || byte == b'-') {
+                found[known..].iter_mut().for_each(|it| it.field = "_meta".into());
+            }
         }
         Some(())
     });

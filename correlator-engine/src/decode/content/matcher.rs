@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{
     credentials::{self, ends_with_word},
-    pieces::{Kind, Pieces, Scope},
+    pieces::{Kind, Pieces, Scope, is_distinctive},
     strings::{self, Text},
 };
 use crate::{
@@ -124,14 +124,21 @@ impl Matcher {
         (self.pieces.find(scope, turn, false), (!is_new).then_some(repeats))
     }
 
-    /// The model wrote these as arguments, which may become a message or a sub-agent's prompt, or as prose or code.
-    pub fn written(&mut self, pid: Pid, origin: Origin, texts: &[Text], is_ask: bool) {
+    /// The exchanges that began with a user turn, if that is distinctive.
+    pub fn begun_with(&mut self, pid: Pid, turn: &[Text]) -> Bringers {
+        if !turn.iter().any(is_distinctive) {
+            return Bringers::default();
+        }
+        let scope = self.enter(pid).scope;
+        self.pieces.turn(scope, turn, None)
+    }
+
+    /// The model wrote these as arguments, prose or code. They may become a message, or another prompt.
+    pub fn written(&mut self, pid: Pid, origin: Origin, texts: &[Text]) {
         let process = self.enter(pid);
         (process.has_prompted, process.has_pieces) = (true, true);
         let scope = process.scope;
-        if is_ask {
-            self.pieces.add_texts(scope, Kind::Written, texts, origin);
-        }
+        self.pieces.add_texts(scope, Kind::Written, texts, origin);
         self.pieces.add_values(scope, texts, origin, false);
     }
 

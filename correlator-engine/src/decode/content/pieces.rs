@@ -224,6 +224,10 @@ impl Pieces {
     }
 }
 
+pub fn is_distinctive(text: &Text) -> bool {
+    known_by(text).next().is_some()
+}
+
 /// The text itself, or its ends if it is long.
 fn known_by<'a>(text: &'a Text) -> impl Iterator<Item = &'a [u8]> {
     let bytes = text.bytes.trim_ascii();

@@ -2,7 +2,11 @@
 
 use super::{asks::Draft, prompt::News, reply::Reply};
 use crate::{
-    decode::{content::strings, framing::json::Value, sink::Sink},
+    decode::{
+        content::{credentials::ends_with_word, strings},
+        framing::json::Value,
+        sink::Sink,
+    },
     wire::{Ask, ModelEvent, Observation, Origin, Parent, Prompt, Time},
 };
 
@@ -39,7 +43,9 @@ impl ModelExchange {
         let turn = strings::of_json(news.turn);
         let (matches, repeats) =
             shared.matcher.prompt(sink.at.pid, exchange.origin, &turn, !news.is_continued);
-        let prompt = ModelEvent::Prompted(Prompt { parent, matches, results, previous, repeats }.into());
+        let follows = shared.matcher.begun_with(sink.at.pid, &strings::of_json(news.turn_before));
+        let prompt =
+            ModelEvent::Prompted(Prompt { parent, matches, results, previous, repeats, follows }.into());
         shared.observations.push(Observation::Model(time, sink.at.pid.into(), exchange.origin, prompt));
         true
     }
@@ -79,7 +85,7 @@ impl ModelExchange {
             sink.lost(reason, 1);
         }
         if reply.is_over && !reply.text.is_empty() {
-            sink.shared.matcher.written(sink.at.pid, origin, &strings::of_plain(&reply.text), false);
+            sink.shared.matcher.written(sink.at.pid, origin, &strings::of_plain(&reply.text));
             reply.text.clear();
         }
         if reply.is_over && !std::mem::replace(&mut self.is_answered, true) {
@@ -92,7 +98,7 @@ fn tell_ask(origin: Origin, draft: &Draft, sink: &mut Sink) {
     let arguments = Value(draft.arguments.trim_ascii());
     let texts =
         if draft.is_free_text { strings::of_plain(arguments.0) } else { strings::of_json([arguments]) };
-    sink.shared.matcher.written(sink.at.pid, origin, &texts, true);
+    sink.shared.matcher.written(sink.at.pid, origin, &texts);
     let digester = &sink.shared.interpreter.digester;
     let id = draft.id.as_ref().map(|id| digester.secret(id.as_bytes()));
     let digest =
@@ -100,7 +106,9 @@ fn tell_ask(origin: Origin, draft: &Draft, sink: &mut Sink) {
     let outer = digest.map(|arguments| Ask { tool: draft.tool.clone(), arguments, id });
     // A search for tools offers one wrapper for all of them, which the client may unwrap. What stands under `name`
     // in any other ask is a payload.
-    let is_wrapper = draft.tool.ends_with("tool") || draft.tool.ends_with("Tool");
+    let is_wrapper = ["calltool", "invoketool", "executetool", "runtool", "usetool"]
+        .iter()
+        .any(|word| ends_with_word(draft.tool.as_bytes(), word));
     let [name, wrapped] = if is_wrapper { arguments.fields(["name", "arguments"]) } else { [None; 2] };
     let inner = name.zip(wrapped).and_then(|(name, wrapped)| {
         Some(Ask { tool: name.name()?, arguments: digester.arguments(wrapped)?, id })

@@ -12,7 +12,9 @@ const MAX_TAKEN: usize = 64;
 pub struct News<'a> {
     /// The texts of the newest user turn.
     pub turn: Vec<Value<'a>>,
-    /// The model has spoken since that turn, or there is none.
+    /// Those of the turn before it, unless the model has spoken since the newest.
+    pub turn_before: Vec<Value<'a>>,
+    /// The model has spoken since the newest turn, or there is none.
     pub is_continued: bool,
     /// The ids of the asks whose results have come since the model last spoke.
     pub results: Vec<Value<'a>>,
@@ -68,21 +70,33 @@ impl<'a> News<'a> {
             b"tools" | b"toolConfig" | b"functions" => cursor.skip().map(|()| news.has_tools = true),
             _ => cursor.skip(),
         })?;
+        // A stored prompt names its model.
+        let model = model.or(bare
+            .filter(|it| it.is_object())
+            .and_then(|it| it.field("id"))
+            .filter(|_| !entries.is_empty()));
         if !has_history && (model.or(news.previous).is_none() || (bare.is_none() && entries.is_empty())) {
             return None;
         }
-        news.take_latest(entries);
+        let earlier = news.take_latest(entries.make_contiguous());
+        if !news.is_continued {
+            let mut before = Self::default();
+            before.take_latest(earlier);
+            news.turn_before = before.turn.into_iter().rev().collect();
+        }
+        // With no user turn, the question is in a variable or in the system's text.
         if news.turn.is_empty() && !news.is_continued {
-            news.turn.extend(bare);
+            news.turn.extend(bare.or(entries.back().and_then(|entry| entry.content)));
         }
         news.is_continued |= news.turn.is_empty();
         news.turn.reverse();
         Some(news)
     }
 
-    fn take_latest(&mut self, entries: VecDeque<Entry<'a>>) {
+    /// Returns the entries before the newest user turn.
+    fn take_latest<'e>(&mut self, entries: &'e [Entry<'a>]) -> &'e [Entry<'a>] {
         let mut has_model_spoken = false;
-        for entry in entries.iter().rev() {
+        for (index, entry) in entries.iter().enumerate().rev() {
             let is = |value: Option<Value>, names: &[&str]| {
                 value.is_some_and(|it| names.iter().any(|name| it.is(name)))
             };
@@ -101,9 +115,10 @@ impl<'a> News<'a> {
             } else if self.turn.is_empty() {
                 (has_model_spoken, self.is_continued) = (true, true);
             } else {
-                return;
+                return &entries[..=index];
             }
         }
+        &[]
     }
 
     /// A string, or blocks among which results can be.

@@ -1,13 +1,16 @@
 //! Which caller has brought each credential into a process, and when each caller was there.
 
+use smallvec::SmallVec;
+
 use super::job::Job;
 use crate::{
-    model::state::process::ProcessId,
-    table::{Handle, Ledger, Table},
+    model::state::{call::Call, process::ProcessId},
+    table::{Handle, Ledger, Table, push_recent},
     wire::{Credential, CredentialKind, Digest, Time},
 };
 
 const MAX_CREDENTIALS: usize = 32_768;
+const MAX_CARRIERS: usize = 32;
 
 /// The subject of a token where it states one, and otherwise the credential itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,18 +20,24 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Of a request with these credentials. If it has only cookies and baggage, the one in `place` stands for it.
-    pub fn of(credentials: &[Credential], place: Digest) -> Option<Self> {
-        let own = || credentials.iter().filter(|it| it.kind != CredentialKind::Baggage);
-        let stated = own().filter_map(|it| Some((it.kind, it.subject?))).min_by_key(|&(kind, _)| kind);
-        if let Some((_, id)) = stated {
-            return Some(Self { id, is_stated: true });
-        }
-        // A key that a tenant's users share does not make one caller of those who bring tokens of their own.
-        let in_place = || credentials.iter().find(|it| it.place == place);
-        let token = own().filter(|it| it.kind <= CredentialKind::Key).min_by_key(|it| it.kind);
-        let chosen = in_place().filter(|it| it.kind <= CredentialKind::Key).or(token).or_else(in_place)?;
-        Some(Self { id: chosen.value, is_stated: false })
+    /// The one who has brought `credential`, among these. A token, a gateway's or a tenant's key and a front end's cookie
+    /// can come in one request and stand for different callers, so only what says nothing itself goes by `authorization`.
+    pub fn of(credential: &Credential, all: &[Credential]) -> Self {
+        let stated = || {
+            all.iter()
+                .filter(|it| it.subject.is_some() && it.kind != CredentialKind::Baggage)
+                .min_by_key(|it| it.kind)
+        };
+        let token = || {
+            all.iter()
+                .find(|it| it.kind == CredentialKind::Authorization && credential.kind > CredentialKind::Key)
+        };
+        let chosen = Some(credential)
+            .filter(|it| it.subject.is_some())
+            .or_else(stated)
+            .or_else(token)
+            .unwrap_or(credential);
+        Self { id: chosen.subject.unwrap_or(chosen.value), is_stated: chosen.subject.is_some() }
     }
 }
 
@@ -43,15 +52,18 @@ pub enum Holder {
 }
 
 /// From a caller's first request to the end of its latest.
-#[derive(Clone, Copy)]
 pub struct Presence {
     pub first: Time,
     last: Time,
     open: u32,
+    /// One of its requests has caused a call.
+    pub has_caused: bool,
+    /// Until then, the latest calls with its credentials.
+    carriers: SmallVec<[Handle<Call>; 1]>,
 }
 
 impl Presence {
-    pub fn last(self) -> Time {
+    pub fn last(&self) -> Time {
         if self.open == 0 { self.last } else { Time::END }
     }
 }
@@ -73,8 +85,8 @@ impl Callers {
         self.holders.get(&(process, credential.value))
     }
 
-    pub fn presence(&self, process: ProcessId, caller: Digest) -> Option<Presence> {
-        self.presences.get(&(process, caller)).copied()
+    pub fn presence(&self, process: ProcessId, caller: Digest) -> Option<&Presence> {
+        self.presences.get(&(process, caller))
     }
 
     pub fn arrive(&mut self, job: &Job) {
@@ -83,7 +95,13 @@ impl Callers {
             let holder = self.holders.touch_or_insert_with((job.process, credential.value), own);
             let is_same = matches!(holder, Holder::One { caller: known, .. } if *known == caller);
             *holder = if is_same { own() } else { Holder::Nobody };
-            let new = || Presence { first: job.began, last: job.began, open: 0 };
+            let new = || Presence {
+                first: job.began,
+                last: job.began,
+                open: 0,
+                has_caused: false,
+                carriers: SmallVec::new(),
+            };
             self.presences.touch_or_insert_with((job.process, caller.id), new).open += 1;
         }
     }
@@ -96,11 +114,35 @@ impl Callers {
         }
     }
 
+    /// The job has caused a call. Returns the calls that this shows in another light.
+    pub fn note_caused(&mut self, job: &Job) -> Vec<Handle<Call>> {
+        let mut carriers = Vec::new();
+        for (_, caller) in callers(job) {
+            if let Some(presence) = self.presences.get_mut(&(job.process, caller.id)) {
+                presence.has_caused = true;
+                carriers.extend(std::mem::take(&mut presence.carriers));
+            }
+        }
+        carriers
+    }
+
     /// A credential is remembered for as long as it goes out. `is_own` says that nobody unseen can have brought it.
-    pub fn note_sent(&mut self, process: ProcessId, credential: &Credential, is_own: bool) {
+    pub fn note_sent(
+        &mut self,
+        process: ProcessId,
+        credential: &Credential,
+        call: Handle<Call>,
+        is_own: bool,
+    ) {
         let key = (process, credential.value);
         match self.holders.touch(&key) {
-            Some(Holder::One { caller, .. }) => _ = self.presences.touch(&(process, caller.id)),
+            Some(Holder::One { caller, .. }) => {
+                if let Some(presence) =
+                    self.presences.touch(&(process, caller.id)).filter(|it| !it.has_caused)
+                {
+                    push_recent(&mut presence.carriers, MAX_CARRIERS, call);
+                }
+            }
             None if is_own => self.holders.insert(key, Holder::Nobody),
             _ => {}
         }
@@ -108,5 +150,5 @@ impl Callers {
 }
 
 fn callers(job: &Job) -> impl Iterator<Item = (&Credential, Caller)> {
-    job.credentials().iter().filter_map(|it| Some((it, Caller::of(job.credentials(), it.place)?)))
+    job.credentials().iter().map(|it| (it, Caller::of(it, job.credentials())))
 }

@@ -2,6 +2,7 @@
 
 use super::{
     callers::{Caller, Holder},
+    handovers::may_have_approved,
     job::Job,
 };
 use crate::{
@@ -15,6 +16,8 @@ pub struct Crossing<'a> {
     pub brought_by: Option<&'a Job>,
     /// Tokens say that the two are different callers.
     pub is_stated: bool,
+    /// The other caller has had work done. One that has not may be the service itself, as on a timer.
+    pub is_a_users: bool,
     /// The call's own caller, unless it has none, and the other. One user can be both.
     pub callers: [Option<Digest>; 2],
 }
@@ -33,16 +36,19 @@ impl World {
                 return None;
             };
             // With nothing of that kind in the request, the process has chosen the value for itself.
-            let has_own = own.iter().any(|it| it.place == place);
-            let caller = Caller::of(own, place).filter(|_| has_own);
+            let caller = own.iter().find(|it| it.place == place).map(|it| Caller::of(it, own));
             if caller == Some(other)
-                || (!has_own && (!own.is_empty() || credential.kind == CredentialKind::Baggage))
+                || (caller.is_none() && (!own.is_empty() || credential.kind == CredentialKind::Baggage))
             {
                 return None;
             }
             let brought_by = self.causes.jobs.at(bringer);
-            let may_be_its = |it: &Job| {
-                self.causes.of(call).is_some_and(|cause| self.may_have_taken_over(it, job, call, cause))
+            // A call in its own job's trace is not from a cache, and serves no other request.
+            let may_be_its = |it: &Job| match self.is_in_trace_of(call, job) {
+                true => may_have_approved(it, job),
+                false => {
+                    self.causes.of(call).is_some_and(|cause| self.may_have_taken_over(it, job, call, cause))
+                }
             };
             // By values alone, the call may be that request's own, as an operator's is.
             let is_in_progress =
@@ -59,13 +65,15 @@ impl World {
                 credential,
                 brought_by,
                 is_stated,
+                is_a_users: brought_by.is_some_and(|it| it.has_conversation)
+                    || self.causes.callers.presence(job.process, other.id).is_some_and(|it| it.has_caused),
                 callers,
             })
         };
         let foreign = clues.credentials.iter().filter(|it| own.iter().all(|own| own.value != it.value));
         foreign
             .filter_map(crossing)
-            .min_by_key(|it| (!it.is_stated, it.callers[0].is_none(), it.credential.kind))
+            .min_by_key(|it| (!it.is_a_users, !it.is_stated, it.callers[0].is_none(), it.credential.kind))
     }
 
     /// The most of these callers that were in use together: they overlapped, or came again after each other.

@@ -41,6 +41,8 @@ pub struct Job {
     pub began: Time,
     /// When its request was answered, or its turn ended. Its work may go on.
     pub ended: Option<Time>,
+    /// Its reply says that it does.
+    pub(super) is_unfinished: bool,
     pub(super) task: Option<TaskKey>,
     pub(super) trace: Option<(Basis, Parent)>,
     /// Its own text has led to a prompt, so it does more than approve or share another's work.
@@ -54,10 +56,18 @@ pub struct Job {
     pub(super) waits: Vec<RangeInclusive<Time>>,
     /// Those of the requests that brought no context, each with when the wait ended.
     pub(super) heirs: Vec<(Handle<Job>, Time)>,
-    /// When an ask was first acted on after a wait that was long enough for a person, or too busy to tell.
+    /// When it may first have passed to such a request that is not among them, or to a script's next step.
     pub(super) resumed: Option<Time>,
+    /// When it went on after each ask that had no call, and took long enough for a person.
+    pub(super) pauses: Vec<Time>,
+    /// When a call first waited that long, or too much went on to tell.
+    pub(super) held: Option<Time>,
     /// Earlier jobs with the same text, which seemed to be done.
     pub(super) twins: Vec<Handle<Job>>,
+    /// The later jobs with its text whose calls went into its trace.
+    pub(super) afterthoughts: Vec<Handle<Job>>,
+    /// Of a conversation, the request that had been answered when its text went into the first prompt.
+    pub(super) quoted: Option<Handle<Job>>,
     /// The latest, of those that have no other candidate.
     pub(super) calls: SmallVec<[Handle<Call>; 2]>,
     pub(super) is_tallied: bool,
@@ -72,6 +82,7 @@ impl Job {
             request: None,
             began,
             ended: None,
+            is_unfinished: false,
             task: None,
             trace: None,
             has_conversation: false,
@@ -81,7 +92,11 @@ impl Job {
             waits: Vec::new(),
             heirs: Vec::new(),
             resumed: None,
+            pauses: Vec::new(),
+            held: None,
             twins: Vec::new(),
+            afterthoughts: Vec::new(),
+            quoted: None,
             calls: SmallVec::new(),
             is_tallied: false,
             links: Links::default(),

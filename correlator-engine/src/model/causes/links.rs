@@ -42,7 +42,7 @@ impl World {
         let Some(call) = self.calls.get(handle) else { return };
         let Some(sender) = call.sender.and_then(|sender| self.processes.get(sender)) else { return };
         for credential in call.clues.iter().flat_map(|clues| &clues.credentials) {
-            self.causes.callers.note_sent(sender.id, credential, sender.was_seen_from_start());
+            self.causes.callers.note_sent(sender.id, credential, handle, sender.was_seen_from_start());
         }
         if !call.is_operation() || (call.clues.is_none() && !sender.is_busy()) {
             return;
@@ -55,6 +55,7 @@ impl World {
         }
         if let Some((cause, fit)) = found {
             self.use_ask(handle, &fit);
+            self.note_afterthought(handle, &cause.candidates);
             self.set_cause(handle, cause);
         }
     }
@@ -67,6 +68,7 @@ impl World {
         cause.is_firm |= causes.patterns.get(&(process, call.server)).is_some_and(|it| it.is_established);
         if let Some(job) = cause.candidates.only().and_then(|job| causes.jobs.touch_at(job)) {
             push_recent(&mut job.calls, MAX_CALLS, handle);
+            causes.news.extend(causes.callers.note_caused(job));
             let (job, is_served) = (job.handle, job.is_served());
             if let Some(trace) = call.request.traces().next() {
                 let users = causes.users.on_behalf_of(process.pid.pid).touch_or_default((process, trace));
@@ -122,6 +124,7 @@ impl World {
             let candidates = Some(by_values.with(&by_text)).filter(|it| !it.is_empty()).unwrap_or(by_writing);
             (Link::Value, Some(candidates).filter(|it| !it.is_empty())?, false)
         };
+        let candidates = self.quoted_cause(call, &candidates).map_or(candidates, Candidates::of);
         let mut cause =
             Cause { asked: fit.chosen.map(|(_, times)| times), ..Cause::new(link, candidates, is_firm) };
         // A rival may have been in what was not read.
@@ -215,7 +218,7 @@ impl World {
                 ask.rivals = fit.candidates.clone();
             }
         }
-        fit.candidates.jobs.iter().for_each(|&job| self.note_wait(job, asked));
+        fit.candidates.jobs.iter().for_each(|&job| self.note_wait(job, asked, true));
     }
 
     /// A second call fits an ask that is used up. One of the two came from a cache or from code, and unless the first

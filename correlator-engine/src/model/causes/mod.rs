@@ -7,13 +7,16 @@
 //! |---|---|
 //! | `job`, `asks`, `callers`, `state` | What is remembered |
 //! | `lives` | Jobs begin and end, and calls come up for judgement |
-//! | `prompts`, `links` | The cause of a request to a model, and of a call |
+//! | `prompts`, `conversations`, `links` | The cause of a request to a model, and of a call |
 //! | `spans` | What the application's spans add |
 //! | `placement`, `identity` | How a call's trace and its credentials stand to its cause |
+//! | `handovers` | When a call may rightly be another request's |
 //! | `patterns`, `lockstep` | When a weak link has gone wrong often enough: by values, and by timing |
 
 mod asks;
 mod callers;
+mod conversations;
+mod handovers;
 mod identity;
 mod job;
 mod links;

@@ -16,7 +16,7 @@ use crate::{
         world::World,
     },
     record::Link,
-    wire::{Parent, Role, SpanKind, Time, TraceId},
+    wire::{Parent, SpanKind, TraceId},
 };
 
 #[derive(Clone, Copy)]
@@ -24,6 +24,8 @@ pub enum Placement<'a> {
     Right,
     /// A correct program can do this, and so can a faulty one.
     Unknown,
+    /// In that of a request which may as well be its cause.
+    Contested,
     /// Spans that are yet to come will tell.
     Pending,
     /// It has no context, and its job has a trace.
@@ -51,6 +53,7 @@ impl Placement<'_> {
             self,
             Self::Right
                 | Self::Unknown
+                | Self::Contested
                 | Self::Pending
                 | Self::Restarted
                 | Self::Shared { is_certain: false }
@@ -87,7 +90,7 @@ impl World {
         self.causes.job_of(call).is_none_or(is_placed)
             && match self.placement(call) {
                 Placement::Right => true,
-                Placement::Unknown => false,
+                Placement::Unknown | Placement::Contested => false,
                 _ => cause.is_firm,
             }
     }
@@ -111,7 +114,7 @@ impl World {
         let owner = users.and_then(|users| users.owner).and_then(|(_, owner)| self.causes.jobs.at(owner));
         let other = owner.filter(|owner| owner.handle != job.handle);
         if other.is_some_and(|other| self.may_have_taken_over(other, job, call, cause)) {
-            return Placement::Unknown;
+            return Placement::Contested;
         }
         if let Some((task, turn)) = self.earlier_turn(job, parent.trace) {
             return Placement::EarlierTurn(task, turn);
@@ -156,7 +159,10 @@ impl World {
             None if owner.is_some_and(|owner| owner.handle == job.handle) && has_trace => Placement::Right,
             None => match self.in_new_trace(call, cause, job, parent, users) {
                 Placement::Right => Placement::Right,
-                _ if may_have_heir => Placement::Unknown,
+                _ if may_have_heir && !self.has_other_new_trace(call, cause, job, parent.trace) => {
+                    Placement::Unknown
+                }
+                Placement::Shared { .. } if may_have_heir => Placement::Unknown,
                 placement => placement,
             },
         }
@@ -234,7 +240,7 @@ impl World {
             job.calls.iter().rev().filter_map(|&other| self.calls.get(other)).filter(|it| it.id != call.id);
         others.filter(|other| other.request.traces().next().is_some_and(is_new)).any(|other| {
             let is_sure = |it: &Cause| (!it.is_weak || cause.is_weak) && it.candidates.only().is_some();
-            self.causes.of(other).is_some_and(is_sure) && !self.may_have_heir(other, job)
+            self.causes.of(other).is_some_and(is_sure) && !self.may_have_passed(job, call, other)
         })
     }
 
@@ -244,35 +250,4 @@ impl World {
         let task = self.tasks.get(key)?;
         Some((task, task.turns.iter().rfind(|turn| turn.call < *call && turn.is_in(trace))?))
     }
-
-    /// Whether the job had passed to a request whose trace is not known by the time of a call, as by an approval.
-    pub(super) fn may_have_heir(&self, call: &Call, job: &Job) -> bool {
-        job.resumed.is_some_and(|resumed| resumed <= call.opened)
-            || job.heirs.iter().any(|&(heir, noted)| {
-                noted <= call.opened && self.causes.jobs.at(heir).is_none_or(|heir| may_approve(heir, noted))
-            })
-    }
-
-    /// Whether `other` may rightly have made a call that content gives to `job`: it has approved it, asked the same,
-    /// been answered from a cache, or is what `job` polls for.
-    pub(super) fn may_have_taken_over(&self, other: &Job, job: &Job, call: &Call, cause: &Cause) -> bool {
-        let Some((_, request)) = &other.request else { return false };
-        let is_heir =
-            job.waits.iter().any(|wait| wait.contains(&other.began) && may_approve(other, *wait.end()));
-        let may_share = match cause.link {
-            Link::Model => {
-                !other.has_conversation && other.ended.is_none_or(|ended| job.first_answer <= Some(ended))
-            }
-            Link::Value => {
-                job.request.iter().any(|(_, own)| own.role == Role::Fetch) && other.began < job.began
-            }
-            _ => false,
-        };
-        is_heir || may_share || job.twins.contains(&other.handle) || call.request.relays(request)
-    }
-}
-
-/// An approval has no question of its own for the model, unless that is whether it is one.
-fn may_approve(request: &Job, by: Time) -> bool {
-    !request.has_conversation || request.first_answer.is_some_and(|answered| answered <= by)
 }

@@ -9,24 +9,17 @@ use smallvec::SmallVec;
 
 use super::{
     asks::AskKey,
-    job::{Basis, Candidates, Job, JobKey},
+    job::{Basis, Candidates, Job},
     state::Source,
 };
 use crate::{
     model::{state::process::ProcessId, world::World},
     table::{Handle, push_recent},
-    wire::{Ask, Bringers, Digest, HostPid, ModelEvent, Origin, Prompt, Time},
+    wire::{Ask, Bringers, Digest, HostPid, ModelEvent, Origin, Prompt},
 };
 
 /// A request stays a candidate for this long after its reply.
 const LINGER: Duration = Duration::from_secs(600);
-/// For this long it may, even if it seemed to be done: say, to write a title or a memory.
-const AFTERMATH: Duration = Duration::from_secs(60);
-/// A program acts on an ask sooner. After this long, a person may have been asked.
-const PAUSE: Duration = Duration::from_secs(1);
-const MAX_HEIRS: usize = 64;
-const MAX_WAITS: usize = 16;
-const MAX_TWINS: usize = 16;
 pub(super) const MAX_MENTIONS: usize = 8;
 
 impl World {
@@ -85,48 +78,18 @@ impl World {
         self.behind(process, &Bringers { origins, is_partial: false }, true)
     }
 
-    /// An ask of this job has waited since then, and is now acted on. Whatever came meanwhile may have approved it.
-    pub(super) fn note_wait(&mut self, handle: Handle<Job>, since: Time) {
-        let Some(job) = self.causes.jobs.at(handle) else { return };
-        let running = self.causes.running_in(job.process);
-        let newer: SmallVec<[_; 4]> =
-            running.take_while(|other| since <= other.began).take(MAX_HEIRS + 1).collect();
-        let is_untraced = |other: &Job| other.trace.is_none_or(|(basis, _)| basis != Basis::Request);
-        let is_known = |other: &Job| job.heirs.iter().any(|&(known, _)| known == other.handle);
-        let heirs: SmallVec<[_; 4]> =
-            newer.iter().filter(|it| is_untraced(it) && !is_known(it)).map(|it| it.handle).collect();
-        let is_too_busy =
-            job.heirs.len() + heirs.len() > MAX_HEIRS || (newer.len() > MAX_HEIRS && !heirs.is_empty());
-        let busy_until = job.calls.last().and_then(|&call| self.calls.get(call)).map(|call| call.ended());
-        let has_paused = since.max(busy_until.unwrap_or_default()) + PAUSE < self.now;
-        // An approval may have been answered already.
-        let has_arrivals =
-            self.processes.get(job.process).is_some_and(|process| since <= process.load.last_begun);
-        drop(newer);
-
-        let Some(job) = self.causes.jobs.at_mut(handle) else { return };
-        job.resumed = job.resumed.or((has_paused || is_too_busy).then_some(self.now));
-        if job.resumed.is_none() {
-            job.heirs.extend(heirs.into_iter().map(|heir| (heir, self.now)));
-        }
-        if has_arrivals {
-            let is_full = job.waits.len() == MAX_WAITS;
-            let joined = job.waits.pop_if(|last| is_full || since <= *last.end());
-            job.waits.push(joined.map_or(since, |last| since.min(*last.start()))..=self.now);
-        }
-    }
-
     fn prompted(&mut self, process: ProcessId, origin: Origin, prompt: &Prompt) {
         let by_text = self.behind(process, &prompt.matches.requested, true);
         let (continued, is_continued_firmly) = self.continued(process, prompt);
-        let agreed = by_text.agreed(&continued);
-        let (candidates, is_firm) = match agreed {
-            Some(agreed) if !continued.is_empty() => (agreed, is_continued_firmly || !by_text.is_empty()),
-            Some(_) if by_text.is_empty() => self.without_text(process, origin, prompt),
-            Some(_) => (self.with_text(by_text), true),
-            // A request has brought its own words along with the results of another's asks, as an approval may.
-            None if prompt.repeats.is_none() => (by_text, true),
-            None => (by_text.with(&continued), true),
+        let (candidates, is_firm) = match by_text.agreed(&continued) {
+            _ if continued.is_empty() => self.begin_conversation(process, origin, prompt, by_text),
+            Some(agreed) => (agreed, is_continued_firmly || !by_text.is_empty()),
+            None => match self.still_at_work(&by_text) {
+                at_work if at_work.is_empty() => (continued, is_continued_firmly),
+                // A request has brought its own words along with the results of another's asks, as an approval may.
+                at_work if prompt.repeats.is_none() => (at_work, true),
+                at_work => (at_work.with(&continued), true),
+            },
         };
         self.retire_asks(process, prompt, &candidates);
         for &job in &candidates.jobs {
@@ -168,53 +131,6 @@ impl World {
         (candidates, sources.all(|source| source.is_firm))
     }
 
-    /// Of the requests that brought a text, those that are done give way to any that is not.
-    fn with_text(&mut self, mut candidates: Candidates) -> Candidates {
-        let jobs = &mut self.causes.jobs;
-        let (done, others): (SmallVec<[_; 2]>, _) =
-            candidates.jobs.iter().copied().partition(|&job| jobs.at(job).is_some_and(Job::is_done));
-        if others.is_empty() {
-            return candidates;
-        }
-        candidates.jobs = others;
-        let is_recent = |job: &Job| job.ended.is_some_and(|ended| self.now < ended + AFTERMATH);
-        let twins: Vec<_> =
-            done.into_iter().rev().filter(|&it| jobs.at(it).is_some_and(is_recent)).take(MAX_TWINS).collect();
-        for &handle in &candidates.jobs {
-            let Some(job) = jobs.at_mut(handle) else { continue };
-            job.has_conversation |= candidates.only().is_some();
-            if job.twins.is_empty() {
-                job.twins.clone_from(&twins);
-            }
-        }
-        candidates
-    }
-
-    /// For a prompt that holds no request's text, and goes on from nothing.
-    fn without_text(&mut self, process: ProcessId, origin: Origin, prompt: &Prompt) -> (Candidates, bool) {
-        let by_ask = self.behind_open_asks(process, &prompt.matches.written);
-        let job = |candidates: &Candidates| self.causes.jobs.at(candidates.only()?);
-        if !by_ask.is_empty() {
-            // A script's next question may just happen to hold those words.
-            let is_firm = job(&by_ask).is_none_or(Job::is_served);
-            return (by_ask, is_firm);
-        }
-        let by_context = || {
-            let serving = self.serving(self.processes.get(process)?);
-            let mut works = serving.within(prompt.parent?.trace);
-            let only = works.next().filter(|_| works.next().is_none())?;
-            self.causes.jobs.get(&(process, JobKey::Request(only.call)))
-        };
-        let by_values = job(&self.behind_values(process, &prompt.matches.values));
-        match by_values.filter(|job| job.is_served() && job.ended.is_none()).or_else(by_context) {
-            Some(job) => (Candidates::of(job.handle), false),
-            None => (
-                Candidates::of(self.causes.enter_unserved(process, JobKey::Conversation(origin), self.now)),
-                true,
-            ),
-        }
-    }
-
     /// An ask whose result goes back explains no more calls. Without ids, that is all of an earlier reply's.
     fn retire_asks(&mut self, process: ProcessId, prompt: &Prompt, candidates: &Candidates) {
         let repeated = prompt.repeats.iter().flat_map(|it| &it.origins).filter(|_| prompt.results.is_empty());
@@ -234,7 +150,7 @@ impl World {
             self.causes.asks.remove(ask);
             // No call followed. The tool may be a local one, or a person may have refused it.
             if let Some((job, since)) = candidates.only().zip(unanswered_since) {
-                self.note_wait(job, since);
+                self.note_wait(job, since, false);
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::{
     model::state::{call::Call, process::ProcessId},
     record::Link,
     table::{Attached, Handle, Index, Ledger, Table},
-    wire::{Digest, Origin, Parent, Time, TraceId},
+    wire::{CallId, Digest, Origin, Parent, Time, TraceId},
 };
 
 /// As many as there can be served requests.
@@ -182,6 +182,18 @@ impl Causes {
 
     pub(super) fn review(&mut self, job: Handle<Job>) {
         self.news.extend(self.jobs.at(job).iter().flat_map(|job| &job.calls));
+    }
+
+    pub(in crate::model) fn note_unfinished(&mut self, process: ProcessId, request: CallId) {
+        self.jobs
+            .get_mut(&(process, JobKey::Request(request)))
+            .into_iter()
+            .for_each(|job| job.is_unfinished = true);
+    }
+
+    /// The job whose trace this is best known to be.
+    pub(super) fn owner_of(&self, process: ProcessId, trace: TraceId) -> Option<&Job> {
+        self.jobs.at(self.users.get(&(process, trace))?.owner?.1)
     }
 
     /// A job that is no served request.

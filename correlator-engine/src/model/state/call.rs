@@ -62,6 +62,8 @@ pub struct Call {
     pub(in crate::model) session_key: SessionKey,
     pub(in crate::model) session: Option<Handle<Session>>,
     pub(in crate::model) has_reported_task: bool,
+    /// Its response is a 202 or a stream, so its work comes after that.
+    pub(in crate::model) is_unfinished: bool,
     pub(in crate::model) is_in_history: bool,
 }
 

@@ -43,6 +43,9 @@ impl Stitcher {
                 continue;
             };
             pending.status = status;
+            if let Some(call) = calls.get_mut(pending.call) {
+                call.is_unfinished = status == ACCEPTED || (is_stream && pending.request.role == Role::Fetch);
+            }
             if status >= 300 {
                 // A client acts on the head, and may send the request again before the body has come.
                 pending.excuse_duplicate(calls, seen, false);

@@ -137,6 +137,7 @@ impl Stitcher {
             session_key,
             session: None,
             has_reported_task: false,
+            is_unfinished: false,
             is_in_history: false,
         });
         if let Some(earlier) = earlier {

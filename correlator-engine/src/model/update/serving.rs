@@ -42,6 +42,9 @@ impl World {
     /// The call's receiver is done with the request, though maybe not with its task.
     pub(super) fn release(&mut self, call: Handle<Call>, judge: &mut impl Judge) -> Option<SentParents> {
         let call = self.calls.open(call)?;
+        if call.is_unfinished {
+            self.causes.note_unfinished(call.receiver?, call.id);
+        }
         self.update_work(
             call.receiver?,
             call.id,

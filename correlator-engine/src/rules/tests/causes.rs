@@ -35,7 +35,7 @@ impl Shop {
         self.asked_for(user, &[ToolUse::new(user, "find", json!({"page": user}))]).remove(0)
     }
 
-    fn asked_for(&self, user: u64, asks: &[ToolUse]) -> Vec<Ask> {
+    pub fn asked_for(&self, user: u64, asks: &[ToolUse]) -> Vec<Ask> {
         let mut conversation = Conversation::new(Provider::Chat, &question(user));
         conversation.reply(self.model.send(conversation.prompt()), &format!("reply-{user}"), asks);
         asks.iter().map(ToolUse::call).collect()
@@ -46,7 +46,7 @@ impl Shop {
     }
 }
 
-fn question(user: u64) -> String {
+pub fn question(user: u64) -> String {
     format!("Where is my order no. {user}?")
 }
 

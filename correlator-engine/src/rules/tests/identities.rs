@@ -109,3 +109,61 @@ fn opaque_tokens_that_follow_each_other_may_be_one_users() {
         shop.scenario.finish().expect(&[expected]);
     }
 }
+
+#[test]
+fn what_a_gateway_or_a_front_end_brings_for_everyone_does_not_make_them_one_caller() {
+    let forwarded: Credential = |ask, user| ask.field("x-forwarded-access-token", &signed(user, 0));
+    let cookie: Credential = |ask, user| ask.field("cookie", &format!("sid={MARKER}{user}"));
+    let by_gateway: Credential =
+        |ask, user| token(ask, 9).field("x-forwarded-access-token", &signed(user, 0));
+    let by_front_end: Credential = |ask, user| opaque(ask, 9).field("cookie", &format!("sid={MARKER}{user}"));
+    for pair in [[by_gateway, forwarded], [by_front_end, cookie]] {
+        serve(pair, 3, |_| 1, |user| user).expect(&["confirmed crossed_identity 2"]);
+        serve(pair, 3, |user| user, |user| user).expect_quiet();
+    }
+}
+
+#[test]
+fn users_who_each_keep_their_own_earlier_token_are_not_confirmed() {
+    let shop = Shop::new();
+    for renewal in [0, 10] {
+        let users = [1, 2, 3].map(|user| (user, user + renewal));
+        let requests =
+            users.map(|(_, trace)| shop.users.send(opaque(chat(trace), trace).header(context(trace, 1))));
+        for (user, trace) in users {
+            shop.tools.call(opaque(shop.asked(trace), user).meta(context(trace, 2)));
+        }
+        requests.into_iter().for_each(Pending::done);
+    }
+    shop.scenario.finish().expect(&["suspected crossed_identity 3"]);
+}
+
+#[test]
+fn a_token_that_only_a_timer_brings_is_suspected_until_its_caller_has_work_done() {
+    for (is_user, expected) in
+        [(false, "suspected crossed_identity 1"), (true, "confirmed crossed_identity 1")]
+    {
+        let shop = Shop::new();
+        shop.users.send(token(Ask::http("POST", "/refresh", "{}"), 9)).done();
+        for user in [1].into_iter().chain(is_user.then_some(9)) {
+            let request = shop.users.send(token(chat(user), user).header(context(user, 1)));
+            shop.tools.call(token(shop.asked(user), 9).meta(context(user, 2)));
+            request.done();
+        }
+        shop.scenario.finish().expect(&[expected]);
+    }
+}
+
+#[test]
+fn an_idle_request_of_the_tokens_owner_excuses_no_call_of_another() {
+    let shop = Shop::new();
+    let _requests = [
+        token(chat(1), 1),
+        token(Ask::http("GET", "/events", ""), 1),
+        token(chat(2), 2).header(context(2, 1)),
+    ]
+    .map(|request| shop.users.send(request));
+    shop.tools.call(token(shop.asked(1), 1).meta(context(1, 2)));
+    shop.tools.call(token(shop.asked(2), 1).meta(context(2, 2)));
+    shop.scenario.finish().expect(&["confirmed crossed_identity 1"]);
+}

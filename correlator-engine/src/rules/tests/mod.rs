@@ -23,6 +23,7 @@ mod outcomes;
 mod owners;
 #[cfg(test)]
 mod precedence;
+mod quotes;
 #[cfg(test)]
 mod redirects;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::{plain::*, *};
 
 pub fn any(service: &Service) -> Job<'_> {
-    match (service.below(16), service.setting.has_model) {
+    match (service.below(18), service.setting.has_model) {
         (0 | 1, true) => Box::pin(approval(service)),
         (2, true) => Box::pin(one_call_for_all(service)),
         (3 | 4, true) => Box::pin(cache(service)),
@@ -12,6 +12,8 @@ pub fn any(service: &Service) -> Job<'_> {
         (7, _) => Box::pin(operator(service)),
         (8, _) => Box::pin(restart(service)),
         (9, _) => Box::pin(other_credentials(service)),
+        (10, true) => Box::pin(triage(service)),
+        (11, true) => Box::pin(follow_up(service)),
         _ => Box::pin(request(service)),
     }
 }
@@ -174,6 +176,40 @@ async fn operator(service: &Service) {
         lookup.await;
     }
     request.done();
+}
+
+/// A ticket is stored. Later an operator's request, or a background job, gives it to the model.
+async fn triage(service: &Service) {
+    let ticket = service.ticket();
+    let question = question(service, &ticket);
+    service.arrive(&question).1.status(201);
+    give_way().await;
+    let (operator, request) = service.one_in(2).then(|| service.arrive("Check on all open orders.")).unzip();
+    let user = operator.unwrap_or_else(|| User { trace: service.fresh(), token: "Bearer service".into() });
+    quote(service, &user, &question, &ticket).await;
+    request.into_iter().for_each(Pending::done);
+}
+
+/// The next turn says little, and the earlier question goes into its prompt.
+async fn follow_up(service: &Service) {
+    let ticket = service.ticket();
+    let question = question(service, &ticket);
+    let (user, request) = service.arrive(&question);
+    work(service, &user, &question, &ticket).await;
+    request.done();
+    let (user, request) = service.arrive_with(Ask::http("POST", "/chat", r#"["again"]"#), Some(&user.token));
+    quote(service, &user, &question, &ticket).await;
+    request.done();
+}
+
+async fn quote(service: &Service, user: &User, question: &str, ticket: &str) {
+    let mut conversation = begin(service, question);
+    for _ in 0..2 {
+        let ask = ask(service, ticket);
+        turn(service, &mut conversation, std::slice::from_ref(&ask)).await;
+        finish(service.send_as(ask.call(), user, either(&[user]))).await;
+        conversation.add_result(&ask);
+    }
 }
 
 /// An edge starts a trace for the request. Or a queue's consumer starts one for each call, and links to the request.

@@ -272,7 +272,7 @@ fn is_confirmed(fault: Fault, rule: &str) {
             "{lines:?} {score:?} {setting:?}"
         );
         assert!(score.with_cause * 100 >= score.dictated * 99, "{score:?} {setting:?}");
-        assert!(score.found * 2 >= score.wrong, "{score:?} {setting:?}");
+        assert!(score.found * 100 >= score.wrong * 95, "{score:?} {setting:?}");
     }
 }
 
