@@ -67,6 +67,7 @@ pub enum ModelEvent {
         previous: Option<Token>,
         repeats: Option<Bringers>,
         follows: Option<Bringers>,
+        brief: Option<Bringers>,
     },
     Identified(Token),
     Asked {
@@ -163,6 +164,7 @@ impl ModelEvent {
                 previous: prompt.previous.map(hide),
                 repeats: prompt.repeats.as_ref().map(Bringers::of),
                 follows: (!prompt.follows.origins.is_empty()).then(|| Bringers::of(&prompt.follows)),
+                brief: (!prompt.brief.origins.is_empty()).then(|| Bringers::of(&prompt.brief)),
             },
             wire::ModelEvent::Identified(id) => Self::Identified(hide(*id)),
             wire::ModelEvent::Asked(ask) => {
@@ -176,7 +178,7 @@ impl ModelEvent {
     pub fn restore(self, apart: Apart) -> wire::ModelEvent {
         let digest = |token| digest(token, apart);
         match self {
-            Self::Prompted { parent, matches, results, previous, repeats, follows } => {
+            Self::Prompted { parent, matches, results, previous, repeats, follows, brief } => {
                 wire::ModelEvent::Prompted(Box::new(wire::Prompt {
                     parent: parent
                         .map(|(trace, span)| Parent { trace: TraceId(trace.0), span: SpanId(span.0) }),
@@ -185,6 +187,7 @@ impl ModelEvent {
                     previous: previous.map(digest),
                     repeats: repeats.map(|repeats| repeats.restore(apart)),
                     follows: follows.unwrap_or_default().restore(apart),
+                    brief: brief.unwrap_or_default().restore(apart),
                 }))
             }
             Self::Identified(id) => wire::ModelEvent::Identified(digest(id)),

@@ -52,16 +52,20 @@ impl Caused {
     #[inline]
     fn judge<'a>(&mut self, case: &mut Case<'a>, call: &'a Call) -> Placement<'a> {
         let world = case.world;
-        let Some(cause) = world.causes.of(call) else { return Placement::Unknown };
+        let cause = world.causes.of(call);
+        if cause.is_none() && !call.has_credentials() {
+            return Placement::Unknown;
+        }
         let placement = world.placement(call);
-        // A gateway's bare call may only look like one passed on, which `context_dropped` tells by its timing.
-        let is_bare_relay = cause.link == Link::PassedOn && matches!(placement, Placement::Missing);
-        let violation =
-            if cause.is_firm && !is_bare_relay { misplaced::check(world, call, placement) } else { None };
-        case.findings.restate_cause(world, call, Rule::is_of_placement, violation);
+        if let Some(cause) = cause {
+            // A gateway's bare call may only look like one passed on, which `context_dropped` tells by its timing.
+            let is_bare_relay = cause.link == Link::PassedOn && matches!(placement, Placement::Missing);
+            let violation =
+                if cause.is_firm && !is_bare_relay { misplaced::check(world, call, placement) } else { None };
+            case.findings.restate_cause(world, call, Rule::is_of_placement, violation);
+        }
 
-        let job =
-            world.causes.job_of(call).filter(|_| cause.is_firm || matches!(placement, Placement::Right));
+        let job = world.made_for(call, matches!(placement, Placement::Right));
         let mut again = Vec::new();
         let violation = job.and_then(|job| self.crossings.check(case, call, job, &mut again));
         case.findings.restate_cause(world, call, |rule| rule == Rule::CrossedIdentity, violation);

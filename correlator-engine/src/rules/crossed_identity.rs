@@ -17,8 +17,8 @@ pub const TEXT: Text = Text {
     summary: "a call made for one caller carries another caller's credential or baggage",
     help: "take credentials and baggage from the request being served, and keep none on a shared session or client",
     finds: "A call that one caller's request caused carries a value which only another caller brought: in \
-        `authorization`, a cookie, a header for an API key or a token, their like in `_meta`, or `baggage`. The finding \
-        names the header and never its value. A caller is the subject of a JSON Web Token, and otherwise the \
+        `authorization`, a cookie, a header for an API key or a token, their like in `_meta`, or `baggage`. Where the cause \
+        is not known, it is taken to be the request being served in whose trace the call is. The finding names the header and never its value. A caller is the subject of a JSON Web Token, and otherwise the \
         credential itself.\n\nConfirmed: the two tokens name different subjects. Or three opaque credentials that such \
         calls connect were in use together: they overlapped, or came again after each other.\n\nSuspected: fewer were, the \
         call's own request brought no credential, or no request of the other caller has led to a prompt or a call.",
@@ -68,7 +68,7 @@ impl Crossings {
         Self(Table::new(ledger.recent("crossed callers", MAX_EVIDENCE)))
     }
 
-    /// `job` has caused the call. The suspects that this confirms too are added to `again`.
+    /// The call is made for `job`. The suspects that this confirms too are added to `again`.
     pub fn check<'a>(
         &mut self,
         case: &Case<'a>,
@@ -107,12 +107,11 @@ impl Crossings {
             (Level::Confirmed, false) => Some("three or more such credentials were in use together"),
             _ => None,
         };
-        let violation = story::tell(
-            Violation::new(Rule::CrossedIdentity, level, subject, message),
-            world,
-            call,
-            crossing.brought_by,
-        );
+        let violation = Violation::new(Rule::CrossedIdentity, level, subject, message);
+        let violation = match world.causes.job_of(call).is_some_and(|cause| cause.handle == job.handle) {
+            true => story::tell(violation, world, call, crossing.brought_by),
+            false => story::tell_by_trace(violation, world, call, job),
+        };
         let violation = violation
             .optional_fact(
                 "other",

@@ -12,6 +12,19 @@ use crate::{
 
 const MAX_OVERLAPPING: usize = 6;
 
+/// For a call of which it is known only that it is in the trace of `job`.
+pub fn tell_by_trace<'a>(
+    violation: Violation<'a>,
+    world: &'a World,
+    call: &'a Call,
+    job: &Job,
+) -> Violation<'a> {
+    (violation.call(call).by_cause())
+        .fact("request", phrase!("{}  {}", context(world, job).as_ref(), name(job)))
+        .fact("link", "the call is in that request's trace; if it is the other's call, the trace is crossed")
+        .seen(call)
+}
+
 /// `other` is the job whose context or credential the call carried.
 pub fn tell<'a>(
     violation: Violation<'a>,

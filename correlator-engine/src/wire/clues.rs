@@ -91,6 +91,8 @@ pub struct Prompt {
     pub repeats: Option<Bringers>,
     /// The exchanges that began with the user turn before its newest.
     pub follows: Bringers,
+    /// Its newest user turn is too short to be distinctive. These requests brought just that.
+    pub brief: Bringers,
 }
 
 /// A tool call in a model's reply.

@@ -96,7 +96,11 @@ impl Matcher {
             return None;
         }
         process.unanswered = process.unanswered.saturating_add(size.max(REQUEST_SIZE));
-        let (scope, origin, texts) = (process.scope, self.new_origin(), texts());
+        let (scope, has_prompted) = (process.scope, process.has_prompted);
+        let (origin, texts) = (self.new_origin(), texts());
+        if has_prompted {
+            self.pieces.add_brief_texts(scope, &texts, origin);
+        }
         let has_texts = self.pieces.add_texts(scope, Kind::Requested, &texts, origin);
         if self.pieces.add_values(scope, &texts, origin, false) || has_texts {
             self.enter(pid).has_pieces = true;
@@ -122,6 +126,13 @@ impl Matcher {
         let scope = process.scope;
         let repeats = self.pieces.turn(scope, turn, is_new.then_some(origin));
         (self.pieces.find(scope, turn, false), (!is_new).then_some(repeats))
+    }
+
+    /// The requests that brought all of a user turn that is not distinctive.
+    pub fn brought_whole(&mut self, pid: Pid, turn: &[Text]) -> Bringers {
+        let [text] = turn else { return Bringers::default() };
+        let scope = self.enter(pid).scope;
+        self.pieces.brief_text(scope, text)
     }
 
     /// The exchanges that began with a user turn, if that is distinctive.

@@ -19,6 +19,7 @@ use crate::{
 const MAX_PIECES: usize = 65_536;
 /// What one message can add to the table, and what is reported of one.
 const MAX_TEXTS: usize = 16;
+const MAX_BRIEF_TEXTS: usize = 4;
 const MAX_VALUES: usize = 64;
 const MAX_MATCHES: usize = 8;
 const MAX_BRINGERS: usize = 16;
@@ -37,7 +38,9 @@ pub struct Scope(pub u64);
 pub enum Kind {
     /// A text of a request.
     Requested,
-    /// A text of a model's ask.
+    /// One that is too short to be looked for within another.
+    Brief,
+    /// A text that a model wrote.
     Written,
     Value,
     /// A prompt's newest user turn.
@@ -86,6 +89,17 @@ impl Pieces {
             has_any = true;
         }
         has_any
+    }
+
+    pub fn add_brief_texts(&mut self, scope: Scope, texts: &[Text], origin: Origin) {
+        for text in texts.iter().filter_map(brief).take(MAX_BRIEF_TEXTS) {
+            self.add((self.digest(scope, text), Kind::Brief), origin);
+        }
+    }
+
+    pub fn brief_text(&self, scope: Scope, text: &Text) -> Bringers {
+        let piece = brief(text).and_then(|text| self.pieces.get(&(self.digest(scope, text), Kind::Brief)));
+        piece.map(|piece| piece.bringers.clone()).unwrap_or_default()
     }
 
     /// Returns whether there was any.
@@ -222,6 +236,10 @@ impl Pieces {
         hasher.write(bytes);
         hasher.finish()
     }
+}
+
+fn brief<'a>(text: &'a Text) -> Option<&'a [u8]> {
+    (!is_distinctive(text)).then(|| text.bytes.trim_ascii())
 }
 
 pub fn is_distinctive(text: &Text) -> bool {

@@ -43,9 +43,11 @@ impl ModelExchange {
         let turn = strings::of_json(news.turn);
         let (matches, repeats) =
             shared.matcher.prompt(sink.at.pid, exchange.origin, &turn, !news.is_continued);
+        let brief = shared.matcher.brought_whole(sink.at.pid, &turn);
         let follows = shared.matcher.begun_with(sink.at.pid, &strings::of_json(news.turn_before));
-        let prompt =
-            ModelEvent::Prompted(Prompt { parent, matches, results, previous, repeats, follows }.into());
+        let prompt = ModelEvent::Prompted(
+            Prompt { parent, matches, results, previous, repeats, follows, brief }.into(),
+        );
         shared.observations.push(Observation::Model(time, sink.at.pid.into(), exchange.origin, prompt));
         true
     }

@@ -56,7 +56,7 @@ pub struct Presence {
     pub first: Time,
     last: Time,
     open: u32,
-    /// One of its requests has caused a call.
+    /// One of its requests has caused a call, or asked the same as one that has.
     pub has_caused: bool,
     /// Until then, the latest calls with its credentials.
     carriers: SmallVec<[Handle<Call>; 1]>,

@@ -21,6 +21,7 @@ use crate::{
 /// For this long after its reply, a request may still prompt: say, to write a title or a memory.
 const AFTERMATH: Duration = Duration::from_secs(60);
 const MAX_TWINS: usize = 16;
+const MAX_RIVALS: usize = 64;
 
 impl World {
     /// `by_text` have brought texts that are in the prompt. Also returns whether the link is firm.
@@ -40,7 +41,10 @@ impl World {
             if job(&candidates).is_some_and(|job| job.has_conversation) {
                 candidates = candidates.with(&self.behind_earlier_words(process, prompt));
             }
-            let is_firm = job(&candidates).is_none_or(|job| job.calls.is_empty());
+            let is_elsewhere =
+                |job: &Job| self.carrying(process, prompt).is_some_and(|it| it.handle != job.handle);
+            let is_firm = job(&candidates)
+                .is_none_or(|job| job.calls.is_empty() && !(job.has_conversation && is_elsewhere(job)));
             self.note_conversation(&candidates, &by_text);
             return (candidates, is_firm);
         }
@@ -49,22 +53,53 @@ impl World {
             let is_firm = job(&by_ask).is_none_or(Job::is_served);
             return (by_ask, is_firm);
         }
-        let by_context = || {
-            let serving = self.serving(self.processes.get(process)?);
-            let mut works = serving.within(prompt.parent?.trace);
-            let only = works.next().filter(|_| works.next().is_none())?;
-            self.causes.jobs.get(&(process, JobKey::Request(only.call)))
-        };
-        let by_values = || job(&self.behind_values(process, &prompt.matches.values));
-        let likely = job(&self.behind_earlier_words(process, prompt))
-            .or_else(|| by_values().filter(|job| job.is_served() && job.ended.is_none()))
-            .or_else(|| by_context().filter(|_| job(&by_text).is_none_or(|job| job.has_conversation)));
-        if let Some(job) = likely {
-            return (Candidates::of(job.handle), false);
+        let is_unclaimed = job(&by_text).is_some_and(|job| !job.has_conversation);
+        if let Some(likely) =
+            self.likely_job(process, prompt, is_unclaimed).map(|job| Candidates::of(job.handle))
+        {
+            self.note_conversation(&likely, &Candidates::default());
+            return (likely, false);
         }
         let handle = self.causes.enter_unserved(process, JobKey::Conversation(origin), self.now);
         self.causes.jobs.at_mut(handle).into_iter().for_each(|job| job.quoted = by_text.only());
         (Candidates::of(handle), true)
+    }
+
+    /// By evidence that chance can explain. `is_unclaimed` says that the prompt may be the work of an answered request.
+    fn likely_job(&self, process: ProcessId, prompt: &Prompt, is_unclaimed: bool) -> Option<&Job> {
+        let job = |candidates: Candidates| self.causes.jobs.at(candidates.only()?);
+        let by_brief_text = || {
+            let mut candidates = self.still_at_work(&self.behind(process, &prompt.brief, true));
+            if candidates.jobs.len() > 1 {
+                candidates
+                    .jobs
+                    .retain(|&mut job| self.causes.jobs.at(job).is_some_and(|it| !it.has_conversation));
+            }
+            job(candidates)
+        };
+        let by_values = || {
+            job(self.behind_values(process, &prompt.matches.values))
+                .filter(|job| job.is_served() && job.ended.is_none())
+        };
+        // A stale context would put the prompts of the requests that still lack one into one that has had its own.
+        let is_lacking = |job: &Job| !job.has_conversation && !job.is_fetch();
+        let has_no_rival = |job: &&Job| {
+            !is_unclaimed
+                && (!job.has_conversation
+                    || !self.causes.running_in(process).take(MAX_RIVALS).any(is_lacking))
+        };
+        by_brief_text()
+            .or_else(|| job(self.behind_earlier_words(process, prompt)))
+            .or_else(by_values)
+            .or_else(|| self.carrying(process, prompt).filter(has_no_rival))
+    }
+
+    /// The one request being served in whose trace a prompt is.
+    fn carrying(&self, process: ProcessId, prompt: &Prompt) -> Option<&Job> {
+        let serving = self.serving(self.processes.get(process)?);
+        let mut works = serving.within(prompt.parent?.trace);
+        let only = works.next().filter(|_| works.next().is_none())?;
+        self.causes.jobs.get(&(process, JobKey::Request(only.call)))
     }
 
     /// Those that are being served, or whose reply has promised work that the model has not finished.

@@ -12,7 +12,7 @@ use crate::{
     model::{state::call::Call, world::World},
     record::Link,
     table::Handle,
-    wire::{Role, Time},
+    wire::Time,
 };
 
 /// A program takes its next step sooner. After this long, a person may have been asked.
@@ -81,7 +81,8 @@ impl World {
     pub(super) fn may_have_passed(&self, job: &Job, one: &Call, other: &Call) -> bool {
         let (from, to) = (one.opened.min(other.opened), one.opened.max(other.opened));
         let heirs = job.resumed.filter(|_| job.is_served()).into_iter().chain(self.heirs_of(job));
-        heirs.chain(job.held).any(|time| time <= to) || job.pauses.iter().any(|&time| from < time && time <= to)
+        heirs.chain(job.held).any(|time| time <= to)
+            || job.pauses.iter().any(|&time| from < time && time <= to)
     }
 
     /// When each wait ended that a request with no context may have put an end to.
@@ -95,16 +96,15 @@ impl World {
     /// been answered from a cache, looked up what `job` left, or is what `job` polls for.
     pub(super) fn may_have_taken_over(&self, other: &Job, job: &Job, call: &Call, cause: &Cause) -> bool {
         let Some((_, request)) = &other.request else { return false };
-        let is_open_at = |time| other.ended.is_none_or(|ended| time <= ended);
         let may_share = match cause.link {
             Link::Model => {
-                let is_listening = request.role == Role::Fetch && other.began + PAUSE < job.began;
-                (!other.has_conversation && !is_listening && is_open_at(job.first_answer.unwrap_or(call.began)))
-                    || (job.ended.is_some_and(|ended| ended < other.began) && is_open_at(call.began))
+                let is_listening = other.is_fetch() && other.began + PAUSE < job.began;
+                (!other.has_conversation
+                    && !is_listening
+                    && other.is_open_at(job.first_answer.unwrap_or(call.began)))
+                    || (job.ended.is_some_and(|ended| ended < other.began) && other.is_open_at(call.began))
             }
-            Link::Value => {
-                job.request.iter().any(|(_, own)| own.role == Role::Fetch) && other.began < job.began
-            }
+            Link::Value => job.is_fetch() && other.began < job.began,
             _ => false,
         };
         let is_twin = job.twins.contains(&other.handle) && other.afterthoughts.len() < MAX_AFTERTHOUGHTS;

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     model::{state::call::Call, world::World},
+    table::Handle,
     wire::{Credential, CredentialKind, Digest, Time},
 };
 
@@ -23,7 +24,29 @@ pub struct Crossing<'a> {
 }
 
 impl World {
-    /// `job` has caused the call. Of several crossings, the surest is given.
+    /// The request that a call is made for. Where content does not say, it is the one being served in whose trace the
+    /// call is: with another caller's credential, either that or the trace is crossed.
+    pub fn made_for(&self, call: &Call, is_right: bool) -> Option<&Job> {
+        if !call.is_operation() || !call.has_credentials() {
+            return None;
+        }
+        let is_sure = is_right || self.causes.of(call).is_some_and(|cause| cause.is_firm);
+        self.causes.job_of(call).filter(|job| is_sure && job.is_served()).or_else(|| {
+            let owner = self.causes.owner_of(call.sender?, call.request.traces().next()?)?;
+            let is_alone = !self.causes.users.get(&(owner.process, owner.trace?.1.trace))?.has_several_owners;
+            // Content may say that it is the call of the credential's owner, in the wrong trace.
+            let is_possible = self.causes.of(call).is_none_or(|cause| {
+                let is_unserved =
+                    |&job: &Handle<Job>| self.causes.jobs.at(job).is_some_and(|it| !it.is_served());
+                cause.candidates.is_partial
+                    || cause.candidates.jobs.contains(&owner.handle)
+                    || cause.candidates.jobs.iter().any(is_unserved)
+            });
+            (is_alone && is_possible && owner.is_open_at(call.began)).then_some(owner)
+        })
+    }
+
+    /// The call is made for `job`. Of several crossings, the surest is given.
     pub fn crossing<'a>(&'a self, call: &'a Call, job: &'a Job) -> Option<Crossing<'a>> {
         let (clues, own) = (call.clues.as_deref()?, job.credentials());
         if !job.is_served() || job.request.iter().any(|(_, request)| request.has_unknown_headers) {
@@ -51,8 +74,7 @@ impl World {
                 }
             };
             // By values alone, the call may be that request's own, as an operator's is.
-            let is_in_progress =
-                brought_by.is_some_and(|it| it.ended.is_none_or(|ended| call.began <= ended));
+            let is_in_progress = brought_by.is_some_and(|it| it.is_open_at(call.began));
             if is_in_progress
                 && self.causes.of(call).is_some_and(|it| !it.is_firm)
                 && !self.is_in_trace_of(call, job)

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::{
     model::state::{call::Call, process::ProcessId, task::TaskKey},
     table::{Handle, Links},
-    wire::{CallId, Credential, Origin, Parent, Request, Time, TraceId},
+    wire::{CallId, Credential, Origin, Parent, Request, Role, Time, TraceId},
 };
 
 /// With more candidates than this, all that is known is that there are many.
@@ -45,7 +45,7 @@ pub struct Job {
     pub(super) is_unfinished: bool,
     pub(super) task: Option<TaskKey>,
     pub(super) trace: Option<(Basis, Parent)>,
-    /// Its own text has led to a prompt, so it does more than approve or share another's work.
+    /// It has led to a prompt of its own, so it does more than approve or share another's work.
     pub(super) has_conversation: bool,
     /// When a model first answered it.
     pub first_answer: Option<Time>,
@@ -105,6 +105,14 @@ impl Job {
 
     pub fn is_served(&self) -> bool {
         self.request.is_some()
+    }
+
+    pub(super) fn is_fetch(&self) -> bool {
+        self.request.iter().any(|(_, request)| request.role == Role::Fetch)
+    }
+
+    pub(super) fn is_open_at(&self, time: Time) -> bool {
+        self.ended.is_none_or(|ended| time <= ended)
     }
 
     pub(super) fn credentials(&self) -> &[Credential] {

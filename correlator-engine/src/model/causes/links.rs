@@ -68,21 +68,14 @@ impl World {
         cause.is_firm |= causes.patterns.get(&(process, call.server)).is_some_and(|it| it.is_established);
         if let Some(job) = cause.candidates.only().and_then(|job| causes.jobs.touch_at(job)) {
             push_recent(&mut job.calls, MAX_CALLS, handle);
-            causes.news.extend(causes.callers.note_caused(job));
-            let (job, is_served) = (job.handle, job.is_served());
-            if let Some(trace) = call.request.traces().next() {
-                let users = causes.users.on_behalf_of(process.pid.pid).touch_or_default((process, trace));
-                let (owner, mut earlier) = (users.owner, None);
-                for sharing in users.sharings(is_served, cause.is_weak) {
-                    let first = *sharing.first.get_or_insert(job);
-                    if first != job && !std::mem::replace(&mut sharing.is_shared, true) {
-                        earlier = Some(first);
-                    }
-                }
-                earlier.into_iter().for_each(|earlier| causes.review(earlier));
-                // A job is remembered for as long as its trace is in use.
-                owner.and_then(|(_, owner)| causes.jobs.touch_at(owner));
+        }
+        if cause.link == Link::Model || cause.candidates.only().is_some() {
+            for job in cause.candidates.jobs.iter().filter_map(|&job| causes.jobs.at(job)) {
+                causes.news.extend(causes.callers.note_caused(job));
             }
+        }
+        if let Some(trace) = call.request.traces().next() {
+            causes.note_use(process, trace, &cause);
         }
         causes.of_call.insert(handle, cause.into());
     }

@@ -97,7 +97,11 @@ impl World {
 
     fn placement_for<'a>(&'a self, call: &Call, cause: &Cause, job: &'a Job) -> Placement<'a> {
         if self.is_in_trace_of(call, job) {
-            return Placement::Right;
+            return if self.may_be_stale_throughout(call, cause, job) {
+                Placement::Unknown
+            } else {
+                Placement::Right
+            };
         }
         // Another tool's span may yet turn out to fit as well.
         if cause.link == Link::Span && !cause.is_ripe {
@@ -168,6 +172,22 @@ impl World {
         }
     }
 
+    /// A job that is known only by its prompts or its span is some request's. It agrees with its calls even when all of
+    /// them are in another's trace, so that one must be at work, and have no other conversation.
+    fn may_be_stale_throughout(&self, call: &Call, cause: &Cause, job: &Job) -> bool {
+        let trace = call.request.traces().next().filter(|_| !job.is_served());
+        let Some(users) = trace.and_then(|trace| self.causes.users.get(&(job.process, trace))) else {
+            return false;
+        };
+        let request =
+            users.owner.and_then(|(_, owner)| self.causes.jobs.at(owner)).filter(|it| it.is_served());
+        request.is_some_and(|request| {
+            let has_another = request.has_conversation || users.is_shared(false, cause.is_weak);
+            !(request.is_open_at(call.began) || request.is_unfinished)
+                || (cause.link != Link::Span && has_another)
+        })
+    }
+
     /// A context that was there before the job was. A session that another job opened has that job's trace, and is to
     /// blame only if the context is the opener's very own or the HTTP client's.
     fn inherited(
@@ -199,13 +219,13 @@ impl World {
         users: Option<&Users>,
     ) -> Placement<'_> {
         let has_trace = self.causes.trace_of(job).is_some();
-        if cause.candidates.only().is_none() {
-            return Placement::Unknown;
-        }
         if self.causes.linked.get(&parent.trace).is_some() {
             return Placement::Right;
         }
         let is_shared = users.is_some_and(|users| users.is_shared(job.is_served(), cause.is_weak));
+        if cause.candidates.only().is_none() && !is_shared {
+            return Placement::Unknown;
+        }
         let is_scattered = !is_shared && self.has_other_new_trace(call, cause, job, parent.trace);
         if !has_trace && !is_shared && !is_scattered {
             return Placement::Right;

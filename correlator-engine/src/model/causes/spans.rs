@@ -16,7 +16,7 @@ use crate::{
     },
     record::Link,
     table::Handle,
-    wire::{CallName, LATE_WRITE, Parent, Span, SpanKind, Time},
+    wire::{CallName, LATE_WRITE, Parent, Span, SpanKind, Time, TraceId},
 };
 
 /// A tool's span is compared with this many calls at most. With more in its time, it hardly fits just one.
@@ -119,6 +119,15 @@ impl World {
         (is_news && only.ended() <= span.end + ROUNDING).then_some(only.handle)
     }
 
+    /// Whether content has left several requests as a call's cause, and none of them has this trace.
+    fn rules_out(&self, call: &Call, trace: TraceId) -> bool {
+        let has_another =
+            |job: &Job| job.is_served() && self.causes.trace_of(job).is_some_and(|own| own.trace != trace);
+        self.causes.of(call).filter(|cause| !cause.candidates.is_partial).is_some_and(|cause| {
+            cause.candidates.jobs.iter().all(|&job| self.causes.jobs.at(job).is_some_and(has_another))
+        })
+    }
+
     fn claim(&mut self, handle: Handle<Call>, span: Parent, start: Time) {
         let Some((call, process)) = self.calls.get(handle).and_then(|call| Some((call, call.sender?))) else {
             return;
@@ -137,6 +146,8 @@ impl World {
             Some((_, _, Some(job)))
                 if self.causes.trace_of(job).is_none_or(|own| own.trace != span.trace) => {}
             _ if call.request.traces().next().is_none() => {}
+            // Content outranks a span, which may be as stale as the call.
+            _ if self.rules_out(call, span.trace) => {}
             _ => {
                 let job = self.causes.enter_unserved(process, JobKey::Span(span), start);
                 self.causes

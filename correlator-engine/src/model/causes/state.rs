@@ -75,7 +75,7 @@ pub struct Users {
 
 impl Users {
     /// Those in which a call of such a job is counted.
-    pub fn sharings(&mut self, is_served: bool, is_weak: bool) -> impl Iterator<Item = &mut Sharing> {
+    fn sharings(&mut self, is_served: bool, is_weak: bool) -> impl Iterator<Item = &mut Sharing> {
         let firm = if is_served { &mut self.requests } else { &mut self.conversations };
         (!is_weak).then_some(firm).into_iter().chain([&mut self.all])
     }
@@ -91,9 +91,21 @@ impl Users {
 }
 
 #[derive(Default)]
-pub struct Sharing {
-    pub first: Option<Handle<Job>>,
-    pub is_shared: bool,
+struct Sharing {
+    /// Of the first call: its job if that is known, and when the latest that it can be began.
+    first: Option<(Option<Handle<Job>>, Time)>,
+    is_shared: bool,
+}
+
+impl Sharing {
+    /// Counts a call by its job, or by when its earliest and its latest candidate began. Returns the first call's job
+    /// when that is first seen not to be alone.
+    fn count(&mut self, job: Option<Handle<Job>>, [earliest, latest]: [Time; 2]) -> Option<Handle<Job>> {
+        let (first, began) = *self.first.get_or_insert((job, latest));
+        let is_another = first.zip(job).map_or(began < earliest, |(first, job)| first != job);
+        let is_news = is_another && !std::mem::replace(&mut self.is_shared, true);
+        first.filter(|_| is_news)
+    }
 }
 
 /// How the calls of one process to one server have gone, counted in jobs.
@@ -182,6 +194,24 @@ impl Causes {
 
     pub(super) fn review(&mut self, job: Handle<Job>) {
         self.news.extend(self.jobs.at(job).iter().flat_map(|job| &job.calls));
+    }
+
+    /// A call with this cause has gone into the trace.
+    pub(super) fn note_use(&mut self, process: ProcessId, trace: TraceId, cause: &Cause) -> Option<()> {
+        let jobs = || cause.candidates.jobs.iter().filter_map(|&job| self.jobs.at(job));
+        let began = || jobs().map(|job| job.began);
+        let (times, is_served) = ([began().min()?, began().max()?], jobs().all(Job::is_served));
+        let job = cause.candidates.only();
+        if job.is_none() && (cause.candidates.is_partial || !is_served) {
+            return None;
+        }
+        let users = self.users.on_behalf_of(process.pid.pid).touch_or_default((process, trace));
+        let owner = users.owner;
+        let earlier: SmallVec<[_; 2]> =
+            users.sharings(is_served, cause.is_weak).filter_map(|it| it.count(job, times)).collect();
+        earlier.into_iter().for_each(|earlier| self.review(earlier));
+        // A job is remembered for as long as its trace is in use.
+        self.jobs.touch_at(owner?.1).map(|_| ())
     }
 
     pub(in crate::model) fn note_unfinished(&mut self, process: ProcessId, request: CallId) {

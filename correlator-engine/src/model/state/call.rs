@@ -105,6 +105,10 @@ impl Call {
         self.address.as_deref().copied()
     }
 
+    pub fn has_credentials(&self) -> bool {
+        self.clues.as_ref().is_some_and(|clues| !clues.credentials.is_empty())
+    }
+
     pub fn is_operation(&self) -> bool {
         self.request.role == Role::Operation
     }

@@ -172,3 +172,57 @@ fn a_script_may_begin_a_trace_after_each_approval_however_quick_the_later_ones_a
     }
     shop.scenario.finish().expect_quiet();
 }
+
+/// Eight users come in pairs. Each one's prompts and call are in the trace of `trace(user)`, with the token of
+/// `holder(user)`.
+fn ask_briefly(text: fn(u64) -> String, trace: fn(u64) -> u64, holder: fn(u64) -> u64) -> Verdict {
+    let shop = Shop::new();
+    shop.asked_for(0, &[]);
+    for pair in [[1, 2], [3, 4], [5, 6], [7, 8]] {
+        let requests = pair.map(|user| {
+            let request = Ask::http("POST", "/chat", json!([text(user)]).to_string());
+            shop.users.send(token(request, user).header(context(user, 1)))
+        });
+        for user in pair {
+            let body = json!({"model": "m", "messages": [{"role": "user", "content": text(user)}]});
+            let prompt = shop
+                .model
+                .send(Ask::http("POST", "/v1/chat", body.to_string()).header(context(trace(user), 5)));
+            let ask = ToolUse::new(user, "find", json!({"page": user}));
+            Conversation::new(Provider::Chat, "").reply(
+                prompt,
+                &format!("reply-{user}"),
+                std::slice::from_ref(&ask),
+            );
+            shop.tools.call(token(ask.call(), holder(user)).meta(context(trace(user), 10 + user)));
+        }
+        requests.into_iter().for_each(Pending::done);
+    }
+    shop.scenario.finish()
+}
+
+#[test]
+fn a_brief_question_that_is_the_whole_turn_confirms_as_a_pattern() {
+    let city = |user| ["Lisbon?", "Vienna?"][user as usize % 2].into();
+    assert_eq!(ask_briefly(city, |user| user, |user| user).expect_quiet().summary.verdicts.right, 8);
+    ask_briefly(city, |_| 1, |user| user).expect(&["confirmed crossed_context 7"]);
+}
+
+#[test]
+fn a_stale_context_on_the_prompts_does_not_verify_the_calls() {
+    let yes = |_| "yes".into();
+    assert_eq!(ask_briefly(yes, |user| user, |user| user).expect_quiet().summary.verdicts.right, 8);
+    assert_eq!(ask_briefly(yes, |_| 1, |_| 9).summary.verdicts.right, 1);
+}
+
+#[test]
+fn anothers_token_is_confirmed_in_a_requests_trace_though_all_ask_the_same() {
+    ask_briefly(|_| question(1), |user| user, |_| 1).expect(&["confirmed crossed_identity 7"]);
+    ask_briefly(|_| question(1), |user| user, |user| user).expect_quiet();
+}
+
+#[test]
+fn one_trace_for_all_is_confirmed_though_all_ask_the_same_and_its_start_was_not_seen() {
+    let verdict = ask_briefly(|_| question(1), |_| 77, |user| user);
+    assert_eq!(verdict.expect(&["confirmed session_scoped_context 8"]).judgements(), ["wrong -"; 8]);
+}
