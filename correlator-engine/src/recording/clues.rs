@@ -76,6 +76,7 @@ pub enum ModelEvent {
         id: Option<Token>,
     },
     Answered,
+    Refused,
     Unread,
 }
 
@@ -171,6 +172,7 @@ impl ModelEvent {
                 Self::Asked { tool: ask.tool.clone(), arguments: hide(ask.arguments), id: ask.id.map(hide) }
             }
             wire::ModelEvent::Answered => Self::Answered,
+            wire::ModelEvent::Refused => Self::Refused,
             wire::ModelEvent::Unread => Self::Unread,
         }
     }
@@ -195,6 +197,7 @@ impl ModelEvent {
                 wire::ModelEvent::Asked(wire::Ask { tool, arguments: digest(arguments), id: id.map(digest) })
             }
             Self::Answered => wire::ModelEvent::Answered,
+            Self::Refused => wire::ModelEvent::Refused,
             Self::Unread => wire::ModelEvent::Unread,
         }
     }

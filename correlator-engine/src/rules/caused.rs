@@ -87,7 +87,8 @@ fn judgement(world: &World, findings: &Findings, call: &Call, placement: Placeme
         return Judgement::default();
     }
     let is_right = matches!(placement, Placement::Right);
-    let cause = world.causes.of(call).filter(|_| !matches!(placement, Placement::Contested));
+    let cause =
+        world.causes.of(call).filter(|_| !matches!(placement, Placement::Contested | Placement::Outlived(_)));
     let job = world.causes.job_of(call);
     let mut judgement = match (cause.zip(job), call.circumstance) {
         // A conversation is some request's, and this says whose.

@@ -8,7 +8,8 @@ pub const TEXT: Text = Text {
     finds: "Confirmed: content shows which request caused an operation, and the operation is in the trace of another \
         request, running or ended, or of another conversation with the model. If several requests may have caused \
         it, none of them has that trace. A link by values alone takes a pattern of three requests.\n\nSuspected: the \
-        calls of several requests that brought no context are in one trace, and no span shows whose that is.",
+        calls of several requests that brought no context are in one trace, and no span shows whose that is. Or conversations whose \
+        request is not known keep beginning in the trace of one that has been answered.",
     matters: "One user's trace shows another's tool calls, and the trace that should have them shows none. Both are \
         well formed. What is billed, audited or debugged by trace goes to the wrong user.",
     fix: "A task or a thread keeps the context in which it was started, so a pool that starts in the first request \

@@ -37,6 +37,16 @@ pub fn check<'a>(world: &'a World, call: &'a Call, placement: Placement<'a>) -> 
             )
             .optional_fact("other", whose)
         }
+        Placement::Outlived(request) => {
+            let message = "conversations go on beginning in the trace of a request that has been answered";
+            let violation = Violation::new(Rule::CrossedContext, Level::Suspected, process, message);
+            story::tell(violation, world, call, Some(request))
+                .fact(
+                    "other",
+                    phrase!("{}  {}", story::context(world, request).as_ref(), story::name(request)),
+                )
+                .doubt("they are that request's work, which goes on after its reply")
+        }
         Placement::Environment => {
             let message =
                 "calls stay in the trace that their process was started in, whichever job causes them";

@@ -74,6 +74,8 @@ pub enum ModelEvent {
     Asked(Ask),
     /// The reply is over.
     Answered,
+    /// With an error status, so the prompt may be sent again.
+    Refused,
     /// The reply may have held asks, and is of no shape that we know.
     Unread,
 }

@@ -13,6 +13,8 @@ const MAX_STRINGS: usize = 128;
 const MAX_DEPTH: u32 = 16;
 /// Nothing shorter is distinctive.
 pub const SHORTEST: usize = 6;
+/// A user's whole turn can be as short as this.
+const BRIEFEST: usize = 2;
 
 /// A string or, if that is long, one of its ends.
 pub struct Text<'a> {
@@ -76,7 +78,7 @@ fn collect<'a>(cursor: &mut Cursor<'a>, depth: u32, leaves: &mut VecDeque<Value<
         b'[' => cursor.array(|cursor| collect(cursor, depth + 1, leaves)),
         first => {
             let leaf = cursor.value()?;
-            if leaf.0.len() >= SHORTEST + if first == b'"' { 2 } else { 0 } {
+            if leaf.0.len() >= if first == b'"' { BRIEFEST + 2 } else { SHORTEST } {
                 if leaves.len() == MAX_STRINGS {
                     leaves.remove(FIRST);
                 }

@@ -62,6 +62,10 @@ impl ModelExchange {
         self.tell(sink);
     }
 
+    pub fn refuse(&self, sink: &mut Sink) {
+        emit(self.origin, ModelEvent::Refused, sink);
+    }
+
     /// `is_whole` says that all of a successful response has come.
     pub fn end(&mut self, is_whole: bool, sink: &mut Sink) {
         if is_whole && self.has_tools && !self.reply.is_recognised {

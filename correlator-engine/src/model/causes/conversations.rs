@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{
     handovers::{MAX_AFTERTHOUGHTS, PAUSE},
-    job::{Basis, Candidates, Job, JobKey},
+    job::{Basis, Candidates, Job, JobKey, Talk},
 };
 use crate::{
     model::{
@@ -20,6 +20,8 @@ use crate::{
 
 /// For this long after its reply, a request may still prompt: say, to write a title or a memory.
 const AFTERMATH: Duration = Duration::from_secs(60);
+/// A guardrail is prompted this close to the agent that it runs beside.
+const AT_ONCE: Duration = Duration::from_millis(100);
 const MAX_TWINS: usize = 16;
 const MAX_RIVALS: usize = 64;
 
@@ -41,12 +43,11 @@ impl World {
             if job(&candidates).is_some_and(|job| job.has_conversation) {
                 candidates = candidates.with(&self.behind_earlier_words(process, prompt));
             }
-            let is_elsewhere =
-                |job: &Job| self.carrying(process, prompt).is_some_and(|it| it.handle != job.handle);
-            let is_firm = job(&candidates)
-                .is_none_or(|job| job.calls.is_empty() && !(job.has_conversation && is_elsewhere(job)));
+            if by_ask.only().is_none() {
+                self.count_conversation(prompt, &candidates);
+            }
             self.note_conversation(&candidates, &by_text);
-            return (candidates, is_firm);
+            return (candidates, true);
         }
         if !by_ask.is_empty() {
             // A script's next question may just happen to hold those words.
@@ -63,6 +64,31 @@ impl World {
         let handle = self.causes.enter_unserved(process, JobKey::Conversation(origin), self.now);
         self.causes.jobs.at_mut(handle).into_iter().for_each(|job| job.quoted = by_text.only());
         (Candidates::of(handle), true)
+    }
+
+    /// Each request explains one conversation with its text. If all have had theirs, this one may be another's.
+    fn count_conversation(&mut self, prompt: &Prompt, candidates: &Candidates) {
+        let jobs = || candidates.jobs.iter().filter_map(|&job| self.causes.jobs.at(job));
+        if let Some(free) = jobs().find(|job| job.counted.is_none() || job.may_retry).map(|job| job.handle) {
+            return self.causes.jobs.at_mut(free).into_iter().for_each(|job| job.counted = Some(self.now));
+        }
+        let talk_of = |job: &Job| {
+            let is_stage =
+                job.concluded.is_some() || job.counted.is_some_and(|first| self.now < first + AT_ONCE);
+            let is_elsewhere =
+                self.carrying(job.process, prompt).is_some_and(|other| other.handle != job.handle);
+            (job.handle, if is_stage && !is_elsewhere { Talk::Staged } else { Talk::Overlapping })
+        };
+        for (job, talk) in jobs().map(talk_of).collect::<Vec<_>>() {
+            self.causes.jobs.at_mut(job).into_iter().for_each(|job| job.talk = job.talk.max(talk));
+        }
+    }
+
+    /// Whether a job's text is enough to hold it to a call that its model asked for. A job that checks on requests may
+    /// quote one at any time, and an operator's request as well, though hardly just between two of its stages.
+    pub(super) fn is_sure_of(&self, call: &Call, job: &Job) -> bool {
+        let owner = || self.causes.owner_of(job.process, call.request.traces().next()?);
+        job.talk == Talk::Single || (job.talk == Talk::Staged && owner().is_some_and(Job::is_served))
     }
 
     /// By evidence that chance can explain. `is_unclaimed` says that the prompt may be the work of an answered request.

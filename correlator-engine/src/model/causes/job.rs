@@ -33,6 +33,15 @@ pub enum Basis {
     Request,
 }
 
+/// The conversations that have begun with a request's text. If there are several, one may be another's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Talk {
+    Single,
+    /// Each began with the first, or when the model had had its last word in another.
+    Staged,
+    Overlapping,
+}
+
 pub struct Job {
     pub handle: Handle<Job>,
     pub process: ProcessId,
@@ -45,8 +54,13 @@ pub struct Job {
     pub(super) is_unfinished: bool,
     pub(super) task: Option<TaskKey>,
     pub(super) trace: Option<(Basis, Parent)>,
-    /// It has led to a prompt of its own, so it does more than approve or share another's work.
+    /// A prompt has been its own, so it does more than approve or share another's work.
     pub(super) has_conversation: bool,
+    /// When a conversation with its text began that was counted as its own, or that of a request like it.
+    pub(super) counted: Option<Time>,
+    pub(super) talk: Talk,
+    /// Its last prompt was refused.
+    pub(super) may_retry: bool,
     /// When a model first answered it.
     pub first_answer: Option<Time>,
     /// When the model gave it a reply that asked for nothing, if that was the last.
@@ -86,6 +100,9 @@ impl Job {
             task: None,
             trace: None,
             has_conversation: false,
+            counted: None,
+            talk: Talk::Single,
+            may_retry: false,
             first_answer: None,
             concluded: None,
             last_prompt_trace: None,

@@ -67,6 +67,10 @@ impl World {
         let causes = &mut self.causes;
         cause.is_firm |= causes.patterns.get(&(process, call.server)).is_some_and(|it| it.is_established);
         if let Some(job) = cause.candidates.only().and_then(|job| causes.jobs.touch_at(job)) {
+            // Something in this process quotes requests to that server, so it may quote those being served too.
+            if job.quoted.is_some() && job.calls.is_empty() {
+                causes.patterns.touch_or_default((process, call.server)).right += 1;
+            }
             push_recent(&mut job.calls, MAX_CALLS, handle);
         }
         if cause.link == Link::Model || cause.candidates.only().is_some() {
@@ -106,7 +110,9 @@ impl World {
             fit.is_firm = by_text.agreed(&fit.candidates).is_some();
         }
         let (link, candidates, is_firm) = if !fit.candidates.is_empty() && passed_on.only().is_none() {
-            (Link::Model, fit.candidates.with(&passed_on), fit.is_firm)
+            let mut jobs = fit.candidates.jobs.iter().filter_map(|&job| self.causes.jobs.at(job));
+            let is_firm = fit.is_firm && jobs.all(|job| self.is_sure_of(call, job));
+            (Link::Model, fit.candidates.with(&passed_on), is_firm)
         } else if !passed_on.is_empty() {
             // A call of the process's own can have the same tool and arguments, unless those are distinctive.
             let is_unique = |it: &Candidates| it.only().is_some() && it.only() == passed_on.only();

@@ -37,6 +37,8 @@ pub enum Placement<'a> {
     EarlierTurn(&'a Task, &'a Turn),
     /// In that of another job, which may be forgotten by now.
     Crossed(Option<&'a Job>),
+    /// In that of an answered request, like other conversations that have begun since.
+    Outlived(&'a Job),
     /// In one that the calls of other jobs go to as well. If its job has none that is known, a span may enclose them all.
     Shared {
         is_certain: bool,
@@ -55,6 +57,7 @@ impl Placement<'_> {
                 | Self::Unknown
                 | Self::Contested
                 | Self::Pending
+                | Self::Outlived(_)
                 | Self::Restarted
                 | Self::Shared { is_certain: false }
         )
@@ -96,12 +99,11 @@ impl World {
     }
 
     fn placement_for<'a>(&'a self, call: &Call, cause: &Cause, job: &'a Job) -> Placement<'a> {
+        if let Some(doubt) = self.doubt_of_unserved(call, cause, job) {
+            return doubt;
+        }
         if self.is_in_trace_of(call, job) {
-            return if self.may_be_stale_throughout(call, cause, job) {
-                Placement::Unknown
-            } else {
-                Placement::Right
-            };
+            return Placement::Right;
         }
         // Another tool's span may yet turn out to fit as well.
         if cause.link == Link::Span && !cause.is_ripe {
@@ -174,18 +176,21 @@ impl World {
 
     /// A job that is known only by its prompts or its span is some request's. It agrees with its calls even when all of
     /// them are in another's trace, so that one must be at work, and have no other conversation.
-    fn may_be_stale_throughout(&self, call: &Call, cause: &Cause, job: &Job) -> bool {
-        let trace = call.request.traces().next().filter(|_| !job.is_served());
-        let Some(users) = trace.and_then(|trace| self.causes.users.get(&(job.process, trace))) else {
-            return false;
-        };
-        let request =
-            users.owner.and_then(|(_, owner)| self.causes.jobs.at(owner)).filter(|it| it.is_served());
-        request.is_some_and(|request| {
-            let has_another = request.has_conversation || users.is_shared(false, cause.is_weak);
-            !(request.is_open_at(call.began) || request.is_unfinished)
-                || (cause.link != Link::Span && has_another)
-        })
+    fn doubt_of_unserved(&self, call: &Call, cause: &Cause, job: &Job) -> Option<Placement<'_>> {
+        let trace = call.request.traces().next().filter(|_| !job.is_served())?;
+        let request = self.causes.owner_of(job.process, trace).filter(|owner| owner.is_served())?;
+        let is_shared = self.causes.users.get(&(job.process, trace))?.is_shared(false, cause.is_weak);
+        let is_over = |time| !request.is_open_at(time) && !request.is_unfinished;
+        let has_later = self.processes.get(job.process).is_some_and(|it| is_over(it.load.last_begun));
+        match cause.link {
+            Link::Span => {
+                (is_over(call.began) && self.is_in_trace_of(call, job)).then_some(Placement::Contested)
+            }
+            _ if is_shared && has_later && is_over(job.began) => Some(Placement::Outlived(request)),
+            _ => {
+                (is_shared || request.has_conversation || is_over(call.began)).then_some(Placement::Contested)
+            }
+        }
     }
 
     /// A context that was there before the job was. A session that another job opened has that job's trace, and is to

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{
     asks::AskKey,
-    job::{Basis, Candidates, Job},
+    job::{Basis, Candidates, Job, Talk},
     state::Source,
 };
 use crate::{
@@ -33,6 +33,12 @@ impl World {
             ModelEvent::Identified(reply) => self.identified(origin, reply),
             ModelEvent::Asked(ask) => self.asked(id, origin, ask),
             ModelEvent::Answered => self.heard(origin, false),
+            ModelEvent::Refused => {
+                let job = self.causes.sources.get(&origin).and_then(|source| source.candidates.only());
+                job.and_then(|job| self.causes.jobs.at_mut(job))
+                    .into_iter()
+                    .for_each(|job| job.may_retry = true);
+            }
             ModelEvent::Unread => process.last_unread_reply = Some(now),
         }
     }
@@ -93,10 +99,15 @@ impl World {
         };
         self.retire_asks(process, prompt, &candidates);
         for &job in &candidates.jobs {
-            self.causes.jobs.touch_at(job).into_iter().for_each(|job| job.concluded = None);
+            self.causes
+                .jobs
+                .touch_at(job)
+                .into_iter()
+                .for_each(|job| (job.concluded, job.may_retry) = (None, false));
         }
         if let Some((handle, parent)) = candidates.only().filter(|_| is_firm).zip(prompt.parent)
             && let Some(job) = self.causes.jobs.at_mut(handle)
+            && job.talk != Talk::Overlapping
             && job.last_prompt_trace.replace(parent.trace) == Some(parent.trace)
         {
             self.causes.learn_trace(handle, Basis::Prompts, parent);

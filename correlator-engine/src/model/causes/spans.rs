@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{
     asks::is_name_for,
-    job::{Basis, Candidates, Job, JobKey},
+    job::{Basis, Candidates, Job, JobKey, Talk},
     prompts::MAX_MENTIONS,
     state::Cause,
 };
@@ -89,7 +89,8 @@ impl World {
                     }
                 });
             let source = fitting.next().filter(|source| source.is_firm && fitting.next().is_none())?;
-            let job = self.causes.jobs.at(source.candidates.only()?)?;
+            let job =
+                self.causes.jobs.at(source.candidates.only()?).filter(|job| job.talk != Talk::Overlapping)?;
             exporter.is_none_or(|exporter| exporter == job.process).then_some(job.handle)
         })
     }

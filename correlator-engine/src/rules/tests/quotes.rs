@@ -45,6 +45,52 @@ fn a_background_job_may_do_so_too_in_a_trace_of_its_own() {
 }
 
 #[test]
+fn it_may_also_quote_requests_that_are_being_served_before_their_own_prompts_or_after() {
+    for is_first in [true, false] {
+        let shop = Shop::new();
+        for user in 1..=4 {
+            let request = request(&shop, user);
+            let [mut first, mut second] = [1, 2].map(|number| {
+                shop.scenario.wait(200);
+                next_ask(&shop, &mut Conversation::new(Provider::Chat, &question(user)), 10 * user + number)
+            });
+            if is_first {
+                std::mem::swap(&mut first, &mut second);
+            }
+            shop.tools.call(first.call().meta(context(user, 2)));
+            shop.tools.call(second.call().meta(context(9, 10 + user)));
+            request.done();
+        }
+        let verdict = shop.scenario.finish();
+        assert_eq!(verdict.expect(&["suspected context_dropped 4"]).summary.verdicts.right, 4);
+    }
+}
+
+#[test]
+fn it_may_quote_a_question_that_two_requests_being_served_have_asked() {
+    let shop = Shop::new();
+    let _requests = [1, 2].map(|trace| shop.users.send(chat(1).header(context(trace, 1))));
+    let asks = [1, 2, STARTUP].map(|trace| {
+        shop.scenario.wait(200);
+        (trace, next_ask(&shop, &mut Conversation::new(Provider::Chat, &question(1)), trace))
+    });
+    asks.iter().for_each(|(trace, ask)| shop.tools.call(ask.call().meta(context(*trace, 10 + trace))));
+    assert_eq!(shop.scenario.finish().summary.verdicts.wrong, 0);
+}
+
+#[test]
+fn a_second_stage_in_another_requests_trace_is_confirmed_at_once() {
+    for (trace, expected) in [(2, &["confirmed crossed_context 1"][..]), (1, &[])] {
+        let shop = Shop::new();
+        let _requests = [1, 2].map(|user| request(&shop, user));
+        [1, 2].into_iter().for_each(|user| _ = shop.asked_for(user, &[]));
+        shop.scenario.wait(200);
+        shop.tools.call(shop.asked(1).meta(context(trace, 9)));
+        shop.scenario.finish().expect(expected);
+    }
+}
+
+#[test]
 fn a_later_turn_may_repeat_an_earlier_ones_question_in_its_own_trace() {
     for is_traced in [true, false] {
         let shop = Shop::new();
@@ -203,16 +249,17 @@ fn ask_briefly(text: fn(u64) -> String, trace: fn(u64) -> u64, holder: fn(u64) -
 
 #[test]
 fn a_brief_question_that_is_the_whole_turn_confirms_as_a_pattern() {
-    let city = |user| ["Lisbon?", "Vienna?"][user as usize % 2].into();
+    let city = |user| ["Lisbon?", "yes"][user as usize % 2].into();
     assert_eq!(ask_briefly(city, |user| user, |user| user).expect_quiet().summary.verdicts.right, 8);
     ask_briefly(city, |_| 1, |user| user).expect(&["confirmed crossed_context 7"]);
 }
 
 #[test]
 fn a_stale_context_on_the_prompts_does_not_verify_the_calls() {
-    let yes = |_| "yes".into();
-    assert_eq!(ask_briefly(yes, |user| user, |user| user).expect_quiet().summary.verdicts.right, 8);
-    assert_eq!(ask_briefly(yes, |_| 1, |_| 9).summary.verdicts.right, 1);
+    let mark = |_| "?".into();
+    assert_eq!(ask_briefly(mark, |user| user, |user| user).expect_quiet().summary.verdicts.right, 8);
+    let verdict = ask_briefly(mark, |_| 1, |_| 9);
+    assert_eq!(verdict.expect(&["suspected crossed_context 6"]).judgements()[1..], ["not_judged -"; 7]);
 }
 
 #[test]

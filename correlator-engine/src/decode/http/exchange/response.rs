@@ -63,7 +63,9 @@ impl OpenExchange {
 
     /// With no headers, the model has refused.
     fn begin_model_reply(&mut self, headers: Option<&[httparse::Header]>, sink: &mut Sink) {
-        let Some(headers) = headers else { return self.model = None };
+        let Some(headers) = headers else {
+            return self.model.take().into_iter().for_each(|model| model.refuse(sink));
+        };
         self.response_body = new_body(headers, true, sink).into_model_reply(headers, &sink.shared.budget);
         self.model.get_or_insert_with(|| ModelExchange::new(sink));
     }

@@ -182,7 +182,14 @@ async fn operator(service: &Service) {
 async fn triage(service: &Service) {
     let ticket = service.ticket();
     let question = question(service, &ticket);
-    service.arrive(&question).1.status(201);
+    let (asker, asked) = service.arrive(&question);
+    if service.one_in(3) {
+        // The job samples what is being served.
+        let own = User { trace: service.fresh(), token: "Bearer service".into() };
+        both(work(service, &asker, &question, &ticket), quote(service, &own, &question, &ticket)).await;
+        return asked.done();
+    }
+    asked.status(201);
     give_way().await;
     let (operator, request) = service.one_in(2).then(|| service.arrive("Check on all open orders.")).unzip();
     let user = operator.unwrap_or_else(|| User { trace: service.fresh(), token: "Bearer service".into() });
