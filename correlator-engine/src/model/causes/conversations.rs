@@ -43,9 +43,7 @@ impl World {
             if job(&candidates).is_some_and(|job| job.has_conversation) {
                 candidates = candidates.with(&self.behind_earlier_words(process, prompt));
             }
-            if by_ask.only().is_none() {
-                self.count_conversation(prompt, &candidates);
-            }
+            self.count_conversation(prompt, &candidates, !by_ask.is_empty());
             self.note_conversation(&candidates, &by_text);
             return (candidates, true);
         }
@@ -67,14 +65,15 @@ impl World {
     }
 
     /// Each request explains one conversation with its text. If all have had theirs, this one may be another's.
-    fn count_conversation(&mut self, prompt: &Prompt, candidates: &Candidates) {
+    fn count_conversation(&mut self, prompt: &Prompt, candidates: &Candidates, is_asked_for: bool) {
         let jobs = || candidates.jobs.iter().filter_map(|&job| self.causes.jobs.at(job));
         if let Some(free) = jobs().find(|job| job.counted.is_none() || job.may_retry).map(|job| job.handle) {
             return self.causes.jobs.at_mut(free).into_iter().for_each(|job| job.counted = Some(self.now));
         }
         let talk_of = |job: &Job| {
-            let is_stage =
-                job.concluded.is_some() || job.counted.is_some_and(|first| self.now < first + AT_ONCE);
+            let is_stage = is_asked_for
+                || job.concluded.is_some()
+                || job.counted.is_some_and(|first| self.now < first + AT_ONCE);
             let is_elsewhere =
                 self.carrying(job.process, prompt).is_some_and(|other| other.handle != job.handle);
             (job.handle, if is_stage && !is_elsewhere { Talk::Staged } else { Talk::Overlapping })

@@ -102,7 +102,8 @@ impl World {
                 (!other.has_conversation
                     && !is_listening
                     && other.is_open_at(job.first_answer.unwrap_or(call.began)))
-                    || (job.ended.is_some_and(|ended| ended < other.began) && other.is_open_at(call.began))
+                    || (job.ended.is_some_and(|ended| (ended..=call.began).contains(&other.began))
+                        && other.is_open_at(call.began))
             }
             Link::Value => job.is_fetch() && other.began < job.began,
             _ => false,

@@ -37,7 +37,7 @@ pub enum Basis {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Talk {
     Single,
-    /// Each began with the first, or when the model had had its last word in another.
+    /// Each began with the first, from an ask, or when the model had had its last word in another.
     Staged,
     Overlapping,
 }

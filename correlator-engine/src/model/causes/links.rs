@@ -33,6 +33,8 @@ struct Fit {
     is_firm: bool,
     /// The one that it uses up, with when its model was prompted and when it came.
     chosen: Option<(Handle<OpenAsk>, [Time; 2])>,
+    /// The call that this ask has explained before.
+    repeats: Option<Handle<Call>>,
     others: SmallVec<[Handle<OpenAsk>; 1]>,
 }
 
@@ -53,7 +55,11 @@ impl World {
         if found.as_ref().is_none_or(|(_, fit)| fit.chosen.is_none()) {
             self.doubt_earlier_call(handle);
         }
-        if let Some((cause, fit)) = found {
+        if let Some((mut cause, fit)) = found {
+            if let Some(earlier) = fit.repeats.filter(|_| self.has_company(&cause)) {
+                cause.may_be_cached = true;
+                self.causes.change(earlier, |cause| cause.may_be_cached = true);
+            }
             self.use_ask(handle, &fit);
             self.note_afterthought(handle, &cause.candidates);
             self.set_cause(handle, cause);
@@ -176,7 +182,7 @@ impl World {
         let Some(&chosen) = chosen else { return Fit::default() };
         let mut fit =
             Fit { is_firm: chosen.arguments != Digest::default() || clues.ask.is_some(), ..Fit::default() };
-        fit.candidates.is_partial = has_more;
+        (fit.candidates.is_partial, fit.repeats) = (has_more, chosen.call);
         for ask in asks {
             let source = self.causes.sources.get(&ask.exchange);
             fit.candidates.add(source.map_or(&Candidates::unknown(), |source| &source.candidates));
@@ -189,6 +195,16 @@ impl World {
             }
         }
         fit
+    }
+
+    /// Whether another request has been served since its job began.
+    fn has_company(&self, cause: &Cause) -> bool {
+        let job =
+            cause.candidates.only().and_then(|job| self.causes.jobs.at(job)).filter(|job| job.is_served());
+        job.is_some_and(|job| {
+            self.causes.running_in(job.process).any(|other| other.handle != job.handle)
+                || self.processes.get(job.process).is_some_and(|it| job.began < it.load.last_begun)
+        })
     }
 
     fn has_call_in_its_trace(&self, ask: &OpenAsk, call: &Call) -> bool {

@@ -261,12 +261,19 @@ impl World {
                 && self.causes.linked.get(&other).is_none()
                 && users.is_some_and(|it| it.owner.is_none() && !it.is_shared(job.is_served(), cause.is_weak))
         };
-        let others =
-            job.calls.iter().rev().filter_map(|&other| self.calls.get(other)).filter(|it| it.id != call.id);
-        others.filter(|other| other.request.traces().next().is_some_and(is_new)).any(|other| {
-            let is_sure = |it: &Cause| (!it.is_weak || cause.is_weak) && it.candidates.only().is_some();
-            self.causes.of(other).is_some_and(is_sure) && !self.may_have_passed(job, call, other)
-        })
+        let calls = || job.calls.iter().rev().filter_map(|&other| self.calls.get(other));
+        let has_trace = self.causes.trace_of(job).is_some();
+        let is_repeated = |call: &Call| !has_trace && self.causes.of(call).is_some_and(|it| it.may_be_cached);
+        let is_sure = |it: &Cause| (!it.is_weak || cause.is_weak) && it.candidates.only().is_some();
+        let mut traces = calls()
+            .filter_map(|other| Some((other, other.request.traces().next().filter(|&it| is_new(it))?)))
+            .filter(|(other, _)| {
+                self.causes.of(other).is_some_and(is_sure)
+                    && !self.may_have_passed(job, call, other)
+                    && !is_repeated(other)
+            })
+            .map(|(_, trace)| trace);
+        traces.next().is_some_and(|first| !is_repeated(call) || traces.any(|next| next != first))
     }
 
     fn earlier_turn(&self, job: &Job, trace: TraceId) -> Option<(&Task, &Turn)> {

@@ -155,11 +155,11 @@ impl World {
                 source.jobs.is_empty() || (source.only().is_some() && source.only() == candidates.only());
             let is_spent =
                 ask.call.is_some_and(|call| self.calls.get(call).is_none_or(|call| call.succeeded()));
-            (is_own || is_spent).then_some((ask.handle, ask.call.is_none().then_some(ask.time)))
+            (is_own || is_spent).then_some((ask.handle, (!is_spent).then_some(ask.time)))
         });
         for (ask, unanswered_since) in returned.collect::<SmallVec<[_; 4]>>() {
             self.causes.asks.remove(ask);
-            // No call followed. The tool may be a local one, or a person may have refused it.
+            // No call succeeded. The tool may be a local one, or a person may have refused it.
             if let Some((job, since)) = candidates.only().zip(unanswered_since) {
                 self.note_wait(job, since, false);
             }

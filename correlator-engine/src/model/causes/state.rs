@@ -32,13 +32,24 @@ pub struct Cause {
     pub is_firm: bool,
     /// When the model was prompted, and when it asked for the call.
     pub asked: Option<[Time; 2]>,
+    /// Its ask has explained another call too. What looks like a retry may be the call of another request, answered
+    /// from a cache.
+    pub(super) may_be_cached: bool,
     /// The spans that could speak for the call have had their time to come.
     pub(super) is_ripe: bool,
 }
 
 impl Cause {
     pub(super) fn new(link: Link, candidates: Candidates, is_firm: bool) -> Self {
-        Self { link, candidates, is_weak: !is_firm, is_firm, asked: None, is_ripe: false }
+        Self {
+            link,
+            candidates,
+            is_weak: !is_firm,
+            is_firm,
+            asked: None,
+            may_be_cached: false,
+            is_ripe: false,
+        }
     }
 }
 

@@ -272,7 +272,8 @@ fn is_confirmed(fault: Fault, rule: &str) {
             "{lines:?} {score:?} {setting:?}"
         );
         assert!(score.with_cause * 100 >= score.dictated * 99, "{score:?} {setting:?}");
-        assert!(score.found * 100 >= score.wrong * 95, "{score:?} {setting:?}");
+        // One call in a new trace, or one and its retry, is no proof.
+        assert!(score.found * 100 >= score.wrong * 90, "{score:?} {setting:?}");
     }
 }
 
