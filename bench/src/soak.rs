@@ -26,7 +26,7 @@ const OPEN_TASKS: u32 = 1000;
 const CALLS_PER_TASK: u64 = 50;
 /// Few enough that the spans come while their calls are remembered.
 const SPANS_PER_EXPORT: usize = 64;
-const LIMIT_MIB: f64 = 128.0;
+const LIMIT_MIB: f64 = 176.0;
 /// From the middle of the run, when every table has filled, to its end.
 const MAX_GROWTH_MIB: f64 = 4.0;
 

@@ -18,6 +18,8 @@ const MAX_PROCESSES: usize = 32_768;
 /// calls, and are no longer searched. Each counts as at least the second size.
 const LEAF: usize = 8 << 20;
 const REQUEST_SIZE: usize = 2 << 10;
+/// So is one that has answered this many calls of MCP or A2A, and has never sent an operation.
+const LEAF_REPLIES: u8 = 8;
 
 /// What the HTTP head around a request adds.
 #[derive(Default)]
@@ -30,8 +32,16 @@ struct Process {
     scope: Scope,
     /// How much it has read since it last sent an operation.
     unanswered: usize,
+    /// Until it first sends one, how many replies it has written.
+    replies: Option<u8>,
     has_pieces: bool,
     has_prompted: bool,
+}
+
+impl Process {
+    fn is_leaf(&self) -> bool {
+        !self.has_prompted && (self.unanswered > LEAF || self.replies >= Some(LEAF_REPLIES))
+    }
 }
 
 pub struct Matcher {
@@ -72,7 +82,12 @@ impl Matcher {
             }
             (Message::Request(request), Flow::Write) => self.write_call(request, text, pid, around, digester),
             (Message::Reply(reply), Flow::Read) => return reply.origin = self.read_result(text, pid),
-            (Message::Reply(reply), Flow::Write) => return reply.origin = None,
+            (Message::Reply(reply), Flow::Write) => {
+                // Replies before its first request that may cause a call do not count, since it has no entry yet.
+                let replies = self.processes.get_mut(&pid).and_then(|process| process.replies.as_mut());
+                replies.into_iter().for_each(|count| *count = count.saturating_add(1));
+                return reply.origin = None;
+            }
             _ => None,
         };
         // The message may have been decoded for the other end, and have its clues.
@@ -92,7 +107,7 @@ impl Matcher {
         texts: impl FnOnce() -> Vec<Text<'a>>,
     ) -> Option<Clues> {
         let process = self.enter(pid);
-        if process.unanswered > LEAF && !process.has_prompted {
+        if process.is_leaf() {
             return None;
         }
         process.unanswered = process.unanswered.saturating_add(size.max(REQUEST_SIZE));
@@ -182,7 +197,7 @@ impl Matcher {
         let credentials = around.map(|it| it.credentials.clone()).unwrap_or_default();
         let process = self.processes.get_mut(&pid).filter(|_| request.role == Role::Operation);
         let searched = process.and_then(|process| {
-            process.unanswered = 0;
+            (process.unanswered, process.replies) = (0, None);
             process.has_pieces.then_some((process.scope, process.has_prompted))
         });
         let Some((scope, has_prompted)) = searched else {
@@ -209,7 +224,7 @@ impl Matcher {
         self.processes.touch_or_insert_with(pid, || {
             self.serial += 1;
             let scope = Scope(self.serial);
-            Process { scope, unanswered: 0, has_pieces: false, has_prompted: false }
+            Process { scope, unanswered: 0, replies: Some(0), has_pieces: false, has_prompted: false }
         })
     }
 }
