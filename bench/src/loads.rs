@@ -9,7 +9,7 @@ use crate::{
     feed::Feed,
     link::{Connection, Pipes},
     messages::{self, Context, SpanKind, Template},
-    users::{self, Script, Service},
+    users::{self, Round, Service},
 };
 
 const PLANNER: u32 = 9;
@@ -175,10 +175,11 @@ fn jobs(mut feed: Feed, count: u64, is_stale: bool) -> Result<f64> {
 }
 
 fn users(feed: Feed, in_flight: u16) -> Result<f64> {
-    let (mut service, scripts) =
-        (Service::new(AGENT, in_flight, 100), (0..REQUESTS).map(Script::new).collect::<Vec<_>>());
+    let mut service = Service::new(AGENT, in_flight, 100);
+    let round = |first: u64| Round::new(first..REQUESTS.min(first + u64::from(in_flight)));
+    let rounds: Vec<_> = (0..REQUESTS).step_by(in_flight.into()).map(round).collect();
     timed(feed, Expected { calls: REQUESTS, right: Some(REQUESTS), ..Expected::default() }, |feed| {
-        scripts.chunks(in_flight.into()).for_each(|scripts| service.serve(feed, scripts));
+        rounds.iter().for_each(|round| service.serve(feed, round));
     })
 }
 
@@ -186,7 +187,7 @@ fn users(feed: Feed, in_flight: u16) -> Result<f64> {
 fn prompts(mut feed: Feed, count: u64, size: usize, is_one_turn: bool) -> Result<f64> {
     let (exchange, mut service) = (users::large_exchange(size, is_one_turn), Service::new(AGENT, 1, 100));
     let mut model = Connection::new(AGENT, None, 60, [40_001, 7001], 0);
-    service.serve(&mut feed, &[Script::new(0)]);
+    service.serve(&mut feed, &Round::new(0..1));
     timed(feed, Expected { calls: 1, right: Some(1), ..Expected::default() }, |feed| {
         (0..count).for_each(|_| model.call(feed, &exchange));
     })

@@ -1,5 +1,5 @@
-//! Many calls, tasks, spans and exchanges with a model, with processes and connections coming and going, must leave memory flat and
-//! bounded.
+//! Many calls, tasks, spans and exchanges with a model, with processes and connections coming and going,
+//! must leave memory flat and bounded.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -9,7 +9,7 @@ use crate::{
     feed::{Descriptor, Feed},
     link::{Connection, Pipes},
     messages::{self, Context, SpanKind, Template, http},
-    users::{Script, Service},
+    users::{Round, Service},
 };
 
 const SESSIONS: u32 = 10_000;
@@ -60,9 +60,8 @@ pub fn run(calls: u64) -> Result<()> {
             workers[task as usize % WORKERS as usize].serve(&mut feed, task, calls + task);
         }
         if number % CALLS_PER_ROUND == 0 {
-            let scripts: Vec<_> =
-                (0..USERS.into()).map(|user: u64| Script::new(2 * calls + asked + user)).collect();
-            assistant.serve(&mut feed, &scripts);
+            let first = 2 * calls + asked;
+            assistant.serve(&mut feed, &Round::new(first..first + u64::from(USERS)));
             asked += u64::from(USERS);
         }
         if number % 100 == 0 {

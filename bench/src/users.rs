@@ -1,5 +1,7 @@
 //! An agent that serves many users at once, and asks a model for each one's tool call.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -9,16 +11,31 @@ use crate::{
 };
 
 /// A request comes, the model is asked and answers, the tool is called and answers, and so does the model again.
-const STEPS: u64 = 8;
+const STEPS: usize = 8;
 /// Of each earlier message in a prompt's history.
 const MESSAGE_SIZE: usize = 4096;
 
 /// The bytes of one request's steps, in order.
-pub struct Script([Vec<u8>; STEPS as usize]);
+struct Script([Vec<u8>; STEPS]);
+
+/// The bytes of requests that take each step together. They lie in the order in which they are read, as in the ring.
+pub struct Round {
+    bytes: Vec<u8>,
+    lengths: Vec<usize>,
+}
+
+impl Round {
+    pub fn new(numbers: Range<u64>) -> Self {
+        let scripts: Vec<_> = numbers.map(Script::new).collect();
+        let pieces: Vec<_> =
+            (0..STEPS).flat_map(|step| scripts.iter().map(move |it| &it.0[step][..])).collect();
+        Self { bytes: pieces.concat(), lengths: pieces.iter().map(|piece| piece.len()).collect() }
+    }
+}
 
 impl Script {
     /// The request of this number, in the trace of this number.
-    pub fn new(number: u64) -> Self {
+    fn new(number: u64) -> Self {
         let (order, id) = (format!("T-{number:08}"), format!("call_{number:024}"));
         let question = format!("Where is my order {order}? It should have come by now.");
         let context = Context::root(number).traceparent();
@@ -86,10 +103,12 @@ impl Service {
     }
 
     /// Serves as many requests as it has room for, all at once.
-    pub fn serve(&mut self, feed: &mut Feed, scripts: &[Script]) {
-        for step in 0..STEPS as usize {
-            for ((user, model), Script(steps)) in self.lanes.iter_mut().zip(scripts) {
-                let bytes = &steps[step];
+    pub fn serve(&mut self, feed: &mut Feed, round: &Round) {
+        let mut rest = &round.bytes[..];
+        for (step, lengths) in round.lengths.chunks(round.lengths.len() / STEPS).enumerate() {
+            for ((user, model), &length) in self.lanes.iter_mut().zip(lengths) {
+                let bytes;
+                (bytes, rest) = rest.split_at(length);
                 match step {
                     0 => feed.read(user, bytes),
                     1 | 5 => model.ask(feed, bytes),

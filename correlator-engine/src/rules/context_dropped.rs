@@ -16,20 +16,21 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call lacks the context of the request or job that it is made for",
     help: "extract the context of each request, and inject it into the calls made for that request",
-    finds: "Confirmed: content shows which job caused an operation, and the operation has no context though that \
-        job has a trace. Or the job's calls start traces of their own, and no span links those to another. The job \
-        may be a script's conversation with a model.\n\nSuspected: all of a traced job's calls share one new trace. \
-        Or content says nothing, and a process that is serving at least one request, all of them traced, sends an \
-        operation with no context, or in a trace that it never received.\n\nAlso confirmed: the operation is an \
-        inbound one passed on (the same `messageId`, or the same tool and arguments, also without a \
-        gateway's prefix) with no context, and no untraced identical call is being served. A tool call is \
-        confirmed once the inbound one has been served with no other call to that server, and was answered \
-        as soon as this one was.",
+    finds: "Confirmed: content shows which job caused an operation, and the operation has no context though \
+        that job has a trace. Or the job's calls start traces of their own, and no span links those to \
+        another. The job may be a script's conversation with a model.\n\nSuspected: all of a traced job's \
+        calls share one new trace. Or content says nothing, and a process that is serving at least one \
+        request, all of them traced, sends an operation with no context, or in a trace that it never \
+        received.\n\nAlso confirmed: the operation is an inbound one passed on (the same `messageId`, or the \
+        same tool and arguments, also without a gateway's prefix) with no context, and no untraced identical \
+        call is being served. A tool call is confirmed once the inbound one has been served with no other \
+        call to that server, and was answered as soon as this one was.",
     matters: "The trace ends at this process. What happens beyond it shows up as unrelated traces, or not at all.",
     fix: "An instrumented HTTP client starts a new trace when no span is current where it sends, as in the \
-        background task of Python's `mcp` 1.x. Put the job's context in `_meta` there. A gateway must copy `_meta` and the two headers to the upstream call; rebuilding the request from its name \
-        and arguments loses them. Python's `mcp` 1.x and the TypeScript SDK inject nothing by themselves, so add \
-        the context to `_meta` or instrument them.",
+        background task of Python's `mcp` 1.x. Put the job's context in `_meta` there. A gateway must copy \
+        `_meta` and the two headers to the upstream call; rebuilding the request from its name and arguments \
+        loses them. Python's `mcp` 1.x and the TypeScript SDK inject nothing by themselves, so add the \
+        context to `_meta` or instrument them.",
     legitimate: "A deliberate restart at a trust boundary, and a background job that begins while a request \
         is served, look the same and stay suspected. A restart is withdrawn when a span of the new trace \
         links to the old one. A process that has no job, or that goes on with a trace of its own, is not \

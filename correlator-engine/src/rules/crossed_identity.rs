@@ -17,18 +17,22 @@ pub const TEXT: Text = Text {
     summary: "a call made for one caller carries another caller's credential or baggage",
     help: "take credentials and baggage from the request being served, and keep none on a shared session or client",
     finds: "A call that one caller's request caused carries a value which only another caller brought: in \
-        `authorization`, a cookie, a header for an API key or a token, their like in `_meta`, or `baggage`. Where the cause \
-        is not known, it is taken to be the request being served in whose trace the call is. The finding names the header and never its value. A caller is the subject of a JSON Web Token, and otherwise the \
-        credential itself.\n\nConfirmed: the two tokens name different subjects. Or three opaque credentials that such \
-        calls connect were in use together: they overlapped, or came again after each other.\n\nSuspected: fewer were, the \
-        call's own request brought no credential, or no request of the other caller has led to a prompt or a call.",
-    matters: "The server acts for the wrong user. It shows one user another's data, or changes it, and its audit log \
-        blames the other.",
-    fix: "A session or an HTTP client that users share keeps the headers with which it was made. Set them for each \
-        call, or open a session for each caller. If a credential was exposed so, find out what was done with it.",
-    legitimate: "A service's own token, an exchanged token and a key that several callers bring are not reported. \
-        Neither is a token of the same subject. One user's renewed opaque token, or second device, stays suspected. So \
-        does a service's own token with which its timer calls it, unless that request has work done as a user's does.",
+        `authorization`, a cookie, a header for an API key or a token, their like in `_meta`, or `baggage`. \
+        Where the cause is not known, it is taken to be the request being served in whose trace the call is. \
+        The finding names the header and never its value. A caller is the subject of a JSON Web Token, and \
+        otherwise the credential itself.\n\nConfirmed: the two tokens name different subjects. Or three \
+        opaque credentials that such calls connect were in use together: they overlapped, or came again \
+        after each other.\n\nSuspected: fewer were, the call's own request brought no credential, or no \
+        request of the other caller has led to a prompt or a call.",
+    matters: "The server acts for the wrong user. It shows one user another's data, or changes it, and its \
+        audit log blames the other.",
+    fix: "A session or an HTTP client that users share keeps the headers with which it was made. Set them \
+        for each call, or open a session for each caller. If a credential was exposed so, find out what was \
+        done with it.",
+    legitimate: "A service's own token, an exchanged token and a key that several callers bring are not \
+        reported. Neither is a token of the same subject. One user's renewed opaque token, or second device, \
+        stays suspected. So does a service's own token with which its timer calls it, unless that request \
+        has work done as a user's does.",
 };
 
 /// One user can hold two opaque tokens.

@@ -16,21 +16,21 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a resumed task runs in the context of an earlier turn",
     help: "run each turn in the context of the request that began it; a2a-sdk does so from 1.2.3",
-    finds: "Confirmed: content shows that a later turn of a task caused an operation, which is in an earlier turn's \
-        trace.\n\nConfirmed without that: a later turn of an interrupted task arrives in another trace, and the \
-        worker's operations \
-        during it are stale, in an earlier turn's trace. This is judged at the turn's end: no operation came \
-        during the pause, none in the new trace, and the worker served nothing else in the old one. The calls must also \
-        follow on the turn, and not go on at the first turn's own pace.\n\nSuspected: \
-        the same without those last conditions. Or the turn arrives with a new parent id in the same trace, and \
-        its operations repeat a context of an earlier turn exactly.\n\nA2A tasks and MCP calls that pause for \
-        input are both judged.",
-    matters: "The turn's trace shows a worker that did nothing, and the first turn's trace runs on through the \
-        pause, however long the human took.",
-    fix: "`a2a-sdk` for Python runs every turn of a task in the context of the first, up to 1.2.2; upgrade to \
-        1.2.3 or later. In your own code, do not keep a context, or a coroutine that holds one, with the task.",
-    legitimate: "Work of the first turn may run on in the background; that stays suspected. Turns in one trace with \
-        fresh parent ids, and tasks that interleave, are not reported.",
+    finds: "Confirmed: content shows that a later turn of a task caused an operation, which is in an earlier \
+        turn's trace.\n\nConfirmed without that: a later turn of an interrupted task arrives in another \
+        trace, and the worker's operations during it are stale, in an earlier turn's trace. This is judged \
+        at the turn's end: no operation came during the pause, none in the new trace, and the worker served \
+        nothing else in the old one. The calls must also follow on the turn, and not go on at the first \
+        turn's own pace.\n\nSuspected: the same without those last conditions. Or the turn arrives with a \
+        new parent id in the same trace, and its operations repeat a context of an earlier turn \
+        exactly.\n\nA2A tasks and MCP calls that pause for input are both judged.",
+    matters: "The turn's trace shows a worker that did nothing, and the first turn's trace runs on through \
+        the pause, however long the human took.",
+    fix: "`a2a-sdk` for Python runs every turn of a task in the context of the first, up to 1.2.2; upgrade \
+        to 1.2.3 or later. In your own code, do not keep a context, or a coroutine that holds one, with the \
+        task.",
+    legitimate: "Work of the first turn may run on in the background; that stays suspected. Turns in one \
+        trace with fresh parent ids, and tasks that interleave, are not reported.",
 };
 
 /// A call this soon after its turn began is that turn's, however short the pause was.

@@ -134,6 +134,38 @@ fn a_users_text_is_found_however_the_request_brings_it() {
 }
 
 #[test]
+fn a_users_text_is_found_in_a_stored_prompts_input_and_in_a_lone_system_message() {
+    for prompt in [
+        json!({"prompt": {"id": "pmpt_1"}, "input": [{"role": "user", "content": question(1)}]}),
+        json!({"model": "m", "messages": [{"role": "system", "content": format!("Answer: {}", question(1))}]}),
+    ] {
+        let shop = Shop::new();
+        let _requests = [1, 2].map(|user| shop.users.send(chat(user).header(context(user, 1))));
+        let (ask, prompt) =
+            (ToolUse::new(1, "find", json!({"page": 1})), Ask::http("POST", "/v1", prompt.to_string()));
+        Conversation::new(Provider::Responses, "").reply(
+            shop.model.send(prompt),
+            "r",
+            std::slice::from_ref(&ask),
+        );
+        shop.tools.call(ask.call().meta(context(STARTUP, 9)));
+        assert_eq!(shop.scenario.finish().judgements(), ["wrong model 1"]);
+    }
+}
+
+#[test]
+fn what_only_looks_like_the_name_of_a_tool_or_a_header_is_not_recorded() {
+    let shop = Shop::new();
+    shop.asked_for(1, &[ToolUse::new(1, "create_tool", json!({"name": "s3cret", "arguments": {}}))]);
+    let params = json!({"name": "find", "_meta": {"tokens": {"s3cret@example.com_token": "x"}}});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    shop.model.send(Ask::http("POST", "/mcp", call.to_string()));
+    let recording = shop.scenario.finish().recording;
+    assert!(recording.contains("create_tool") && recording.contains(r#""field":"_meta""#), "{recording}");
+    assert!(!recording.contains("s3cret"), "{recording}");
+}
+
+#[test]
 fn a_script_whose_calls_each_start_a_trace_is_confirmed_unless_those_link() {
     for (traces, is_linked, expected) in
         [([1, 2], false, &["confirmed context_dropped 2"][..]), ([1, 2], true, &[]), ([1, 1], false, &[])]
