@@ -7,6 +7,7 @@ mod background;
 pub mod bleed;
 mod cancel;
 pub mod causes;
+mod dice;
 mod dropped;
 #[cfg(test)]
 mod evictions;

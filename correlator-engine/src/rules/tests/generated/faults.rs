@@ -31,7 +31,7 @@ pub const ALL: &[(Level, &[&str], Fault)] = &[
 ];
 
 async fn hop(fleet: &Fleet, change: fn(Context) -> Context) {
-    let (worker, inbound) = (fleet.worker(), context(fleet.fresh(), 1).state("a=1,b=2"));
+    let (worker, inbound) = (fleet.worker(), context(fleet.dice.fresh(), 1).state("a=1,b=2"));
     let request = worker.tasks.send(Ask::message().header(inbound.clone()));
     give_way().await;
     worker.tools.call(tool(change(inbound)));
@@ -40,7 +40,7 @@ async fn hop(fleet: &Fleet, change: fn(Context) -> Context) {
 
 async fn reused_id(fleet: &Fleet) {
     let worker = fleet.worker();
-    let peer = if fleet.one_in(2) { &worker.tools } else { &worker.memory };
+    let peer = if fleet.dice.one_in(2) { &worker.tools } else { &worker.memory };
     let first = peer.send(tool(Span::root(fleet).context()));
     give_way().await;
     peer.call(tool(Span::root(fleet).context()).id(first.id.clone()));
@@ -59,7 +59,7 @@ async fn first_turn<'a>(fleet: &'a Fleet, state: &str) -> (&'a Worker, Span) {
 
 async fn late_write(fleet: &Fleet) {
     let (worker, span) = first_turn(fleet, "working").await;
-    [&worker.tasks, &worker.sibling][fleet.below(2)]
+    [&worker.tasks, &worker.sibling][fleet.dice.below(2)]
         .send(Ask::cancel_task("faulty"))
         .task("faulty", "canceled");
     fleet.scenario.wait(100);
@@ -72,17 +72,18 @@ async fn late_write(fleet: &Fleet) {
 
 async fn revival(fleet: &Fleet) {
     let (worker, _) = first_turn(fleet, "canceled").await;
-    worker.tasks.send(Ask::get_task("faulty")).task("faulty", ["working", "completed"][fleet.below(2)]);
+    worker.tasks.send(Ask::get_task("faulty")).task("faulty", ["working", "completed"][fleet.dice.below(2)]);
 }
 
 async fn ghost(fleet: &Fleet) {
-    let (worker, trace) = (fleet.worker(), fleet.fresh());
+    let (worker, trace) = (fleet.worker(), fleet.dice.fresh());
     let session = opened(worker.process.session(&worker.tools.server), context(trace, 1));
     session.call(tool(context(trace, 2)));
     give_way().await;
     session.close();
     give_way().await;
-    let replacement = opened(worker.process.session(&worker.tools.server), context(STARTUP, fleet.fresh()));
+    let replacement =
+        opened(worker.process.session(&worker.tools.server), context(STARTUP, fleet.dice.fresh()));
     replacement.call(tool(context(trace, 1)));
 }
 
@@ -106,7 +107,7 @@ async fn stale_header(fleet: &Fleet, trace: u64) {
     for span in [Span::root(fleet), Span::root(fleet)] {
         let request = worker.tasks.send(Ask::message().header(span.context()));
         give_way().await;
-        worker.tools.call(tool(span.child(fleet).context()).header(context(trace, fleet.fresh())));
+        worker.tools.call(tool(span.child(fleet).context()).header(context(trace, fleet.dice.fresh())));
         request.done();
     }
 }
@@ -116,16 +117,16 @@ async fn stale_requests(fleet: &Fleet) {
     let worker = fleet.scenario.process("lone worker");
     let tools = opened(worker.session(&fleet.upstream.server), context(STARTUP, 8));
     for _ in 0..4 {
-        fleet.scenario.wait(fleet.below(5000) as u64);
+        fleet.scenario.wait(fleet.dice.below(5000) as u64);
         let request = fleet.planner.http(&worker).send(tool(Span::root(fleet).context()));
         give_way().await;
-        tools.call(tool(context(STARTUP, fleet.fresh())));
+        tools.call(tool(context(STARTUP, fleet.dice.fresh())));
         request.done();
     }
 }
 
 async fn respawn(fleet: &Fleet) {
-    let (worker, given) = (fleet.worker(), context(fleet.fresh(), 1));
+    let (worker, given) = (fleet.worker(), context(fleet.dice.fresh(), 1));
     worker.process.spawn("faulty", given.clone().state("a=1")).exit();
     give_way().await;
     worker.process.spawn("faulty", given);

@@ -7,7 +7,7 @@ use super::{
 
 pub async fn any(fleet: &Fleet) {
     let (worker, root) = (fleet.worker(), Span::root(fleet));
-    match fleet.below(11) {
+    match fleet.dice.below(11) {
         0 => plain_request(fleet, worker, &root).await,
         1 => siblings(fleet, worker, &root).await,
         2 => restarts(fleet, &root).await,
@@ -21,9 +21,9 @@ pub async fn with_losses(fleet: &Fleet) {
     let (worker, span) = (fleet.worker(), Span::root(fleet));
     let request = worker.tasks.send(Ask::message().header(span.context()));
     for peer in [&worker.memory, &worker.tools] {
-        let loser = if fleet.one_in(2) { &peer.client } else { &peer.server };
+        let loser = if fleet.dice.one_in(2) { &peer.client } else { &peer.server };
         let ask = || tool(span.child(fleet).context());
-        let call = if fleet.one_in(3) {
+        let call = if fleet.dice.one_in(3) {
             fleet.scenario.losing(loser, || peer.send(ask()))
         } else {
             peer.send(ask())
@@ -31,7 +31,7 @@ pub async fn with_losses(fleet: &Fleet) {
         let id = call.id.clone();
         give_way().await;
         fleet.scenario.losing(loser, || call.done());
-        fleet.scenario.wait([0, 0, LONG][fleet.below(3)]);
+        fleet.scenario.wait([0, 0, LONG][fleet.dice.below(3)]);
         peer.call(ask().id(id));
     }
     request.done();
@@ -47,7 +47,7 @@ async fn batch_job(fleet: &Fleet, root: &Span) {
     let job = root.start(fleet, &fleet.batch);
     give_way().await;
     let session = opened(fleet.batch.session(&fleet.upstream.server), root.child(fleet).context());
-    for _ in 0..=fleet.below(4) {
+    for _ in 0..=fleet.dice.below(4) {
         give_way().await;
         session.call(tool(root.child(fleet).context()));
     }
@@ -62,7 +62,7 @@ async fn plain_request(fleet: &Fleet, worker: &Worker, root: &Span) {
         fleet.planner.http(&worker.process).send(Ask::http("POST", "/chat", "hi").header(root.context()));
     work(fleet, worker, root).await;
     request.done();
-    if fleet.one_in(2) {
+    if fleet.dice.one_in(2) {
         give_way().await;
         worker.tools.call(tool(root.child(fleet).context()));
     }
@@ -70,7 +70,7 @@ async fn plain_request(fleet: &Fleet, worker: &Worker, root: &Span) {
 
 /// Two tasks in one trace, of which the second writes on whatever becomes of the first.
 async fn siblings(fleet: &Fleet, worker: &Worker, root: &Span) {
-    let (span, name) = (root.child(fleet), fleet.fresh().to_string());
+    let (span, name) = (root.child(fleet), fleet.dice.fresh().to_string());
     let second = worker.tasks.send(Ask::message().header(span.context()));
     task(fleet, worker, root).await;
     fleet.scenario.wait(100);
@@ -80,8 +80,8 @@ async fn siblings(fleet: &Fleet, worker: &Worker, root: &Span) {
 
 /// A job is run again with the context that it had, or in a new trace.
 async fn restarts(fleet: &Fleet, root: &Span) {
-    let name = format!("job{}", fleet.fresh());
-    for span in [root.clone(), if fleet.one_in(2) { root.clone() } else { Span::root(fleet) }] {
+    let name = format!("job{}", fleet.dice.fresh());
+    for span in [root.clone(), if fleet.dice.one_in(2) { root.clone() } else { Span::root(fleet) }] {
         let job = fleet.gateway.spawn(&name, span.context());
         let tools = opened(job.stdio(&job.spawn("tools", None)), span.context());
         give_way().await;
@@ -93,19 +93,21 @@ async fn restarts(fleet: &Fleet, root: &Span) {
 }
 
 async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
-    let (task, tasks) = (&fleet.fresh().to_string(), &worker.tasks);
-    let any_worker = || if fleet.one_in(2) { tasks } else { &worker.sibling };
+    let (task, tasks) = (&fleet.dice.fresh().to_string(), &worker.tasks);
+    let any_worker = || if fleet.dice.one_in(2) { tasks } else { &worker.sibling };
     let mut span = root.clone();
     for turn in 0.. {
-        let streams = fleet.one_in(2);
-        let ask = if streams { Ask::stream() } else { Ask::message() }.message_id(&fleet.fresh().to_string());
+        let streams = fleet.dice.one_in(2);
+        let ask =
+            if streams { Ask::stream() } else { Ask::message() }.message_id(&fleet.dice.fresh().to_string());
         let ask = if turn == 0 { ask } else { ask.task(task) };
-        if fleet.one_in(6) {
+        if fleet.dice.one_in(6) {
             tasks.send(ask.clone().header(span.context())).hang_up();
             give_way().await;
         }
         let ask = ask.header(span.context());
-        let mut request = Some(if fleet.one_in(5) { redirected(fleet, tasks, ask) } else { tasks.send(ask) });
+        let mut request =
+            Some(if fleet.dice.one_in(5) { redirected(fleet, tasks, ask) } else { tasks.send(ask) });
         let served = span.child(fleet);
         let exported =
             served.start(fleet, &worker.process).under_remote(span.id).server().with("a2a.task.id", task);
@@ -115,11 +117,15 @@ async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
                 stream.event(task, "working");
                 true
             }
-            _ => request.take_if(|_| fleet.one_in(2)).map(|request| request.task(task, "working")).is_some(),
+            _ => request
+                .take_if(|_| fleet.dice.one_in(2))
+                .map(|request| request.task(task, "working"))
+                .is_some(),
         };
         work(fleet, worker, &span).await;
-        let state = ["completed", "failed", "input-required", "input-required", "canceled"][fleet.below(5)];
-        let overtaken = (is_known && fleet.one_in(3)).then(|| any_worker().send(Ask::get_task(task)));
+        let state =
+            ["completed", "failed", "input-required", "input-required", "canceled"][fleet.dice.below(5)];
+        let overtaken = (is_known && fleet.dice.one_in(3)).then(|| any_worker().send(Ask::get_task(task)));
         if state == "canceled" && is_known {
             let begun = worker.memory.send(note(fleet, &span));
             any_worker().send(Ask::cancel_task(task).header(root.child(fleet).context())).task(task, state);
@@ -144,6 +150,6 @@ async fn task(fleet: &Fleet, worker: &Worker, root: &Span) {
         if state != "input-required" {
             return tasks.send(Ask::subscribe(task)).task(task, state);
         }
-        span = if fleet.one_in(2) { root.child(fleet) } else { Span::root(fleet) };
+        span = if fleet.dice.one_in(2) { root.child(fleet) } else { Span::root(fleet) };
     }
 }

@@ -8,12 +8,13 @@ mod jobs;
 mod span;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::Cell,
     task::{Poll, Waker},
 };
 
 use span::Span;
 
+use super::dice::Dice;
 use super::*;
 use crate::{
     record::{Level, Rule},
@@ -29,8 +30,7 @@ const MAY_BE_SUSPECTED: [Rule; 3] = [Rule::TracestateDropped, Rule::WriteAfterCa
 /// A planner, two workers, a batch process, and a gateway before a tool server.
 struct Fleet {
     scenario: Scenario,
-    random: RefCell<fastrand::Rng>,
-    serial: Cell<u64>,
+    dice: Dice,
     spans: Play,
     /// How many requests were sent a second time, after a redirect.
     repeated: Cell<u64>,
@@ -81,8 +81,7 @@ impl Fleet {
             batch: scenario.process("batch"),
             repeated: Cell::new(0),
             scenario,
-            random: random.into(),
-            serial: Cell::new(0x10_0000),
+            dice: Dice::new(random),
             planner,
             gateway,
             upstream,
@@ -90,33 +89,20 @@ impl Fleet {
         }
     }
 
-    fn below(&self, limit: usize) -> usize {
-        self.random.borrow_mut().usize(..limit)
-    }
-
-    fn one_in(&self, times: usize) -> bool {
-        self.below(times) == 0
-    }
-
-    /// A number that has not been used for a trace, a span or a name.
-    fn fresh(&self) -> u64 {
-        self.serial.replace(self.serial.get() + 1)
-    }
-
     fn worker(&self) -> &Worker {
-        &self.workers[self.below(2)]
+        &self.workers[self.dice.below(2)]
     }
 
     /// Interleaves legal jobs with one more.
     fn play(&self, extra: impl Future<Output = ()>) -> Verdict {
         let mut running: Vec<std::pin::Pin<Box<dyn Future<Output = ()>>>> = vec![Box::pin(extra)];
         running.extend((0..JOBS).map(|_| Box::pin(jobs::any(self)) as _));
-        let at_once = 1 + self.below(JOBS);
-        self.random.borrow_mut().shuffle(&mut running);
+        let at_once = 1 + self.dice.below(JOBS);
+        self.dice.random.borrow_mut().shuffle(&mut running);
         while !running.is_empty() {
-            self.scenario.see_reader_first(self.one_in(2));
-            self.scenario.wait([0, 0, 0, 20, 300][self.below(5)]);
-            let next = self.below(running.len().min(at_once));
+            self.scenario.see_reader_first(self.dice.one_in(2));
+            self.scenario.wait([0, 0, 0, 20, 300][self.dice.below(5)]);
+            let next = self.dice.below(running.len().min(at_once));
             if running[next].as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())).is_ready() {
                 drop(running.remove(next));
             }
@@ -145,9 +131,9 @@ fn confirmed(verdict: &Verdict) -> Vec<&'static str> {
 fn legal_traffic_is_counted_exactly_and_never_confirmed() {
     for seed in 0..LEGAL_SEEDS {
         let fleet = Fleet::new(seed);
-        let has_losses = fleet.one_in(4);
+        let has_losses = fleet.dice.one_in(4);
         let verdict = fleet.play(async {
-            for round in 0..fleet.below(4) {
+            for round in 0..fleet.dice.below(4) {
                 if has_losses && round == 0 {
                     jobs::with_losses(&fleet).await;
                 }

@@ -13,15 +13,15 @@ pub struct Span {
 
 impl Span {
     pub fn root(fleet: &Fleet) -> Self {
-        let members = (0..fleet.below(4)).map(|n| format!("vendor{n}={}", fleet.fresh())).collect();
-        Self { trace: fleet.fresh(), id: fleet.fresh(), flags: fleet.below(4) as u8, members }
+        let members = (0..fleet.dice.below(4)).map(|n| format!("vendor{n}={}", fleet.dice.fresh())).collect();
+        Self { trace: fleet.dice.fresh(), id: fleet.dice.fresh(), flags: fleet.dice.below(4) as u8, members }
     }
 
     /// With a new id, and any edit that W3C Trace Context allows along with one.
     pub fn child(&self, fleet: &Fleet) -> Self {
-        let mut child = Self { id: fleet.fresh(), ..self.clone() };
-        let (members, any) = (&mut child.members, fleet.below(self.members.len().max(1)));
-        match fleet.below(10) {
+        let mut child = Self { id: fleet.dice.fresh(), ..self.clone() };
+        let (members, any) = (&mut child.members, fleet.dice.below(self.members.len().max(1)));
+        match fleet.dice.below(10) {
             0 => members.insert(0, format!("added{}=1", child.id)),
             1 if !members.is_empty() => {
                 let updated = members.remove(any);

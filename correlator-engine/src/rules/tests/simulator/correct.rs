@@ -3,7 +3,7 @@
 use super::{plain::*, *};
 
 pub fn any(service: &Service) -> Job<'_> {
-    match (service.below(18), service.setting.has_model) {
+    match (service.dice.below(18), service.setting.has_model) {
         (0 | 1, true) => Box::pin(approval(service)),
         (2, true) => Box::pin(one_call_for_all(service)),
         (3 | 4, true) => Box::pin(cache(service)),
@@ -52,16 +52,16 @@ async fn approval(service: &Service) {
     let [free, held, later] = [(); 3].map(|()| ask(service, &ticket));
     turn(service, &mut conversation, &[free.clone(), held.clone()]).await;
     in_parallel(service, &asker, std::slice::from_ref(&free)).await;
-    request.take_if(|_| service.one_in(2)).into_iter().for_each(Pending::done);
+    request.take_if(|_| service.dice.one_in(2)).into_iter().for_each(Pending::done);
     give_way().await;
     let answer = format!("Yes, go ahead with {}.", service.ticket());
-    let (approver, approval) = service.arrive(if service.one_in(2) { "yes" } else { &answer });
-    if service.one_in(4) {
+    let (approver, approval) = service.arrive(if service.dice.one_in(2) { "yes" } else { &answer });
+    if service.dice.one_in(4) {
         turn(service, &mut begin(service, &answer), &[]).await;
     }
     give_way().await;
-    let user = if service.one_in(2) { &approver } else { &asker };
-    if service.one_in(2) {
+    let user = if service.dice.one_in(2) { &approver } else { &asker };
+    if service.dice.one_in(2) {
         finish(service.send_as(held.call(), user, either(&[&asker, &approver]))).await;
     }
     [free, held].iter().for_each(|ask| conversation.add_result(ask));
@@ -75,13 +75,13 @@ async fn one_call_for_all(service: &Service) {
     let ticket = service.ticket();
     let questions = [question(service, &ticket), question(service, &ticket)];
     let [(one, first), (other, second)] = [0, 1].map(|index| service.arrive(&questions[index]));
-    let ask = ToolUse::new(service.fresh(), "find", json!({"id": ticket}));
+    let ask = ToolUse::new(service.dice.fresh(), "find", json!({"id": ticket}));
     let [mut own, mut others] = [0, 1].map(|index| begin(service, &questions[index]));
     turn(service, &mut own, std::slice::from_ref(&ask)).await;
-    if service.one_in(2) {
+    if service.dice.one_in(2) {
         turn(service, &mut others, &[ToolUse { id: service.ticket(), ..ask.clone() }]).await;
     }
-    let user = if service.one_in(2) { &one } else { &other };
+    let user = if service.dice.one_in(2) { &one } else { &other };
     finish(service.send_as(ask.call(), user, either(&[&one, &other]))).await;
     [first, second].into_iter().for_each(Pending::done);
 }
@@ -90,19 +90,22 @@ async fn one_call_for_all(service: &Service) {
 async fn cache(service: &Service) {
     let ticket = service.ticket();
     let asked = question(service, &ticket);
-    let similar =
-        if service.one_in(2) { asked.clone() } else { format!("And where is parcel {}?", service.ticket()) };
+    let similar = if service.dice.one_in(2) {
+        asked.clone()
+    } else {
+        format!("And where is parcel {}?", service.ticket())
+    };
     let (one, first) = service.arrive(&asked);
-    let mut second = service.one_in(2).then(|| service.arrive(&similar));
+    let mut second = service.dice.one_in(2).then(|| service.arrive(&similar));
     let ask = ask(service, &ticket);
     turn(service, &mut begin(service, &asked), std::slice::from_ref(&ask)).await;
     let (other, second) = second.take().unwrap_or_else(|| service.arrive(&similar));
     let own = async {
-        for _ in 0..service.below(4) {
+        for _ in 0..service.dice.below(4) {
             give_way().await;
         }
         let call = service.send_as(ask.call(), &one, either(&[&one]));
-        if service.one_in(4) {
+        if service.dice.one_in(4) {
             call.fail();
         } else {
             finish(call).await;
@@ -111,7 +114,7 @@ async fn cache(service: &Service) {
     };
     let cached = async {
         let mut conversation = begin(service, &similar);
-        if service.one_in(2) {
+        if service.dice.one_in(2) {
             turn(service, &mut conversation, std::slice::from_ref(&ask)).await;
         }
         // A call that comes before the first user's is the one that the model asked for, for all that can be seen.
@@ -128,7 +131,7 @@ async fn accepted(service: &Service) {
     let (user, request) = service.arrive(&question);
     request.status(202);
     let polls = async {
-        for _ in 0..service.below(4) {
+        for _ in 0..service.dice.below(4) {
             let (_, poll) =
                 service.arrive_with(Ask::http("GET", &format!("/jobs/{ticket}"), ""), Some(&user.token));
             finish(poll).await;
@@ -140,11 +143,11 @@ async fn accepted(service: &Service) {
 /// It has a trace of its own or the start-up's, and the service's own token.
 async fn background(service: &Service) {
     let own = User {
-        trace: if service.one_in(2) { STARTUP } else { service.fresh() },
+        trace: if service.dice.one_in(2) { STARTUP } else { service.dice.fresh() },
         token: "Bearer service".into(),
     };
     let mut conversation = begin(service, "Tidy up the old orders.");
-    for _ in 0..=service.below(2) {
+    for _ in 0..=service.dice.below(2) {
         let ask = ask(service, &service.ticket());
         if service.setting.has_model {
             turn(service, &mut conversation, std::slice::from_ref(&ask)).await;
@@ -170,7 +173,7 @@ async fn operator(service: &Service) {
         .await;
         request.done();
     };
-    if service.one_in(2) {
+    if service.dice.one_in(2) {
         both(work(service, &user, &question, &ticket), lookup).await;
     } else {
         lookup.await;
@@ -183,16 +186,18 @@ async fn triage(service: &Service) {
     let ticket = service.ticket();
     let question = question(service, &ticket);
     let (asker, asked) = service.arrive(&question);
-    if service.one_in(3) {
+    if service.dice.one_in(3) {
         // The job samples what is being served.
-        let own = User { trace: service.fresh(), token: "Bearer service".into() };
+        let own = User { trace: service.dice.fresh(), token: "Bearer service".into() };
         both(work(service, &asker, &question, &ticket), quote(service, &own, &question, &ticket)).await;
         return asked.done();
     }
     asked.status(201);
     give_way().await;
-    let (operator, request) = service.one_in(2).then(|| service.arrive("Check on all open orders.")).unzip();
-    let user = operator.unwrap_or_else(|| User { trace: service.fresh(), token: "Bearer service".into() });
+    let (operator, request) =
+        service.dice.one_in(2).then(|| service.arrive("Check on all open orders.")).unzip();
+    let user =
+        operator.unwrap_or_else(|| User { trace: service.dice.fresh(), token: "Bearer service".into() });
     quote(service, &user, &question, &ticket).await;
     request.into_iter().for_each(Pending::done);
 }
@@ -225,13 +230,13 @@ async fn restart(service: &Service) {
     let question = question(service, &ticket);
     let (user, request) = service.arrive(&question);
     let (mut conversation, is_queue, mut trace) =
-        (begin(service, &question), service.one_in(2), service.fresh());
+        (begin(service, &question), service.dice.one_in(2), service.dice.fresh());
     for _ in 0..2 {
         let ask = ask(service, &ticket);
         if service.setting.has_model {
             turn(service, &mut conversation, std::slice::from_ref(&ask)).await;
         }
-        trace = if is_queue { service.fresh() } else { trace };
+        trace = if is_queue { service.dice.fresh() } else { trace };
         let span = service.spans.span(&service.tools.client, trace, 1).linked(user.trace, 1);
         finish(service.send_as(ask.call(), &User { trace, ..user.clone() }, either(&[&user]))).await;
         if is_queue {
@@ -245,12 +250,15 @@ async fn restart(service: &Service) {
 
 /// The service's own token, an exchanged one, a tenant's, or the one that the user had before renewing it.
 async fn other_credentials(service: &Service) {
-    let mut sent =
-        ["Bearer service".into(), format!("Bearer exchanged{}", service.fresh()), "Bearer tenant".into()]
-            .into_iter()
-            .nth(service.below(4));
+    let mut sent = [
+        "Bearer service".into(),
+        format!("Bearer exchanged{}", service.dice.fresh()),
+        "Bearer tenant".into(),
+    ]
+    .into_iter()
+    .nth(service.dice.below(4));
     let brought = sent.clone().filter(|token| token == "Bearer tenant");
-    let subject = service.fresh();
+    let subject = service.dice.fresh();
     for renewal in 0..3 {
         let ticket = service.ticket();
         let question = question(service, &ticket);

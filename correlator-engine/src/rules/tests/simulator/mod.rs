@@ -11,7 +11,7 @@ use std::{
     task::Waker,
 };
 
-use super::{generated::give_way, *};
+use super::{dice::Dice, generated::give_way, *};
 use crate::{
     record::{self, Level},
     rules::spans::tests::{Play, Route},
@@ -61,8 +61,7 @@ struct Service {
     setting: Setting,
     scenario: Scenario,
     spans: Play,
-    random: RefCell<fastrand::Rng>,
-    serial: Cell<u64>,
+    dice: Dice,
     users: Peer,
     model: Peer,
     tools: Peer,
@@ -92,8 +91,7 @@ impl Service {
         }
         Self {
             spans: Play::new(scenario.clone(), Route::Wire, 0),
-            random: fastrand::Rng::with_seed(setting.seed).into(),
-            serial: Cell::new(0x10_0000),
+            dice: Dice::new(fastrand::Rng::with_seed(setting.seed)),
             users: scenario.unobserved("users").http(&agent),
             model: agent.http(&scenario.unobserved("model")),
             first: RefCell::default(),
@@ -105,20 +103,8 @@ impl Service {
         }
     }
 
-    fn below(&self, limit: usize) -> usize {
-        self.random.borrow_mut().usize(..limit)
-    }
-
-    fn one_in(&self, times: usize) -> bool {
-        self.below(times) == 0
-    }
-
-    fn fresh(&self) -> u64 {
-        self.serial.replace(self.serial.get() + 1)
-    }
-
     fn ticket(&self) -> String {
-        format!("T-{:x}", self.fresh())
+        format!("T-{:x}", self.dice.fresh())
     }
 
     fn arrive(&self, text: &str) -> (User, Pending) {
@@ -126,8 +112,8 @@ impl Service {
     }
 
     fn arrive_with(&self, ask: Ask, token: Option<&str>) -> (User, Pending) {
-        let token = token.map_or_else(|| format!("Bearer opaque{}", self.fresh()), String::from);
-        let user = User { trace: self.fresh(), token };
+        let token = token.map_or_else(|| format!("Bearer opaque{}", self.dice.fresh()), String::from);
+        let user = User { trace: self.dice.fresh(), token };
         self.first.borrow_mut().get_or_insert_with(|| user.clone());
         self.latest.set(user.trace);
         let ask = ask
@@ -144,7 +130,7 @@ impl Service {
             Fault::Pool => sent.trace = first.trace,
             Fault::SharedField => sent.trace = self.latest.get(),
             Fault::StartUp => sent.trace = STARTUP,
-            Fault::NewTraces => sent.trace = self.fresh(),
+            Fault::NewTraces => sent.trace = self.dice.fresh(),
             Fault::FirstToken => sent.token = first.token,
         }
         let is_wrong = (sent.trace, &sent.token) != (user.trace, &user.token);
@@ -156,7 +142,7 @@ impl Service {
     }
 
     fn send_as(&self, ask: Ask, user: &User, truth: Truth) -> Pending {
-        let id = self.fresh();
+        let id = self.dice.fresh();
         self.truth.borrow_mut().insert(id, truth);
         self.tools.send(ask.id(id).meta(context(user.trace, id)).field("authorization", &user.token))
     }
@@ -168,7 +154,7 @@ impl Service {
                 running.push(job(self));
                 started += 1;
             }
-            let next = self.below(running.len());
+            let next = self.dice.below(running.len());
             if running[next].as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())).is_ready() {
                 drop(running.swap_remove(next));
             }
