@@ -36,7 +36,7 @@ impl World {
     ) -> (Candidates, bool) {
         let at_work = self.still_at_work(&by_text);
         let by_ask = self.behind_open_asks(process, &prompt.matches.written);
-        let job = |candidates: &Candidates| self.causes.jobs.at(candidates.only()?);
+        let job = |candidates: &Candidates| self.causes.only_job(candidates);
         if !at_work.is_empty() {
             // A request's first prompt is its own. A later one may be another's, with words that this one also had.
             let mut candidates = at_work.with(&by_ask);
@@ -92,7 +92,7 @@ impl World {
 
     /// By evidence that chance can explain. `is_unclaimed` says that the prompt may be the work of an answered request.
     fn likely_job(&self, process: ProcessId, prompt: &Prompt, is_unclaimed: bool) -> Option<&Job> {
-        let job = |candidates: Candidates| self.causes.jobs.at(candidates.only()?);
+        let job = |candidates: Candidates| self.causes.only_job(&candidates);
         let by_brief_text = || {
             let mut candidates = self.still_at_work(&self.behind(process, &prompt.brief, true));
             if candidates.jobs.len() > 1 {
@@ -177,7 +177,7 @@ impl World {
     /// A conversation that quotes a request is that request's after all if its call is in that one's trace. So it is if
     /// nothing else came of the request, and the call's trace is of one that had ended before there was anything to quote.
     pub(super) fn quoted_cause(&self, call: &Call, candidates: &Candidates) -> Option<Handle<Job>> {
-        let job = self.causes.jobs.at(self.causes.jobs.at(candidates.only()?)?.quoted?)?;
+        let job = self.causes.jobs.at(self.causes.only_job(candidates)?.quoted?)?;
         let owner = self.causes.owner_of(job.process, call.request.traces().next()?);
         let is_stuck = owner.and_then(|owner| owner.ended).is_some_and(|ended| ended < job.began);
         (self.is_in_trace_of(call, job) || (is_stuck && !job.has_conversation)).then_some(job.handle)

@@ -108,12 +108,12 @@ impl World {
     fn by_content(&self, call: &Call, sender: &Process) -> Option<(Cause, Fit)> {
         let (passed_on, no_clues) = (self.passed_on(call, sender), Clues::default());
         let clues = call.clues.as_deref().unwrap_or(&no_clues);
-        let by_values = self.behind_values(sender.id, &clues.matches.values);
-        let by_text = self.behind(sender.id, &clues.matches.requested, false);
+        let by_values = || self.behind_values(sender.id, &clues.matches.values);
+        let by_text = || self.behind(sender.id, &clues.matches.requested, false);
         let mut fit = self.fit(call, sender, clues);
         if fit.chosen.is_none() && call.request.message_id.is_some() {
             fit.candidates = self.behind_open_asks(sender.id, &clues.matches.written);
-            fit.is_firm = by_text.agreed(&fit.candidates).is_some();
+            fit.is_firm = by_text().agreed(&fit.candidates).is_some();
         }
         let (link, candidates, is_firm) = if !fit.candidates.is_empty() && passed_on.only().is_none() {
             let mut jobs = fit.candidates.jobs.iter().filter_map(|&job| self.causes.jobs.at(job));
@@ -122,11 +122,13 @@ impl World {
         } else if !passed_on.is_empty() {
             // A call of the process's own can have the same tool and arguments, unless those are distinctive.
             let is_unique = |it: &Candidates| it.only().is_some() && it.only() == passed_on.only();
-            let is_firm = call.request.message_id.is_some() || is_unique(&by_values) || is_unique(&by_text);
+            let is_firm =
+                call.request.message_id.is_some() || is_unique(&by_values()) || is_unique(&by_text());
             (Link::PassedOn, passed_on.with(&fit.candidates), is_firm)
         } else {
-            let by_writing = self.behind(sender.id, &clues.matches.written, false);
-            let candidates = Some(by_values.with(&by_text)).filter(|it| !it.is_empty()).unwrap_or(by_writing);
+            let by_writing = || self.behind(sender.id, &clues.matches.written, false);
+            let candidates =
+                Some(by_values().with(&by_text())).filter(|it| !it.is_empty()).unwrap_or_else(by_writing);
             (Link::Value, Some(candidates).filter(|it| !it.is_empty())?, false)
         };
         let candidates = self.quoted_cause(call, &candidates).map_or(candidates, Candidates::of);
@@ -199,8 +201,7 @@ impl World {
 
     /// Whether another request has been served since its job began.
     fn has_company(&self, cause: &Cause) -> bool {
-        let job =
-            cause.candidates.only().and_then(|job| self.causes.jobs.at(job)).filter(|job| job.is_served());
+        let job = self.causes.only_job(&cause.candidates).filter(|job| job.is_served());
         job.is_some_and(|job| {
             self.causes.running_in(job.process).any(|other| other.handle != job.handle)
                 || self.processes.get(job.process).is_some_and(|it| job.began < it.load.last_begun)
@@ -208,11 +209,7 @@ impl World {
     }
 
     fn has_call_in_its_trace(&self, ask: &OpenAsk, call: &Call) -> bool {
-        let job = self
-            .causes
-            .sources
-            .get(&ask.exchange)
-            .and_then(|it| self.causes.jobs.at(it.candidates.only()?));
+        let job = self.causes.sources.get(&ask.exchange).and_then(|it| self.causes.only_job(&it.candidates));
         job.is_some_and(|job| self.is_in_trace_of(call, job))
     }
 

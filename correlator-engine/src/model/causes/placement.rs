@@ -117,7 +117,7 @@ impl World {
             return if is_missing { Placement::Missing } else { Placement::Unknown };
         };
         let users = self.causes.users.get(&(job.process, parent.trace));
-        let owner = users.and_then(|users| users.owner).and_then(|(_, owner)| self.causes.jobs.at(owner));
+        let owner = self.causes.owner_of(job.process, parent.trace);
         let other = owner.filter(|owner| owner.handle != job.handle);
         if other.is_some_and(|other| self.may_have_taken_over(other, job, call, cause)) {
             return Placement::Contested;

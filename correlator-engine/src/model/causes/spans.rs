@@ -89,8 +89,7 @@ impl World {
                     }
                 });
             let source = fitting.next().filter(|source| source.is_firm && fitting.next().is_none())?;
-            let job =
-                self.causes.jobs.at(source.candidates.only()?).filter(|job| job.talk != Talk::Overlapping)?;
+            let job = self.causes.only_job(&source.candidates).filter(|job| job.talk != Talk::Overlapping)?;
             exporter.is_none_or(|exporter| exporter == job.process).then_some(job.handle)
         })
     }

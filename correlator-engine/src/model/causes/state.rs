@@ -179,7 +179,11 @@ impl Causes {
 
     /// The one job that can have caused a call.
     pub fn job_of(&self, call: &Call) -> Option<&Job> {
-        self.jobs.at(self.of(call)?.candidates.only()?)
+        self.only_job(&self.of(call)?.candidates)
+    }
+
+    pub(super) fn only_job(&self, candidates: &Candidates) -> Option<&Job> {
+        self.jobs.at(candidates.only()?)
     }
 
     /// The latest first.
