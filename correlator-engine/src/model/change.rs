@@ -1,7 +1,8 @@
 //! What the model shows to the rules.
 
 use super::{
-    state::{call::Call, process::Process, serving::Work, task::Task},
+    delegation::Errand,
+    state::{call::Call, process::Process, serving::Work, session::Session, task::Task},
     world::World,
 };
 use crate::wire::{Reply, Span, TaskReport};
@@ -23,6 +24,14 @@ pub enum Change<'a> {
     Span(&'a Span),
     /// A call has ended, and something new is known of its cause. That is in the world already too.
     Caused(&'a Call),
+    /// More is known of a cancel that a call may have come after. It is settled once nothing more is to be expected.
+    Late { call: &'a Call, is_settled: bool },
+    /// A task has had the time to be told of a cancel above it.
+    Abandoned(&'a Errand),
+    /// A call has failed in a way that may mean that its server does not know the session.
+    Refused(&'a Call),
+    /// A call has been served on a session that seemed refused.
+    Readmitted(&'a Session),
 }
 
 pub trait Judge {

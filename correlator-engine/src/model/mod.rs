@@ -3,10 +3,11 @@
 //! `stitch` pairs sightings into calls, and puts the [steps](step) of those calls in the order in which they
 //! happened. `update` moves the [`World`] on by each step, and shows each [`Change`] to the rules. `state`
 //! has the parts of the world, and `joins` and `staleness` the questions that need several of them.
-//! `causes` knows whose call each call is.
+//! `causes` knows whose call each call is, and `delegation` which work a cancel has called off.
 
 mod causes;
 mod change;
+mod delegation;
 mod joins;
 mod staleness;
 mod state;
@@ -17,6 +18,7 @@ mod world;
 
 pub use causes::{Job, Lockstep, MAX_TIMED, Pair, Placement, Thread, Timing};
 pub use change::{Change, Judge};
+pub use delegation::{Answer, Chain, Errand, Rival, Tie};
 pub use joins::{ROUNDING, TaskEnd};
 pub use staleness::{Inheritance, OwnCalls};
 use state::call::PREFETCHED;
@@ -24,9 +26,9 @@ pub use state::{
     call::{Call, QUICKEST_TIMEOUT},
     call_index::CallIndex,
     forest::{SpanSource, StoredSpan},
-    process::{Predecessor, Process, ProcessId},
+    process::{Party, Predecessor, Process, ProcessId},
     serving::{MAX_CONSULTED, Work},
-    session::{EndedOpener, Opener, Session},
+    session::{EndedOpener, Opener, Refusal, Session},
     task::{Task, TaskKey, Turn, UNIQUE_ID},
 };
 use step::Step;
@@ -88,7 +90,7 @@ impl Model {
     /// Every observation before `now` has been given.
     pub fn advance(&mut self, now: Time, judge: &mut impl Judge) {
         self.apply_due(now, judge);
-        self.world.stop_waiting(now - LATE_WRITE, now, judge);
+        self.world.pass_time(now - LATE_WRITE, now, judge);
     }
 
     fn apply_due(&mut self, now: Time, judge: &mut impl Judge) {
@@ -111,6 +113,7 @@ impl Model {
         self.stitcher.finish(now);
         self.apply_due(Time::END, judge);
         self.world.stop_waiting(Time::END, Time::default(), judge);
+        self.world.pass_time(Time::END, now, judge);
     }
 
     pub fn is_settled(&self) -> bool {

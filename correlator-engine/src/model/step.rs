@@ -6,7 +6,7 @@ use super::state::{call::Call, forest::SpanSource, session::SessionKey};
 use crate::{
     table::Handle,
     wire::{
-        Direction, Export, Flow, HostPid, ModelEvent, Origin, Outcome, ProcessChange, Reply, Request,
+        CallId, Direction, Export, Flow, HostPid, ModelEvent, Origin, Outcome, ProcessChange, Reply, Request,
         TaskReport, Time,
     },
 };
@@ -37,6 +37,10 @@ pub enum Step {
         /// Its channel has turned out to be a log, so it was no call.
         is_logged: bool,
     },
+    /// A call that was cancelled has been answered after all.
+    LateReply(CallId, Outcome),
+    /// Its sender has seen that it failed.
+    FailureRead(Handle<Call>),
     /// Its sender has read a result with distinctive values.
     Result(Handle<Call>, Origin),
     Model(HostPid, Origin, Box<ModelEvent>),

@@ -1,6 +1,7 @@
 //! The state that the rules ask about.
 
 use super::causes::state::Causes;
+use super::delegation::errand::Errands;
 use super::state::{
     call::{Call, Calls},
     forest::Forest,
@@ -9,7 +10,7 @@ use super::state::{
     serving::{Serving, Works},
     session::{Session, Sessions},
     succession::Succession,
-    task::{Task, Tasks},
+    task::Tasks,
     traces::{Stateful, TraceUse, Traces},
 };
 use crate::{
@@ -27,6 +28,7 @@ pub struct World {
     pub tasks: Tasks,
     pub forest: Forest,
     pub causes: Causes,
+    pub errands: Errands,
     pub(super) traces: Traces,
     pub(super) works: Works,
     pub(super) succession: Succession,
@@ -44,6 +46,7 @@ impl World {
             tasks: Tasks::new(ledger),
             forest: Forest::new(ledger, keeps_roots),
             causes: Causes::new(ledger),
+            errands: Errands::new(ledger),
             traces: Traces::new(ledger),
             works: Works::new(ledger),
             succession: Succession::new(ledger),
@@ -74,15 +77,6 @@ impl World {
     /// Whether earlier use of the trace may have aged out, so that what [`Self::trace_use`] lacks proves nothing.
     pub fn has_forgotten(&self, process: ProcessId, trace: TraceId) -> bool {
         self.traces.has_forgotten(process, trace)
-    }
-
-    /// The cancelled task of a trace that this process or its nearest ancestor worked on, and which of them that is.
-    pub fn cancelled_task(&self, process: &Process, trace: TraceId) -> Option<(&Task, ProcessId)> {
-        self.tasks.cancelled_in(trace).next()?;
-        process.lineage().find_map(|id| {
-            let worked_on = |task: &&Task| task.turns.iter().any(|turn| turn.worker == Some(id));
-            Some((self.tasks.cancelled_in(trace).find(worked_on)?, id))
-        })
     }
 
     /// What the sender last sent with a `tracestate` in this trace, on a session that this call's replaces.

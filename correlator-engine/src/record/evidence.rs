@@ -68,6 +68,8 @@ pub enum Lifecycle {
     Task(CompactString),
     /// An MCP call that paused for input, known by its first attempt.
     RoundTrip(Option<CallId>),
+    /// A call that was cancelled, or that was made for something which was.
+    Call(CallId),
 }
 
 /// Like `format!` with plain `{}`, and keeps each argument as a [`Value`].

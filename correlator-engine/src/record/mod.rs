@@ -11,6 +11,6 @@ pub use cause::{Chain, Judgement, Link, Stretch, Verdict};
 pub(crate) use evidence::phrase;
 pub use evidence::{Evidence, Label, Lifecycle, Phrase, Value};
 pub use level::Level;
-pub use records::{Call, Finding, Record, Revised, Revision, Suspicion};
+pub use records::{Call, Finding, Record, Revised, Revision, Suspicion, Written};
 pub use rule::Rule;
 pub use summary::{LevelCounts, Summary, Survivor, Verdicts};

@@ -73,6 +73,14 @@ pub struct Suspicion {
     /// The session or task that owns that context.
     pub lifecycle: Option<Lifecycle>,
     pub is_quarantined: bool,
+    /// The untrusted writes whose entries it has read.
+    pub writes: Vec<Written>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Written {
+    pub call: CallId,
+    pub parent: Option<Parent>,
 }
 
 #[derive(Clone)]
@@ -94,6 +102,8 @@ pub struct Finding {
     pub intended_parents: Vec<(CallId, Parent)>,
     pub evidence: Vec<Evidence>,
     pub chain: Option<Rc<Chain>>,
+    /// The untrusted write whose entry was read.
+    pub written: Option<Written>,
     pub revision: Revision,
 }
 

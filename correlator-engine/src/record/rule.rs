@@ -76,6 +76,16 @@ impl Rule {
         )
     }
 
+    /// Whether what it finds is set apart, unless something speaks against that.
+    pub fn quarantines(self) -> bool {
+        matches!(self, Self::GhostCall | Self::GhostSpan | Self::WriteAfterCancel)
+    }
+
+    /// Whether it may find fault with a call, or cease to, after that has ended.
+    pub fn is_of_cancel(self) -> bool {
+        matches!(self, Self::WriteAfterCancel | Self::WorkAfterCancel | Self::TaintedRead)
+    }
+
     pub fn is_notice(self) -> bool {
         matches!(
             self,

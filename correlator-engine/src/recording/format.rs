@@ -256,6 +256,8 @@ pub struct Reply {
     pub entries: Option<Entries>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub memory_server: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub blames_session: bool,
     pub origin: Option<u64>,
 }
 

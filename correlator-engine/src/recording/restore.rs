@@ -120,6 +120,7 @@ impl Restorer {
                 pauses: reply.request_state.map(|state| self.digest(state)),
                 entries: reply.entries.map(|entries| self.entries(entries).into()),
                 is_from_memory_server: reply.memory_server,
+                blames_session: reply.blames_session,
                 origin: reply.origin.map(|origin| Origin(self.apart(origin))),
             }),
             format::Message::Cancel { id } => Message::Cancel(rpc_id(id)),

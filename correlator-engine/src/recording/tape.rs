@@ -141,6 +141,7 @@ impl Tape {
                 request_state: self.digest(reply.pauses),
                 entries: reply.entries.as_ref().map(|entries| self.entries(entries)),
                 memory_server: reply.is_from_memory_server,
+                blames_session: reply.blames_session,
                 origin: reply.origin.map(|origin| origin.0),
             }),
             Message::Cancel(ref id) => format::Message::Cancel { id: rpc_id(id) },

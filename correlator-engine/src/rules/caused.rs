@@ -3,7 +3,7 @@
 use super::{case::Case, crossed_identity::Crossings, findings::Findings, misplaced};
 use crate::{
     model::{Call, Placement, World},
-    record::{self, Judgement, Level, Link, Record, Revised, Rule, Verdict},
+    record::{self, Judgement, Level, Link, Record, Revised, Rule, Suspicion, Verdict},
     table::{Attached, Ledger},
 };
 
@@ -12,6 +12,7 @@ use crate::{
 struct Told {
     judgement: Judgement,
     is_suspect: bool,
+    is_after_cancel: bool,
 }
 
 pub struct Caused {
@@ -29,7 +30,8 @@ impl Caused {
     pub fn first_record<'a>(&mut self, case: &mut Case<'a>, call: &'a Call) -> record::Call {
         let placement = self.judge(case, call);
         let record = record(case.world, case.findings, call, placement);
-        let told = Told { judgement: record.judgement, is_suspect: record.suspicion.is_some() };
+        let (judgement, suspicion) = (record.judgement, record.suspicion.as_deref());
+        let told = Told { judgement, is_suspect: suspicion.is_some(), is_after_cancel: suspicion.is_some_and(is_of_cancel) };
         if told != Told::default() {
             self.told.insert(call.handle, told);
         }
@@ -39,10 +41,11 @@ impl Caused {
     pub fn revise<'a>(&mut self, case: &mut Case<'a>, call: &'a Call) {
         let placement = self.judge(case, call);
         let before = self.told.get(call.handle).copied().unwrap_or_default();
-        if judgement(case.world, case.findings, call, placement) != before.judgement {
+        let is_after_cancel = case.findings.of_call(call).as_ref().is_some_and(is_of_cancel);
+        if judgement(case.world, case.findings, call, placement) != before.judgement || is_after_cancel != before.is_after_cancel {
             let call_record = record(case.world, case.findings, call, placement);
             let is_suspect = before.is_suspect || call_record.suspicion.is_some();
-            self.told.insert(call.handle, Told { judgement: call_record.judgement, is_suspect });
+            self.told.insert(call.handle, Told { judgement: call_record.judgement, is_suspect, is_after_cancel });
             let revised =
                 Revised { call: call_record, before: before.judgement, was_suspect: before.is_suspect };
             case.findings.records.push(Record::Cause(revised.into()));
@@ -59,9 +62,11 @@ impl Caused {
         let placement = world.placement(call);
         if let Some(cause) = cause {
             // A gateway's bare call may only look like one passed on, which `context_dropped` tells by its timing.
-            let is_bare_relay = cause.link == Link::PassedOn && matches!(placement, Placement::Missing);
+            // A write that should not have been made at all gets that one finding.
+            let is_left_to_others = matches!(placement, Placement::Missing)
+                && (cause.link == Link::PassedOn || case.findings.has_violated(call, Rule::WriteAfterCancel));
             let violation =
-                if cause.is_firm && !is_bare_relay { misplaced::check(world, call, placement) } else { None };
+                if cause.is_firm && !is_left_to_others { misplaced::check(world, call, placement) } else { None };
             case.findings.restate_cause(world, call, Rule::is_of_placement, violation);
         }
 
@@ -72,6 +77,10 @@ impl Caused {
         case.findings.changed.extend(again);
         placement
     }
+}
+
+fn is_of_cancel(suspicion: &Suspicion) -> bool {
+    suspicion.rules.iter().any(|rule| rule.is_of_cancel())
 }
 
 #[inline]

@@ -5,10 +5,10 @@ use std::{collections::VecDeque, rc::Rc};
 use super::{
     policy::{ActivePolicy, Policy},
     verdicts::{Charge, Held, Verdict},
-    violation::{Subject, Violation},
+    violation::{Claim, Subject, Violation},
 };
 use crate::{
-    model::{Call, Process, StoredSpan, World},
+    model::{Call, Party, StoredSpan, World},
     record::{Evidence, Finding, Label, Level, Phrase, Record, Revision, Rule, Suspicion},
     table::{Attached, Handle, Ledger, Table},
     wire::{Context, Span},
@@ -17,6 +17,7 @@ use crate::{
 const MAX_FINDINGS: usize = 4096;
 /// How many of its calls a finding names.
 pub const MAX_CALLS: usize = 8;
+const MAX_ADDED: usize = 3;
 /// How many of its suspected calls a finding can still make wrong.
 const MAX_SUSPECTS: usize = 1024;
 
@@ -42,6 +43,8 @@ struct Open {
     /// That was the first to confirm it, so it counts only the calls that are wrong.
     counts_only_wrong: bool,
     suspects: Vec<Handle<Call>>,
+    /// How many of its violations are confirmed.
+    confirmed: u64,
 }
 
 impl Findings {
@@ -110,6 +113,51 @@ impl Findings {
         {
             (open.is_proven, open.counts_only_wrong) = (false, false);
             self.withdraw(rule, subject);
+        }
+    }
+
+    /// Puts a violation, or none, in the place of what was held against a call. The finding falls with the last that
+    /// had its level.
+    pub fn replace(&mut self, world: &World, call: &Call, before: Option<Claim>, violation: Option<Violation>) {
+        let Some(Claim { rule, subject, level, .. }) = before else {
+            return violation.into_iter().for_each(|it| self.report(world, it.outranking()));
+        };
+        self.calls.get_or_default(call.handle).remove(rule);
+        self.changed.push_back(call.handle);
+        let open = self.open.get_mut(&(rule, subject)).filter(|open| open.finding.level != Level::Withdrawn);
+        let was_counted = open.is_some();
+        let mut falls_from = None;
+        if let Some(open) = open {
+            open.finding.count = open.finding.count.saturating_sub(1);
+            open.finding.calls.retain(|&named| named != call.id);
+            open.confirmed = open.confirmed.saturating_sub((level == Level::Confirmed).into());
+            falls_from = (open.confirmed == 0 && !open.has_witness).then_some(open.finding.level);
+        }
+        let is_same = violation.as_ref().is_some_and(|it| (it.rule, it.subject) == (rule, subject));
+        if let Some(violation) = violation {
+            let falls = is_same && Some(violation.level) < falls_from;
+            if falls {
+                self.restate(world, &violation);
+            }
+            let is_repeat = is_same && !was_counted && self.policy.silences(world, &violation);
+            self.report(world, violation.repeat_if(is_repeat).outranking());
+            if let Some(open) = self.open.get(&(rule, subject)).filter(|_| falls) {
+                self.records.extend(self.policy.tell(open.finding.clone(), falls_from));
+            }
+        }
+        if falls_from.is_some() && self.open.get(&(rule, subject)).is_some_and(|open| open.finding.count == 0) {
+            self.withdraw(rule, subject);
+        }
+    }
+
+    /// Adds a line to what a finding will say from now on, unless it has enough of that kind.
+    pub fn add_fact(&mut self, rule: Rule, subject: Subject, label: &'static str, phrase: Phrase) {
+        let new = Evidence { label: Label::Fact(label), phrase };
+        if let Some(Open { finding: Finding { evidence, .. }, .. }) = self.open.get_mut(&(rule, subject)) {
+            let alike = || evidence.iter().filter(|it| it.label == new.label);
+            if alike().count() < MAX_ADDED && alike().all(|it| it.call() != new.call()) {
+                evidence.insert(evidence.iter().take_while(|it| it.label != Label::Doubt).count(), new);
+            }
         }
     }
 
@@ -199,6 +247,7 @@ impl Findings {
         if open.counts_only_wrong && violation.level != Level::Confirmed {
             return;
         }
+        open.confirmed += u64::from(violation.level == Level::Confirmed);
         let Open { finding, has_witness, suspects, .. } = open;
         if !open.is_proven && !*has_witness && violation.evidence.iter().any(|it| it.label == Label::Witness)
         {
@@ -249,7 +298,7 @@ impl Findings {
         };
         let process = violation.culprit(world);
         let pid =
-            process.map(|it| it.id).or_else(|| call?.sender).map(|id| id.pid).or_else(|| span?.exporter);
+            process.as_ref().map(|it| it.id).or_else(|| call?.sender).map(|id| id.pid).or_else(|| span?.exporter);
         let finding = Finding {
             key,
             rule,
@@ -260,18 +309,19 @@ impl Findings {
             message: violation.message.clone(),
             evidence: violation.evidence.clone(),
             chain: violation.chain.clone(),
+            written: violation.written,
             intended: violation.intended,
             revision,
             time: world.now,
             context: violation.context.cloned().or_else(|| Some(Context::of(span?.id))),
             pid: pid.map(|pid| pid.shown()),
-            place: process.and_then(|process| process.program.as_ref()?.place.clone()),
-            program: process.and_then(Process::name).or_else(|| span?.resource.service.as_ref()).cloned(),
+            place: process.as_ref().and_then(|process| process.program.as_ref()?.place.clone()),
+            program: process.as_ref().and_then(Party::name).or_else(|| span?.resource.service.as_ref()).cloned(),
             lifecycle: violation.lifecycle.clone(),
         };
         self.open.on_behalf_of(pid.map_or(0, |pid| pid.pid));
         let suspects = suspects.unwrap_or_default();
-        let open = Open { finding, has_witness: false, is_proven: false, counts_only_wrong: false, suspects };
+        let open = Open { finding, has_witness: false, is_proven: false, counts_only_wrong: false, suspects, confirmed: 0 };
         self.open.insert((rule, violation.subject), open);
     }
 

@@ -1,13 +1,14 @@
 use super::{
-    case::Case,
+    case::{Case, MAX_EVIDENCE},
     text::Text,
     values::named,
     violation::{Subject, Violation},
 };
 use crate::{
-    model::{Call, EndedOpener},
+    model::{Call, EndedOpener, Refusal, Session},
     record::{Level, Lifecycle, Rule, phrase},
-    wire::Flow,
+    table::{Ledger, Table},
+    wire::{Failure, Flow, SessionId},
 };
 
 pub const TEXT: Text = Text {
@@ -15,13 +16,15 @@ pub const TEXT: Text = Text {
     help: "take a fresh context for each call, and open a new session when the server refuses the old one",
     finds: "Suspected: after a session has ended, an operation has its opener's trace id and parent id, and \
         no `resume_nonce`. Or operations go on under an ended session's id after the first \
-        refusal.\n\nConfirmed: the first of those, where that parent id proves to be the opener's own span. \
+        refusal. If that was a 400, or a JSON-RPC error that speaks of the session or comes from a restarted \
+        server, only the operations count that are refused too, and one that is served withdraws the \
+        finding.\n\nConfirmed: the first of those, where that parent id proves to be the opener's own span. \
         Or where the call goes to a later session with the same server that was opened under another span, \
         and until then each traced request of that process in the trace had a parent id of its own.\n\nThe \
         call is marked quarantined.",
     matters: "The call is filed under a session that was over, so its time and its errors count against work that \
         had finished.",
-    fix: "Drop cached context and session ids when a session closes. After a 404, send `initialize` again. Work \
+    fix: "Drop cached context and session ids when a session closes. After a 404, or another refusal of the session, send `initialize` again. Work \
         that continues an old session on purpose can say so with a `resume_nonce` in `_meta` or `baggage`.",
     legitimate: "One span may enclose several sessions, their calls and the clean-up after them. That is \
         suspected, and withdrawn when the span is seen. A trace that outlives a session, a context passed on \
@@ -108,4 +111,37 @@ fn after_refusal<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     .house_rule_if(case.strict, "nothing may be sent on an ended session")
     .doubt("the call was already queued when the refusal came");
     Some(violation)
+}
+
+/// The sessions that are suspected only for errors which a bad call gets too, and how many calls each has had.
+pub struct RefusedSessions(Table<SessionId, u64>);
+
+impl RefusedSessions {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self(Table::new(ledger.recent("refused sessions", MAX_EVIDENCE)))
+    }
+
+    pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
+        let session = case.world.session(call).filter(|_| call.is_operation())?;
+        let Refusal { call: first, ref request, failure, sent, read } = **session.refusal.as_ref()?;
+        let known = if call.sender.is_some() { read? } else { sent };
+        if call.began <= known || case.findings.has_violated(call, Rule::GhostCall) {
+            return None;
+        }
+        *self.0.touch_or_default(session.id) += 1;
+        let how = if matches!(failure, Some(Failure::JsonRpc(_))) { "a JSON-RPC error" } else { "400" };
+        let message = phrase!("calls go on under {}, which the server has refused", session.id);
+        let violation = Violation::new(Rule::GhostCall, Level::Suspected, Subject::Session(session.id), message)
+            .call(call)
+            .lifecycle(Lifecycle::Session(session.id))
+            .fact("refused", phrase!("{} with {}, {} before this call began", named(first, request), how, call.began.since(known)))
+            .seen(call)
+            .doubt("the server refuses each call for a fault of its own, and still knows the session");
+        Some(violation)
+    }
+
+    pub fn readmit(&mut self, case: &mut Case, session: &Session) {
+        let cleared = self.0.remove(&session.id).unwrap_or_default();
+        case.findings.discount(Rule::GhostCall, Subject::Session(session.id), cleared);
+    }
 }

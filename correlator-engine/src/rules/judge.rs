@@ -100,7 +100,18 @@ impl Judge for Rules {
             }
             Change::Answered(call, reply) => {
                 request_id_reused::answered(case, call);
-                notes.taints.check(case, call, reply)
+                notes.taints.answered(case, call, reply);
+                None
+            }
+            Change::Late { call, is_settled } => {
+                notes.late.revise(case, call, is_settled, &mut notes.taints);
+                None
+            }
+            Change::Abandoned(errand) => work_after_cancel::check_abandoned(case, errand),
+            Change::Refused(call) => notes.refused.check(case, call),
+            Change::Readmitted(session) => {
+                notes.refused.readmit(case, session);
+                None
             }
             Change::Served(process, work) => {
                 notes.turns.served(case, process, work);

@@ -3,7 +3,9 @@
 //! `precedence` lists the rules that are asked about a call, and says which violations are reported.
 //! `findings` sums those into findings. `docs/architecture.md` shows how to add a rule.
 
+mod after_cancel;
 mod bleed;
+mod cancel_story;
 mod carrier_conflict;
 mod case;
 mod catalogue;

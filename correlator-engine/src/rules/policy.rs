@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 
 use super::violation::Violation;
 use crate::{
-    model::{Call, Process, World},
+    model::{Call, Party, World},
     record::{Evidence, Finding, Label, Level, Record, Rule, phrase},
     table::{Ledger, Table},
     wire::{Digest, Direction},
@@ -117,12 +117,8 @@ impl ActivePolicy {
         let call = || violation.call.or(violation.about).or_else(|| world.call_of(violation.span?));
         let is_program = |pattern: &WildMatch| {
             let service = violation.span.and_then(|span| span.resource.service.as_ref());
-            violation
-                .culprit(world)
-                .and_then(Process::name)
-                .into_iter()
-                .chain(service)
-                .any(|it| pattern.matches(it))
+            let culprit = violation.culprit(world);
+            culprit.iter().filter_map(Party::name).chain(service).any(|it| pattern.matches(it))
         };
         let is_server = |pattern: &WildMatch| {
             call().is_some_and(|call| {

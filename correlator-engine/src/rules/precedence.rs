@@ -8,11 +8,14 @@
 //! These are asked as a call is sent. What follows from its cause is judged when it ends, in `caused.rs`.
 
 use super::{
+    after_cancel::LateCalls,
     bleed::Bleed,
     carrier_conflict,
     case::Case,
     context_dropped::Drops,
-    context_mutated, ghost_call, invalid_context,
+    context_mutated,
+    ghost_call::{self, RefusedSessions},
+    invalid_context,
     no_context::TracedPairs,
     reordered_fanout::Arrivals,
     request_id_reused, resume_without_child_id,
@@ -25,7 +28,6 @@ use super::{
     task_status_missing, tracestate_dropped,
     tracestate_lost_on_respawn::Respawns,
     violation::Violation,
-    work_after_cancel, write_after_cancel,
 };
 use crate::{model::Call, record::Rule, table::Ledger, wire::Span};
 
@@ -39,8 +41,7 @@ const CALL_RULES: &[Group] = &[
     Group::ranked(
         Call::is_operation,
         &[
-            |notes, case, call| write_after_cancel::check(case, call, &mut notes.taints),
-            |_, case, call| work_after_cancel::check(case, call),
+            |notes, case, call| notes.late.check(case, call, &mut notes.taints),
             |_, case, call| ghost_call::check(case, call),
             |notes, case, call| notes.turns.check(case, call),
             |_, case, call| resume_without_child_id::check(case, call),
@@ -52,7 +53,7 @@ const CALL_RULES: &[Group] = &[
         Call::carries_work,
         &[
             |notes, case, call| notes.respawns.check(case, call),
-            |_, case, call| tracestate_dropped::check(case, call),
+            |notes, case, call| Some(notes.respawns.adopt(call, tracestate_dropped::check(case, call)?)),
             |_, case, call| context_mutated::check(case, call),
             |notes, case, call| notes.drops.check(case, call, &mut notes.restarts),
         ],
@@ -84,7 +85,9 @@ const SPAN_HOUSE_RULES: &[(Rule, SpanCheck)] = &[
 
 /// What rules remember from one change to the next.
 pub struct Notes {
+    pub late: LateCalls,
     pub taints: Taints,
+    pub refused: RefusedSessions,
     pub turns: Turns,
     pub bleed: Bleed,
     pub drops: Drops,
@@ -100,7 +103,9 @@ pub struct Notes {
 impl Notes {
     pub fn new(ledger: &mut Ledger) -> Self {
         Self {
+            late: LateCalls::default(),
             taints: Taints::new(ledger),
+            refused: RefusedSessions::new(ledger),
             turns: Turns::default(),
             bleed: Bleed::new(ledger),
             drops: Drops::default(),

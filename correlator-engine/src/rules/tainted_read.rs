@@ -1,16 +1,16 @@
-use std::rc::Rc;
+use std::{cell::RefCell, cmp::Reverse, rc::Rc};
 
 use smallvec::SmallVec;
 
 use super::{
     case::{Case, MAX_EVIDENCE},
     text::Text,
-    violation::{Subject, Violation},
+    violation::{Claim, Subject, Violation},
 };
 use crate::{
-    model::{Call, Process, Task, TaskKey},
-    record::{Level, Lifecycle, Phrase, Rule, Value, phrase},
-    table::{Attached, Ledger, Table, push_recent},
+    model::{Call, Party, Process, World},
+    record::{Evidence, Label, Level, Lifecycle, Rule, Value, Written, phrase},
+    table::{Attached, Handle, Ledger, Table, push_recent},
     wire::{Digest, Entries, Fact, MemoryAccess, MemoryKind, Outcome, Reply, Time},
 };
 
@@ -32,12 +32,31 @@ pub const TEXT: Text = Text {
 const MAX_CONTENTS: usize = 256;
 /// How many of the names that a read asks for are tried against a reply that names none.
 const MAX_ASKED: usize = 8;
+/// How many cancels one read is held against.
+const MAX_TOLD: usize = 32;
+/// How many reads of a write are judged again with it.
+const MAX_READS: usize = 16;
 
+/// A write that a cancel may concern. What is held against it can change after it has been read.
 struct Taint {
+    write: Written,
+    blame: RefCell<Option<Blame>>,
+    reads: RefCell<Vec<Read>>,
+}
+
+struct Blame {
     level: Level,
-    task: TaskKey,
+    subject: Subject,
     lifecycle: Lifecycle,
-    write: Phrase,
+    /// From the cancel to the write.
+    chain: Vec<Evidence>,
+}
+
+struct Read {
+    call: Handle<Call>,
+    reader: Option<Party>,
+    is_by_content: bool,
+    claim: Option<Claim>,
 }
 
 struct Name {
@@ -48,7 +67,6 @@ struct Name {
 }
 
 pub struct Taints {
-    /// Untrusted writes that are not answered yet.
     writes: Attached<Call, Rc<Taint>>,
     facts: Table<Fact, Rc<Taint>>,
     names: Table<Digest, Name>,
@@ -63,37 +81,44 @@ impl Taints {
         }
     }
 
-    pub fn note_write(&mut self, call: &Call, writer: &Process, task: &Task, level: Level) {
-        let taint = Taint {
-            level,
-            task: task.key,
-            lifecycle: task.lifecycle(),
-            write: phrase!("{} by {}", call, writer),
-        };
-        self.writes.insert(call.handle, taint.into());
+    /// Takes what is now held against a write that a cancel may concern.
+    pub fn note_write(&mut self, world: &World, call: &Call, violation: Option<&Violation>) {
+        let blame = violation.and_then(|violation| {
+            let is_of_chain = |it: &&Evidence| matches!(it.label, Label::Fact("cancel" | "hop"));
+            let phrase = phrase!("{} by {}", call, &world.processes.party(call.sender?));
+            let write = Evidence { label: Label::Fact("written"), phrase };
+            let chain = violation.evidence.iter().filter(is_of_chain).cloned().chain([write]).collect();
+            let (level, subject) = (violation.level, violation.subject);
+            Some(Blame { level, subject, lifecycle: violation.lifecycle.clone()?, chain })
+        });
+        let write = Written { call: call.id, parent: call.request.context().and_then(|context| context.parent) };
+        let new = || Rc::new(Taint { write, blame: RefCell::default(), reads: RefCell::default() });
+        let taint = self.writes.take(call.handle).unwrap_or_else(new);
+        self.writes.insert(call.handle, taint).blame.replace(blame);
     }
 
-    pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call, reply: &Reply) -> Option<Violation<'a>> {
+    pub fn revise_reads(&self, case: &mut Case, write: &Call) {
+        let Some(taint) = self.writes.get(write.handle) else { return };
+        taint.reads.borrow_mut().iter_mut().for_each(|read| judge(case, taint, read));
+    }
+
+    pub fn answered(&mut self, case: &mut Case, call: &Call, reply: &Reply) -> Option<()> {
         let access = call.request.memory.as_deref()?;
-        if reply.outcome != Outcome::Ok || reply.pauses.is_some() {
-            return None;
-        }
-        if let Some(taint) = self.writes.take(call.handle) {
-            self.store(stored(access, reply), &taint, case.world.now);
-            return None;
-        }
+        let taint = self.writes.get(call.handle).cloned();
+        let has_taints = taint.is_some() || !self.facts.is_empty() || !self.names.is_empty();
         // A gateway's call is judged where it entered the gateway.
         let is_relay = |sender| case.world.serving(sender).all_relayed_by(&call.request).next().is_some();
-        if (self.facts.is_empty() && self.names.is_empty()) || case.world.sender(call).is_some_and(is_relay) {
+        if reply.outcome != Outcome::Ok || reply.pauses.is_some() || !has_taints || case.world.sender(call).is_some_and(is_relay) {
             return None;
         }
-        match access.kind {
-            MemoryKind::Write => self.rewrite(stored(access, reply)),
-            MemoryKind::Delete => self.delete(&access.entries),
-            MemoryKind::Read if access.is_generic && !case.world.session(call)?.is_memory_server => {}
-            MemoryKind::Read => return self.read(case, call, &access.entries, reply.entries.as_deref()?),
+        match (access.kind, taint) {
+            (MemoryKind::Write, Some(taint)) => self.store(stored(access, reply), &taint, case.world.now),
+            (MemoryKind::Write, None) => self.rewrite(stored(access, reply)),
+            (MemoryKind::Delete, _) => self.delete(&access.entries),
+            (MemoryKind::Read, _) if access.is_generic && !case.world.session(call)?.is_memory_server => {}
+            (MemoryKind::Read, _) => self.read(case, call, &access.entries, reply.entries.as_deref()?),
         }
-        None
+        Some(())
     }
 
     fn store(&mut self, entries: &Entries, taint: &Rc<Taint>, stored: Time) {
@@ -130,45 +155,61 @@ impl Taints {
         }
     }
 
-    fn read<'a>(
-        &self,
-        case: &Case<'a>,
-        call: &'a Call,
-        asked: &Entries,
-        returned: &Entries,
-    ) -> Option<Violation<'a>> {
+    fn read(&self, case: &mut Case, call: &Call, asked: &Entries, returned: &Entries) {
         // A note comes back as bare text, under the name that was asked for.
         let is_bare = returned.names.is_empty() && !returned.facts.is_empty();
         let names = if is_bare { &asked.names[..asked.names.len().min(MAX_ASKED)] } else { &returned.names };
-        let by_content = returned.facts.iter().find_map(|&fact| {
+        let by_content = returned.facts.iter().filter_map(|&fact| {
             let guessed = if is_bare { names } else { &[] }.iter().copied().map(Some);
-            [fact.name, None]
-                .into_iter()
-                .chain(guessed)
-                .find_map(|name| self.facts.get(&Fact { name, ..fact }))
+            [fact.name, None].into_iter().chain(guessed).find_map(|name| self.facts.get(&Fact { name, ..fact }))
         });
-        let by_name = || {
-            let mut known = names.iter().filter_map(|name| self.names.get(name));
-            known.find(|name| !name.is_rewritten && name.stored < call.began).map(|name| &name.taint)
-        };
-        let taint = by_content.or_else(by_name)?;
-        let level = if by_content.is_some() { taint.level } else { Level::Suspected };
-        let what = if by_content.is_some() { "what" } else { "an entry with the name of one that" };
-        let message =
-            phrase!("a read returns {} {} stored after it was cancelled", what, taint.lifecycle.clone());
-        let reader = case.world.sender(call).map_or("an unobserved client".into(), Value::from);
-        let violation =
-            Violation::new(Rule::TaintedRead, level, Subject::Reader(call.sender, taint.task), message)
-                .call(call)
-                .lifecycle(taint.lifecycle.clone())
-                .fact("written", taint.write.clone())
-                .fact("read", phrase!("{} by {}", call, reader))
-                .doubt_if(
-                    by_content.is_none(),
-                    "the reply holds only older content of that entry, or is from another store",
-                )
-                .doubt_if(taint.level != Level::Confirmed, "the write was not the cancelled task's");
-        Some(violation)
+        let known = names.iter().filter_map(|name| self.names.get(name));
+        let by_name = known.filter(|name| !name.is_rewritten && name.stored < call.began).map(|name| &name.taint);
+        let mut found: Vec<_> = by_content.map(|it| (it, true)).chain(by_name.map(|it| (it, false))).collect();
+        // The surest first. Each cancel is told of once, whatever it led to.
+        found.sort_by_key(|&(taint, is_by_content)| Reverse((taint.blame.borrow().as_ref().map(|it| it.level), is_by_content)));
+        let mut told = SmallVec::<[_; 4]>::new();
+        for (taint, is_by_content) in found {
+            let key = taint.blame.borrow().as_ref().map_or(Subject::Call(taint.write.call), |blame| blame.subject);
+            if told.contains(&key) || told.len() == MAX_TOLD {
+                continue;
+            }
+            told.push(key);
+            let reader = case.world.sender(call).map(Process::party);
+            let mut read = Read { call: call.handle, reader, is_by_content, claim: None };
+            judge(case, taint, &mut read);
+            let mut reads = taint.reads.borrow_mut();
+            if reads.len() < MAX_READS {
+                reads.push(read);
+            }
+        }
+    }
+}
+
+fn judge(case: &mut Case, taint: &Taint, read: &mut Read) {
+    let Some(call) = case.world.calls.get(read.call) else { return };
+    let (blame, is_by_content) = (taint.blame.borrow(), read.is_by_content);
+    let violation = blame.as_ref().map(|blame| {
+        let level = if is_by_content { blame.level } else { Level::Suspected };
+        let what = if is_by_content { "what" } else { "an entry with the name of one that" };
+        let message = phrase!("a read returns {} {} stored after it was cancelled", what, blame.lifecycle.clone());
+        let reading = phrase!("{} by {}", call, read.reader.as_ref().map_or("an unobserved client".into(), Value::from));
+        case.findings.add_fact(Rule::WriteAfterCancel, blame.subject, "read", reading.clone());
+        let subject = Subject::Reader(call.sender, case.findings.hasher.hash_one(blame.subject));
+        Violation::new(Rule::TaintedRead, level, subject, message)
+            .call(call)
+            .blame(read.reader.clone())
+            .written(taint.write)
+            .lifecycle(blame.lifecycle.clone())
+            .facts(&blame.chain)
+            .fact("read", reading)
+            .doubt_if(!is_by_content, "the reply holds only older content of that entry, or is from another store")
+            .doubt_if(blame.level != Level::Confirmed, "the write was not the cancelled task's")
+    });
+    let claim = violation.as_ref().map(Violation::claim);
+    let before = std::mem::replace(&mut read.claim, claim);
+    if before != claim {
+        case.findings.replace(case.world, call, before, violation);
     }
 }
 

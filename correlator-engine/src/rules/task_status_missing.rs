@@ -2,7 +2,6 @@ use super::{
     case::Case,
     text::Text,
     violation::{Subject, Violation},
-    write_after_cancel::is_memory_write,
 };
 use crate::{
     model::{Call, Task, World},
@@ -20,7 +19,7 @@ pub const TEXT: Text = Text {
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
-    if !case.strict || !is_memory_write(call) || case.findings.has_violated(call, Rule::WriteAfterCancel) {
+    if !case.strict || !call.request.writes_memory() || case.findings.has_violated(call, Rule::WriteAfterCancel) {
         return None;
     }
     let message = match call.request.task_status {

@@ -30,13 +30,17 @@ pub const TEXT: Text = Text {
         that was itself called both with and without a `tracestate` are not reported.",
 };
 
-/// The successors at fault in each trace. Their descendants share their finding, since a wrapper and
-/// the program under it lose the state once.
-pub struct Respawns(Table<(ProcessId, TraceId), Subject>);
+pub struct Respawns {
+    /// Those at fault in each trace. Their descendants share their finding, since a wrapper and the program under
+    /// it lose the state once.
+    successors: Table<(ProcessId, TraceId), Subject>,
+    /// Those that have started one of them without it.
+    launchers: Table<(ProcessId, TraceId), Subject>,
+}
 
 impl Respawns {
     pub fn new(ledger: &mut Ledger) -> Self {
-        Self(Table::new(ledger.recent("respawns", MAX_EVIDENCE)))
+        Self { successors: Table::new(ledger.recent("respawns", MAX_EVIDENCE)), launchers: Table::new(ledger.recent("launchers", MAX_EVIDENCE)) }
     }
 
     pub fn check_start<'a>(&mut self, case: &Case<'a>, successor: &'a Process) -> Option<Violation<'a>> {
@@ -47,9 +51,26 @@ impl Respawns {
         if !is_complete || self.is_launched_so(case, successor, given) {
             return None;
         }
-        let subject = self.blame(successor, given.trace()?)?;
-        let violation = violation(subject, loss, predecessor, [before, given], "in the environment".into());
-        Some(violation.process(Some(successor)).context(given))
+        let trace = given.trace()?;
+        let is_inherited = successor.ancestors.iter().any(|&ancestor| self.successors.get(&(ancestor, trace)).is_some());
+        let subject = self.blame(successor, trace)?;
+        let violation = violation(subject, loss, predecessor, [before, given], "in the environment".into()).fact("started", successor);
+        // A wrapper that was not given it either has only passed on what it had.
+        let is_wrapper = |process: &&Process| process.environment_in(trace).is_some_and(|it| it.has_same_state(given)) && is_inherited;
+        let launcher = successor.lineage().skip(1).filter_map(|it| case.world.processes.get(it)).find(|it| !is_wrapper(it));
+        if let Some(launcher) = launcher {
+            self.launchers.insert((launcher.id, trace), subject);
+        }
+        Some(violation.process(launcher.or(Some(successor))).context(given))
+    }
+
+    /// A launcher that has lost the `tracestate` for a server has lost it for its calls too.
+    pub fn adopt<'a>(&self, call: &Call, dropped: Violation<'a>) -> Violation<'a> {
+        let launch = call.sender.zip(call.request.traces().next());
+        match launch.and_then(|launch| self.launchers.get(&launch)) {
+            Some(&subject) => dropped.as_part_of(Rule::TracestateLostOnRespawn, subject),
+            None => dropped,
+        }
     }
 
     pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
@@ -60,7 +81,7 @@ impl Respawns {
         let (predecessor, before) =
             latest(successor, context, |predecessor| &predecessor.sent).or_else(|| {
                 // What a successor was not given, it cannot send.
-                self.0.get(&(successor.id, parent.trace))?;
+                self.successors.get(&(successor.id, parent.trace))?;
                 latest(successor, context, |predecessor| predecessor.environment.as_slice())
             })?;
         let loss = Loss::between(predecessor, before, successor, context, case.strict)?;
@@ -81,7 +102,7 @@ impl Respawns {
 
     /// Whether its launcher got the trace both with and without a `tracestate`, and so may pass on either.
     fn is_launched_so(&self, case: &Case, successor: &Process, context: &Context) -> bool {
-        let Some(trace) = context.trace().filter(|&trace| self.0.get(&(successor.id, trace)).is_none())
+        let Some(trace) = context.trace().filter(|&trace| self.successors.get(&(successor.id, trace)).is_none())
         else {
             return false;
         };
@@ -90,9 +111,9 @@ impl Respawns {
     }
 
     fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
-        let inherited = successor.lineage().find_map(|process| self.0.get(&(process, trace)).copied());
+        let inherited = successor.lineage().find_map(|process| self.successors.get(&(process, trace)).copied());
         let subject = inherited.unwrap_or(Subject::Program(successor.program.as_ref()?.command));
-        self.0.insert((successor.id, trace), subject);
+        self.successors.insert((successor.id, trace), subject);
         Some(subject)
     }
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::{
-    model::{Call, Process},
+    model::{Call, Party, Process},
     record::Value,
     wire::{CallId, Context, Request},
 };
@@ -20,6 +20,12 @@ pub fn tracestate(context: &Rc<Context>) -> Value {
 impl From<&Call> for Value {
     fn from(call: &Call) -> Self {
         Self::Call { id: call.id, request: call.request.clone(), server: call.address() }
+    }
+}
+
+impl From<&Party> for Value {
+    fn from(party: &Party) -> Self {
+        Self::Process { pid: party.id.pid.shown(), program: party.name().cloned() }
     }
 }
 

@@ -53,6 +53,7 @@ impl Verdict {
                 intended: violation.intended,
                 lifecycle: violation.lifecycle.clone(),
                 is_quarantined: false,
+                writes: Vec::new(),
             },
             subject: violation.subject,
         });
@@ -64,16 +65,19 @@ impl Verdict {
         }
         if let Some(Held { suspicion: milder, .. }) = outranked {
             suspicion.rules.extend(milder.rules.into_iter().filter(|&rule| rule != violation.rule));
-            suspicion.is_quarantined = milder.is_quarantined;
+            (suspicion.is_quarantined, suspicion.writes) = (milder.is_quarantined, milder.writes);
         }
-        suspicion.is_quarantined |=
-            matches!(violation.rule, Rule::GhostCall | Rule::GhostSpan | Rule::WriteAfterCancel);
+        suspicion.is_quarantined |= violation.is_quarantined;
+        suspicion.writes.extend(violation.written.filter(|written| !suspicion.writes.contains(written)));
     }
 
     pub fn remove(&mut self, rule: Rule) {
         self.charges.retain(|charge| charge.rule != rule);
         for held in [&mut self.told, &mut self.excused] {
-            held.iter_mut().for_each(|held| held.suspicion.rules.retain(|&it| it != rule));
+            if let Some(Held { suspicion, .. }) = held {
+                suspicion.rules.retain(|&it| it != rule);
+                suspicion.is_quarantined &= suspicion.rules.iter().any(|rule| rule.quarantines());
+            }
             held.take_if(|held| held.suspicion.rules.is_empty());
         }
     }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::values::named;
 use crate::{
-    model::{Call, Process, ProcessId, TaskKey, Work, World},
-    record::{Chain, Evidence, Label, Level, Lifecycle, Phrase, Rule, Value, phrase},
+    model::{Call, Party, Process, ProcessId, TaskKey, Work, World},
+    record::{Chain, Evidence, Label, Level, Lifecycle, Phrase, Rule, Value, Written, phrase},
     wire::{CallId, Context, Digest, Parent, SessionId, Span},
 };
 
@@ -18,7 +18,10 @@ pub enum Subject {
     Program(Digest),
     /// A client, if it is observed, and a server.
     Pair(Option<ProcessId>, Digest),
-    Reader(Option<ProcessId>, TaskKey),
+    /// One that was cancelled.
+    Call(CallId),
+    /// Who has read what a cancelled task or call stored, with the hash of that subject.
+    Reader(Option<ProcessId>, u64),
 }
 
 impl Subject {
@@ -33,6 +36,15 @@ impl Subject {
     }
 }
 
+/// All of a violation that later evidence can change.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Claim {
+    pub rule: Rule,
+    pub subject: Subject,
+    pub level: Level,
+    is_quarantined: bool,
+}
+
 /// One rule's verdict on one call, span or process. It is boxed, since most checks give none.
 pub struct Violation<'a>(Box<Details<'a>>);
 
@@ -45,7 +57,9 @@ pub struct Details<'a> {
     pub call: Option<&'a Call>,
     pub span: Option<&'a Span>,
     pub about: Option<&'a Call>,
-    pub process: Option<&'a Process>,
+    pub blamed: Option<Party>,
+    pub is_quarantined: bool,
+    pub written: Option<Written>,
     pub context: Option<&'a Rc<Context>>,
     pub intended: Option<Parent>,
     pub lifecycle: Option<Lifecycle>,
@@ -85,7 +99,9 @@ impl<'a> Violation<'a> {
             call: None,
             span: None,
             about: None,
-            process: None,
+            blamed: None,
+            is_quarantined: rule.quarantines(),
+            written: None,
             context: None,
             intended: None,
             lifecycle: None,
@@ -98,8 +114,14 @@ impl<'a> Violation<'a> {
         }))
     }
 
-    pub fn culprit(&self, world: &'a World) -> Option<&'a Process> {
-        self.process.or_else(|| world.sender(self.call?)).or_else(|| world.exporter(self.span?))
+    pub fn claim(&self) -> Claim {
+        let Details { rule, subject, level, is_quarantined, .. } = **self;
+        Claim { rule, subject, level, is_quarantined }
+    }
+
+    pub fn culprit(&self, world: &World) -> Option<Party> {
+        let process = || self.call.and_then(|call| world.sender(call)).or_else(|| world.exporter(self.span?));
+        self.blamed.clone().or_else(|| process().map(Process::party))
     }
 
     /// Counts the call, and makes it suspect.
@@ -120,9 +142,25 @@ impl<'a> Violation<'a> {
         self
     }
 
-    /// Who is at fault, if no call is.
-    pub fn process(mut self, process: Option<&'a Process>) -> Self {
-        self.0.process = process;
+    /// Who is at fault, if not the sender of a call.
+    pub fn process(self, process: Option<&Process>) -> Self {
+        self.blame(process.map(Process::party))
+    }
+
+    /// The same, of a process that may have exited.
+    pub fn blame(mut self, party: Option<Party>) -> Self {
+        self.0.blamed = party;
+        self
+    }
+
+    pub fn quarantine_if(mut self, is_quarantined: bool) -> Self {
+        self.0.is_quarantined = is_quarantined;
+        self
+    }
+
+    /// The write whose entry the call has read.
+    pub fn written(mut self, written: Written) -> Self {
+        self.0.written = Some(written);
         self
     }
 
@@ -166,6 +204,12 @@ impl<'a> Violation<'a> {
         self
     }
 
+    /// It counts in another rule's finding, which has found its cause.
+    pub fn as_part_of(mut self, rule: Rule, subject: Subject) -> Self {
+        (self.0.rule, self.0.subject) = (rule, subject);
+        self
+    }
+
     /// Also counts earlier calls, and withdraws a finding that explained them less well.
     pub fn taking_over(mut self, earlier: EarlierCalls, replaces: (Rule, Subject)) -> Self {
         (self.0.earlier, self.0.replaces) = (earlier, Some(replaces));
@@ -177,6 +221,11 @@ impl<'a> Violation<'a> {
 impl Violation<'_> {
     pub fn fact(self, label: &'static str, phrase: impl Into<Phrase>) -> Self {
         self.add(Label::Fact(label), Some(phrase))
+    }
+
+    pub fn facts(mut self, facts: &[Evidence]) -> Self {
+        self.0.evidence.extend_from_slice(facts);
+        self
     }
 
     pub fn optional_fact(self, label: &'static str, phrase: Option<impl Into<Phrase>>) -> Self {

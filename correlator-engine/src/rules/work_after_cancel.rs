@@ -1,59 +1,93 @@
 use std::time::Duration;
 
 use super::{
+    cancel_story,
     case::Case,
     text::Text,
     violation::{Subject, Violation},
-    write_after_cancel::{AfterCancel, cancelled_task},
 };
 use crate::{
-    model::{Call, Task, UNIQUE_ID},
-    record::{Level, Rule, phrase},
-    wire::{Role, TaskReport, TaskState},
+    model::{Call, Chain, Errand, Rival, Task, Tie, UNIQUE_ID},
+    record::{Level, Phrase, Rule, phrase},
+    wire::{Role, TaskReport, TaskState, Time},
 };
 
 /// How long a task's end may take to reach all who read its store.
 const STORING: Duration = Duration::from_secs(1);
+/// A task that ends this soon after a cancel above it could hardly have been told in time.
+const STOPPING: Duration = Duration::from_millis(250);
+const SUSPECTED: (Rule, Level) = (Rule::WorkAfterCancel, Level::Suspected);
+const CLEAN_UP: &str = "this is clean-up; tag it with task_status=cancelled to say so";
+const OUTLIVES: &str = "the work was meant to outlive its parent; delegate it with a resume_nonce to say so";
 
 pub const TEXT: Text = Text {
-    summary: "a task goes on after it has ended",
-    help: "stop the task's work before reporting it cancelled, and let no update follow a terminal state",
+    summary: "a task goes on after it has ended, or after its parent was cancelled",
+    help: "stop a task's work and cancel what it delegated before reporting it cancelled, and let no update follow",
     finds: "Confirmed: a task in a terminal state reports a different one. That is another terminal state, a poll \
         begun after the end that finds it running, or a new status on the stream that reported the \
-        end.\n\nSuspected: operations other than memory writes start from the worker, or a descendant, in a \
-        cancelled task's trace, while it serves nothing else in that trace and has served nothing there since. Also a poll \
-        that finds the task running within a second of an end that was streamed, pushed or told by another process.",
+        end.\n\nSuspected: operations other than memory writes start for a cancelled task, or for one whose cancel \
+        was answered with success and that is never reported cancelled. A cancel is not passed on to a delegated task, \
+        which was being waited for or is seen to go on; if that task writes to memory, `write_after_cancel` is \
+        reported instead. Also a poll that finds the task running within a second of an end that was streamed, \
+        pushed or told by another process.",
     matters: "Callers act on the first terminal state that they see. Work after it has effects that nobody waits \
         for, and its spans extend a trace that has been reported as over.",
     fix: "Cancel and await the task's work before publishing the state, and make the task store refuse a change to \
-        a terminal task. Clean-up that must run can carry `task_status=cancelled`.",
+        a terminal task. Clean-up that must run can carry `task_status=cancelled`. Send `CancelTask` for each \
+        delegated task, or delegate it with a `resume_nonce` if it is meant to go on.",
     legitimate: "Clean-up and compensation after a cancellation are suspected unless they are tagged. A late reply, \
-        and replayed or duplicate events, are not reported.",
+        and replayed or duplicate events, are not reported. Nor is a tool call that is still running at the cancel.",
 };
 
-pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
-    let world = case.world;
-    let AfterCancel { sender, task, worker, trace } = cancelled_task(world, call)?;
-    let mut workers = [sender].into_iter().chain(world.processes.get(worker));
-    // A request's work can go on after its reply.
-    let has_later_request = world
-        .trace_use(worker, trace)
-        .zip(task.turns.last())
-        .is_some_and(|(used, turn)| turn.call < used.last_served);
-    if call.request.has_resume_nonce
-        || has_later_request
-        || workers.any(|it| world.serving(it).has(trace) || it.had_recent_gap(world.now))
-    {
+pub fn check<'a>(case: &Case<'a>, call: &'a Call, chain: &Chain<'a>, is_settled: bool) -> Option<Violation<'a>> {
+    // A tool may finish a call that is cancelled, and a gateway that passes a message on is no second cause.
+    let is_own_work = chain.last().is_task() && !call.request.relays(&chain.last().request);
+    let is_doubtful = chain.tie() == Some(Tie::Guess) || matches!(chain.rival(), Some(Rival::Unseen | Rival::Later));
+    if call.request.has_resume_nonce || !is_own_work || is_doubtful || is_told_as_write(case, chain) {
         return None;
     }
-    let message = phrase!("work starts for {} after it was cancelled", task.lifecycle());
-    let violation = Violation::new(Rule::WorkAfterCancel, Level::Suspected, Subject::Task(task.key), message)
-        .call(call)
-        .lifecycle(task.lifecycle())
-        .fact("cancelled", phrase!("{} before this call began", call.began.since(task.since)))
-        .seen(call)
-        .doubt("this is clean-up; tag it with task_status=cancelled to say so");
-    Some(violation)
+    let (cancelled, told) = (chain.cancelled.lifecycle(), chain.told_next(call.began).unwrap_or(chain.cancelled));
+    let cancel = told.cancel.as_ref()?;
+    let (message, doubt) = match cancel.effective {
+        Some(effective) if call.began <= effective => return None,
+        Some(_) if chain.below.is_empty() => (phrase!("work starts for {} after it was cancelled", cancelled), CLEAN_UP),
+        Some(_) if is_settled || chain.is_overdue(case.world.now) => (left_running(chain), OUTLIVES),
+        None if is_settled && cancel.is_accepted() && cancel.answer.is_some_and(|(time, _)| time < call.began) => (
+            phrase!("work goes on for {}, though its cancel was answered with success", told.lifecycle()),
+            "the task could not be stopped, and its caller knows that",
+        ),
+        _ => return None,
+    };
+    let violation = cancel_story::tell(SUSPECTED, message, chain, ("this call began", call.began));
+    Some(violation.call(call).seen(call).doubt(doubt))
+}
+
+/// A delegated task that has sent nothing since the cancel above it.
+pub fn check_abandoned<'a>(case: &Case<'a>, errand: &'a Errand) -> Option<Violation<'a>> {
+    let world = case.world;
+    let chain = world.chain(errand, Time::END).filter(|chain| !chain.below.is_empty())?;
+    let deadline = chain.cancel.effective? + STOPPING;
+    let is_known_to_go_on = deadline < errand.last_at_work
+        || (chain.was_awaited(errand, world.now) && deadline < errand.finished.unwrap_or(world.now));
+    let is_doubtful = chain.tie() == Some(Tie::Guess) || chain.rival().is_some() || world.may_have_missed(&chain);
+    let is_told = is_told_as_write(case, &chain)
+        || case.findings.level(Rule::WorkAfterCancel, cancel_story::subject(&chain)) > Some(Level::Withdrawn);
+    if !is_known_to_go_on || is_doubtful || is_told || errand.cancel.is_some() || world.may_have_stopped(&chain) {
+        return None;
+    }
+    let violation = cancel_story::tell(SUSPECTED, left_running(&chain), &chain, ("this finding", world.now));
+    Some(violation.context(errand.request.context()).doubt("that task stops by itself when its caller hangs up").doubt(OUTLIVES))
+}
+
+fn left_running(chain: &Chain) -> Phrase {
+    let (agent, cancelled) = (cancel_story::worker(chain.cancelled), chain.cancelled.lifecycle());
+    phrase!("{} does not pass on the cancel of {}, and {} goes on", agent, cancelled, chain.last().lifecycle())
+}
+
+/// That a delegated task writes says all.
+fn is_told_as_write(case: &Case, chain: &Chain) -> bool {
+    !chain.below.is_empty()
+        && case.findings.level(Rule::WriteAfterCancel, cancel_story::subject(chain)) > Some(Level::Withdrawn)
 }
 
 pub fn check_report<'a>(

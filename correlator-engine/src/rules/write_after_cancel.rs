@@ -1,106 +1,142 @@
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::{
+    cancel_story,
     case::Case,
-    tainted_read::Taints,
     text::Text,
-    values::named,
-    violation::{Subject, Violation},
+    violation::{EarlierCalls, Violation},
 };
 use crate::{
-    model::{Call, MAX_CONSULTED, Process, ProcessId, Task, World},
-    record::{Level, Rule, phrase},
-    wire::{MemoryKind, TaskState, TraceId},
+    model::{Answer, Call, Chain, Rival, Tie, World},
+    record::{Level, Phrase, Rule, phrase},
 };
 
 /// An SDK hands a call to a writer of its own, so one made before a cancellation can be written this long after.
 const QUEUED: Duration = Duration::from_millis(50);
 
 pub const TEXT: Text = Text {
-    summary: "a cancelled task writes to memory",
-    help: "stop the task's background work when it is cancelled, or tag the write with task_status=cancelled",
-    finds: "Confirmed: a memory write starts after its A2A or MCP task was seen cancelled. It comes from the \
-        task's worker or a descendant, in the task's trace, without `task_status=cancelled`. The write is marked \
-        quarantined.\n\nSuspected: the same, while the worker serves anything else in that trace or has served \
-        another task or request in it, or where the worker began the trace itself. Also within 50 ms of the cancellation, when \
-        the write may have been queued already, and within a minute of a gap or an attach.",
+    summary: "cancelled work writes to memory",
+    help: "on a cancel, stop background work and cancel what was delegated; or tag the write with \
+        task_status=cancelled",
+    finds: "Confirmed: a memory write starts after its A2A or MCP task was seen cancelled, or after its MCP call \
+        was cancelled and never answered. The write may be that of a delegated task or call, at any depth, if each \
+        hop was being waited for by a blocking call, a stream or polls. The finding then names the agent that did not \
+        pass the cancel on.\n\nSuspected: a hop was not being waited for, or the cancelled call was answered. The \
+        write starts after the cancel was asked for, and before it took effect or within 50 ms of that. The cancel \
+        was answered with success, and the task is never reported cancelled. Other work may explain the write, or \
+        there was a gap.\n\nThe write is marked quarantined, unless something speaks against the finding: other work, \
+        a result for the cancelled call, or a task that was not reported cancelled.",
     matters: "The entry looks like the result of finished work, and other agents will trust it.",
     fix: "Tie background work to its task. `a2a-sdk` cancels the executor's coroutine, but not what that started \
-        with `asyncio.create_task`; use a task group, or cancel such tasks in `cancel`. If a partial result is \
-        worth keeping, send `task_status=cancelled` in `_meta` or `baggage`, and store it with the entry.",
-    legitimate: "A write that began before the cancellation, one after a cancel that was not honoured, a tagged \
-        one, and the orchestrator's own record of the cancellation are not reported.",
+        with `asyncio.create_task`; use a task group, or cancel such tasks in `cancel`. To close a stream does not \
+        cancel its task, and that is all that ADK's `RemoteA2aAgent` and Strands' `A2AAgent` do: catch the \
+        cancellation around the call, and send `CancelTask` for the delegated task. If a partial result is worth \
+        keeping, send `task_status=cancelled` in `_meta` or `baggage`, and store it with the entry. Work that is \
+        meant to outlive its parent can say so with a `resume_nonce` in the `metadata`, `_meta` or `baggage` of \
+        the request that delegates it.",
+    legitimate: "A write that began before the cancel, one after a cancel that was refused, a tagged one, and the \
+        orchestrator's own record of the cancellation are not reported. Nor is the write of a task that was asked \
+        again, or that ran beside the cancelled one, though the two share a trace.",
 };
 
-pub fn check<'a>(case: &Case<'a>, call: &'a Call, taints: &mut Taints) -> Option<Violation<'a>> {
-    if !is_memory_write(call) {
+/// The correct programs that a write may be of.
+#[derive(Default)]
+struct Doubts {
+    all: SmallVec<[&'static str; 2]>,
+    /// Something was seen that speaks for one of them. Otherwise evidence is only lacking.
+    has_evidence: bool,
+}
+
+impl Doubts {
+    fn lacking(&mut self, applies: bool, doubt: &'static str) {
+        self.all.extend(applies.then_some(doubt));
+    }
+
+    fn seen(&mut self, applies: bool, doubt: &'static str) {
+        self.lacking(applies, doubt);
+        self.has_evidence |= applies;
+    }
+}
+
+pub fn check<'a>(case: &Case<'a>, call: &'a Call, chain: &Chain<'a>, is_settled: bool) -> Option<Violation<'a>> {
+    let is_accepted = chain.cancel.effective.is_some() || chain.cancel.is_accepted();
+    // What a server does to carry out a write is part of that write.
+    let is_part_of_write = chain.errands().any(|errand| errand.request.writes_memory());
+    if !is_accepted || is_part_of_write || (call.request.has_resume_nonce && !chain.below.is_empty()) {
         return None;
     }
-    let world = case.world;
-    let AfterCancel { sender, task, worker, trace } = cancelled_task(world, call)?;
-    let turns = task.turns.iter().filter(|turn| turn.worker == Some(worker) && turn.is_in(trace)).count();
-    // A descendant's request is the task's own only if it came down from the worker's side.
-    let mut served = world.serving(sender).within(trace).take(MAX_CONSULTED);
-    let serves_a_stranger =
-        served.any(|work| !sender.lineage().any(|ancestor| Some(ancestor) == work.caller));
-    // Where the worker began the trace, the orchestrator runs in its process.
-    let has_other_work = serves_a_stranger
-        || world
-            .processes
-            .get(worker)
-            .is_some_and(|it| world.serving(it).has(trace) || !it.is_fully_seen(world.now))
-        || world
-            .trace_use(worker, trace)
-            .is_none_or(|used| used.tasks > 1 || used.served as usize > turns || used.is_origin);
-    let could_be_earlier = call.began < task.since + QUEUED;
-    let level = Level::confirmed_if(!has_other_work && !could_be_earlier);
-    taints.note_write(call, sender, task, level);
-
-    let turn = task
-        .turns
-        .last()
-        .and_then(|it| Some(phrase!("{}  {}", it.request.context()?, named(it.call, &it.request))));
-    let message = phrase!("memory is written for {} after it was cancelled", task.lifecycle());
-    let violation = Violation::new(Rule::WriteAfterCancel, level, Subject::Task(task.key), message)
+    let mut doubts = Doubts::default();
+    doubt_owner(&mut doubts, chain, is_settled);
+    doubt_cancel(&mut doubts, case.world, call, chain, is_settled);
+    if !chain.below.is_empty() {
+        doubt_hops(&mut doubts, case.world, call, chain, is_settled);
+    }
+    let verdict = (Rule::WriteAfterCancel, Level::confirmed_if(doubts.all.is_empty()));
+    let mut violation = cancel_story::tell(verdict, message(call, chain), chain, ("the write began", call.began))
         .call(call)
-        .lifecycle(task.lifecycle())
-        .optional_fact("task", turn)
-        .fact("cancelled", phrase!("{} before the write began", call.began.since(task.since)))
-        .seen(call)
-        .doubt_if(
-            has_other_work,
-            "the write is for other work in the same trace; tag writes with task_status to settle it",
-        )
-        .doubt_if(could_be_earlier, "the write was already queued when the task was cancelled");
-    Some(violation)
+        .quarantine_if(!doubts.has_evidence)
+        .seen(call);
+    // That the task was left running is the same fault.
+    let work = (Rule::WorkAfterCancel, violation.subject);
+    if !chain.below.is_empty() && case.findings.level(work.0, work.1) == Some(Level::Suspected) {
+        violation = violation.taking_over(EarlierCalls::default(), work);
+    }
+    Some(doubts.all.into_iter().fold(violation, Violation::doubt))
 }
 
-/// A call that was started under a cancelled task.
-pub struct AfterCancel<'a> {
-    pub sender: &'a Process,
-    pub task: &'a Task,
-    /// The sender, or its ancestor that worked on the task.
-    pub worker: ProcessId,
-    pub trace: TraceId,
+fn message(call: &Call, chain: &Chain) -> Phrase {
+    let (cancelled, writer) = (chain.cancelled.lifecycle(), chain.last().lifecycle());
+    if chain.cancel.effective.is_none_or(|effective| call.began <= effective) {
+        phrase!("memory is written for {} after it was asked to cancel", cancelled)
+    } else if chain.was_left_running(call.began) {
+        let agent = cancel_story::worker(chain.cancelled);
+        phrase!("{} does not pass on the cancel of {}, and {} writes to memory", agent, cancelled, writer)
+    } else {
+        phrase!("memory is written for {} after it was cancelled", cancelled)
+    }
 }
 
-pub fn cancelled_task<'a>(world: &'a World, call: &Call) -> Option<AfterCancel<'a>> {
-    let (sender, trace) = (world.sender(call)?, call.request.carriers().next()?.0.trace);
-    let (task, worker) = world.cancelled_task(sender, trace).filter(|(task, _)| task.since < call.began)?;
-    // A gateway that passes the call on is not a second cause.
-    let is_relay = world
-        .serving(sender)
-        .within(trace)
-        .take(MAX_CONSULTED)
-        .any(|work| call.request.relays(&work.request));
-    (!is_relay && call.request.task_status != Some(TaskState::Cancelled)).then_some(AfterCancel {
-        sender,
-        task,
-        worker,
-        trace,
-    })
+fn doubt_owner(doubts: &mut Doubts, chain: &Chain, is_settled: bool) {
+    const IN_TRACE: &str = "the write is for other work in the same trace; tag writes with task_status to settle it";
+    const ELSEWHERE: &str = "the write is for other work; send a context with each request and call to settle it";
+    let (tie, rival) = (chain.tie(), chain.rival());
+    let other_work = if tie == Some(Tie::Trace) { IN_TRACE } else { ELSEWHERE };
+    // A background job would write again.
+    let is_sole_write = is_settled && chain.last().guessed_writes == 1;
+    let is_guess = tie == Some(Tie::Guess) || (chain.ties.last().is_some_and(|it| it.tie == Tie::Alone) && !is_sole_write);
+    match rival {
+        Some(Rival::Earlier | Rival::Later) => doubts.seen(true, other_work),
+        _ => doubts.lacking(is_guess || rival == Some(Rival::Unseen), other_work),
+    }
 }
 
-pub fn is_memory_write(call: &Call) -> bool {
-    call.request.memory.as_ref().is_some_and(|access| access.kind == MemoryKind::Write)
+fn doubt_cancel(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, is_settled: bool) {
+    const FINISHES: &str = "the server chose to finish the call, as MCP allows";
+    let Some(effective) = chain.cancel.effective else {
+        return doubts.seen(true, "the task could not be stopped, and its caller knows that its result stands");
+    };
+    doubts.lacking(call.began < effective + QUEUED, "the write was already queued when the task was cancelled");
+    if chain.cancelled.task.is_none() {
+        match chain.cancel.answer {
+            Some((_, Answer::Success)) => doubts.seen(true, FINISHES),
+            Some((_, Answer::Error)) => doubts.lacking(true, FINISHES),
+            None => doubts.lacking(!is_settled || world.may_have_missed(chain), FINISHES),
+        }
+    }
+}
+
+fn doubt_hops(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, is_settled: bool) {
+    const ON_ITS_WAY: &str = "the cancel was on its way when the write began";
+    match chain.told_next(call.began).and_then(|errand| errand.cancel.as_ref()) {
+        Some(cancel) if cancel.effective.is_none() && cancel.answer.is_some() => {
+            doubts.seen(true, "the delegated task could not be stopped, and its caller knows that");
+        }
+        Some(_) => doubts.lacking(true, ON_ITS_WAY),
+        None if chain.below.iter().any(|errand| !chain.was_awaited(errand, call.began)) => {
+            doubts.lacking(true, "the work was meant to outlive its parent; delegate it with a resume_nonce to say so");
+        }
+        None => doubts.lacking(!(is_settled || chain.is_overdue(world.now)) || world.may_have_missed(chain), ON_ITS_WAY),
+    }
 }

@@ -102,6 +102,12 @@ impl<K: Hash + Eq, V> Table<K, V> {
         self.take(victim.cast())
     }
 
+    /// The same for the side queue.
+    pub fn make_room_aside(&mut self) -> Option<(K, V)> {
+        let victim = self.entries.victim(true)?;
+        self.take(victim.cast())
+    }
+
     pub fn remove(&mut self, key: &K) -> Option<V> {
         Some(self.take(self.handle(key)?)?.1)
     }

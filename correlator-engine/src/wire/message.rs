@@ -123,6 +123,14 @@ impl Request {
         self.protocol != Protocol::Http
     }
 
+    pub fn writes_memory(&self) -> bool {
+        self.memory.as_ref().is_some_and(|access| access.kind == MemoryKind::Write)
+    }
+
+    pub fn cancels_task(&self) -> bool {
+        matches!(self.method.as_str(), "CancelTask" | "tasks/cancel")
+    }
+
     /// The call's context: that of `_meta`, else that of the header.
     pub fn context(&self) -> Option<&Rc<Context>> {
         self.meta.as_ref().or(self.header.as_ref())
@@ -187,6 +195,8 @@ pub struct Reply {
     pub entries: Option<Box<Entries>>,
     /// The server introduces itself by a name with "memory" in it.
     pub is_from_memory_server: bool,
+    /// It is an error that speaks of the session, or of its initialisation.
+    pub blames_session: bool,
     /// At its reader, if it brings a distinctive value.
     pub origin: Option<Origin>,
 }
@@ -201,6 +211,7 @@ impl Reply {
             pauses: None,
             entries: None,
             is_from_memory_server: false,
+            blames_session: false,
             origin: None,
         }
     }

@@ -1,5 +1,7 @@
 //! Findings as log records and calls as spans, placed in the trace where the user is already looking.
 
+use std::hash::Hash;
+
 use anyhow::Result;
 use opentelemetry_proto::tonic::{
     common::v1::{AnyValue, KeyValue, any_value::Value},
@@ -16,9 +18,9 @@ use super::{
     terminal, wording,
 };
 use correlator_engine::{
-    record::{Call, Finding, Judgement, Level, Record, Suspicion, Verdict},
+    record::{Call, Finding, Judgement, Level, Record, Suspicion, Verdict, Written},
     rules::Marks,
-    wire::{CallId, Context, Failure, Outcome, Parent, Protocol, Request, Transport},
+    wire::{CallId, Context, Failure, Outcome, Parent, Protocol, Request, SpanId, TraceId, Transport},
 };
 
 const SAMPLED: u8 = 1;
@@ -36,8 +38,28 @@ pub enum Spans {
 pub struct Otlp {
     exporter: Exporter,
     spans: Spans,
-    /// Derives a finding's own trace id from its key, so that its revisions share one.
-    trace_seed: ahash::RandomState,
+    ids: Ids,
+}
+
+/// Derives ids from keys, so that the revisions of a finding share a trace, and one call's span can link to another's.
+#[derive(Default)]
+pub(super) struct Ids(ahash::RandomState);
+
+impl Ids {
+    fn of(&self, key: impl Hash) -> Parent {
+        let mut random = fastrand::Rng::with_seed(self.0.hash_one(key));
+        Parent { trace: TraceId(random.u128(1..).to_be_bytes()), span: SpanId(random.u64(1..).to_be_bytes()) }
+    }
+
+    /// Of the span for a call that had this parent.
+    fn of_call(&self, call: CallId, parent: Option<Parent>) -> Parent {
+        let own = self.of(call);
+        Parent { trace: parent.map_or(own.trace, |parent| parent.trace), ..own }
+    }
+
+    fn of_write(&self, written: &Written) -> Parent {
+        self.of_call(written.call, written.parent)
+    }
 }
 
 impl Otlp {
@@ -45,15 +67,12 @@ impl Otlp {
         let resource =
             Attributes::default().text("host.name", host).text("service.version", env!("CARGO_PKG_VERSION"));
         let exporter = Exporter::start(config, resource.0, terminal::warn_directly)?;
-        Ok(Self { exporter, spans, trace_seed: ahash::RandomState::new() })
+        Ok(Self { exporter, spans, ids: Ids::default() })
     }
 
     pub fn record(&self, record: &Record) {
         match record {
-            Record::Finding(finding) => {
-                let mut own_ids = fastrand::Rng::with_seed(self.trace_seed.hash_one(&finding.key));
-                self.exporter.log(log_record(finding, &mut own_ids));
-            }
+            Record::Finding(finding) => self.exporter.log(log_record(finding, &self.ids)),
             Record::Call(call) => self.call(call, self.spans == Spans::All || call.suspicion.is_some(), true),
             Record::Cause(revised) => {
                 let is_new =
@@ -67,7 +86,7 @@ impl Otlp {
 
     /// Exports a span where the call went, and one in the trace that lost it.
     fn call(&self, call: &Call, wants_span: bool, wants_pointer: bool) {
-        let spans = [wants_span.then(|| span(call)), wants_pointer.then(|| pointer(call))];
+        let spans = [wants_span.then(|| span(call, &self.ids)), wants_pointer.then(|| pointer(call))];
         spans.into_iter().flatten().flatten().for_each(|span| self.exporter.span(span));
     }
 
@@ -87,7 +106,7 @@ impl Otlp {
     }
 }
 
-fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
+fn log_record(finding: &Finding, ids: &Ids) -> LogRecord {
     let (severity, severity_text) = match finding.level {
         Level::Confirmed => (SeverityNumber::Error, "ERROR"),
         Level::Suspected => (SeverityNumber::Warn, "WARN"),
@@ -107,6 +126,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         .some("correlation.received_traceparent", context.map(|context| context.traceparent()))
         .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
         .some("correlation.lifecycle", finding.lifecycle.as_ref().map(wording::lifecycle))
+        .some("correlation.write_traceparent", finding.written.map(|it| traceparent(ids.of_write(&it))))
         .number("process.pid", finding.pid)
         .some("process.executable.name", finding.program.as_ref())
         .some("process.linux.cgroup", finding.place.as_ref().map(|place| &place.cgroup))
@@ -120,7 +140,7 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
         event_name: "correlation.finding".into(),
         body: Some(AnyValue { value: Some(Value::StringValue(wording::text(&finding.message))) }),
         attributes: attributes.0,
-        trace_id: parent.map_or_else(|| own_ids.u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
+        trace_id: parent.unwrap_or_else(|| ids.of(&finding.key)).trace.0.into(),
         span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
         flags: context.is_some_and(Context::is_sampled).into(),
         ..Default::default()
@@ -128,22 +148,24 @@ fn log_record(finding: &Finding, own_ids: &mut fastrand::Rng) -> LogRecord {
 }
 
 /// An unsampled call has none: the rest of its trace is not stored.
-pub(super) fn span(call: &Call) -> Option<Span> {
+pub(super) fn span(call: &Call, ids: &Ids) -> Option<Span> {
     let (request, suspicion) = (&call.request, call.suspicion.as_deref());
     let context = suspicion.and_then(|suspicion| suspicion.context.as_ref()).or(request.context());
     let parent = context.and_then(|context| context.parent);
     if parent.is_some() && !context?.is_sampled() {
         return None;
     }
-    let intended = suspicion.and_then(|suspicion| suspicion.intended).map(link);
+    let id = ids.of_call(call.key, parent);
+    let writes = suspicion.iter().flat_map(|suspicion| &suspicion.writes).map(|written| ids.of_write(written));
+    let links = suspicion.and_then(|suspicion| suspicion.intended).into_iter().chain(writes).map(link).collect();
     let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
     let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.as_ref()).map(wording::lifecycle);
     let attributes = attributes
         .some("correlation.received_traceparent", context.map(|it| it.traceparent()))
         .some("correlation.lifecycle", lifecycle.or_else(|| call.session.map(|session| session.to_string())));
     Some(Span {
-        trace_id: parent.map_or_else(|| fastrand::u128(1..).to_be_bytes(), |parent| parent.trace.0).into(),
-        span_id: fastrand::u64(1..).to_be_bytes().into(),
+        trace_id: id.trace.0.into(),
+        span_id: id.span.0.into(),
         parent_span_id: parent.map(|parent| parent.span.0.into()).unwrap_or_default(),
         trace_state: context
             .filter(|it| it.has_state())
@@ -156,7 +178,7 @@ pub(super) fn span(call: &Call) -> Option<Span> {
         start_time_unix_nano: call.start.0,
         end_time_unix_nano: (call.start + call.duration).0,
         attributes: attributes.0,
-        links: intended.into_iter().collect(),
+        links,
         status: (call.outcome == Outcome::Error)
             .then(|| Status { code: StatusCode::Error.into(), ..Default::default() }),
         flags: u32::from(SAMPLED | context.filter(|_| parent.is_some()).map_or(0, |it| it.flags & RANDOM)),
@@ -191,6 +213,10 @@ pub(super) fn pointer(call: &Call) -> Option<Span> {
 
 fn name(request: &Request) -> String {
     request.tool.as_ref().map_or(request.method.to_string(), |tool| format!("{} {tool}", request.method))
+}
+
+fn traceparent(parent: Parent) -> String {
+    Context::of(parent).traceparent().into_owned()
 }
 
 fn link(to: Parent) -> Link {
@@ -253,10 +279,7 @@ impl Attributes {
         self.flag("correlation.suspect", true)
             .some("correlation.reason", suspicion.rules.first().map(|rule| rule.name()))
             .text("correlation.level", suspicion.level.name())
-            .some(
-                "correlation.intended_traceparent",
-                suspicion.intended.map(|it| Context::of(it).traceparent().into_owned()),
-            )
+            .some("correlation.intended_traceparent", suspicion.intended.map(traceparent))
             .flag("correlation.quarantined", suspicion.is_quarantined)
     }
 

@@ -40,6 +40,7 @@ pub fn lifecycle(lifecycle: &Lifecycle) -> String {
         Lifecycle::Task(id) => format!("task {id}"),
         Lifecycle::RoundTrip(Some(first)) => format!("the round trip of {first}"),
         Lifecycle::RoundTrip(None) => "a round trip".into(),
+        Lifecycle::Call(call) => call.to_string(),
     }
 }
 

@@ -17,7 +17,9 @@ pub fn read(
 ) -> Option<Reply> {
     if let Some(error) = envelope.error {
         let code = error.field("code").and_then(|code| serde_json::from_slice(code.0).ok());
-        return Some(Reply::failed(id, code.map(Failure::JsonRpc)));
+        let message = error.field("message").map(|message| message.0);
+        let blames_session = ["session", "initiali"].iter().any(|word| mentions(message, word));
+        return Some(Reply { blames_session, ..Reply::failed(id, code.map(Failure::JsonRpc)) });
     }
     let result = envelope.result.as_ref()?;
     let asks_for_input = result.result_type.is_some_and(|kind| kind.is("input_required"));
@@ -27,6 +29,7 @@ pub fn read(
     Some(Reply {
         id,
         is_from_memory_server: mentions(server_name.as_deref(), "memory"),
+        blames_session: false,
         outcome: if has_failed { Outcome::Error } else { Outcome::Ok },
         failure: has_failed.then_some(Failure::Tool),
         task: task::report(&result.task, digester),

@@ -111,6 +111,18 @@ impl World {
         let is_twin = job.twins.contains(&other.handle) && other.afterthoughts.len() < MAX_AFTERTHOUGHTS;
         may_have_approved(other, job) || may_share || is_twin || call.request.relays(request)
     }
+
+    /// Whether a request that has nothing of its own to ask the model may be going on with what `job` had begun.
+    pub(in crate::model) fn may_have_successor(&self, call: &Call, cause: &Cause, job: &Job) -> bool {
+        let is_in_own_trace = self.is_in_trace_of(call, job);
+        self.causes.running_in(job.process).take(MAX_HEIRS).any(|other| {
+            other.handle != job.handle
+                && !other.has_conversation
+                && !other.is_fetch()
+                && (self.is_in_trace_of(call, other) || !is_in_own_trace)
+                && self.may_have_taken_over(other, job, call, cause)
+        })
+    }
 }
 
 pub(super) fn may_have_approved(request: &Job, job: &Job) -> bool {

@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     model::{
-        state::{call::Call, process::Process},
+        state::{call::Call, process::{Process, ProcessId}},
         world::World,
     },
     record::Link,
     table::{Handle, push_recent},
-    wire::{Clues, Digest, Time},
+    wire::{CallId, Clues, Digest, Time, TraceId},
 };
 
 /// How many of its calls a job remembers.
@@ -88,6 +88,19 @@ impl World {
             causes.note_use(process, trace, &cause);
         }
         causes.of_call.insert(handle, cause.into());
+    }
+
+    /// The one request whose words the call or its prompt has, and whether that had ended when the prompt was sent.
+    pub(in crate::model) fn request_quoted_by(&self, call: &Call) -> Option<(CallId, bool)> {
+        let job = self.causes.job_of(call)?;
+        let quoted = job.quoted.and_then(|quoted| self.causes.jobs.at(quoted));
+        Some((quoted.unwrap_or(job).request.as_ref()?.0, quoted.is_some()))
+    }
+
+    /// The one request that a process is best known to have served in this trace.
+    pub(in crate::model) fn request_with_trace(&self, process: ProcessId, trace: TraceId) -> Option<CallId> {
+        let users = self.causes.users.get(&(process, trace)).filter(|users| !users.has_several_owners)?;
+        Some(self.causes.jobs.at(users.owner?.1)?.request.as_ref()?.0)
     }
 
     /// That the call is in the trace of the one request which is being served, or which its thread has read.

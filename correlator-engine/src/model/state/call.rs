@@ -65,6 +65,9 @@ pub struct Call {
     /// Its response is a 202 or a stream, so its work comes after that.
     pub(in crate::model) is_unfinished: bool,
     pub(in crate::model) is_in_history: bool,
+    pub(in crate::model) is_errand: bool,
+    /// Its response may mean that the server does not know its session.
+    pub(in crate::model) is_refused: bool,
 }
 
 /// The system call that ended a request.

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::{
     table::{Handle, Ledger, Table, push_recent},
-    wire::{Context, Digest, HostPid, Pid, Program, Time, TraceId},
+    wire::{CallId, Context, Digest, HostPid, Pid, Program, Time, TraceId},
 };
 
 const MAX_PROCESSES: usize = 32_768;
@@ -49,6 +49,9 @@ pub struct Process {
     pub(in crate::model) has_waiting_calls: bool,
     /// When a model last gave it a reply that could not be read.
     pub(in crate::model) last_unread_reply: Option<Time>,
+    /// How many operations it has sent with nothing to do, and how many of them wrote to memory.
+    pub(in crate::model) unasked_calls: u8,
+    pub(in crate::model) unasked_writes: u8,
     /// It runs its parent's program, as a pool's worker does.
     pub(in crate::model) is_copy: bool,
     /// The latest contexts with a `tracestate` that it sent, one for each trace.
@@ -68,6 +71,21 @@ pub struct Load {
     /// When a major work last began, and when one last ended.
     pub last_begun: Time,
     pub last_end: Time,
+    /// The same, of those that no cancel concerned.
+    pub last_finished: Option<(Time, CallId)>,
+}
+
+/// Who a process is, for naming it after it has exited too.
+#[derive(Clone)]
+pub struct Party {
+    pub id: ProcessId,
+    pub program: Option<Rc<Program>>,
+}
+
+impl Party {
+    pub fn name(&self) -> Option<&CompactString> {
+        self.program.as_ref().map(|program| &program.name)
+    }
 }
 
 /// What is kept of a process that has exited.
@@ -83,6 +101,10 @@ pub struct Predecessor {
 impl Process {
     pub fn name(&self) -> Option<&CompactString> {
         self.program.as_ref().map(|program| &program.name)
+    }
+
+    pub fn party(&self) -> Party {
+        Party { id: self.id, program: self.program.clone() }
     }
 
     /// The well-formed context in its environment.
@@ -142,6 +164,10 @@ impl Processes {
         self.0.at(id.handle)
     }
 
+    pub fn party(&self, id: ProcessId) -> Party {
+        Party { id, program: self.get(id).and_then(|process| process.program.clone()) }
+    }
+
     /// The one that has this pid now.
     pub fn with_pid(&self, pid: HostPid) -> Option<&Process> {
         self.0.get(&pid)
@@ -169,6 +195,8 @@ impl Processes {
             talks_to_model: false,
             has_waiting_calls: false,
             last_unread_reply: None,
+            unasked_calls: 0,
+            unasked_writes: 0,
             is_copy: false,
             stateful: SmallVec::new(),
             sessionless: Vec::new(),

@@ -30,6 +30,8 @@ pub struct Work {
     pub handle: Handle<Work>,
     pub call: CallId,
     pub request: Rc<Request>,
+    /// Its call, if it began with the request and not with a report on the task.
+    pub(in crate::model) served: Option<Handle<Call>>,
     /// Who is waiting for the reply, if that is observed.
     pub caller: Option<ProcessId>,
     pub task: Option<TaskKey>,
@@ -135,6 +137,7 @@ impl Works {
                 handle,
                 call,
                 request: request.clone(),
+                served: None,
                 caller: None,
                 task: None,
                 is_minor,

@@ -8,7 +8,7 @@ use super::process::ProcessId;
 use crate::{
     table::{Handle, Ledger, Table, push_recent},
     wire::{
-        CallId, Channel, Context, Digest, Flow, Host, Parent, Pid, Request, Role, SessionId, Time, TraceId,
+        CallId, Channel, Context, Digest, Failure, Flow, Host, Parent, Pid, Request, Role, SessionId, Time, TraceId,
     },
 };
 
@@ -66,9 +66,23 @@ pub struct Session {
     pub ended: Option<Time>,
     /// When the server was first seen to refuse it, indexed by the flow on which that was seen.
     pub refused: Option<Box<[Option<Time>; 2]>>,
+    /// The first of the errors that may mean the same, since it was last served.
+    pub refusal: Option<Box<Refusal>>,
+    /// Who last served it over HTTP.
+    pub(in crate::model) server: Option<ProcessId>,
     /// An operation was sent on it by a process that was serving nothing.
     pub was_used_while_idle: bool,
     pub is_memory_server: bool,
+}
+
+#[derive(Clone)]
+pub struct Refusal {
+    pub call: CallId,
+    pub request: Rc<Request>,
+    pub failure: Option<Failure>,
+    /// When it was first seen, and when by its client.
+    pub sent: Time,
+    pub read: Option<Time>,
 }
 
 impl Session {
@@ -153,6 +167,8 @@ impl Sessions {
                 opened_by: thread,
                 ended: None,
                 refused: None,
+                refusal: None,
+                server: None,
                 was_used_while_idle: false,
                 is_memory_server: false,
             }

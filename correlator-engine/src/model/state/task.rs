@@ -13,9 +13,8 @@ use crate::{
 };
 
 const MAX_TASKS: usize = 16_384;
-/// How many ended tasks are remembered, and how many cancelled ones of a trace.
+/// How many ended tasks are remembered.
 const MAX_ENDED: usize = 8192;
-const MAX_CANCELLED: usize = 16;
 const MAX_TURNS: usize = 16;
 /// An id this long is taken to be unique; a shorter one means something only to its owner.
 pub const UNIQUE_ID: usize = 16;
@@ -88,7 +87,6 @@ pub struct Tasks {
     tasks: Table<TaskKey, Task>,
     /// By the hash of a host and an id.
     ended_by_id: Table<u64, TaskKey>,
-    cancelled: Table<TraceId, SmallVec<[TaskKey; 1]>>,
     /// A push notification names no server, so it is known by the hash of who sends or gets it, and its id.
     /// It is nobody's if that fits two tasks.
     parties: Table<u64, Option<TaskKey>>,
@@ -104,7 +102,6 @@ impl Tasks {
         Self {
             tasks: Table::with_side(ledger.live("tasks", MAX_TASKS), ledger.recent("ended tasks", MAX_ENDED)),
             ended_by_id: Table::new(ledger.recent("ended task ids", MAX_ENDED)),
-            cancelled: Table::new(ledger.recent("cancelled traces", MAX_ENDED)),
             parties: Table::new(ledger.recent("task parties", MAX_TASKS)),
             by_server: Table::new(ledger.recent("task servers", MAX_TASKS)),
             active: Table::new(ledger.live("active tasks", MAX_TASKS)),
@@ -124,15 +121,6 @@ impl Tasks {
     pub fn ended_named(&self, host: Host, id: &CompactString) -> Option<&Task> {
         self.get(*self.ended_by_id.get(&self.hasher.hash_one((host, id)))?)
             .filter(|task| task.state.is_terminal())
-    }
-
-    /// The latest first.
-    pub fn cancelled_in(&self, trace: TraceId) -> impl Iterator<Item = &Task> {
-        let keys = self.cancelled.get(&trace).map_or(&[][..], SmallVec::as_slice);
-        // A new task may have taken over the key.
-        keys.iter().rev().filter_map(|&key| self.get(key)).filter(move |task| {
-            task.state == TaskState::Cancelled && task.turns.iter().any(|turn| turn.is_in(trace))
-        })
     }
 }
 
@@ -196,14 +184,6 @@ impl Tasks {
             && !self.tasks.is_aside(handle)
         {
             self.ended_by_id.insert(self.hasher.hash_one((host, id)), key);
-        }
-        if task.state == TaskState::Cancelled {
-            for trace in task.turns.iter().flat_map(|turn| turn.request.traces()) {
-                let keys = self.cancelled.touch_or_default(trace);
-                if !keys.contains(&key) {
-                    push_recent(keys, MAX_CANCELLED, key);
-                }
-            }
         }
         self.tasks.set_aside(handle);
     }

@@ -26,6 +26,7 @@ const UNREAD_GRACE: Duration = Duration::from_secs(30);
 /// How long a reply with no session is awaited on another stream than its request's.
 const ELSEWHERE: Duration = Duration::from_secs(600);
 const ACCEPTED: u16 = 202;
+const BAD_REQUEST: u16 = 400;
 
 impl Stitcher {
     pub(super) fn response(
@@ -45,6 +46,7 @@ impl Stitcher {
             pending.status = status;
             if let Some(call) = calls.get_mut(pending.call) {
                 call.is_unfinished = status == ACCEPTED || (is_stream && pending.request.role == Role::Fetch);
+                call.is_refused = status == BAD_REQUEST;
             }
             if status >= 300 {
                 // A client acts on the head, and may send the request again before the body has come.
@@ -170,10 +172,10 @@ impl Stitcher {
         let Some(pending) = self.open.calls.get_mut(handle).filter(|pending| !pending.is_closed) else {
             return;
         };
-        pending.is_closed = true;
+        (pending.is_closed, pending.has_failed) = (true, outcome == Outcome::Error);
         let is_logged = outcome == Outcome::Unanswered && self.peers.known(pending.channel).is_log();
         let step = Step::Closed { call: pending.call, outcome, at, reply, is_logged };
-        self.timeline.push(pending.latest.max(at), step);
+        pending.latest = self.timeline.push(pending.latest.max(at), step);
         if pending.twin.is_some() {
             self.keep_for_twin(handle, at);
         }
@@ -185,6 +187,10 @@ impl Stitcher {
         let Some(leg) = pending.legs[flow as usize].take() else { return };
         let (id, outcome, is_last) =
             (pending.id, pending.outcome_so_far(), pending.legs.iter().all(Option::is_none));
+        let is_failure_read = flow == Flow::Write && pending.has_failed && matches!(leg.scope, Scope::Session(..));
+        if is_failure_read {
+            self.timeline.push(pending.latest.max(time), Step::FailureRead(pending.call));
+        }
         self.forget_leg(id, flow, leg);
         if is_last {
             self.close(handle, outcome, time, None);

@@ -90,6 +90,7 @@ pub struct Pending {
     pub replies: u32,
     pub status: u16,
     pub is_closed: bool,
+    pub has_failed: bool,
     /// Its stream of replies has come to a point at which a client may leave.
     pub is_complete: bool,
     /// Its receiver has seen its sender go.

@@ -13,12 +13,16 @@ use crate::{
         state::call::Calls,
         step::{Report, Source, Step},
     },
-    table::Handle,
-    wire::{Direction, Exchange, Flow, Outcome, Reply, Route, RpcId, Sighting, TaskState},
+    table::{Handle, push_recent},
+    wire::{Direction, Exchange, Failure, Flow, Outcome, Reply, Route, RpcId, Sighting, TaskState},
 };
 
 /// An early reply is rare, and waits only briefly.
 const MAX_EARLY: usize = 256;
+/// Of one id at one process, on different sessions.
+const MAX_CANCELLED_ALIKE: usize = 64;
+/// JSON-RPC's codes for bad text, an unknown method and bad parameters.
+const MALFORMED: [i32; 3] = [-32700, -32601, -32602];
 
 impl Stitcher {
     pub(super) fn reply(&mut self, calls: &mut Calls, seen: &Sighting, route: &Route, mut reply: Reply) {
@@ -32,6 +36,7 @@ impl Stitcher {
                 Route::Http(exchange) => self.note_stray_in(exchange),
                 Route::Events => {}
             }
+            self.note_late_reply(seen, route, &reply);
             return self.hold_reply(seen, route, reply);
         };
         let Some((pending, leg)) = self.open.leg(handle, side) else { return };
@@ -76,6 +81,8 @@ impl Stitcher {
             reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
         if is_news && let Some(call) = calls.get_mut(pending.call) {
             call.failure = reply.failure.or(call.failure);
+            let is_about_the_call = matches!(reply.failure, Some(Failure::JsonRpc(code)) if MALFORMED.contains(&code));
+            call.is_refused = reply.blames_session || (call.is_refused && !is_about_the_call);
             says_more |= call.duplicates_answered;
         }
         pending.excuse_duplicate(calls, seen, true);
@@ -111,10 +118,32 @@ impl Stitcher {
         let Some(pending) = own.or_else(subscription).and_then(|it| self.open.calls.get(it)) else { return };
         let handle = pending.handle;
         pending.excuse_duplicate(calls, seen, false);
+        for (flow, leg) in [Flow::Read, Flow::Write].into_iter().zip(&pending.legs) {
+            if let Some(leg) = leg {
+                let alike = self.cancelled.touch_or_default((leg.pid, flow, id));
+                push_recent(alike, MAX_CANCELLED_ALIKE, (leg.scope, pending.id));
+            }
+        }
         self.close(handle, Outcome::Cancelled, seen.time, None);
         // Its reply may never come, and its id may be used again.
         self.drop_leg(handle, Flow::Read, seen.time);
         self.drop_leg(handle, Flow::Write, seen.time);
+    }
+
+    /// A reply that answers no open call may be that of one which was cancelled.
+    fn note_late_reply(&mut self, seen: &Sighting, route: &Route, reply: &Reply) {
+        let key = (seen.pid, seen.flow.opposite(), self.id_key(reply.id.as_ref()));
+        let Some(alike) = self.cancelled.get_mut(&key) else { return };
+        let fits = |&(scope, _): &(Scope, _)| match (route, scope) {
+            (Route::Lines, Scope::Channel(requests)) => self.peers.paired(seen.channel).is_none_or(|it| it == requests),
+            (Route::Http(exchange), Scope::Exchange(own)) => exchange.id == own,
+            (Route::Http(exchange), _) => self.peers.http_scope(exchange, exchange.direction.reverse(), true) == scope,
+            (Route::Events, _) => self.peers.adopted(seen.channel).is_none_or(|adopted| adopted == scope),
+            (Route::Lines, _) => false,
+        };
+        if let Some((_, call)) = alike.iter().rposition(fits).map(|index| alike.remove(index)) {
+            self.timeline.push(seen.time, Step::LateReply(call, reply.outcome));
+        }
     }
 
     /// Keeps a reply whose request may yet be seen.

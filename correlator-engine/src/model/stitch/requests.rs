@@ -139,6 +139,8 @@ impl Stitcher {
             has_reported_task: false,
             is_unfinished: false,
             is_in_history: false,
+            is_errand: false,
+            is_refused: false,
         });
         if let Some(earlier) = earlier {
             earlier.duplicated_by = Some((call, seen.thread));
@@ -177,6 +179,7 @@ impl Stitcher {
             replies: 0,
             status: 0,
             is_closed: false,
+            has_failed: false,
             is_complete: false,
             is_deserted: false,
             is_refused: false,

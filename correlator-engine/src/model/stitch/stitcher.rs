@@ -5,9 +5,12 @@ use std::{
     hash::BuildHasher,
 };
 
+use smallvec::SmallVec;
+
 use super::{
     peers::Peers,
     pending::{EndedCalls, OpenCalls, Pending, Recent, Twin},
+    scope::Scope,
     timeline::Timeline,
 };
 use crate::{
@@ -38,6 +41,8 @@ pub struct Stitcher {
     /// Replies that may have been seen before their request.
     pub(super) early_replies: VecDeque<(Sighting, Route, Reply)>,
     pub(super) dropped_replies: Counter,
+    /// The calls that were cancelled, by who may yet see a reply and the id that it would have.
+    pub(super) cancelled: Table<(HostPid, Flow, u64), SmallVec<[(Scope, CallId); 1]>>,
     /// The legs that will be given up, each with the time of the cause. Bounded by the open calls.
     pub(super) deadlines: BTreeMap<(Time, CallId, Flow), (Handle<Pending>, Time)>,
 }
@@ -56,6 +61,7 @@ impl Stitcher {
             has_met_redirect: false,
             early_replies: VecDeque::new(),
             dropped_replies: ledger.ageing("early replies"),
+            cancelled: Table::new(ledger.recent("cancelled calls", MAX_ENDED)),
             deadlines: BTreeMap::new(),
         }
     }

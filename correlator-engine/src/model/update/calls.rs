@@ -56,12 +56,15 @@ impl World {
             self.enter_named_task(handle, judge);
         }
         self.find_cause(handle);
+        self.find_owner(handle);
         let Some(call) = self.calls.get(handle) else { return };
         judge.judge(self, Change::Sent(call));
         let occasion = self.note_in_sender(handle).unwrap_or_default();
         self.note_in_session(handle, occasion);
         if has_task {
             self.begin_turn(handle);
+            self.note_waiting(handle);
+            self.note_cancel_request(handle);
         }
     }
 
@@ -113,6 +116,7 @@ impl World {
                 used.note_served(id, request.role);
             }
         }
+        self.errand_read(handle, receiver, thread);
         // It may have been cancelled before it was read.
         let Some(call) = self.calls.open_mut(handle) else { return };
         (call.receiver, call.read_by) = (Some(receiver), Some(thread));
@@ -158,12 +162,20 @@ impl World {
             }
             judge.judge(self, Change::Answered(call, reply));
         }
+        self.note_reception(handle, outcome, judge);
+        self.note_cancel(handle, outcome);
         let sent = self.release(handle, judge);
         self.end_turn(handle, outcome);
         if let Some(state) = reply.and_then(|reply| reply.pauses) {
             self.pause(handle, state, sent.unwrap_or_default(), judge);
         }
-        self.calls.open_mut(handle).map(|call| call.stage = Stage::Ended(at)).is_some()
+        let Some(call) = self.calls.open_mut(handle) else { return false };
+        call.stage = Stage::Ended(at);
+        if call.task.is_some() {
+            self.note_waiting(handle);
+        }
+        self.errand_closed(handle, outcome);
+        true
     }
 
     /// Notes a call in its sender's traces and works, if the sender is observed.

@@ -3,6 +3,7 @@
 mod calls;
 mod copies;
 mod processes;
+mod refusals;
 mod serving;
 mod spans;
 mod tasks;
@@ -15,8 +16,18 @@ use super::{
 use crate::wire::{Outcome, Time};
 
 impl World {
+    /// Judges what has waited until `until`. Time moves on with it, as far as `latest`.
+    #[inline]
+    pub(super) fn pass_time(&mut self, until: Time, latest: Time, judge: &mut impl Judge) {
+        while let Some(due) = self.errands.next_due().filter(|&due| due <= until) {
+            self.stop_waiting(due, latest, judge);
+            self.show_next_due(latest, judge);
+        }
+        self.stop_waiting(until, latest, judge);
+    }
+
     pub(super) fn apply(&mut self, time: Time, step: Step, judge: &mut impl Judge) {
-        self.stop_waiting(time, time, judge);
+        self.pass_time(time, time, judge);
         self.now = time;
         self.lapse_tasks(judge);
         match step {
@@ -50,6 +61,8 @@ impl World {
                 self.calls.free_if_done(answered);
                 self.discard_if_aside(call, at, judge);
             }
+            Step::LateReply(call, outcome) => self.note_late_reply(call, outcome),
+            Step::FailureRead(call) => self.note_failure_read(call),
             Step::Result(call, origin) => self.note_result(call, origin),
             Step::Model(pid, origin, event) => self.take_model_event(pid, origin, *event),
             Step::SessionEnded(key) => self.sessions.end(key, None, time),
@@ -59,5 +72,6 @@ impl World {
             Step::Blind => self.lose_sight_of_all(),
         }
         self.show_causes(judge);
+        self.show_cancels(judge);
     }
 }

@@ -61,6 +61,9 @@ impl World {
                 {
                     self.stop_waiting_in(process.id, judge);
                 }
+                if let Some(process) = self.processes.with_pid(pid) {
+                    self.settle_in(process.id, judge);
+                }
                 let Some(process) = self.remove_process(pid) else { return };
                 self.succession.note_exit(&process);
                 for server in process.sessionless {

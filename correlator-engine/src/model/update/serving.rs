@@ -22,7 +22,7 @@ impl World {
         let is_minor = call.direction == Direction::ToClient
             || (call.request.role == Role::Fetch && call.request.traces().next().is_none());
         let work = self.works.begin(worker, (call.id, &call.request), is_minor, &mut self.traces, self.now);
-        work.thread = call.read_by;
+        (work.thread, work.served) = (call.read_by, Some(call.handle));
         (work.is_request_open, work.caller, work.task) = (true, call.sender, work.task.or(call.task));
     }
 
@@ -41,6 +41,7 @@ impl World {
 
     /// The call's receiver is done with the request, though maybe not with its task.
     pub(super) fn release(&mut self, call: Handle<Call>, judge: &mut impl Judge) -> Option<SentParents> {
+        self.errand_released(call);
         let call = self.calls.open(call)?;
         if call.is_unfinished {
             self.causes.note_unfinished(call.receiver?, call.id);
@@ -67,7 +68,11 @@ impl World {
             return None;
         }
         let work = work.handle;
-        let work = self.works.end(self.processes.get_mut(worker)?, work, &mut self.traces, self.now)?;
+        let process = self.processes.get_mut(worker)?;
+        let work = self.works.end(process, work, &mut self.traces, self.now)?;
+        if !work.is_minor && !self.errands.concerns(call) {
+            process.load.last_finished = Some((self.now, call));
+        }
         self.end_job(worker, &work);
         judge.judge(self, Change::Served(self.processes.get(worker)?, &work));
         if let Some(task) = work.task.and_then(|key| self.tasks.get_mut(key))

@@ -20,6 +20,8 @@ impl World {
         self.learn_from_spans(&news);
         // What the causes show comes first, since the rules of spans leave a call alone that is suspect already.
         self.show_causes(judge);
+        self.refine_owners();
+        self.show_cancels(judge);
         for span in news.into_iter().filter_map(|id| self.forest.get(id)) {
             judge.judge(self, Change::Span(span));
         }

@@ -45,6 +45,8 @@ impl World {
                 task.turns.last().is_some_and(|last| last.follows_pause && last.is_retried_by(&call.request));
             task.add_turn(call.id, &call.request, task.state == TaskState::Interrupted || is_retry);
             (task.state, task.since) = (TaskState::Active, self.now);
+            let (call, key) = (call.handle, task.key);
+            self.errand_named(call, key);
         }
     }
 
@@ -101,6 +103,11 @@ impl World {
             task.worked_during_pause &= report.state != TaskState::Interrupted;
         }
         let state = task.state;
+        if state.is_terminal() {
+            self.end_errands(self.errands_of(self.tasks.get(key)), state);
+        } else if report.state == TaskState::Active {
+            self.note_at_work(key);
+        }
         match state {
             TaskState::Unknown => {}
             TaskState::Active if self.serve_task(key) => self.tasks.active.insert(key, self.now),
@@ -162,6 +169,7 @@ impl World {
 
     fn create_task(&mut self, key: TaskKey, id: Option<CompactString>, owner: Pid, judge: &mut impl Judge) {
         let evicted = self.tasks.create(key, id, owner, self.now);
+        self.end_errands(self.errands_of(evicted.as_ref()), TaskState::Unknown);
         for (worker, call) in turns_served(evicted.as_ref()) {
             self.update_work(worker, call, |work| work.is_task_active = false, judge);
         }
@@ -198,6 +206,7 @@ impl World {
         {
             task.add_turn(call.id, &call.request, false);
             self.tasks.add_to_server(key, call);
+            self.errand_named(handle, key);
         }
         self.assign_worker(key, handle);
         true

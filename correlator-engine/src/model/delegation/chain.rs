@@ -1,0 +1,133 @@
+//! The way from a cancel down to a call.
+
+use smallvec::SmallVec;
+
+use super::{
+    cancels::{FORWARDING, SETTLING},
+    errand::{Answer, Cancel, Errand, Key, Owner, Rival, Tie},
+};
+use crate::{
+    model::{state::call::Call, world::World},
+    wire::{TaskState, Time},
+};
+
+const MAX_DEPTH: usize = 256;
+
+pub struct Chain<'a> {
+    /// The nearest errand that had been cancelled, and its cancel.
+    pub cancelled: &'a Errand,
+    pub cancel: &'a Cancel,
+    /// Those above it that had passed their cancel on to it, the topmost first.
+    pub above: SmallVec<[&'a Errand; 2]>,
+    /// Those below it, down to the one that the call is for.
+    pub below: SmallVec<[&'a Errand; 2]>,
+    /// What ties each of those, and then the call, to the errand above it.
+    pub ties: SmallVec<[&'a Owner; 3]>,
+}
+
+impl<'a> Chain<'a> {
+    /// The errand that the call is for.
+    pub fn last(&self) -> &'a Errand {
+        self.below.last().unwrap_or(&self.cancelled)
+    }
+
+    pub fn errands(&self) -> impl DoubleEndedIterator<Item = &'a Errand> {
+        [self.cancelled].into_iter().chain(self.below.iter().copied())
+    }
+
+    /// The lowest errand that the cancel was passed on to, by this time or else soon enough.
+    pub fn told_next(&self, time: Time) -> Option<&'a Errand> {
+        let is_in_time = |cancel: &Cancel| cancel.asked <= time || !self.is_overdue(cancel.asked);
+        self.below.iter().copied().rfind(|errand| errand.cancel.as_deref().is_some_and(is_in_time))
+    }
+
+    /// Whether the cancel has had the time to be passed on.
+    pub fn is_overdue(&self, time: Time) -> bool {
+        self.cancel.effective.is_some_and(|effective| effective + FORWARDING <= time)
+    }
+
+    /// Whether work that had been delegated before the cancel was not told of it.
+    pub fn was_left_running(&self, time: Time) -> bool {
+        self.below.first().is_some_and(|first| Some(first.began) < self.cancel.effective) && self.told_next(time).is_none()
+    }
+
+    /// When the cancel came or, for an errand that began later, at this time.
+    pub fn was_awaited(&self, errand: &Errand, time: Time) -> bool {
+        errand.awaited_until >= if errand.began < self.cancel.asked { self.cancel.asked } else { time }
+    }
+
+    /// Of the weakest link.
+    pub fn tie(&self) -> Option<Tie> {
+        self.ties.iter().map(|owner| owner.tie).max()
+    }
+
+    pub fn rival(&self) -> Option<Rival> {
+        self.ties.iter().filter_map(|owner| owner.rival).max()
+    }
+}
+
+impl World {
+    /// Absent unless a cancel had been asked for when the call began, whichever errand it is for.
+    pub fn chain_to<'a>(&'a self, call: &Call) -> Option<Chain<'a>> {
+        let owner = self.errands.owners.get(call.handle).filter(|_| self.errands.may_be_late(call))?;
+        let mut chains = owner.errands.iter().map(|&it| self.chain(self.errands.all.at(it)?, call.began));
+        let mut chain = chains.next_back()??;
+        chain.ties.push(owner);
+        chains.all(|other| other.is_some()).then_some(chain)
+    }
+
+    /// The same for an errand, as things stood at this time.
+    pub fn chain<'a>(&'a self, last: &'a Errand, time: Time) -> Option<Chain<'a>> {
+        let path: SmallVec<[_; 4]> =
+            std::iter::successors(Some(last), |errand| self.parent(errand)).take(MAX_DEPTH).collect();
+        let nearest = |holds: &dyn Fn(&Cancel) -> bool| {
+            path.iter().position(|errand| errand.cancel.as_deref().is_some_and(holds))
+        };
+        let is_refused = |it: &Cancel| it.effective.is_none() && it.answer.is_some_and(|it| it.1 == Answer::Error);
+        let index = nearest(&|it| it.effective.is_some_and(|effective| effective < time))
+            .or_else(|| nearest(&|it| it.asked < time && !is_refused(it)))?;
+        let (cancelled, below) = (path[index], &path[..index]);
+        let cancel = cancelled.cancel.as_deref()?;
+        if last.finished.is_some_and(|finished| finished <= cancel.asked) {
+            return None;
+        }
+        let has_passed_on = |it: &&&Errand| it.cancel.as_ref().is_some_and(|it| it.asked <= cancel.asked);
+        let mut above: SmallVec<[_; 2]> = path[index + 1..].iter().take_while(has_passed_on).copied().collect();
+        above.reverse();
+        Some(Chain {
+            cancelled,
+            cancel,
+            above,
+            below: below.iter().rev().copied().collect(),
+            ties: below.iter().rev().filter_map(|errand| errand.owner.as_ref()).collect(),
+        })
+    }
+
+    /// Whether what came of the cancel may have been in a gap.
+    pub fn may_have_missed(&self, chain: &Chain) -> bool {
+        let mut workers = chain.errands().take(2).filter_map(|errand| self.processes.get(errand.worker_id()?));
+        workers.any(|worker| worker.had_gap_since(chain.cancel.asked))
+    }
+
+    /// Whether there is a sign that the last errand was stopped otherwise than by a cancel: it has cancelled something
+    /// of its own, or its worker is a child that the cancelled agent may have ended.
+    pub fn may_have_stopped(&self, chain: &Chain) -> bool {
+        let worker = chain.last().worker_id().and_then(|worker| self.processes.get(worker));
+        let is_child = worker.is_some_and(|it| it.ancestors.iter().any(|&it| Some(it) == chain.cancelled.worker_id()));
+        let is_exiting = chain.cancel.effective.is_some_and(|effective| self.now < effective + SETTLING);
+        (is_child && is_exiting) || self.errands.listed(Key::Owner(chain.last().handle)).any(|it| it.cancel.is_some())
+    }
+
+    /// An errand that says that it outlives its owner has none. Of several owners, any will do if all are cancelled.
+    fn parent(&self, errand: &Errand) -> Option<&Errand> {
+        if errand.request.has_resume_nonce || errand.request.task_status == Some(TaskState::Cancelled) {
+            return None;
+        }
+        let owner = errand.owner.as_ref()?;
+        let is_cancelled = |&it: &_| {
+            self.errands.all.at(it).and_then(|it| it.cancel.as_ref()).is_some_and(|it| it.effective.is_some())
+        };
+        let is_known = owner.errands.len() == 1 || owner.errands.iter().all(is_cancelled);
+        self.errands.all.at(*owner.errands.last().filter(|_| is_known)?)
+    }
+}

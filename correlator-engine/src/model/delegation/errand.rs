@@ -1,0 +1,243 @@
+//! What is remembered of errands, of their cancels, and of whose each call is.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    rc::Rc,
+};
+
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use crate::{
+    model::state::{
+        call::Call,
+        process::{Party, ProcessId},
+        task::TaskKey,
+    },
+    record::Lifecycle,
+    table::{Attached, Counter, Handle, Index, Ledger, Links, Table},
+    wire::{CallId, Protocol, Request, Time, TraceId},
+};
+
+/// As many as there can be open calls and tasks.
+const MAX_RUNNING: usize = 49_152;
+const MAX_ENDED: usize = 4096;
+
+pub struct Errand {
+    pub handle: Handle<Errand>,
+    pub call: CallId,
+    pub request: Rc<Request>,
+    pub worker: Option<Party>,
+    pub began: Time,
+    /// The thread that read it.
+    pub(super) thread: Option<u32>,
+    /// The task of which it is a turn.
+    pub task: Option<(TaskKey, CompactString)>,
+    pub owner: Option<Owner>,
+    /// Until when its sender can be said to wait for the outcome.
+    pub(super) awaited_until: Time,
+    /// When its task was last reported to be at work, once it is threatened.
+    pub last_at_work: Time,
+    /// When its work came to an end by itself.
+    pub finished: Option<Time>,
+    pub cancel: Option<Box<Cancel>>,
+    /// When a cancel was first asked for, of it or of anything that it may be for.
+    pub(super) threatened: Option<Time>,
+    /// How many memory writes have been taken for its own only because its worker had nothing else to do.
+    pub guessed_writes: u8,
+    pub(super) links: Links,
+}
+
+#[derive(Clone)]
+pub struct Cancel {
+    pub asked: Time,
+    /// Absent if it was a notification or a hang-up, or if only its effect was seen.
+    pub request: Option<(CallId, Rc<Request>)>,
+    /// To that request or, if there was none, to the cancelled call.
+    pub answer: Option<(Time, Answer)>,
+    /// From when the errand has counted as cancelled.
+    pub effective: Option<Time>,
+}
+
+impl Cancel {
+    /// Whether its request was answered with success.
+    pub fn is_accepted(&self) -> bool {
+        self.request.is_some() && self.answer.is_some_and(|(_, answer)| answer == Answer::Success)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    Success,
+    Error,
+}
+
+/// The errands that a call may be for.
+#[derive(Clone)]
+pub struct Owner {
+    /// The latest last.
+    pub(super) errands: SmallVec<[Handle<Errand>; 2]>,
+    pub tie: Tie,
+    pub rival: Option<Rival>,
+}
+
+/// What ties a call to its errand, the surest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tie {
+    /// A firm cause.
+    Cause,
+    /// The call's parent is the errand's own, or a span below that.
+    Ancestry,
+    /// The call or its prompt has words that only the errand brought.
+    Words,
+    /// Its worker has no other in the call's trace.
+    Trace,
+    /// Its worker has no other at all, and has never worked unasked.
+    Alone,
+    /// The same, of a worker that has. Or the thread that read the errand sent the call.
+    Guess,
+}
+
+/// Other work that may explain a call as well, by when it came.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rival {
+    /// There may be some, in a gap or from before the attach.
+    Unseen,
+    Earlier,
+    Later,
+}
+
+impl Errand {
+    /// Whether it is, or may turn out to be, a task.
+    pub fn is_task(&self) -> bool {
+        self.task.is_some() || self.request.protocol == Protocol::A2a
+    }
+
+    pub fn lifecycle(&self) -> Lifecycle {
+        self.task.as_ref().map_or(Lifecycle::Call(self.call), |(_, id)| Lifecycle::Task(id.clone()))
+    }
+
+    pub(super) fn worker_id(&self) -> Option<ProcessId> {
+        self.worker.as_ref().map(|worker| worker.id)
+    }
+
+    pub(super) fn task_key(&self) -> Option<TaskKey> {
+        self.task.as_ref().map(|&(key, _)| key)
+    }
+
+    /// Whether a cancel came while it was at work.
+    pub(super) fn is_threatened(&self) -> bool {
+        self.threatened.is_some_and(|threatened| self.finished.is_none_or(|finished| threatened < finished))
+    }
+}
+
+#[derive(Hash)]
+pub(super) enum Key {
+    /// The errands that may be for this one.
+    Owner(Handle<Errand>),
+    /// Tasks, and whatever else is threatened.
+    Trace(ProcessId, TraceId),
+    Threatened(ProcessId),
+}
+
+/// What waits to be shown to the rules.
+#[derive(Clone, Copy)]
+pub(super) enum Due {
+    Call(Handle<Call>),
+    Abandoned(Handle<Errand>),
+}
+
+pub struct Errands {
+    /// Those that have ended are set aside.
+    pub(super) all: Table<CallId, Errand>,
+    pub(super) index: Index<Key, Errand>,
+    pub(super) owners: Attached<Call, Owner>,
+    /// Until there has been a cancel, most of the work can be spared.
+    pub(super) has_threats: bool,
+    /// The latest calls that may be for threatened errands.
+    pub(super) watched: VecDeque<Handle<Call>>,
+    pub(super) unwatched: Counter,
+    /// The watched calls are to be shown to the rules again.
+    pub(super) has_news: bool,
+    pub(super) due: BTreeMap<(Time, CallId), Due>,
+}
+
+impl Errands {
+    pub fn new(ledger: &mut Ledger) -> Self {
+        Self {
+            all: Table::with_side(
+                ledger.live("errands in progress", MAX_RUNNING),
+                ledger.recent("past errands", MAX_ENDED),
+            ),
+            index: Index::default(),
+            owners: Attached::default(),
+            has_threats: false,
+            watched: VecDeque::new(),
+            unwatched: ledger.ageing("calls after cancels"),
+            has_news: false,
+            due: BTreeMap::new(),
+        }
+    }
+
+    /// Whether the call may be for an errand that a cancel concerns.
+    #[inline]
+    pub fn may_be_late(&self, call: &Call) -> bool {
+        self.has_threats && self.owners.get(call.handle).is_some_and(|owner| self.is_threatened(owner))
+    }
+
+    #[inline]
+    pub(in crate::model) fn next_due(&self) -> Option<Time> {
+        self.due.first_key_value().map(|(&(time, _), _)| time)
+    }
+
+    /// Whether a cancel came while this request was at work.
+    #[inline]
+    pub(in crate::model) fn concerns(&self, call: CallId) -> bool {
+        self.has_threats && self.all.get(&call).is_some_and(Errand::is_threatened)
+    }
+
+    pub(super) fn is_threatened(&self, owner: &Owner) -> bool {
+        self.of(owner).any(|errand| errand.threatened.is_some())
+    }
+
+    pub(super) fn of<'a>(&'a self, owner: &Owner) -> impl DoubleEndedIterator<Item = &'a Errand> {
+        owner.errands.iter().filter_map(|&errand| self.all.at(errand))
+    }
+
+    /// The latest first.
+    pub(super) fn listed(&self, key: Key) -> impl Iterator<Item = &Errand> {
+        self.index.get_reversed(key).filter_map(|errand| self.all.at(errand))
+    }
+
+    pub(super) fn insert(&mut self, call: CallId, make: impl FnOnce(Handle<Errand>) -> Errand) -> Handle<Errand> {
+        if let Some((_, mut evicted)) = self.all.make_room() {
+            self.index.remove(&mut evicted.links);
+        }
+        self.all.enter(call, make, |_, _| {}).0
+    }
+
+    /// Lists an errand under all that it is looked for by, after any of that has changed.
+    pub(super) fn file(&mut self, handle: Handle<Errand>) {
+        let Some(errand) = self.all.at_mut(handle) else { return };
+        let mut keys: SmallVec<[_; 4]> =
+            errand.owner.iter().flat_map(|owner| &owner.errands).map(|&owner| Key::Owner(owner)).collect();
+        if let Some(worker) = errand.worker_id() {
+            if errand.is_task() || errand.is_threatened() {
+                keys.extend(errand.request.traces().map(|trace| Key::Trace(worker, trace)));
+            }
+            keys.extend(errand.is_threatened().then_some(Key::Threatened(worker)));
+        }
+        self.index.remove(&mut errand.links);
+        keys.into_iter().for_each(|key| self.index.insert(key, errand.call.0, handle, &mut errand.links));
+    }
+
+    /// Lets an errand age out. One that can have no more work below it goes at once.
+    pub(super) fn retire(&mut self, handle: Handle<Errand>) {
+        let Some(errand) = self.all.at(handle).filter(|_| !self.all.is_aside(handle)) else { return };
+        let is_needed =
+            errand.is_task() || errand.threatened.is_some() || self.listed(Key::Owner(handle)).next().is_some();
+        let gone = if is_needed { self.all.make_room_aside() } else { self.all.take(handle) };
+        gone.into_iter().for_each(|(_, mut gone)| self.index.remove(&mut gone.links));
+        self.all.set_aside(handle);
+    }
+}
