@@ -25,7 +25,10 @@ pub enum Change<'a> {
     /// A call has ended, and something new is known of its cause. That is in the world already too.
     Caused(&'a Call),
     /// More is known of a cancel that a call may have come after. It is settled once nothing more is to be expected.
-    Late { call: &'a Call, is_settled: bool },
+    Late {
+        call: &'a Call,
+        is_settled: bool,
+    },
     /// A task has had the time to be told of a cancel above it.
     Abandoned(&'a Errand),
     /// A call has failed in a way that may mean that its server does not know the session.

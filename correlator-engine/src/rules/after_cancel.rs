@@ -20,12 +20,20 @@ struct Judged {
 
 impl LateCalls {
     #[inline]
-    pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call, taints: &mut Taints) -> Option<Violation<'a>> {
+    pub fn check<'a>(
+        &mut self,
+        case: &Case<'a>,
+        call: &'a Call,
+        taints: &mut Taints,
+    ) -> Option<Violation<'a>> {
         if !case.world.errands.may_be_late(call) {
             return None;
         }
         let violation = check(case, call, false);
-        self.0.insert(call.handle, Judged { claim: violation.as_ref().map(Violation::claim), is_settled: false });
+        self.0.insert(
+            call.handle,
+            Judged { claim: violation.as_ref().map(Violation::claim), is_settled: false },
+        );
         if call.request.writes_memory() {
             taints.note_write(case.world, call, violation.as_ref());
         }
@@ -49,7 +57,8 @@ impl LateCalls {
 }
 
 fn check<'a>(case: &Case<'a>, call: &'a Call, is_settled: bool) -> Option<Violation<'a>> {
-    let chain = case.world.chain_to(call).filter(|_| call.request.task_status != Some(TaskState::Cancelled))?;
+    let chain =
+        case.world.chain_to(call).filter(|_| call.request.task_status != Some(TaskState::Cancelled))?;
     match call.request.writes_memory() {
         true => write_after_cancel::check(case, call, &chain, is_settled),
         false => work_after_cancel::check(case, call, &chain, is_settled),

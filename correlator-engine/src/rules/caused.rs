@@ -31,7 +31,11 @@ impl Caused {
         let placement = self.judge(case, call);
         let record = record(case.world, case.findings, call, placement);
         let (judgement, suspicion) = (record.judgement, record.suspicion.as_deref());
-        let told = Told { judgement, is_suspect: suspicion.is_some(), is_after_cancel: suspicion.is_some_and(is_of_cancel) };
+        let told = Told {
+            judgement,
+            is_suspect: suspicion.is_some(),
+            is_after_cancel: suspicion.is_some_and(is_of_cancel),
+        };
         if told != Told::default() {
             self.told.insert(call.handle, told);
         }
@@ -42,10 +46,13 @@ impl Caused {
         let placement = self.judge(case, call);
         let before = self.told.get(call.handle).copied().unwrap_or_default();
         let is_after_cancel = case.findings.of_call(call).as_ref().is_some_and(is_of_cancel);
-        if judgement(case.world, case.findings, call, placement) != before.judgement || is_after_cancel != before.is_after_cancel {
+        if judgement(case.world, case.findings, call, placement) != before.judgement
+            || is_after_cancel != before.is_after_cancel
+        {
             let call_record = record(case.world, case.findings, call, placement);
             let is_suspect = before.is_suspect || call_record.suspicion.is_some();
-            self.told.insert(call.handle, Told { judgement: call_record.judgement, is_suspect, is_after_cancel });
+            self.told
+                .insert(call.handle, Told { judgement: call_record.judgement, is_suspect, is_after_cancel });
             let revised =
                 Revised { call: call_record, before: before.judgement, was_suspect: before.is_suspect };
             case.findings.records.push(Record::Cause(revised.into()));
@@ -65,8 +72,11 @@ impl Caused {
             // A write that should not have been made at all gets that one finding.
             let is_left_to_others = matches!(placement, Placement::Missing)
                 && (cause.link == Link::PassedOn || case.findings.has_violated(call, Rule::WriteAfterCancel));
-            let violation =
-                if cause.is_firm && !is_left_to_others { misplaced::check(world, call, placement) } else { None };
+            let violation = if cause.is_firm && !is_left_to_others {
+                misplaced::check(world, call, placement)
+            } else {
+                None
+            };
             case.findings.restate_cause(world, call, Rule::is_of_placement, violation);
         }
 

@@ -118,7 +118,13 @@ impl Findings {
 
     /// Puts a violation, or none, in the place of what was held against a call. The finding falls with the last that
     /// had its level.
-    pub fn replace(&mut self, world: &World, call: &Call, before: Option<Claim>, violation: Option<Violation>) {
+    pub fn replace(
+        &mut self,
+        world: &World,
+        call: &Call,
+        before: Option<Claim>,
+        violation: Option<Violation>,
+    ) {
         let Some(Claim { rule, subject, level, .. }) = before else {
             return violation.into_iter().for_each(|it| self.report(world, it.outranking()));
         };
@@ -145,7 +151,8 @@ impl Findings {
                 self.records.extend(self.policy.tell(open.finding.clone(), falls_from));
             }
         }
-        if falls_from.is_some() && self.open.get(&(rule, subject)).is_some_and(|open| open.finding.count == 0) {
+        if falls_from.is_some() && self.open.get(&(rule, subject)).is_some_and(|open| open.finding.count == 0)
+        {
             self.withdraw(rule, subject);
         }
     }
@@ -297,8 +304,12 @@ impl Findings {
             }
         };
         let process = violation.culprit(world);
-        let pid =
-            process.as_ref().map(|it| it.id).or_else(|| call?.sender).map(|id| id.pid).or_else(|| span?.exporter);
+        let pid = process
+            .as_ref()
+            .map(|it| it.id)
+            .or_else(|| call?.sender)
+            .map(|id| id.pid)
+            .or_else(|| span?.exporter);
         let finding = Finding {
             key,
             rule,
@@ -316,12 +327,23 @@ impl Findings {
             context: violation.context.cloned().or_else(|| Some(Context::of(span?.id))),
             pid: pid.map(|pid| pid.shown()),
             place: process.as_ref().and_then(|process| process.program.as_ref()?.place.clone()),
-            program: process.as_ref().and_then(Party::name).or_else(|| span?.resource.service.as_ref()).cloned(),
+            program: process
+                .as_ref()
+                .and_then(Party::name)
+                .or_else(|| span?.resource.service.as_ref())
+                .cloned(),
             lifecycle: violation.lifecycle.clone(),
         };
         self.open.on_behalf_of(pid.map_or(0, |pid| pid.pid));
         let suspects = suspects.unwrap_or_default();
-        let open = Open { finding, has_witness: false, is_proven: false, counts_only_wrong: false, suspects, confirmed: 0 };
+        let open = Open {
+            finding,
+            has_witness: false,
+            is_proven: false,
+            counts_only_wrong: false,
+            suspects,
+            confirmed: 0,
+        };
         self.open.insert((rule, violation.subject), open);
     }
 

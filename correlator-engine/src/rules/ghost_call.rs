@@ -131,12 +131,21 @@ impl RefusedSessions {
         *self.0.touch_or_default(session.id) += 1;
         let how = if matches!(failure, Some(Failure::JsonRpc(_))) { "a JSON-RPC error" } else { "400" };
         let message = phrase!("calls go on under {}, which the server has refused", session.id);
-        let violation = Violation::new(Rule::GhostCall, Level::Suspected, Subject::Session(session.id), message)
-            .call(call)
-            .lifecycle(Lifecycle::Session(session.id))
-            .fact("refused", phrase!("{} with {}, {} before this call began", named(first, request), how, call.began.since(known)))
-            .seen(call)
-            .doubt("the server refuses each call for a fault of its own, and still knows the session");
+        let violation =
+            Violation::new(Rule::GhostCall, Level::Suspected, Subject::Session(session.id), message)
+                .call(call)
+                .lifecycle(Lifecycle::Session(session.id))
+                .fact(
+                    "refused",
+                    phrase!(
+                        "{} with {}, {} before this call began",
+                        named(first, request),
+                        how,
+                        call.began.since(known)
+                    ),
+                )
+                .seen(call)
+                .doubt("the server refuses each call for a fault of its own, and still knows the session");
         Some(violation)
     }
 

@@ -91,7 +91,8 @@ impl Taints {
             let (level, subject) = (violation.level, violation.subject);
             Some(Blame { level, subject, lifecycle: violation.lifecycle.clone()?, chain })
         });
-        let write = Written { call: call.id, parent: call.request.context().and_then(|context| context.parent) };
+        let write =
+            Written { call: call.id, parent: call.request.context().and_then(|context| context.parent) };
         let new = || Rc::new(Taint { write, blame: RefCell::default(), reads: RefCell::default() });
         let taint = self.writes.take(call.handle).unwrap_or_else(new);
         self.writes.insert(call.handle, taint).blame.replace(blame);
@@ -108,7 +109,11 @@ impl Taints {
         let has_taints = taint.is_some() || !self.facts.is_empty() || !self.names.is_empty();
         // A gateway's call is judged where it entered the gateway.
         let is_relay = |sender| case.world.serving(sender).all_relayed_by(&call.request).next().is_some();
-        if reply.outcome != Outcome::Ok || reply.pauses.is_some() || !has_taints || case.world.sender(call).is_some_and(is_relay) {
+        if reply.outcome != Outcome::Ok
+            || reply.pauses.is_some()
+            || !has_taints
+            || case.world.sender(call).is_some_and(is_relay)
+        {
             return None;
         }
         match (access.kind, taint) {
@@ -161,16 +166,24 @@ impl Taints {
         let names = if is_bare { &asked.names[..asked.names.len().min(MAX_ASKED)] } else { &returned.names };
         let by_content = returned.facts.iter().filter_map(|&fact| {
             let guessed = if is_bare { names } else { &[] }.iter().copied().map(Some);
-            [fact.name, None].into_iter().chain(guessed).find_map(|name| self.facts.get(&Fact { name, ..fact }))
+            [fact.name, None]
+                .into_iter()
+                .chain(guessed)
+                .find_map(|name| self.facts.get(&Fact { name, ..fact }))
         });
         let known = names.iter().filter_map(|name| self.names.get(name));
-        let by_name = known.filter(|name| !name.is_rewritten && name.stored < call.began).map(|name| &name.taint);
-        let mut found: Vec<_> = by_content.map(|it| (it, true)).chain(by_name.map(|it| (it, false))).collect();
+        let by_name =
+            known.filter(|name| !name.is_rewritten && name.stored < call.began).map(|name| &name.taint);
+        let mut found: Vec<_> =
+            by_content.map(|it| (it, true)).chain(by_name.map(|it| (it, false))).collect();
         // The surest first. Each cancel is told of once, whatever it led to.
-        found.sort_by_key(|&(taint, is_by_content)| Reverse((taint.blame.borrow().as_ref().map(|it| it.level), is_by_content)));
+        found.sort_by_key(|&(taint, is_by_content)| {
+            Reverse((taint.blame.borrow().as_ref().map(|it| it.level), is_by_content))
+        });
         let mut told = SmallVec::<[_; 4]>::new();
         for (taint, is_by_content) in found {
-            let key = taint.blame.borrow().as_ref().map_or(Subject::Call(taint.write.call), |blame| blame.subject);
+            let key =
+                taint.blame.borrow().as_ref().map_or(Subject::Call(taint.write.call), |blame| blame.subject);
             if told.contains(&key) || told.len() == MAX_TOLD {
                 continue;
             }
@@ -192,8 +205,13 @@ fn judge(case: &mut Case, taint: &Taint, read: &mut Read) {
     let violation = blame.as_ref().map(|blame| {
         let level = if is_by_content { blame.level } else { Level::Suspected };
         let what = if is_by_content { "what" } else { "an entry with the name of one that" };
-        let message = phrase!("a read returns {} {} stored after it was cancelled", what, blame.lifecycle.clone());
-        let reading = phrase!("{} by {}", call, read.reader.as_ref().map_or("an unobserved client".into(), Value::from));
+        let message =
+            phrase!("a read returns {} {} stored after it was cancelled", what, blame.lifecycle.clone());
+        let reading = phrase!(
+            "{} by {}",
+            call,
+            read.reader.as_ref().map_or("an unobserved client".into(), Value::from)
+        );
         case.findings.add_fact(Rule::WriteAfterCancel, blame.subject, "read", reading.clone());
         let subject = Subject::Reader(call.sender, case.findings.hasher.hash_one(blame.subject));
         Violation::new(Rule::TaintedRead, level, subject, message)
@@ -203,7 +221,10 @@ fn judge(case: &mut Case, taint: &Taint, read: &mut Read) {
             .lifecycle(blame.lifecycle.clone())
             .facts(&blame.chain)
             .fact("read", reading)
-            .doubt_if(!is_by_content, "the reply holds only older content of that entry, or is from another store")
+            .doubt_if(
+                !is_by_content,
+                "the reply holds only older content of that entry, or is from another store",
+            )
             .doubt_if(blame.level != Level::Confirmed, "the write was not the cancelled task's")
     });
     let claim = violation.as_ref().map(Violation::claim);

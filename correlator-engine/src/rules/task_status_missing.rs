@@ -19,7 +19,10 @@ pub const TEXT: Text = Text {
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
-    if !case.strict || !call.request.writes_memory() || case.findings.has_violated(call, Rule::WriteAfterCancel) {
+    if !case.strict
+        || !call.request.writes_memory()
+        || case.findings.has_violated(call, Rule::WriteAfterCancel)
+    {
         return None;
     }
     let message = match call.request.task_status {

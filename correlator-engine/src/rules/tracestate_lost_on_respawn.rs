@@ -18,7 +18,8 @@ pub const TEXT: Text = Text {
     help: "save and restore TRACESTATE wherever TRACEPARENT is saved and restored",
     finds: "A successor is a process that starts after another has exited, with the same program and arguments, \
         under the same parent or cgroup.\n\nConfirmed: its environment has the predecessor's trace without the \
-        predecessor's `TRACESTATE`. Or its operations in that trace lack the `tracestate` that the predecessor's \
+        predecessor's `TRACESTATE`. The finding then names the process that started it, if that is observed, and \
+        counts that one's calls which lack the `tracestate` too. Or the successor's operations in that trace lack the `tracestate` that the predecessor's \
         carried, and no request reached it in that trace without one.\n\nSuspected: only some members are gone. Or \
         the two share only their cgroup, and neither a parent process nor a `traceparent`. Under `--strict`, any difference is confirmed.",
     matters: "`tracestate` holds sampling thresholds and vendors' routing. The trace stays connected, while its \
@@ -40,7 +41,10 @@ pub struct Respawns {
 
 impl Respawns {
     pub fn new(ledger: &mut Ledger) -> Self {
-        Self { successors: Table::new(ledger.recent("respawns", MAX_EVIDENCE)), launchers: Table::new(ledger.recent("launchers", MAX_EVIDENCE)) }
+        Self {
+            successors: Table::new(ledger.recent("respawns", MAX_EVIDENCE)),
+            launchers: Table::new(ledger.recent("launchers", MAX_EVIDENCE)),
+        }
     }
 
     pub fn check_start<'a>(&mut self, case: &Case<'a>, successor: &'a Process) -> Option<Violation<'a>> {
@@ -52,12 +56,20 @@ impl Respawns {
             return None;
         }
         let trace = given.trace()?;
-        let is_inherited = successor.ancestors.iter().any(|&ancestor| self.successors.get(&(ancestor, trace)).is_some());
+        let is_inherited =
+            successor.ancestors.iter().any(|&ancestor| self.successors.get(&(ancestor, trace)).is_some());
         let subject = self.blame(successor, trace)?;
-        let violation = violation(subject, loss, predecessor, [before, given], "in the environment".into()).fact("started", successor);
+        let violation = violation(subject, loss, predecessor, [before, given], "in the environment".into())
+            .fact("started", successor);
         // A wrapper that was not given it either has only passed on what it had.
-        let is_wrapper = |process: &&Process| process.environment_in(trace).is_some_and(|it| it.has_same_state(given)) && is_inherited;
-        let launcher = successor.lineage().skip(1).filter_map(|it| case.world.processes.get(it)).find(|it| !is_wrapper(it));
+        let is_wrapper = |process: &&Process| {
+            process.environment_in(trace).is_some_and(|it| it.has_same_state(given)) && is_inherited
+        };
+        let launcher = successor
+            .lineage()
+            .skip(1)
+            .filter_map(|it| case.world.processes.get(it))
+            .find(|it| !is_wrapper(it));
         if let Some(launcher) = launcher {
             self.launchers.insert((launcher.id, trace), subject);
         }
@@ -102,7 +114,8 @@ impl Respawns {
 
     /// Whether its launcher got the trace both with and without a `tracestate`, and so may pass on either.
     fn is_launched_so(&self, case: &Case, successor: &Process, context: &Context) -> bool {
-        let Some(trace) = context.trace().filter(|&trace| self.successors.get(&(successor.id, trace)).is_none())
+        let Some(trace) =
+            context.trace().filter(|&trace| self.successors.get(&(successor.id, trace)).is_none())
         else {
             return false;
         };
@@ -111,7 +124,8 @@ impl Respawns {
     }
 
     fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
-        let inherited = successor.lineage().find_map(|process| self.successors.get(&(process, trace)).copied());
+        let inherited =
+            successor.lineage().find_map(|process| self.successors.get(&(process, trace)).copied());
         let subject = inherited.unwrap_or(Subject::Program(successor.program.as_ref()?.command));
         self.successors.insert((successor.id, trace), subject);
         Some(subject)

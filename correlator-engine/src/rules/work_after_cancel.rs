@@ -39,23 +39,37 @@ pub const TEXT: Text = Text {
         and replayed or duplicate events, are not reported. Nor is a tool call that is still running at the cancel.",
 };
 
-pub fn check<'a>(case: &Case<'a>, call: &'a Call, chain: &Chain<'a>, is_settled: bool) -> Option<Violation<'a>> {
+pub fn check<'a>(
+    case: &Case<'a>,
+    call: &'a Call,
+    chain: &Chain<'a>,
+    is_settled: bool,
+) -> Option<Violation<'a>> {
     // A tool may finish a call that is cancelled, and a gateway that passes a message on is no second cause.
     let is_own_work = chain.last().is_task() && !call.request.relays(&chain.last().request);
-    let is_doubtful = chain.tie() == Some(Tie::Guess) || matches!(chain.rival(), Some(Rival::Unseen | Rival::Later));
+    let is_doubtful =
+        chain.tie() == Some(Tie::Guess) || matches!(chain.rival(), Some(Rival::Unseen | Rival::Later));
     if call.request.has_resume_nonce || !is_own_work || is_doubtful || is_told_as_write(case, chain) {
         return None;
     }
-    let (cancelled, told) = (chain.cancelled.lifecycle(), chain.told_next(call.began).unwrap_or(chain.cancelled));
+    let (cancelled, told) =
+        (chain.cancelled.lifecycle(), chain.told_next(call.began).unwrap_or(chain.cancelled));
     let cancel = told.cancel.as_ref()?;
     let (message, doubt) = match cancel.effective {
         Some(effective) if call.began <= effective => return None,
-        Some(_) if chain.below.is_empty() => (phrase!("work starts for {} after it was cancelled", cancelled), CLEAN_UP),
+        Some(_) if chain.below.is_empty() => {
+            (phrase!("work starts for {} after it was cancelled", cancelled), CLEAN_UP)
+        }
         Some(_) if is_settled || chain.is_overdue(case.world.now) => (left_running(chain), OUTLIVES),
-        None if is_settled && cancel.is_accepted() && cancel.answer.is_some_and(|(time, _)| time < call.began) => (
-            phrase!("work goes on for {}, though its cancel was answered with success", told.lifecycle()),
-            "the task could not be stopped, and its caller knows that",
-        ),
+        None if is_settled
+            && cancel.is_accepted()
+            && cancel.answer.is_some_and(|(time, _)| time < call.began) =>
+        {
+            (
+                phrase!("work goes on for {}, though its cancel was answered with success", told.lifecycle()),
+                "the task could not be stopped, and its caller knows that",
+            )
+        }
         _ => return None,
     };
     let violation = cancel_story::tell(SUSPECTED, message, chain, ("this call began", call.began));
@@ -69,19 +83,35 @@ pub fn check_abandoned<'a>(case: &Case<'a>, errand: &'a Errand) -> Option<Violat
     let deadline = chain.cancel.effective? + STOPPING;
     let is_known_to_go_on = deadline < errand.last_at_work
         || (chain.was_awaited(errand, world.now) && deadline < errand.finished.unwrap_or(world.now));
-    let is_doubtful = chain.tie() == Some(Tie::Guess) || chain.rival().is_some() || world.may_have_missed(&chain);
+    let is_doubtful =
+        chain.tie() == Some(Tie::Guess) || chain.rival().is_some() || world.may_have_missed(&chain);
     let is_told = is_told_as_write(case, &chain)
         || case.findings.level(Rule::WorkAfterCancel, cancel_story::subject(&chain)) > Some(Level::Withdrawn);
-    if !is_known_to_go_on || is_doubtful || is_told || errand.cancel.is_some() || world.may_have_stopped(&chain) {
+    if !is_known_to_go_on
+        || is_doubtful
+        || is_told
+        || errand.cancel.is_some()
+        || world.may_have_stopped(&chain)
+    {
         return None;
     }
     let violation = cancel_story::tell(SUSPECTED, left_running(&chain), &chain, ("this finding", world.now));
-    Some(violation.context(errand.request.context()).doubt("that task stops by itself when its caller hangs up").doubt(OUTLIVES))
+    Some(
+        violation
+            .context(errand.request.context())
+            .doubt("that task stops by itself when its caller hangs up")
+            .doubt(OUTLIVES),
+    )
 }
 
 fn left_running(chain: &Chain) -> Phrase {
     let (agent, cancelled) = (cancel_story::worker(chain.cancelled), chain.cancelled.lifecycle());
-    phrase!("{} does not pass on the cancel of {}, and {} goes on", agent, cancelled, chain.last().lifecycle())
+    phrase!(
+        "{} does not pass on the cancel of {}, and {} goes on",
+        agent,
+        cancelled,
+        chain.last().lifecycle()
+    )
 }
 
 /// That a delegated task writes says all.

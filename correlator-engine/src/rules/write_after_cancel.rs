@@ -60,7 +60,12 @@ impl Doubts {
     }
 }
 
-pub fn check<'a>(case: &Case<'a>, call: &'a Call, chain: &Chain<'a>, is_settled: bool) -> Option<Violation<'a>> {
+pub fn check<'a>(
+    case: &Case<'a>,
+    call: &'a Call,
+    chain: &Chain<'a>,
+    is_settled: bool,
+) -> Option<Violation<'a>> {
     let is_accepted = chain.cancel.effective.is_some() || chain.cancel.is_accepted();
     // What a server does to carry out a write is part of that write.
     let is_part_of_write = chain.errands().any(|errand| errand.request.writes_memory());
@@ -74,10 +79,11 @@ pub fn check<'a>(case: &Case<'a>, call: &'a Call, chain: &Chain<'a>, is_settled:
         doubt_hops(&mut doubts, case.world, call, chain, is_settled);
     }
     let verdict = (Rule::WriteAfterCancel, Level::confirmed_if(doubts.all.is_empty()));
-    let mut violation = cancel_story::tell(verdict, message(call, chain), chain, ("the write began", call.began))
-        .call(call)
-        .quarantine_if(!doubts.has_evidence)
-        .seen(call);
+    let mut violation =
+        cancel_story::tell(verdict, message(call, chain), chain, ("the write began", call.began))
+            .call(call)
+            .quarantine_if(!doubts.has_evidence)
+            .seen(call);
     // That the task was left running is the same fault.
     let work = (Rule::WorkAfterCancel, violation.subject);
     if !chain.below.is_empty() && case.findings.level(work.0, work.1) == Some(Level::Suspected) {
@@ -99,13 +105,16 @@ fn message(call: &Call, chain: &Chain) -> Phrase {
 }
 
 fn doubt_owner(doubts: &mut Doubts, chain: &Chain, is_settled: bool) {
-    const IN_TRACE: &str = "the write is for other work in the same trace; tag writes with task_status to settle it";
-    const ELSEWHERE: &str = "the write is for other work; send a context with each request and call to settle it";
+    const IN_TRACE: &str =
+        "the write is for other work in the same trace; tag writes with task_status to settle it";
+    const ELSEWHERE: &str =
+        "the write is for other work; send a context with each request and call to settle it";
     let (tie, rival) = (chain.tie(), chain.rival());
     let other_work = if tie == Some(Tie::Trace) { IN_TRACE } else { ELSEWHERE };
     // A background job would write again.
     let is_sole_write = is_settled && chain.last().guessed_writes == 1;
-    let is_guess = tie == Some(Tie::Guess) || (chain.ties.last().is_some_and(|it| it.tie == Tie::Alone) && !is_sole_write);
+    let is_guess = tie == Some(Tie::Guess)
+        || (chain.ties.last().is_some_and(|it| it.tie == Tie::Alone) && !is_sole_write);
     match rival {
         Some(Rival::Earlier | Rival::Later) => doubts.seen(true, other_work),
         _ => doubts.lacking(is_guess || rival == Some(Rival::Unseen), other_work),
@@ -115,9 +124,11 @@ fn doubt_owner(doubts: &mut Doubts, chain: &Chain, is_settled: bool) {
 fn doubt_cancel(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, is_settled: bool) {
     const FINISHES: &str = "the server chose to finish the call, as MCP allows";
     let Some(effective) = chain.cancel.effective else {
-        return doubts.seen(true, "the task could not be stopped, and its caller knows that its result stands");
+        return doubts
+            .seen(true, "the task could not be stopped, and its caller knows that its result stands");
     };
-    doubts.lacking(call.began < effective + QUEUED, "the write was already queued when the task was cancelled");
+    doubts
+        .lacking(call.began < effective + QUEUED, "the write was already queued when the task was cancelled");
     if chain.cancelled.task.is_none() {
         match chain.cancel.answer {
             Some((_, Answer::Success)) => doubts.seen(true, FINISHES),
@@ -135,8 +146,14 @@ fn doubt_hops(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, is
         }
         Some(_) => doubts.lacking(true, ON_ITS_WAY),
         None if chain.below.iter().any(|errand| !chain.was_awaited(errand, call.began)) => {
-            doubts.lacking(true, "the work was meant to outlive its parent; delegate it with a resume_nonce to say so");
+            doubts.lacking(
+                true,
+                "the work was meant to outlive its parent; delegate it with a resume_nonce to say so",
+            );
         }
-        None => doubts.lacking(!(is_settled || chain.is_overdue(world.now)) || world.may_have_missed(chain), ON_ITS_WAY),
+        None => doubts.lacking(
+            !(is_settled || chain.is_overdue(world.now)) || world.may_have_missed(chain),
+            ON_ITS_WAY,
+        ),
     }
 }

@@ -156,8 +156,10 @@ pub(super) fn span(call: &Call, ids: &Ids) -> Option<Span> {
         return None;
     }
     let id = ids.of_call(call.key, parent);
-    let writes = suspicion.iter().flat_map(|suspicion| &suspicion.writes).map(|written| ids.of_write(written));
-    let links = suspicion.and_then(|suspicion| suspicion.intended).into_iter().chain(writes).map(link).collect();
+    let writes =
+        suspicion.iter().flat_map(|suspicion| &suspicion.writes).map(|written| ids.of_write(written));
+    let links =
+        suspicion.and_then(|suspicion| suspicion.intended).into_iter().chain(writes).map(link).collect();
     let attributes = suspicion.into_iter().fold(call_attributes(call), Attributes::suspicion);
     let lifecycle = suspicion.and_then(|suspicion| suspicion.lifecycle.as_ref()).map(wording::lifecycle);
     let attributes = attributes

@@ -1,7 +1,10 @@
 //! The links between the spans of calls.
 
 use super::otlp::{Ids, pointer, span};
-use correlator_engine::{rules::tests::{causes::two_users, delegation::left_running}, scenario::context};
+use correlator_engine::{
+    rules::tests::{causes::two_users, delegation::left_running},
+    scenario::context,
+};
 
 #[test]
 fn each_of_the_two_traces_gets_a_span_that_links_to_the_other() {
@@ -24,7 +27,8 @@ fn a_read_links_to_the_span_of_its_write_with_a_context_or_without() {
     for is_traced in [true, false] {
         let (verdict, ids) = (left_running(is_traced), Ids::default());
         let [write, read] = ["create_entities", "read_graph"].map(|tool| {
-            span(verdict.calls().find(|call| call.request.tool.as_deref() == Some(tool)).unwrap(), &ids).unwrap()
+            span(verdict.calls().find(|call| call.request.tool.as_deref() == Some(tool)).unwrap(), &ids)
+                .unwrap()
         });
         let links: Vec<_> = read.links.into_iter().map(|link| (link.trace_id, link.span_id)).collect();
         assert_eq!(links, [(write.trace_id, write.span_id)]);

@@ -70,7 +70,9 @@ class Handler(BaseHTTPRequestHandler):
                 pass
             case _:
                 asks = asks_for(body.decode(), self.connection)
-                kind, pieces = spellings.reply(self.path, json.loads(body), f"reply_{next(serials):024}", asks)
+                kind, pieces = spellings.reply(
+                    self.path, json.loads(body), f"reply_{next(serials):024}", asks
+                )
         # An agent that has been cancelled is gone.
         with suppress(ConnectionError):
             self.send_response_only(200)

@@ -40,7 +40,12 @@ class Agent:
         headers = {"a2a-version": "1.0"} if self.is_new else {}
         if not options.untraced_caller:
             headers["traceparent"] = f"00-{trace or secrets.token_hex(16)}-{secrets.token_hex(8)}-01"
-        request = {"jsonrpc": "2.0", "id": secrets.token_hex(4), "method": methods[self.is_new], "params": params}
+        request = {
+            "jsonrpc": "2.0",
+            "id": secrets.token_hex(4),
+            "method": methods[self.is_new],
+            "params": params,
+        }
         result = json.loads(post(self.url, request, headers))["result"]
         return result.get("task", result)
 
@@ -51,13 +56,19 @@ class Agent:
             "parts": [{"text": f"Please {verb} report no. {report}"}],
         }
         at_once = {"returnImmediately": True} if self.is_new else {"blocking": False}
-        return self.ask(["message/send", "SendMessage"], {"message": message, "configuration": at_once}, trace)["id"]
+        return self.ask(
+            ["message/send", "SendMessage"], {"message": message, "configuration": at_once}, trace
+        )["id"]
 
     def cancel(self, task):
         assert "canceled" in self.ask(["tasks/cancel", "CancelTask"], {"id": task})["status"]["state"].lower()
 
     def finish(self, task):
-        while not (state := self.ask(["tasks/get", "GetTask"], {"id": task})["status"]["state"]).lower().endswith("completed"):
+        while (
+            not (state := self.ask(["tasks/get", "GetTask"], {"id": task})["status"]["state"])
+            .lower()
+            .endswith("completed")
+        ):
             assert state.lower().endswith(("submitted", "working")), state
             time.sleep(0.1)
 

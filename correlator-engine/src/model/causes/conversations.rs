@@ -39,7 +39,12 @@ impl World {
         let job = |candidates: &Candidates| self.causes.only_job(candidates);
         if !at_work.is_empty() {
             // A request's first prompt is its own. A later one may be another's, with words that this one also had.
+            let mut jobs = at_work.jobs.iter().filter_map(|&job| self.causes.jobs.at(job));
+            let has_fresh_twin = at_work.jobs.len() > 1 && jobs.any(|job| job.counted.is_none());
             let mut candidates = at_work.with(&by_ask);
+            if has_fresh_twin {
+                candidates.add(&at_work);
+            }
             if job(&candidates).is_some_and(|job| job.has_conversation) {
                 candidates = candidates.with(&self.behind_earlier_words(process, prompt));
             }

@@ -118,6 +118,7 @@ impl World {
         self.causes.running_in(job.process).take(MAX_HEIRS).any(|other| {
             other.handle != job.handle
                 && !other.has_conversation
+                && other.counted.is_none()
                 && !other.is_fetch()
                 && (self.is_in_trace_of(call, other) || !is_in_own_trace)
                 && self.may_have_taken_over(other, job, call, cause)

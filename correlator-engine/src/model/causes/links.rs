@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     model::{
-        state::{call::Call, process::{Process, ProcessId}},
+        state::{
+            call::Call,
+            process::{Process, ProcessId},
+        },
         world::World,
     },
     record::Link,
@@ -88,6 +91,14 @@ impl World {
             causes.note_use(process, trace, &cause);
         }
         causes.of_call.insert(handle, cause.into());
+    }
+
+    /// Whether content shows that the call is for one of some requests, and not for this one.
+    pub(in crate::model) fn is_for_others_than(&self, call: &Call, request: CallId) -> bool {
+        let is_another = |job: &Job| job.request.as_ref().is_some_and(|(own, _)| *own != request);
+        self.causes.of(call).filter(|cause| cause.is_firm && !cause.candidates.is_partial).is_some_and(
+            |cause| cause.candidates.jobs.iter().all(|&job| self.causes.jobs.at(job).is_some_and(is_another)),
+        )
     }
 
     /// The one request whose words the call or its prompt has, and whether that had ended when the prompt was sent.

@@ -48,7 +48,8 @@ impl World {
             self.enter_errand(handle).into_iter().for_each(|errand| self.take_effect(errand));
         } else if call.task.is_some() && call.request.cancels_task() {
             let (id, task) = (call.id, call.task.and_then(|key| self.tasks.get(key)));
-            let is_too_late = task.is_some_and(|it| it.state.is_terminal() && it.state != TaskState::Cancelled);
+            let is_too_late =
+                task.is_some_and(|it| it.state.is_terminal() && it.state != TaskState::Cancelled);
             let answer = if outcome == Outcome::Ok && !is_too_late { Answer::Success } else { Answer::Error };
             for errand in self.errands_of(task) {
                 let cancel = self.errands.all.at_mut(errand).and_then(|errand| errand.cancel.as_mut());
@@ -145,7 +146,9 @@ impl World {
         }
         let is_its = |due: &Due| match *due {
             Due::Call(call) => self.calls.get(call).is_some_and(|call| call.sender == Some(process)),
-            Due::Abandoned(errand) => self.errands.all.at(errand).is_some_and(|it| it.worker_id() == Some(process)),
+            Due::Abandoned(errand) => {
+                self.errands.all.at(errand).is_some_and(|it| it.worker_id() == Some(process))
+            }
         };
         let its: Vec<_> = self.errands.due.extract_if(.., |_, due| is_its(due)).collect();
         its.into_iter().for_each(|(_, due)| self.show(due, true, judge));

@@ -74,7 +74,8 @@ impl<'a> Candidates<'a> {
     fn of(all: impl Iterator<Item = Candidate<'a>>) -> Self {
         let mut list: SmallVec<[Candidate; 2]> = SmallVec::new();
         for new in all {
-            let is_same = |it: &&mut Candidate| it.call == new.call || (it.task().is_some() && it.task() == new.task());
+            let is_same =
+                |it: &&mut Candidate| it.call == new.call || (it.task().is_some() && it.task() == new.task());
             match list.iter_mut().find(is_same) {
                 Some(known) if known.call < new.call => *known = new,
                 Some(_) => {}
@@ -126,7 +127,10 @@ impl World {
 
         let Some(latest) = found.list.last().filter(|_| since.is_some()) else { return found };
         let is_listed = |it: &&Candidate| {
-            found.list.iter().any(|own| own.call == it.call || (own.task().is_some() && own.task() == it.task()))
+            found
+                .list
+                .iter()
+                .any(|own| own.call == it.call || (own.task().is_some() && own.task() == it.task()))
         };
         let mut listed: SmallVec<[_; 2]> = all.iter().filter(is_listed).map(|it| it.call).collect();
         listed.sort();
@@ -137,7 +141,9 @@ impl World {
         // Where the worker began the trace, the orchestrator runs in its process.
         found.rival = match self.trace_use(worker, trace) {
             Some(used) if latest.call < used.last_served => Some(Rival::Later),
-            Some(used) if used.served as usize <= listed.len() && !used.is_origin => may_lack_some.then_some(Rival::Unseen),
+            Some(used) if used.served as usize <= listed.len() && !used.is_origin => {
+                may_lack_some.then_some(Rival::Unseen)
+            }
             _ => Some(Rival::Earlier),
         };
         found
@@ -147,10 +153,12 @@ impl World {
     pub(super) fn candidates_anywhere<'a>(&'a self, sender: &'a Process, call: &Call) -> Candidates<'a> {
         let trace = call.request.traces().next();
         let is_recent = |time: Time| self.now < time + AFTERMATH;
-        let works = self.serving(sender).latest_first().take(MAX_CANDIDATES + 1).map(|work| self.served(work));
+        let works =
+            self.serving(sender).latest_first().take(MAX_CANDIDATES + 1).map(|work| self.served(work));
         let errands = self.errands.listed(Key::Threatened(sender.id)).take(MAX_CANDIDATES).map(Candidate::of);
         // A task that nobody asks about seems to be served for long.
-        let is_stale = |it: &Candidate| it.errand.and_then(|it| it.threatened).is_some_and(|it| !is_recent(it));
+        let is_stale =
+            |it: &Candidate| it.errand.and_then(|it| it.threatened).is_some_and(|it| !is_recent(it));
         let mut found = Candidates::of(works.chain(errands).filter(|it| it.allows(trace) && !is_stale(it)));
         if let Some((ended, finished)) = sender.load.last_finished.filter(|&(ended, _)| is_recent(ended))
             && let Some(first) = found.first_threatened()

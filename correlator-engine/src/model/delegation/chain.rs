@@ -48,7 +48,8 @@ impl<'a> Chain<'a> {
 
     /// Whether work that had been delegated before the cancel was not told of it.
     pub fn was_left_running(&self, time: Time) -> bool {
-        self.below.first().is_some_and(|first| Some(first.began) < self.cancel.effective) && self.told_next(time).is_none()
+        self.below.first().is_some_and(|first| Some(first.began) < self.cancel.effective)
+            && self.told_next(time).is_none()
     }
 
     /// When the cancel came or, for an errand that began later, at this time.
@@ -83,7 +84,8 @@ impl World {
         let nearest = |holds: &dyn Fn(&Cancel) -> bool| {
             path.iter().position(|errand| errand.cancel.as_deref().is_some_and(holds))
         };
-        let is_refused = |it: &Cancel| it.effective.is_none() && it.answer.is_some_and(|it| it.1 == Answer::Error);
+        let is_refused =
+            |it: &Cancel| it.effective.is_none() && it.answer.is_some_and(|it| it.1 == Answer::Error);
         let index = nearest(&|it| it.effective.is_some_and(|effective| effective < time))
             .or_else(|| nearest(&|it| it.asked < time && !is_refused(it)))?;
         let (cancelled, below) = (path[index], &path[..index]);
@@ -92,7 +94,8 @@ impl World {
             return None;
         }
         let has_passed_on = |it: &&&Errand| it.cancel.as_ref().is_some_and(|it| it.asked <= cancel.asked);
-        let mut above: SmallVec<[_; 2]> = path[index + 1..].iter().take_while(has_passed_on).copied().collect();
+        let mut above: SmallVec<[_; 2]> =
+            path[index + 1..].iter().take_while(has_passed_on).copied().collect();
         above.reverse();
         Some(Chain {
             cancelled,
@@ -105,7 +108,8 @@ impl World {
 
     /// Whether what came of the cancel may have been in a gap.
     pub fn may_have_missed(&self, chain: &Chain) -> bool {
-        let mut workers = chain.errands().take(2).filter_map(|errand| self.processes.get(errand.worker_id()?));
+        let mut workers =
+            chain.errands().take(2).filter_map(|errand| self.processes.get(errand.worker_id()?));
         workers.any(|worker| worker.had_gap_since(chain.cancel.asked))
     }
 
@@ -113,9 +117,11 @@ impl World {
     /// of its own, or its worker is a child that the cancelled agent may have ended.
     pub fn may_have_stopped(&self, chain: &Chain) -> bool {
         let worker = chain.last().worker_id().and_then(|worker| self.processes.get(worker));
-        let is_child = worker.is_some_and(|it| it.ancestors.iter().any(|&it| Some(it) == chain.cancelled.worker_id()));
+        let is_child =
+            worker.is_some_and(|it| it.ancestors.iter().any(|&it| Some(it) == chain.cancelled.worker_id()));
         let is_exiting = chain.cancel.effective.is_some_and(|effective| self.now < effective + SETTLING);
-        (is_child && is_exiting) || self.errands.listed(Key::Owner(chain.last().handle)).any(|it| it.cancel.is_some())
+        (is_child && is_exiting)
+            || self.errands.listed(Key::Owner(chain.last().handle)).any(|it| it.cancel.is_some())
     }
 
     /// An errand that says that it outlives its owner has none. Of several owners, any will do if all are cancelled.

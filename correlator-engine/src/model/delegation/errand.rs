@@ -81,6 +81,12 @@ pub struct Owner {
     pub rival: Option<Rival>,
 }
 
+impl Owner {
+    pub(super) fn only(errand: Handle<Errand>, tie: Tie) -> Self {
+        Self { errands: [errand].into_iter().collect(), tie, rival: None }
+    }
+}
+
 /// What ties a call to its errand, the surest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tie {
@@ -90,6 +96,8 @@ pub enum Tie {
     Ancestry,
     /// The call or its prompt has words that only the errand brought.
     Words,
+    /// Its sender hung up as the errand was cancelled.
+    HangUp,
     /// Its worker has no other in the call's trace.
     Trace,
     /// Its worker has no other at all, and has never worked unasked.
@@ -209,7 +217,11 @@ impl Errands {
         self.index.get_reversed(key).filter_map(|errand| self.all.at(errand))
     }
 
-    pub(super) fn insert(&mut self, call: CallId, make: impl FnOnce(Handle<Errand>) -> Errand) -> Handle<Errand> {
+    pub(super) fn insert(
+        &mut self,
+        call: CallId,
+        make: impl FnOnce(Handle<Errand>) -> Errand,
+    ) -> Handle<Errand> {
         if let Some((_, mut evicted)) = self.all.make_room() {
             self.index.remove(&mut evicted.links);
         }
@@ -234,8 +246,9 @@ impl Errands {
     /// Lets an errand age out. One that can have no more work below it goes at once.
     pub(super) fn retire(&mut self, handle: Handle<Errand>) {
         let Some(errand) = self.all.at(handle).filter(|_| !self.all.is_aside(handle)) else { return };
-        let is_needed =
-            errand.is_task() || errand.threatened.is_some() || self.listed(Key::Owner(handle)).next().is_some();
+        let is_needed = errand.is_task()
+            || errand.threatened.is_some()
+            || self.listed(Key::Owner(handle)).next().is_some();
         let gone = if is_needed { self.all.make_room_aside() } else { self.all.take(handle) };
         gone.into_iter().for_each(|(_, mut gone)| self.index.remove(&mut gone.links));
         self.all.set_aside(handle);

@@ -94,11 +94,14 @@ impl World {
             true => self.now,
             false => self.now + WINDING_DOWN,
         };
+        if is_answered && !goes_on && errand.cancel.is_none() {
+            errand.finished.get_or_insert(self.now);
+        }
+        let handle = errand.handle;
+        if !is_answered {
+            self.refine_by_hang_up(handle);
+        }
         if !goes_on {
-            if is_answered && errand.cancel.is_none() {
-                errand.finished.get_or_insert(self.now);
-            }
-            let handle = errand.handle;
             self.errands.retire(handle);
         }
     }
@@ -145,7 +148,10 @@ impl World {
     }
 
     pub(in crate::model) fn errands_of(&self, task: Option<&Task>) -> Turns {
-        task.iter().flat_map(|task| &task.turns).filter_map(|turn| self.errands.all.handle(&turn.call)).collect()
+        task.iter()
+            .flat_map(|task| &task.turns)
+            .filter_map(|turn| self.errands.all.handle(&turn.call))
+            .collect()
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `errand` | What is remembered |
 //! | `lives` | Errands begin, are waited for, and end |
-//! | `candidates`, `owners` | Which errands a call may be for, and which it is for |
+//! | `candidates`, `owners`, `hindsight` | Which errands a call may be for, and which it is for |
 //! | `cancels` | Cancels are asked for and answered, and what they concern comes up for judgement |
 //! | `chain` | The way from a cancel down to a call |
 
@@ -15,6 +15,7 @@ mod cancels;
 mod candidates;
 mod chain;
 pub(super) mod errand;
+mod hindsight;
 mod lives;
 mod owners;
 

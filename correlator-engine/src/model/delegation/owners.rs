@@ -18,8 +18,6 @@ use crate::{
 
 /// A process that has sent this many calls with nothing to do has a job of its own. One may be part of its start.
 const BACKGROUND: u8 = 2;
-/// How many errands above a call are looked at again when spans come.
-const MAX_REFINED: usize = 32;
 
 impl World {
     /// An operation is being sent, and its cause has been looked for.
@@ -27,7 +25,8 @@ impl World {
     pub(in crate::model) fn find_owner(&mut self, handle: Handle<Call>) {
         let is_eligible = |call: &&Call| call.is_operation() && call.direction == Direction::ToServer;
         let Some(call) = self.calls.get(handle).filter(is_eligible) else { return };
-        let (id, is_message, is_write) = (call.id, call.protocol == Protocol::A2a, call.request.writes_memory());
+        let (id, is_message, is_write) =
+            (call.id, call.protocol == Protocol::A2a, call.request.writes_memory());
         let sender = call.sender.and_then(|sender| self.processes.get(sender));
         let is_idle = sender.is_some_and(|sender| !sender.is_busy());
         let may_have_owner = !is_idle || self.errands.has_threats || is_message;
@@ -69,7 +68,11 @@ impl World {
 
     /// Several are worth keeping only for a message, or if a cancel concerns one of them.
     fn candidates_for<'a>(&'a self, call: &'a Call, sender: &'a Process) -> Option<(Candidates<'a>, Tie)> {
-        let (found, tie) = self.by_cause(call, sender).unwrap_or_else(|| self.by_circumstance(call, sender))?;
+        let (mut found, tie) =
+            self.by_cause(call, sender).unwrap_or_else(|| self.by_circumstance(call, sender))?;
+        if found.list.len() <= MAX_CANDIDATES {
+            found.list.retain(|it| !self.is_for_others_than(call, it.call));
+        }
         let is_useful = match &found.list[..] {
             [] => false,
             // A plain HTTP request is never cancelled, and is no part of a task.
@@ -93,7 +96,8 @@ impl World {
     fn by_circumstance<'a>(&'a self, call: &'a Call, sender: &'a Process) -> Option<(Candidates<'a>, Tie)> {
         let trace = call.request.traces().next();
         let in_trace = trace.map(|trace| self.candidates_in(sender, trace)).unwrap_or_default();
-        let is_anothers = || trace.and_then(|it| self.trace_use(sender.id, it)).is_some_and(|it| it.has_received());
+        let is_anothers =
+            || trace.and_then(|it| self.trace_use(sender.id, it)).is_some_and(|it| it.has_received());
         if in_trace.list.is_empty() && (is_anothers() || call.request.has_unknown_headers) {
             return None;
         }
@@ -110,7 +114,8 @@ impl World {
         let by_words = quoted.and_then(|(quoted, _)| self.candidate(sender, quoted)).filter(fits);
         if let Some(only) = self.by_ancestry(&call.request, &in_trace.list).filter(|it| {
             // A context that is passed on unchanged may be one that several requests have brought.
-            in_trace.rival.is_none() || call.request.carriers().all(|(parent, _)| !has_parent(it.request, parent))
+            in_trace.rival.is_none()
+                || call.request.carriers().all(|(parent, _)| !has_parent(it.request, parent))
         }) {
             return Some((Candidates { list: [only].into_iter().collect(), rival: None }, Tie::Ancestry));
         }
@@ -157,7 +162,11 @@ impl World {
     }
 
     /// The one candidate whose context the request passes on, or that a span above it was made for.
-    fn by_ancestry<'a>(&self, request: &Request, candidates: &[Candidate<'a>]) -> Option<Candidate<'a>> {
+    pub(super) fn by_ancestry<'a>(
+        &self,
+        request: &Request,
+        candidates: &[Candidate<'a>],
+    ) -> Option<Candidate<'a>> {
         let only = |fits: &dyn Fn(&Candidate) -> bool| {
             let mut fitting = candidates.iter().filter(|it| fits(it));
             fitting.next().copied().filter(|_| fitting.next().is_none())
@@ -167,50 +176,16 @@ impl World {
         only(&|it| has_parent(it.request, parent)).or_else(|| {
             spans.find_map(|span| {
                 let task = span.labels().task_id.as_ref().filter(|_| span.kind != SpanKind::Client);
-                let is_named = |it: &Candidate| task.is_some() && it.errand.and_then(|it| Some(&it.task.as_ref()?.1)) == task;
+                let is_named = |it: &Candidate| {
+                    task.is_some() && it.errand.and_then(|it| Some(&it.task.as_ref()?.1)) == task
+                };
                 let is_served = |it: &Candidate| {
-                    it.began <= span.start + ROUNDING && span.parent().is_some_and(|own| has_parent(it.request, own))
+                    it.began <= span.start + ROUNDING
+                        && span.parent().is_some_and(|own| has_parent(it.request, own))
                 };
                 only(&is_named).or_else(|| only(&is_served))
             })
         })
-    }
-
-    /// Spans have come, which may settle whose the watched calls and the errands above them are.
-    pub(in crate::model) fn refine_owners(&mut self) {
-        for index in 0..self.errands.watched.len() {
-            let handle = self.errands.watched[index];
-            let Some((call, owner)) = self.calls.get(handle).zip(self.errands.owners.get(handle)) else { continue };
-            let mut above: SmallVec<[_; 8]> = owner.errands.iter().copied().collect();
-            if let Some(refined) = self.refined(&call.request, owner) {
-                self.errands.owners.insert(handle, refined);
-                self.errands.has_news = true;
-            }
-            for _ in 0..MAX_REFINED {
-                let Some(handle) = above.pop() else { break };
-                let Some(Errand { request, owner: Some(owner), .. }) = self.errands.all.at(handle) else { continue };
-                above.extend(owner.errands.iter().copied());
-                if let Some((refined, errand)) = self.refined(request, owner).zip(self.errands.all.at_mut(handle)) {
-                    (errand.owner, self.errands.has_news) = (Some(refined), true);
-                    self.errands.file(handle);
-                }
-            }
-        }
-    }
-
-    fn refined(&self, request: &Request, owner: &Owner) -> Option<Owner> {
-        let is_open = owner.tie > Tie::Ancestry && (owner.errands.len() > 1 || owner.rival.is_some() || owner.tie > Tie::Trace);
-        let (parent, _) = request.carriers().next().filter(|_| is_open)?;
-        self.forest.get(parent)?;
-        let candidates: SmallVec<[_; 2]> = self.errands.of(owner).map(Candidate::of).collect();
-        // A request that brought no context has the trace of the server's span for it.
-        let by_root = || {
-            let worker = candidates.first()?.errand?.worker_id()?;
-            let served = self.request_with_trace(worker, parent.trace)?;
-            candidates.iter().copied().find(|it| it.call == served && it.request.traces().next().is_none())
-        };
-        let only = self.by_ancestry(request, &candidates).or_else(by_root)?.errand?;
-        Some(Owner { errands: [only.handle].into_iter().collect(), tie: Tie::Ancestry, rival: None })
     }
 }
 

@@ -8,7 +8,8 @@ use super::process::ProcessId;
 use crate::{
     table::{Handle, Ledger, Table, push_recent},
     wire::{
-        CallId, Channel, Context, Digest, Failure, Flow, Host, Parent, Pid, Request, Role, SessionId, Time, TraceId,
+        CallId, Channel, Context, Digest, Failure, Flow, Host, Parent, Pid, Request, Role, SessionId, Time,
+        TraceId,
     },
 };
 

@@ -187,7 +187,8 @@ impl Stitcher {
         let Some(leg) = pending.legs[flow as usize].take() else { return };
         let (id, outcome, is_last) =
             (pending.id, pending.outcome_so_far(), pending.legs.iter().all(Option::is_none));
-        let is_failure_read = flow == Flow::Write && pending.has_failed && matches!(leg.scope, Scope::Session(..));
+        let is_failure_read =
+            flow == Flow::Write && pending.has_failed && matches!(leg.scope, Scope::Session(..));
         if is_failure_read {
             self.timeline.push(pending.latest.max(time), Step::FailureRead(pending.call));
         }

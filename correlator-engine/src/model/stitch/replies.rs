@@ -81,7 +81,8 @@ impl Stitcher {
             reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
         if is_news && let Some(call) = calls.get_mut(pending.call) {
             call.failure = reply.failure.or(call.failure);
-            let is_about_the_call = matches!(reply.failure, Some(Failure::JsonRpc(code)) if MALFORMED.contains(&code));
+            let is_about_the_call =
+                matches!(reply.failure, Some(Failure::JsonRpc(code)) if MALFORMED.contains(&code));
             call.is_refused = reply.blames_session || (call.is_refused && !is_about_the_call);
             says_more |= call.duplicates_answered;
         }
@@ -135,9 +136,13 @@ impl Stitcher {
         let key = (seen.pid, seen.flow.opposite(), self.id_key(reply.id.as_ref()));
         let Some(alike) = self.cancelled.get_mut(&key) else { return };
         let fits = |&(scope, _): &(Scope, _)| match (route, scope) {
-            (Route::Lines, Scope::Channel(requests)) => self.peers.paired(seen.channel).is_none_or(|it| it == requests),
+            (Route::Lines, Scope::Channel(requests)) => {
+                self.peers.paired(seen.channel).is_none_or(|it| it == requests)
+            }
             (Route::Http(exchange), Scope::Exchange(own)) => exchange.id == own,
-            (Route::Http(exchange), _) => self.peers.http_scope(exchange, exchange.direction.reverse(), true) == scope,
+            (Route::Http(exchange), _) => {
+                self.peers.http_scope(exchange, exchange.direction.reverse(), true) == scope
+            }
             (Route::Events, _) => self.peers.adopted(seen.channel).is_none_or(|adopted| adopted == scope),
             (Route::Lines, _) => false,
         };

@@ -17,8 +17,9 @@ impl World {
     /// The call is about to be closed.
     #[inline]
     pub(super) fn note_reception(&mut self, handle: Handle<Call>, outcome: Outcome, judge: &mut impl Judge) {
-        let has_session_id =
-            |call: &&Call| matches!(call.session_key, SessionKey::Http(_)) && call.direction == Direction::ToServer;
+        let has_session_id = |call: &&Call| {
+            matches!(call.session_key, SessionKey::Http(_)) && call.direction == Direction::ToServer
+        };
         let Some(call) = self.calls.open(handle).filter(has_session_id) else { return };
         let Some((key, session)) = call.session.zip(self.session(call)) else { return };
         if outcome == Outcome::Ok || call.failure == Some(Failure::Tool) {
@@ -39,7 +40,10 @@ impl World {
             judge.judge(self, Change::Refused(call));
             let (failure, request) = (call.failure, call.request.clone());
             let refusal = Refusal { call: call.id, request, failure, sent: self.now, read: None };
-            self.sessions.get_mut(key).into_iter().for_each(|it| _ = it.refusal.get_or_insert(refusal.clone().into()));
+            self.sessions
+                .get_mut(key)
+                .into_iter()
+                .for_each(|it| _ = it.refusal.get_or_insert(refusal.clone().into()));
         }
     }
 
