@@ -20,6 +20,10 @@ pub enum Sdk {
     Old,
     /// `mcp` 2.x with the frameworks that use it, and the model vendors' clients.
     Frameworks,
+    /// Google's Agent Development Kit, with `a2a-sdk` 1.4.
+    Adk,
+    /// Strands Agents, with `a2a-sdk` 0.3.
+    Strands,
 }
 
 /// A command line with its environment. Unlike a [`Command`], it can be put inside another.
@@ -123,6 +127,8 @@ pub fn python(sdk: Sdk, command_line: &str) -> Program {
         Sdk::New => "new",
         Sdk::Old => "old",
         Sdk::Frameworks => "frameworks",
+        Sdk::Adk => "adk",
+        Sdk::Strands => "strands",
     };
     // The programs share the demo's helper modules.
     script(interpreter(environment), command_line).env("PYTHONPATH", root().join("demo"))

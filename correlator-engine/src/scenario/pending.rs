@@ -35,10 +35,15 @@ impl Pending {
 
     /// A JSON-RPC error, or REST's equivalent.
     pub fn fail(self) {
-        let error = json!({"code": -32602, "message": "refused"});
-        let (status, text) = match self.is_bare() {
-            true => (400, json!({"error": error})),
-            false => (200, json!({"jsonrpc": "2.0", "id": self.id, "error": error})),
+        let status = if self.is_bare() { 400 } else { 200 };
+        self.fail_with(status, -32602, "refused");
+    }
+
+    pub fn fail_with(self, status: u16, code: i32, message: &str) {
+        let error = json!({"code": code, "message": message});
+        let text = match self.is_bare() {
+            true => json!({"error": error}),
+            false => json!({"jsonrpc": "2.0", "id": self.id, "error": error}),
         };
         self.respond(status, &text.to_string());
     }

@@ -61,6 +61,19 @@ impl Verdict {
         self.findings().map(|it| format!("{} {} {}", it.level.name(), it.rule.name(), it.count)).collect()
     }
 
+    /// The same, without the notices.
+    pub fn faults(&self) -> Vec<String> {
+        self.lines().into_iter().filter(|line| !line.starts_with("notice")).collect()
+    }
+
+    /// How many operations are quarantined in their last records.
+    pub fn quarantined(&self) -> usize {
+        self.judged()
+            .iter()
+            .filter(|call| call.suspicion.as_ref().is_some_and(|it| it.is_quarantined))
+            .count()
+    }
+
     /// Exactly these [lines](Self::lines), notices included.
     #[track_caller]
     pub fn expect(&self, lines: &[&str]) -> &Self {

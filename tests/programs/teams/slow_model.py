@@ -4,7 +4,8 @@ A question names a report, and says to write or to read it. An agent that can de
 other to use the memory server.
 
 POST /await/N  returns when N writers have been kept waiting
-POST /release  lets those that are still there write, one by one, since the memory server loses parallel writes
+POST /leave/N  returns when N of them have hung up
+POST /release  lets those that are still there write, in turn: the memory server loses parallel writes
 """
 
 import itertools
@@ -13,13 +14,13 @@ import re
 import select
 import sys
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "models"))
 import spellings
-
 from memory import note
 
 serials = itertools.count(1)
@@ -28,11 +29,15 @@ changed = threading.Condition()
 written = threading.Semaphore(0)
 
 
+def has_hung_up(connection):
+    return bool(select.select([connection], [], [], 0)[0])
+
+
 def release_all():
     for release, connection in waiting:
-        has_gone = select.select([connection], [], [], 0)[0]
+        will_write = not has_hung_up(connection)
         release.set()
-        if not has_gone:
+        if will_write:
             written.acquire()
 
 
@@ -64,6 +69,9 @@ class Handler(BaseHTTPRequestHandler):
             case ["", "await", count]:
                 with changed:
                     changed.wait_for(lambda: len(waiting) >= int(count))
+            case ["", "leave", count]:
+                while sum(has_hung_up(connection) for _, connection in waiting) < int(count):
+                    time.sleep(0.05)
             case ["", "release"]:
                 release_all()
             case [_, "v1", "traces"]:

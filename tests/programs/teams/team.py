@@ -1,6 +1,6 @@
-"""Starts three agents of one framework, of which each delegates to the next, and gives the first four tasks at once.
+"""Starts a chain of three agents of one framework, and gives the first four tasks at once.
 
-Usage: team.py adk|strands PLAY --tracing none|context|spans [--forward] [--untraced-caller]
+Usage: team.py adk|strands PLAY --tracing none|context|spans [--forward] [--untraced-caller] [--pause]
 
 It prints the names of the entries that the last agent has stored.
 """
@@ -78,14 +78,21 @@ def stored():
     return sorted(json.loads(line)["name"] for line in lines)
 
 
+def release(cancelled):
+    """Lets the writers go on, once the cancels have got as far as they will."""
+    if options.forward:
+        post(f"{model}/leave/{cancelled}")
+    time.sleep(WHILE)
+    post(f"{model}/release")
+
+
 def cancel_two(front):
     """Two of the four are cancelled, and then a fifth task reads the memory."""
     tasks = [front.send("write", report) for report in REPORTS]
     post(f"{model}/await/4")
     for task in tasks[::2]:
         front.cancel(task)
-    time.sleep(WHILE)
-    post(f"{model}/release")
+    release(cancelled=2)
     for task in tasks[1::2]:
         front.finish(task)
     front.finish(front.send("read", 1))
@@ -113,8 +120,7 @@ def hedge(front):
 
 def finish_all(front, tasks):
     post(f"{model}/await/8")
-    time.sleep(WHILE)
-    post(f"{model}/release")
+    release(cancelled=4)
     for task in tasks:
         front.finish(task)
     front.finish(front.send("read", 1))
@@ -126,6 +132,7 @@ parser.add_argument("framework", choices=["adk", "strands"])
 parser.add_argument("play", choices=PLAYS)
 parser.add_argument("--forward", action="store_true")
 parser.add_argument("--untraced-caller", action="store_true")
+parser.add_argument("--pause", action="store_true", help="begin when standard input closes")
 options, agent_options = parser.parse_known_args()
 
 with ExitStack() as stack:
@@ -140,5 +147,8 @@ with ExitStack() as stack:
     for agent in agents:
         print(url, file=agent.stdin, flush=True)
         url = agent.stdout.readline().strip()
+    if options.pause:
+        print("paused", flush=True)
+        sys.stdin.read()
     PLAYS[options.play](Agent(url))
     print(stored())

@@ -1,6 +1,6 @@
 //! `ghost_call`: a call under the opener of a session that has ended.
 
-use correlator_tests::{Report, Sdk, python};
+use correlator_tests::{Report, Sdk, observe, plain, python};
 use tempfile::TempDir;
 
 use crate::workloads::observe_calls;
@@ -28,4 +28,17 @@ fn trace_that_outlives_a_session_is_quiet() {
 #[ignore = "needs root: cargo xtask test"]
 fn declared_resumption_is_quiet() {
     reconnect("with-resume-nonce").is_quiet();
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn calls_on_a_session_that_a_restarted_server_refuses_without_404() {
+    for refusal in ["400", "error"] {
+        observe(plain(&format!("forgotten_session.py {refusal} keep"))).has_only(
+            "ghost_call",
+            "suspected",
+            2,
+        );
+        observe(plain(&format!("forgotten_session.py {refusal} renew"))).is_quiet();
+    }
 }

@@ -1,6 +1,7 @@
 //! Black-box tests on the real kernel. They need root, so plain `cargo test` passes over them.
 
 mod a2a;
+mod cancels;
 mod capture;
 mod cli;
 mod config;
@@ -36,6 +37,7 @@ mod session_context;
 mod signals;
 mod spans;
 mod targets;
+mod teams;
 mod terminal;
 mod tls;
 mod uprobes;

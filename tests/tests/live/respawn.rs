@@ -1,6 +1,6 @@
 //! `tracestate_lost_on_respawn`: a restarted worker stays in its trace, without the `tracestate`.
 
-use correlator_tests::{Program, Report, Sdk, observe, plain};
+use correlator_tests::{Program, Report, Sdk, observe, plain, python};
 use serde_json::json;
 
 use crate::workloads::{agent, observe_calls, opener};
@@ -47,4 +47,13 @@ fn confirmed_by_the_operations() {
 #[ignore = "needs root: cargo xtask test"]
 fn suspected_when_only_some_members_are_gone() {
     respawn(Sdk::New, "--second vendor=a").has_only(RULE, "suspected", 4);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn launcher_that_loses_it_for_its_server_and_its_calls_gets_one_finding() {
+    let report = observe(python(Sdk::New, "sdk/relauncher.py lose"));
+    report.has_only(RULE, "confirmed", 1);
+    report.check("who is blamed", &report.findings[0]["pid"], &report.calls[0]["client_pid"]);
+    observe(python(Sdk::New, "sdk/relauncher.py keep")).is_quiet();
 }

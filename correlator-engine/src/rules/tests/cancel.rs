@@ -95,23 +95,32 @@ pub fn write_beside_a_sibling_task(sibling: &str) -> Verdict {
 }
 
 #[test]
-fn other_work_in_the_trace_leaves_a_write_suspected() {
-    write_beside_a_sibling_task("working").expect(SUSPECTED);
-    write_beside_a_sibling_task("completed").expect(SUSPECTED);
+fn earlier_work_in_the_trace_leaves_a_write_suspected_and_live_work_explains_it() {
+    assert_eq!(write_beside_a_sibling_task("completed").expect(SUSPECTED).quarantined(), 0);
+    write_beside_a_sibling_task("working").expect_quiet();
     let team = Team::new();
     let _serving = team.planner.http(&team.worker).send(Ask::http("POST", "/save", "").header(context(1, 9)));
-    late_write(team).expect(SUSPECTED);
+    late_write(team).expect_quiet();
 }
 
 #[test]
-fn a_gap_or_a_late_attach_leaves_a_write_suspected_for_a_while() {
-    let after_gap = || Some(Team::new()).inspect(|team| team.scenario.blind()).unwrap();
-    for team in [after_gap, Team::attached_late] {
-        late_write(team()).expect(SUSPECTED);
-        let team = team();
-        team.scenario.wait(LONG);
-        late_write(team).expect(CONFIRMED);
+fn a_gap_leaves_a_write_suspected_for_a_while() {
+    for (pause, expected) in [(0, SUSPECTED), (LONG, CONFIRMED)] {
+        let team = Team::new();
+        team.scenario.blind();
+        team.scenario.wait(pause);
+        late_write(team).expect(expected);
     }
+}
+
+#[test]
+fn after_a_late_attach_a_write_is_confirmed_if_its_whole_task_was_seen() {
+    late_write(Team::attached_late()).expect(CONFIRMED);
+    let team = Team::attached_late();
+    team.resume("t", context(1, 1)).task("t", "working");
+    team.cancel("t");
+    team.memory.call(write(context(1, 2)));
+    team.finish().expect(SUSPECTED);
 }
 
 /// An SDK hands each call to a task of its own, which may write it just after the cancel is answered.
@@ -131,8 +140,8 @@ fn an_orchestrator_that_shares_the_workers_process_is_only_suspected() {
 }
 
 #[test]
-fn a_descendant_with_a_request_of_its_own_in_the_trace_is_only_suspected() {
-    for (is_for_the_worker, expected) in [(false, SUSPECTED), (true, CONFIRMED)] {
+fn a_descendant_with_a_request_of_its_own_in_the_trace_writes_for_that() {
+    for (is_for_the_worker, expected) in [(false, &[][..]), (true, CONFIRMED)] {
         let team = Team::new();
         let child = team.worker.spawn("archivist", None);
         team.begin(context(1, 1)).task("t", "working");
@@ -154,16 +163,52 @@ fn a_write_begun_before_the_cancel_is_quiet() {
     team.finish().expect_quiet();
 }
 
+pub fn while_cancelling(answer: fn(Pending)) -> Verdict {
+    let team = Team::new();
+    team.begin(context(1, 1)).task("t", "working");
+    let cancel = team.tasks.send(Ask::cancel_task("t"));
+    team.scenario.wait(200);
+    team.tools.call(tool(context(1, 2)));
+    team.memory.call(write(context(1, 3)));
+    answer(cancel);
+    team.finish()
+}
+
 #[test]
-fn a_cancel_that_is_not_honoured_is_quiet() {
-    let answers: [fn(Pending); 2] = [Pending::fail, |cancel| cancel.task("t", "working")];
-    for answer in answers {
-        let team = Team::new();
-        team.begin(context(1, 1)).task("t", "working");
-        answer(team.tasks.send(Ask::cancel_task("t")));
-        team.scenario.wait(200);
-        team.memory.call(write(context(1, 2)));
-        team.finish().expect_quiet();
+fn a_write_between_a_cancel_and_its_reply_is_suspected_if_the_cancel_succeeds() {
+    assert_eq!(while_cancelling(|cancel| cancel.task("t", "canceled")).expect(SUSPECTED).quarantined(), 1);
+    while_cancelling(|cancel| cancel.task("t", "completed")).expect_quiet();
+    while_cancelling(Pending::fail).expect_quiet();
+    while_cancelling(drop).expect_quiet();
+}
+
+pub fn going_on(answer: fn(Pending), call: Ask, end: &str) -> Verdict {
+    let team = Team::new();
+    team.begin(context(1, 1)).task("t", "working");
+    answer(team.tasks.send(Ask::cancel_task("t")));
+    team.scenario.wait(200);
+    team.memory.call(call);
+    team.tasks.send(Ask::get_task("t")).task("t", end);
+    team.finish()
+}
+
+pub fn agreeing(cancel: Pending) {
+    cancel.task("t", "working");
+}
+
+#[test]
+fn work_after_a_cancel_that_was_accepted_and_has_no_effect_is_suspected() {
+    for answer in [agreeing, Pending::done] {
+        assert_eq!(going_on(answer, write(context(1, 2)), "completed").expect(SUSPECTED).quarantined(), 0);
+        going_on(answer, tool(context(1, 2)), "completed").expect(&["suspected work_after_cancel 1"]);
+        going_on(answer, tool(context(1, 2)), "canceled").expect_quiet();
+    }
+}
+
+#[test]
+fn work_after_a_cancel_that_was_refused_is_quiet() {
+    for call in [write(context(1, 2)), tool(context(1, 2))] {
+        going_on(Pending::fail, call, "completed").expect_quiet();
     }
 }
 

@@ -123,14 +123,63 @@ fn calls_after_the_first_refusal_are_suspected() {
     refused(Scenario::new(), 3).expect(&["suspected ghost_call 2"]);
 }
 
-#[test]
-fn calls_that_were_under_way_at_the_refusal_are_quiet() {
+pub fn refused_by(refuse: fn(Pending), times: u64) -> Verdict {
     let scenario = Scenario::new();
     let tools = opened(pair(&scenario, Process::session), None);
-    let (first, arrive) = (tools.send(tool(context(1, 1))), tools.write(tool(context(2, 1))));
-    first.status(404);
-    arrive().status(404);
-    scenario.finish().expect_quiet();
+    (1..=times).for_each(|trace| refuse(tools.send(tool(context(trace, 1)))));
+    opened(tools.client.session(&tools.server), None).call(tool(context(9, 1)));
+    scenario.finish()
+}
+
+#[test]
+fn a_400_or_an_error_about_the_session_is_a_refusal_too() {
+    let refusals: [fn(Pending); 3] = [
+        |call| call.status(400),
+        |call| call.fail_with(400, -32000, "Bad Request"),
+        |call| call.fail_with(200, -32001, "Session not found"),
+    ];
+    for refuse in refusals {
+        refused_by(refuse, 1).expect_quiet();
+        refused_by(refuse, 3).expect(&["suspected ghost_call 2"]);
+    }
+    refused_by(Pending::fail, 3).expect_quiet();
+    refused_by(|call| call.fail_with(400, -32602, "Invalid params"), 3).expect_quiet();
+    refused_by(|call| call.status(503), 3).expect_quiet();
+}
+
+#[test]
+fn so_is_any_error_from_a_server_that_has_been_restarted() {
+    let scenario = Scenario::new();
+    let tools = opened(pair(&scenario, Process::session), None);
+    tools.server.exit();
+    let tools = tools.served_by(&scenario.process("tools").on_port_of(&tools.server));
+    (1..=3).for_each(|trace| tools.send(tool(context(trace, 1))).fail());
+    scenario.finish().expect(&["suspected ghost_call 2"]);
+}
+
+#[test]
+fn a_session_that_is_served_again_was_not_refused() {
+    for bad_calls in [1, 2] {
+        let scenario = Scenario::new();
+        let tools = opened(pair(&scenario, Process::session), None);
+        for round in [10, 20] {
+            (0..bad_calls).for_each(|n| tools.send(tool(context(round + n, 1))).status(400));
+            tools.call(tool(context(round + 5, 1)));
+        }
+        assert_eq!(scenario.finish().expect(&[]).revisions().count() == 0, bad_calls == 1);
+    }
+}
+
+#[test]
+fn calls_that_were_under_way_at_the_refusal_are_quiet() {
+    for status in [404, 400] {
+        let scenario = Scenario::new();
+        let tools = opened(pair(&scenario, Process::session), None);
+        let (first, arrive) = (tools.send(tool(context(1, 1))), tools.write(tool(context(2, 1))));
+        first.status(status);
+        arrive().status(status);
+        scenario.finish().expect_quiet();
+    }
 }
 
 #[test]

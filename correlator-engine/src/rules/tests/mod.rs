@@ -6,7 +6,9 @@
 mod background;
 pub mod bleed;
 mod cancel;
+mod cancelled_calls;
 pub mod causes;
+pub mod delegation;
 mod dice;
 mod dropped;
 #[cfg(test)]
@@ -31,6 +33,8 @@ mod redirects;
 mod relays;
 mod requests;
 mod respawns;
+#[cfg(test)]
+mod rivals;
 #[cfg(test)]
 mod simulator;
 mod taints;

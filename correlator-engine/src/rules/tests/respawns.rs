@@ -44,6 +44,29 @@ fn the_environment_alone_is_evidence() {
     scenario.finish().expect(&["confirmed tracestate_lost_on_respawn 0"]);
 }
 
+/// A launcher calls its server with the context that it gave it, before a crash and after.
+pub fn relaunched(is_wrapped: bool) -> Verdict {
+    let scenario = Scenario::new();
+    let launcher = scenario.process("launcher");
+    for (given, call) in [(full(1), full(2)), (context(1, 1), context(1, 3))] {
+        let wrapper = is_wrapped.then(|| launcher.spawn("npx", given.clone()));
+        let tools =
+            opened(launcher.stdio(&wrapper.as_ref().unwrap_or(&launcher).spawn("server", given)), None);
+        tools.call(tool(call));
+        tools.close();
+        [&tools.server].into_iter().chain(&wrapper).for_each(Process::exit);
+    }
+    scenario.finish()
+}
+
+#[test]
+fn a_launcher_gets_one_finding_for_the_environment_and_its_calls() {
+    for is_wrapped in [false, true] {
+        let verdict = relaunched(is_wrapped);
+        assert_eq!(verdict.expect(CONFIRMED).findings().next().unwrap().program.as_deref(), Some("launcher"));
+    }
+}
+
 #[test]
 fn a_wrapper_and_its_program_lose_it_once() {
     let scenario = Scenario::new();

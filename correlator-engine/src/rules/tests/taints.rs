@@ -38,7 +38,7 @@ fn a_read_is_confirmed_by_content_and_suspected_by_name() {
 #[test]
 fn a_read_is_no_surer_than_its_write() {
     let team = Team::new();
-    team.begin(context(1, 9)).task("sibling", "working");
+    team.begin(context(1, 9)).task("sibling", "completed");
     team.cancelled("t", 1);
     team.memory.send(write(context(1, 2))).reply(holding(plan()));
     read(&team, "read_graph", plan()).expect(&["suspected write_after_cancel 1", "suspected tainted_read 1"]);

@@ -15,6 +15,12 @@ pub const ALL: &[(Level, &[&str], Fault)] = &[
     (Confirmed, &["invalid_context"], |fleet| Box::pin(hop(fleet, |sent| sent.state("broken")))),
     (Confirmed, &["request_id_reused"], |fleet| Box::pin(reused_id(fleet))),
     (Confirmed, &["tainted_read", "write_after_cancel"], |fleet| Box::pin(late_write(fleet))),
+    (Confirmed, &["tainted_read", "write_after_cancel"], |fleet| {
+        Box::pin(delegation::not_passed_on(fleet, true))
+    }),
+    (Confirmed, &["tainted_read", "write_after_cancel"], |fleet| {
+        Box::pin(delegation::not_passed_on(fleet, false))
+    }),
     (Confirmed, &["work_after_cancel"], |fleet| Box::pin(revival(fleet))),
     (Confirmed, &["ghost_call"], |fleet| Box::pin(ghost(fleet))),
     (Confirmed, &["task_scoped_context"], |fleet| Box::pin(stale_turn(fleet))),

@@ -7,11 +7,12 @@ use super::{
 
 pub async fn any(fleet: &Fleet) {
     let (worker, root) = (fleet.worker(), Span::root(fleet));
-    match fleet.dice.below(11) {
+    match fleet.dice.below(14) {
         0 => plain_request(fleet, worker, &root).await,
         1 => siblings(fleet, worker, &root).await,
         2 => restarts(fleet, &root).await,
         3 | 4 => batch_job(fleet, &root).await,
+        5..8 => delegation::asked_twice(fleet, worker, &root).await,
         _ => task(fleet, worker, &root).await,
     }
 }

@@ -3,6 +3,7 @@
 //! Each job is an `async` function that gives way between its steps, and the seed picks which job goes next.
 
 mod calls;
+mod delegation;
 mod faults;
 mod jobs;
 mod span;
@@ -24,10 +25,10 @@ use crate::{
 const LEGAL_SEEDS: u64 = 100;
 const SEEDS_FOR_EACH_FAULT: u64 = 8;
 const JOBS: usize = 12;
-/// Legal jobs delete the last member of a `tracestate`, and write beside a cancelled task of their trace.
-const MAY_BE_SUSPECTED: [Rule; 3] = [Rule::TracestateDropped, Rule::WriteAfterCancel, Rule::TaintedRead];
+/// Legal jobs delete the last member of a `tracestate`, and some have no context.
+const MAY_BE_SUSPECTED: [Rule; 2] = [Rule::TracestateDropped, Rule::NoContext];
 
-/// A planner, two workers, a batch process, and a gateway before a tool server.
+/// A planner, two workers, three agents that delegate, a batch process, and a gateway before a tool server.
 struct Fleet {
     scenario: Scenario,
     dice: Dice,
@@ -35,6 +36,7 @@ struct Fleet {
     /// How many requests were sent a second time, after a redirect.
     repeated: Cell<u64>,
     planner: Process,
+    fronts: [Process; 3],
     batch: Process,
     gateway: Process,
     upstream: Peer,
@@ -78,6 +80,7 @@ impl Fleet {
         });
         Self {
             spans: Play::new(scenario.clone(), Route::Wire, seed),
+            fronts: std::array::from_fn(|_| scenario.process("front")),
             batch: scenario.process("batch"),
             repeated: Cell::new(0),
             scenario,

@@ -1,0 +1,166 @@
+//! Whose write it is, when a cancelled task has company or no trace.
+
+use super::{causes::question, *};
+use crate::rules::spans::tests::{Play, Route};
+
+const CONFIRMED: &[&str] = &["confirmed write_after_cancel 1"];
+const SUSPECTED: &[&str] = &["suspected write_after_cancel 1"];
+
+fn bare_write() -> Ask {
+    Ask::tool("create_entities").arguments(entities("plan", "half done"))
+}
+
+/// Two tasks in one trace, of which the first has been cancelled.
+fn hedged(texts: [&str; 2]) -> Team {
+    let team = Team::new();
+    for (span, task) in [(1, "slow"), (2, "fast")] {
+        team.tasks
+            .send(Ask::message().text(texts[span as usize - 1]).header(context(1, span)))
+            .task(task, "working");
+    }
+    team.cancel("slow");
+    team
+}
+
+#[test]
+fn a_task_that_is_asked_again_or_is_the_faster_writes_in_peace() {
+    for has_finished in [false, true] {
+        let again = Team::new();
+        again.cancelled("slow", 1);
+        again.begin(context(1, 1)).task("fast", "working");
+        for team in [again, hedged(["go", "go"])] {
+            if has_finished {
+                team.tasks.send(Ask::get_task("fast")).task("fast", "completed");
+            }
+            team.tools.call(tool(context(1, 8)));
+            team.memory.call(write(context(1, 9)));
+            assert_eq!(team.finish().expect_quiet().quarantined(), 0);
+        }
+    }
+}
+
+#[test]
+fn a_parent_id_tells_two_tasks_of_a_trace_apart() {
+    for (parent, expected) in [(1, CONFIRMED), (2, &[])] {
+        let team = hedged(["go", "go"]);
+        team.memory.call(write(context(1, parent)));
+        team.finish().expect(expected);
+    }
+}
+
+#[test]
+fn so_does_a_value() {
+    for (order, expected) in [("T-81f3a", CONFIRMED), ("T-27c9b", &[])] {
+        let team = hedged(["file T-81f3a", "file T-27c9b"]);
+        team.memory
+            .call(Ask::tool("create_entities").arguments(entities(order, "filed")).meta(context(1, 9)));
+        team.finish().expect(expected);
+    }
+}
+
+#[test]
+fn so_do_spans_that_come_after_the_write_and_its_read() {
+    let both = &["confirmed write_after_cancel 1", "confirmed tainted_read 1"][..];
+    for (parent, expected) in [(1, both), (2, &[])] {
+        let team = hedged(["go", "go"]);
+        let spans = Play::new(team.scenario.clone(), Route::Wire, 0);
+        let (served, step) =
+            (spans.span(&team.worker, 1, 7).under_remote(parent).server(), spans.span(&team.worker, 1, 8));
+        let plan = || holding(entities("plan", "half done"));
+        team.memory.send(write(context(1, 8))).reply(plan());
+        team.memory.send(Ask::tool("read_graph").meta(context(1, 2))).reply(plan());
+        step.under(7).end();
+        served.end();
+        let verdict = spans.finish();
+        assert_eq!(verdict.expect(expected).quarantined(), expected.len() / 2);
+    }
+}
+
+#[test]
+fn so_does_the_model_with_no_trace_at_all() {
+    for (writer, expected) in [(0, CONFIRMED), (1, &[])] {
+        let team = Team::new();
+        let model = team.worker.http(&team.scenario.unobserved("model"));
+        let mut talks = [1, 2].map(|n| {
+            team.tasks.send(Ask::message().text(&question(n))).task(&n.to_string(), "working");
+            let talk = Conversation::new(Provider::Chat, &question(n));
+            Some((model.send(talk.prompt()), talk))
+        });
+        team.cancel("1");
+        let ask = ToolUse::new(1, "create_entities", entities("plan", "half done"));
+        let (prompt, mut talk) = talks[writer].take().unwrap();
+        talk.reply(prompt, "reply", std::slice::from_ref(&ask));
+        team.memory.call(ask.call());
+        assert_eq!(team.finish().faults(), expected);
+    }
+}
+
+/// The first task's model has written the request's own words, which must not make the second prompt its own too.
+#[test]
+fn a_twin_with_the_same_text_keeps_its_own_conversation() {
+    let team = Team::new();
+    let model = team.worker.http(&team.scenario.unobserved("model"));
+    let asks = [
+        ToolUse::new(1, "delegate", json!({"request": question(1)})),
+        ToolUse::new(2, "create_entities", entities("plan", "half done")),
+    ];
+    for (task, ask) in ["slow", "fast"].into_iter().zip(&asks) {
+        team.tasks.send(Ask::message().text(&question(1)).header(context(1, 1))).task(task, "working");
+        let mut talk = Conversation::new(Provider::Chat, &question(1));
+        talk.reply(model.send(talk.prompt()), task, std::slice::from_ref(ask));
+    }
+    team.cancel("slow");
+    team.memory.call(asks[1].call().meta(context(1, 9)));
+    team.finish().expect_quiet();
+}
+
+/// What is found, apart from notices, when a write with no context follows the cancel of an untraced task.
+fn untraced(before: fn(&Team), writes: usize) -> Verdict {
+    let team = Team::new();
+    before(&team);
+    team.tasks.send(Ask::message()).task("t", "working");
+    team.cancel("t");
+    (0..writes).for_each(|_| team.memory.call(bare_write()));
+    team.finish()
+}
+
+#[test]
+fn a_context_is_not_needed_where_nothing_else_goes_on() {
+    assert_eq!(untraced(|_| {}, 1).faults(), CONFIRMED);
+    for (inbound, outbound) in [(Some(context(1, 1)), None), (None, Some(context(2, 1)))] {
+        let team = Team::new();
+        team.tasks.send(Ask::message().header(inbound)).task("t", "working");
+        team.cancel("t");
+        team.memory.call(bare_write().meta(outbound));
+        assert_eq!(team.finish().faults(), CONFIRMED);
+    }
+}
+
+#[test]
+fn then_any_sign_of_other_work_is_a_doubt() {
+    assert_eq!(untraced(|_| {}, 2).faults(), ["suspected write_after_cancel 2"]);
+    assert_eq!(untraced(|team| team.memory.call(bare_write()), 1).faults(), SUSPECTED);
+    let verdict = untraced(|team| team.tasks.send(Ask::message()).task("other", "completed"), 1);
+    assert_eq!((verdict.faults(), verdict.quarantined()), (vec![SUSPECTED[0].into()], 0));
+}
+
+#[test]
+fn a_background_job_and_a_live_task_explain_it() {
+    let explanations: [fn(&Team); 2] = [
+        |team| (0..2).for_each(|_| team.memory.call(bare_write())),
+        |team| team.tasks.send(Ask::message()).task("other", "working"),
+    ];
+    for explanation in explanations {
+        assert_eq!(untraced(explanation, 1).faults(), [""; 0]);
+    }
+}
+
+#[test]
+fn an_old_cancel_explains_nothing() {
+    let team = Team::new();
+    team.tasks.send(Ask::message()).task("t", "working");
+    team.cancel("t");
+    team.scenario.wait(LONG);
+    team.memory.call(bare_write());
+    assert_eq!(team.finish().faults(), [""; 0]);
+}
