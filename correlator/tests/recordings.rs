@@ -32,13 +32,13 @@ const RULES: [(&str, &[&str]); 24] = [
     ("request_id_reused", &["confirmed"]),
     ("resume_without_child_id", &["confirmed", "suspected"]),
     ("session_scoped_context", &["confirmed", "suspected", "withdrawn"]),
-    ("tainted_read", &["confirmed", "suspected"]),
+    ("tainted_read", &["confirmed"]),
     ("task_scoped_context", &["confirmed", "suspected"]),
     ("task_status_missing", &["confirmed"]),
     ("tracestate_dropped", &["confirmed", "suspected"]),
     ("tracestate_lost_on_respawn", &["confirmed", "suspected"]),
     ("work_after_cancel", &["confirmed", "suspected"]),
-    ("write_after_cancel", &["confirmed", "suspected"]),
+    ("write_after_cancel", &["confirmed"]),
 ];
 
 /// What the release wrote for `NAME.recording.jsonl`: `NAME.default.jsonl` or `NAME.strict.jsonl`.
@@ -87,8 +87,19 @@ fn replay(recording: &Path, is_strict: bool) -> Vec<Value> {
 
 /// Text of the release, and what stands in its place now. A malformed context may be a secret, and so may
 /// the fields that a later version adds.
-const REWORDED: &[(&str, &str)] =
-    &[("no equals sign", "<string of 14 bytes>"), ("Upper=1", "<string of 7 bytes>"), ("-01-more", "-01-…")];
+const REWORDED: &[(&str, &str)] = &[
+    (
+        "stop the task's background work when it is cancelled, or",
+        "on a cancel, stop background work and cancel what was delegated; or",
+    ),
+    (
+        "stop the task's work before reporting it cancelled, and let no update follow a terminal state",
+        "stop a task's work and cancel what it delegated before reporting it cancelled, and let no update follow",
+    ),
+    ("no equals sign", "<string of 14 bytes>"),
+    ("Upper=1", "<string of 7 bytes>"),
+    ("-01-more", "-01-…"),
+];
 
 /// Fields that the release did not write, by the type of their record. A gap's `program` is new too, but it
 /// comes from the recording, so these gaps have none.
@@ -102,6 +113,16 @@ const NEW_FIELDS: &[(&str, &str)] = &[
     ("summary", "right"),
     ("summary", "rules_off"),
     ("summary", "wrong"),
+];
+
+/// Lines of evidence that the release did not write, by their rule and label.
+const NEW_EVIDENCE: &[(&str, &str)] = &[
+    ("tainted_read", "cancel"),
+    ("tracestate_lost_on_respawn", "started"),
+    ("work_after_cancel", "cancel"),
+    ("work_after_cancel", "task"),
+    ("write_after_cancel", "cancel"),
+    ("write_after_cancel", "read"),
 ];
 
 fn reword(value: &mut Value) {
@@ -120,6 +141,12 @@ fn reword(value: &mut Value) {
 /// The records of one type in their order, without the new fields.
 fn of_type(records: &[Value], kind: &str) -> Vec<Value> {
     let mut records: Vec<_> = records.iter().filter(|record| record["type"] == kind).cloned().collect();
+    for record in records.iter_mut().filter(|record| record["evidence"].is_array()) {
+        let rule = record["rule"].clone();
+        let is_new =
+            |line: &Value| NEW_EVIDENCE.iter().any(|&(of, label)| rule == of && line["label"] == label);
+        record["evidence"].as_array_mut().unwrap().retain(|line| !is_new(line));
+    }
     for fields in records.iter_mut().filter_map(Value::as_object_mut) {
         fields.retain(|name, _| !NEW_FIELDS.contains(&(kind, name)));
     }

@@ -107,9 +107,9 @@ pub fn check_abandoned<'a>(case: &Case<'a>, errand: &'a Errand) -> Option<Violat
 fn left_running(chain: &Chain) -> Phrase {
     let (agent, cancelled) = (cancel_story::worker(chain.cancelled), chain.cancelled.lifecycle());
     phrase!(
-        "{} does not pass on the cancel of {}, and {} goes on",
-        agent,
+        "the cancel of {} is not passed on by {}, and {} goes on",
         cancelled,
+        agent,
         chain.last().lifecycle()
     )
 }

@@ -98,7 +98,7 @@ fn message(call: &Call, chain: &Chain) -> Phrase {
         phrase!("memory is written for {} after it was asked to cancel", cancelled)
     } else if chain.was_left_running(call.began) {
         let agent = cancel_story::worker(chain.cancelled);
-        phrase!("{} does not pass on the cancel of {}, and {} writes to memory", agent, cancelled, writer)
+        phrase!("the cancel of {} is not passed on by {}, and {} writes to memory", cancelled, agent, writer)
     } else {
         phrase!("memory is written for {} after it was cancelled", cancelled)
     }
