@@ -106,6 +106,7 @@ const REWORDED: &[(&str, &str)] = &[
 const NEW_FIELDS: &[(&str, &str)] = &[
     ("call", "cause_link"),
     ("call", "cause_trace_id"),
+    ("call", "quarantined"),
     ("call", "verdict"),
     ("summary", "excused_gaps"),
     ("summary", "not_judged"),

@@ -23,6 +23,7 @@ pub enum Record {
 }
 
 /// A request that has ended, however many ends saw it.
+#[derive(Clone)]
 pub struct Call {
     pub key: CallId,
     pub request: Rc<Request>,
@@ -44,9 +45,11 @@ pub struct Call {
     pub failure: Option<Failure>,
     pub suspicion: Option<Box<Suspicion>>,
     pub judgement: Judgement,
+    /// It may have come after a cancel, and a [`Revised`] may tell more of that within ten seconds.
+    pub is_unsettled: bool,
 }
 
-/// An operation whose record has gone out, and of whose cause more is known now.
+/// An operation whose record has gone out, and of whose cause, or of whose cancel, more is known now.
 pub struct Revised {
     pub call: Call,
     pub before: Judgement,

@@ -1,15 +1,25 @@
 //! Judges each call that a cancel may concern: when it is sent, and again whenever more is known.
 
 use super::{
+    cancel_story::subject_of,
     case::Case,
     tainted_read::Taints,
     violation::{Claim, Violation},
     work_after_cancel, write_after_cancel,
 };
-use crate::{model::Call, table::Attached, wire::TaskState};
+use crate::{
+    model::{Call, Chain, Errand},
+    record::{Level, Rule},
+    table::Attached,
+    wire::TaskState,
+};
 
 #[derive(Default)]
-pub struct LateCalls(Attached<Call, Judged>);
+pub struct LateCalls {
+    calls: Attached<Call, Judged>,
+    /// The gravest thing that a delegated errand, or one below it, has been found to do. The rest is the same fault.
+    errands: Attached<Errand, Deed>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Judged {
@@ -18,22 +28,28 @@ struct Judged {
     is_settled: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Deed {
+    Work,
+    Write,
+}
+
 impl LateCalls {
+    /// For a call that is being sent.
     #[inline]
     pub fn check<'a>(
         &mut self,
-        case: &Case<'a>,
+        case: &mut Case<'a>,
         call: &'a Call,
         taints: &mut Taints,
     ) -> Option<Violation<'a>> {
         if !case.world.errands.may_be_late(call) {
             return None;
         }
-        let violation = check(case, call, false);
-        self.0.insert(
-            call.handle,
-            Judged { claim: violation.as_ref().map(Violation::claim), is_settled: false },
-        );
+        let violation = self.judge(case, call, false);
+        if violation.as_ref().is_none_or(|it| it.level < Level::Confirmed) {
+            case.findings.note_unsettled(call);
+        }
         if call.request.writes_memory() {
             taints.note_write(case.world, call, violation.as_ref());
         }
@@ -41,12 +57,9 @@ impl LateCalls {
     }
 
     pub fn revise<'a>(&mut self, case: &mut Case<'a>, call: &'a Call, is_settled: bool, taints: &mut Taints) {
-        let before = self.0.get(call.handle).copied().unwrap_or_default();
-        let is_settled = is_settled || before.is_settled;
-        let violation = check(case, call, is_settled);
-        let claim = violation.as_ref().map(Violation::claim);
-        self.0.insert(call.handle, Judged { claim, is_settled });
-        if claim != before.claim {
+        let before = self.calls.get(call.handle).copied().unwrap_or_default();
+        let violation = self.judge(case, call, is_settled || before.is_settled);
+        if violation.as_ref().map(Violation::claim) != before.claim {
             if call.request.writes_memory() {
                 taints.note_write(case.world, call, violation.as_ref());
             }
@@ -54,13 +67,42 @@ impl LateCalls {
             taints.revise_reads(case, call);
         }
     }
-}
 
-fn check<'a>(case: &Case<'a>, call: &'a Call, is_settled: bool) -> Option<Violation<'a>> {
-    let chain =
-        case.world.chain_to(call).filter(|_| call.request.task_status != Some(TaskState::Cancelled))?;
-    match call.request.writes_memory() {
-        true => write_after_cancel::check(case, call, &chain, is_settled),
-        false => work_after_cancel::check(case, call, &chain, is_settled),
+    pub fn check_abandoned<'a>(&mut self, case: &Case<'a>, errand: &'a Errand) -> Option<Violation<'a>> {
+        let violation = work_after_cancel::check_abandoned(case, errand)
+            .filter(|_| self.errands.get(errand.handle).is_none())?;
+        self.errands.insert(errand.handle, Deed::Work);
+        Some(violation)
+    }
+
+    fn judge<'a>(&mut self, case: &mut Case<'a>, call: &'a Call, is_settled: bool) -> Option<Violation<'a>> {
+        let is_tagged = call.request.task_status == Some(TaskState::Cancelled);
+        let violation = case.world.chain_to(call).filter(|_| !is_tagged).and_then(|chain| {
+            let (violation, deed) = match call.request.writes_memory() {
+                true => (write_after_cancel::check(case, call, &chain, is_settled)?, Deed::Write),
+                false => (work_after_cancel::check(case, call, &chain, is_settled)?, Deed::Work),
+            };
+            self.note_deed(case, &chain, deed).then_some(violation)
+        });
+        self.calls
+            .insert(call.handle, Judged { claim: violation.as_ref().map(Violation::claim), is_settled });
+        violation
+    }
+
+    /// Returns whether it is worth telling.
+    fn note_deed(&mut self, case: &mut Case, chain: &Chain, deed: Deed) -> bool {
+        if chain.below.last().is_some_and(|last| self.errands.get(last.handle) > Some(&deed)) {
+            return false;
+        }
+        for errand in &chain.below {
+            if self.errands.get(errand.handle) < Some(&deed) {
+                self.errands.insert(errand.handle, deed);
+                let work = (Rule::WorkAfterCancel, subject_of(errand));
+                if deed == Deed::Write && case.findings.level(work.0, work.1) == Some(Level::Suspected) {
+                    case.findings.withdraw(work.0, work.1);
+                }
+            }
+        }
+        true
     }
 }

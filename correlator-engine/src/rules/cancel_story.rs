@@ -13,8 +13,13 @@ use crate::{
 /// Of the errands above a cancel and of those below it.
 const MAX_TOLD: usize = 8;
 
-pub fn subject(chain: &Chain) -> Subject {
-    chain.cancelled.task.as_ref().map_or(Subject::Call(chain.cancelled.call), |&(key, _)| Subject::Task(key))
+/// Each task that is left running has a finding of its own, and all that is written after one cancel has one.
+fn subject(rule: Rule, chain: &Chain) -> Subject {
+    subject_of(if rule == Rule::WorkAfterCancel { chain.last() } else { chain.cancelled })
+}
+
+pub fn subject_of(errand: &Errand) -> Subject {
+    errand.task.as_ref().map_or(Subject::Call(errand.call), |&(key, _)| Subject::Task(key))
 }
 
 /// A violation by what began at `time`, which `event` names. If the cancel was to take a hop, the last to get it is to blame.
@@ -26,7 +31,8 @@ pub fn tell<'a>(
 ) -> Violation<'a> {
     let (cancelled, told) = (chain.cancelled, chain.told_next(time));
     let request = &cancelled.request;
-    let mut violation = Violation::new(rule, level, subject(chain), message).lifecycle(cancelled.lifecycle());
+    let mut violation =
+        Violation::new(rule, level, subject(rule, chain), message).lifecycle(cancelled.lifecycle());
     if !chain.below.is_empty() {
         violation = violation.blame(told.unwrap_or(cancelled).worker.clone());
     }
@@ -46,6 +52,16 @@ pub fn tell<'a>(
         violation = violation.fact("hop", hop(above, errand, chain.was_awaited(errand, time)));
     }
     violation
+}
+
+/// Its task, or else its request.
+pub fn what(errand: &Errand) -> Value {
+    if errand.task.is_some() { errand.lifecycle().into() } else { named(errand.call, &errand.request) }
+}
+
+/// Its task, or else its worker.
+pub fn who(errand: &Errand) -> Value {
+    if errand.task.is_some() { errand.lifecycle().into() } else { worker(errand) }
 }
 
 pub fn worker(errand: &Errand) -> Value {

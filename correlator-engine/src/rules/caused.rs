@@ -12,7 +12,8 @@ use crate::{
 struct Told {
     judgement: Judgement,
     is_suspect: bool,
-    is_after_cancel: bool,
+    /// The level and the quarantine, if a cancel is held against it.
+    after_cancel: Option<(Level, bool)>,
 }
 
 pub struct Caused {
@@ -34,7 +35,7 @@ impl Caused {
         let told = Told {
             judgement,
             is_suspect: suspicion.is_some(),
-            is_after_cancel: suspicion.is_some_and(is_of_cancel),
+            after_cancel: suspicion.and_then(after_cancel),
         };
         if told != Told::default() {
             self.told.insert(call.handle, told);
@@ -45,14 +46,14 @@ impl Caused {
     pub fn revise<'a>(&mut self, case: &mut Case<'a>, call: &'a Call) {
         let placement = self.judge(case, call);
         let before = self.told.get(call.handle).copied().unwrap_or_default();
-        let is_after_cancel = case.findings.of_call(call).as_ref().is_some_and(is_of_cancel);
+        let after_cancel = case.findings.of_call(call).as_ref().and_then(after_cancel);
         if judgement(case.world, case.findings, call, placement) != before.judgement
-            || is_after_cancel != before.is_after_cancel
+            || after_cancel != before.after_cancel
         {
             let call_record = record(case.world, case.findings, call, placement);
             let is_suspect = before.is_suspect || call_record.suspicion.is_some();
             self.told
-                .insert(call.handle, Told { judgement: call_record.judgement, is_suspect, is_after_cancel });
+                .insert(call.handle, Told { judgement: call_record.judgement, is_suspect, after_cancel });
             let revised =
                 Revised { call: call_record, before: before.judgement, was_suspect: before.is_suspect };
             case.findings.records.push(Record::Cause(revised.into()));
@@ -89,15 +90,19 @@ impl Caused {
     }
 }
 
-fn is_of_cancel(suspicion: &Suspicion) -> bool {
-    suspicion.rules.iter().any(|rule| rule.is_of_cancel())
+fn after_cancel(suspicion: &Suspicion) -> Option<(Level, bool)> {
+    suspicion
+        .rules
+        .iter()
+        .any(|rule| rule.is_of_cancel())
+        .then_some((suspicion.level, suspicion.is_quarantined))
 }
 
 #[inline]
 fn record(world: &World, findings: &Findings, call: &Call, placement: Placement) -> record::Call {
     let (suspicion, judgement) =
         (findings.of_call(call).map(Box::new), judgement(world, findings, call, placement));
-    record::Call { suspicion, judgement, ..world.record(call) }
+    record::Call { suspicion, judgement, is_unsettled: findings.is_unsettled(call), ..world.record(call) }
 }
 
 #[inline]

@@ -47,6 +47,13 @@ struct Open {
     confirmed: u64,
 }
 
+impl Open {
+    /// Whether something other than the violation at hand confirms it.
+    fn rests_on_others(&self) -> bool {
+        self.confirmed > 0 || self.has_witness
+    }
+}
+
 impl Findings {
     pub fn new(policy: Rc<Policy>, ledger: &mut Ledger) -> Self {
         Self {
@@ -116,8 +123,7 @@ impl Findings {
         }
     }
 
-    /// Puts a violation, or none, in the place of what was held against a call. The finding falls with the last that
-    /// had its level.
+    /// Puts a violation, or none, in the place of what was held against a call.
     pub fn replace(
         &mut self,
         world: &World,
@@ -125,36 +131,63 @@ impl Findings {
         before: Option<Claim>,
         violation: Option<Violation>,
     ) {
-        let Some(Claim { rule, subject, level, .. }) = before else {
+        let Some(before) = before else {
             return violation.into_iter().for_each(|it| self.report(world, it.outranking()));
         };
-        self.calls.get_or_default(call.handle).remove(rule);
+        let key = (before.rule, before.subject);
+        self.take_back(call, before);
+        if let Some(violation) = violation {
+            let is_same = (violation.rule, violation.subject) == key;
+            if is_same {
+                self.reword(world, &violation);
+            }
+            let was_counted = is_same && self.policy.silences(world, &violation);
+            self.report(world, violation.repeat_if(was_counted).outranking());
+        }
+        if self.open.get(&key).is_some_and(|open| open.finding.count == 0 && !open.rests_on_others()) {
+            self.withdraw(before.rule, before.subject);
+        }
+    }
+
+    fn take_back(&mut self, call: &Call, claim: Claim) {
+        self.calls.get_or_default(call.handle).remove(claim.rule);
         self.changed.push_back(call.handle);
-        let open = self.open.get_mut(&(rule, subject)).filter(|open| open.finding.level != Level::Withdrawn);
-        let was_counted = open.is_some();
-        let mut falls_from = None;
-        if let Some(open) = open {
+        if let Some(open) = self.open.get_mut(&(claim.rule, claim.subject)) {
             open.finding.count = open.finding.count.saturating_sub(1);
             open.finding.calls.retain(|&named| named != call.id);
-            open.confirmed = open.confirmed.saturating_sub((level == Level::Confirmed).into());
-            falls_from = (open.confirmed == 0 && !open.has_witness).then_some(open.finding.level);
+            open.confirmed = open.confirmed.saturating_sub((claim.level == Level::Confirmed).into());
         }
-        let is_same = violation.as_ref().is_some_and(|it| (it.rule, it.subject) == (rule, subject));
-        if let Some(violation) = violation {
-            let falls = is_same && Some(violation.level) < falls_from;
-            if falls {
-                self.restate(world, &violation);
-            }
-            let is_repeat = is_same && !was_counted && self.policy.silences(world, &violation);
-            self.report(world, violation.repeat_if(is_repeat).outranking());
-            if let Some(open) = self.open.get(&(rule, subject)).filter(|_| falls) {
-                self.records.extend(self.policy.tell(open.finding.clone(), falls_from));
-            }
+    }
+
+    /// Gives a finding the words and the level of a violation that is no graver, unless others keep it confirmed.
+    fn reword(&mut self, world: &World, violation: &Violation) {
+        let key = (violation.rule, violation.subject);
+        let Some(open) =
+            self.open.get(&key).filter(|it| violation.level <= it.finding.level && !it.rests_on_others())
+        else {
+            return;
+        };
+        let (level, time) = (open.finding.level, open.finding.time);
+        self.restate(world, violation);
+        let Some(Open { finding, .. }) = self.open.get_mut(&key) else { return };
+        if level == violation.level {
+            finding.time = time;
+        } else {
+            // The violation is about to be counted.
+            self.records.extend(
+                self.policy.tell(Finding { count: finding.count + 1, ..finding.clone() }, Some(level)),
+            );
         }
-        if falls_from.is_some() && self.open.get(&(rule, subject)).is_some_and(|open| open.finding.count == 0)
-        {
-            self.withdraw(rule, subject);
-        }
+    }
+
+    /// What is held against the call may yet change, within a few seconds.
+    pub fn note_unsettled(&mut self, call: &Call) {
+        self.calls.get_or_default(call.handle).is_unsettled = true;
+    }
+
+    #[inline]
+    pub fn is_unsettled(&self, call: &Call) -> bool {
+        self.calls.get(call.handle).is_some_and(|verdict| verdict.is_unsettled)
     }
 
     /// Adds a line to what a finding will say from now on, unless it has enough of that kind.

@@ -16,7 +16,7 @@ pub const TEXT: Text = Text {
     help: "take a fresh context for each call, and open a new session when the server refuses the old one",
     finds: "Suspected: after a session has ended, an operation has its opener's trace id and parent id, and \
         no `resume_nonce`. Or operations go on under an ended session's id after the first \
-        refusal. If that was a 400, or a JSON-RPC error that speaks of the session or comes from a restarted \
+        refusal. If that was a 400, or a JSON-RPC error that calls the session unknown or comes from a restarted \
         server, only the operations count that are refused too, and one that is served withdraws the \
         finding.\n\nConfirmed: the first of those, where that parent id proves to be the opener's own span. \
         Or where the call goes to a later session with the same server that was opened under another span, \
@@ -123,7 +123,7 @@ impl RefusedSessions {
 
     pub fn check<'a>(&mut self, case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
         let session = case.world.session(call).filter(|_| call.is_operation())?;
-        let Refusal { call: first, ref request, failure, sent, read } = **session.refusal.as_ref()?;
+        let Refusal { call: first, ref request, failure, sent, read, .. } = **session.refusal.as_ref()?;
         let known = if call.sender.is_some() { read? } else { sent };
         if call.began <= known || case.findings.has_violated(call, Rule::GhostCall) {
             return None;

@@ -107,7 +107,7 @@ impl Judge for Rules {
                 notes.late.revise(case, call, is_settled, &mut notes.taints);
                 None
             }
-            Change::Abandoned(errand) => work_after_cancel::check_abandoned(case, errand),
+            Change::Abandoned(errand) => notes.late.check_abandoned(case, errand),
             Change::Refused(call) => notes.refused.check(case, call),
             Change::Readmitted(session) => {
                 notes.refused.readmit(case, session);

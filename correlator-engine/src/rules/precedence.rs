@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{model::Call, record::Rule, table::Ledger, wire::Span};
 
-type CallCheck = for<'a> fn(&mut Notes, &Case<'a>, &'a Call) -> Option<Violation<'a>>;
+type CallCheck = for<'a> fn(&mut Notes, &mut Case<'a>, &'a Call) -> Option<Violation<'a>>;
 type SpanCheck = for<'a> fn(&mut Notes, &mut Case<'a>, &'a Span) -> Option<Violation<'a>>;
 
 const CALL_RULES: &[Group] = &[

@@ -11,7 +11,7 @@ use crate::{
     model::{Call, Party, Process, World},
     record::{Evidence, Label, Level, Lifecycle, Rule, Value, Written, phrase},
     table::{Attached, Handle, Ledger, Table, push_recent},
-    wire::{Digest, Entries, Fact, MemoryAccess, MemoryKind, Outcome, Reply, Time},
+    wire::{CallId, Digest, Entries, Fact, MemoryAccess, MemoryKind, Outcome, Reply, Time},
 };
 
 pub const TEXT: Text = Text {
@@ -34,25 +34,26 @@ const MAX_CONTENTS: usize = 256;
 const MAX_ASKED: usize = 8;
 /// How many cancels one read is held against.
 const MAX_TOLD: usize = 32;
-/// How many reads of a write are judged again with it.
-const MAX_READS: usize = 16;
+const MAX_READS: usize = 1024;
 
 /// A write that a cancel may concern. What is held against it can change after it has been read.
 struct Taint {
     write: Written,
     blame: RefCell<Option<Blame>>,
-    reads: RefCell<Vec<Read>>,
 }
 
 struct Blame {
     level: Level,
     subject: Subject,
     lifecycle: Lifecycle,
+    fate: &'static str,
     /// From the cancel to the write.
     chain: Vec<Evidence>,
+    doubts: Vec<Evidence>,
 }
 
 struct Read {
+    taint: Rc<Taint>,
     call: Handle<Call>,
     reader: Option<Party>,
     is_by_content: bool,
@@ -70,6 +71,8 @@ pub struct Taints {
     writes: Attached<Call, Rc<Taint>>,
     facts: Table<Fact, Rc<Taint>>,
     names: Table<Digest, Name>,
+    /// The latest, to be judged again with their writes.
+    reads: Table<CallId, SmallVec<[Read; 1]>>,
 }
 
 impl Taints {
@@ -78,6 +81,7 @@ impl Taints {
             writes: Attached::default(),
             facts: Table::new(ledger.live("tainted contents", MAX_EVIDENCE)),
             names: Table::new(ledger.live("tainted names", MAX_EVIDENCE)),
+            reads: Table::new(ledger.recent("tainted reads", MAX_READS)),
         }
     }
 
@@ -88,19 +92,24 @@ impl Taints {
             let phrase = phrase!("{} by {}", call, &world.processes.party(call.sender?));
             let write = Evidence { label: Label::Fact("written"), phrase };
             let chain = violation.evidence.iter().filter(is_of_chain).cloned().chain([write]).collect();
+            let doubts = violation.evidence.iter().filter(|it| it.label == Label::Doubt).cloned().collect();
+            let is_cancelled = violation.evidence.iter().any(|it| it.label == Label::Fact("cancelled"));
+            let fate = if is_cancelled { "cancelled" } else { "asked to cancel" };
             let (level, subject) = (violation.level, violation.subject);
-            Some(Blame { level, subject, lifecycle: violation.lifecycle.clone()?, chain })
+            Some(Blame { level, subject, lifecycle: violation.lifecycle.clone()?, fate, chain, doubts })
         });
         let write =
             Written { call: call.id, parent: call.request.context().and_then(|context| context.parent) };
-        let new = || Rc::new(Taint { write, blame: RefCell::default(), reads: RefCell::default() });
+        let new = || Rc::new(Taint { write, blame: RefCell::default() });
         let taint = self.writes.take(call.handle).unwrap_or_else(new);
         self.writes.insert(call.handle, taint).blame.replace(blame);
     }
 
-    pub fn revise_reads(&self, case: &mut Case, write: &Call) {
-        let Some(taint) = self.writes.get(write.handle) else { return };
-        taint.reads.borrow_mut().iter_mut().for_each(|read| judge(case, taint, read));
+    pub fn revise_reads(&mut self, case: &mut Case, write: &Call) {
+        let reads = self.reads.values_mut().flatten().filter(|read| read.taint.write.call == write.id);
+        let mut reads: Vec<_> = reads.collect();
+        reads.sort_by_key(|read| case.world.calls.get(read.call).map(|call| call.id));
+        reads.into_iter().for_each(|read| judge(case, read));
     }
 
     pub fn answered(&mut self, case: &mut Case, call: &Call, reply: &Reply) -> Option<()> {
@@ -160,7 +169,7 @@ impl Taints {
         }
     }
 
-    fn read(&self, case: &mut Case, call: &Call, asked: &Entries, returned: &Entries) {
+    fn read(&mut self, case: &mut Case, call: &Call, asked: &Entries, returned: &Entries) {
         // A note comes back as bare text, under the name that was asked for.
         let is_bare = returned.names.is_empty() && !returned.facts.is_empty();
         let names = if is_bare { &asked.names[..asked.names.len().min(MAX_ASKED)] } else { &returned.names };
@@ -189,24 +198,26 @@ impl Taints {
             }
             told.push(key);
             let reader = case.world.sender(call).map(Process::party);
-            let mut read = Read { call: call.handle, reader, is_by_content, claim: None };
-            judge(case, taint, &mut read);
-            let mut reads = taint.reads.borrow_mut();
-            if reads.len() < MAX_READS {
-                reads.push(read);
+            let mut read =
+                Read { taint: taint.clone(), call: call.handle, reader, is_by_content, claim: None };
+            judge(case, &mut read);
+            if taint.blame.borrow().as_ref().is_none_or(|blame| blame.level < Level::Confirmed) {
+                case.findings.note_unsettled(call);
             }
+            self.reads.touch_or_default(call.id).push(read);
         }
     }
 }
 
-fn judge(case: &mut Case, taint: &Taint, read: &mut Read) {
+fn judge(case: &mut Case, read: &mut Read) {
+    let taint = read.taint.clone();
     let Some(call) = case.world.calls.get(read.call) else { return };
     let (blame, is_by_content) = (taint.blame.borrow(), read.is_by_content);
     let violation = blame.as_ref().map(|blame| {
         let level = if is_by_content { blame.level } else { Level::Suspected };
         let what = if is_by_content { "what" } else { "an entry with the name of one that" };
         let message =
-            phrase!("a read returns {} {} stored after it was cancelled", what, blame.lifecycle.clone());
+            phrase!("a read returns {} {} stored after it was {}", what, blame.lifecycle.clone(), blame.fate);
         let reading = phrase!(
             "{} by {}",
             call,
@@ -225,7 +236,7 @@ fn judge(case: &mut Case, taint: &Taint, read: &mut Read) {
                 !is_by_content,
                 "the reply holds only older content of that entry, or is from another store",
             )
-            .doubt_if(blame.level != Level::Confirmed, "the write was not the cancelled task's")
+            .facts(&blame.doubts)
     });
     let claim = violation.as_ref().map(Violation::claim);
     let before = std::mem::replace(&mut read.claim, claim);

@@ -80,7 +80,7 @@ impl Respawns {
     pub fn adopt<'a>(&self, call: &Call, dropped: Violation<'a>) -> Violation<'a> {
         let launch = call.sender.zip(call.request.traces().next());
         match launch.and_then(|launch| self.launchers.get(&launch)) {
-            Some(&subject) => dropped.as_part_of(Rule::TracestateLostOnRespawn, subject),
+            Some(&subject) => dropped.counted_in(Rule::TracestateLostOnRespawn, subject),
             None => dropped,
         }
     }

@@ -10,6 +10,7 @@ pub struct Verdict {
     /// What would be told but for the policy. Other rules leave it alone all the same.
     pub excused: Option<Held>,
     pub charges: Vec<Charge>,
+    pub is_unsettled: bool,
 }
 
 /// One violation that makes a call wrong, if it is confirmed.

@@ -1,6 +1,9 @@
 //! What a rule holds against whom, and why.
 
-use std::rc::Rc;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    rc::Rc,
+};
 
 use super::values::named;
 use crate::{
@@ -43,6 +46,8 @@ pub struct Claim {
     pub subject: Subject,
     pub level: Level,
     is_quarantined: bool,
+    /// Of the fixed words of its evidence.
+    wording: u64,
 }
 
 /// One rule's verdict on one call, span or process. It is boxed, since most checks give none.
@@ -116,7 +121,16 @@ impl<'a> Violation<'a> {
 
     pub fn claim(&self) -> Claim {
         let Details { rule, subject, level, is_quarantined, .. } = **self;
-        Claim { rule, subject, level, is_quarantined }
+        let mut wording = DefaultHasher::new();
+        for Evidence { phrase, .. } in &self.evidence {
+            phrase.template.hash(&mut wording);
+            for value in &phrase.values {
+                if let Value::Words(words) = value {
+                    words.hash(&mut wording);
+                }
+            }
+        }
+        Claim { rule, subject, level, is_quarantined, wording: wording.finish() }
     }
 
     pub fn culprit(&self, world: &World) -> Option<Party> {
@@ -205,7 +219,7 @@ impl<'a> Violation<'a> {
     }
 
     /// It counts in another rule's finding, which has found its cause.
-    pub fn as_part_of(mut self, rule: Rule, subject: Subject) -> Self {
+    pub fn counted_in(mut self, rule: Rule, subject: Subject) -> Self {
         (self.0.rule, self.0.subject) = (rule, subject);
         self
     }

@@ -49,7 +49,7 @@ pub fn check<'a>(
     let is_own_work = chain.last().is_task() && !call.request.relays(&chain.last().request);
     let is_doubtful =
         chain.tie() == Some(Tie::Guess) || matches!(chain.rival(), Some(Rival::Unseen | Rival::Later));
-    if call.request.has_resume_nonce || !is_own_work || is_doubtful || is_told_as_write(case, chain) {
+    if call.request.has_resume_nonce || !is_own_work || is_doubtful {
         return None;
     }
     let (cancelled, told) =
@@ -85,39 +85,24 @@ pub fn check_abandoned<'a>(case: &Case<'a>, errand: &'a Errand) -> Option<Violat
         || (chain.was_awaited(errand, world.now) && deadline < errand.finished.unwrap_or(world.now));
     let is_doubtful =
         chain.tie() == Some(Tie::Guess) || chain.rival().is_some() || world.may_have_missed(&chain);
-    let is_told = is_told_as_write(case, &chain)
-        || case.findings.level(Rule::WorkAfterCancel, cancel_story::subject(&chain)) > Some(Level::Withdrawn);
-    if !is_known_to_go_on
-        || is_doubtful
-        || is_told
-        || errand.cancel.is_some()
-        || world.may_have_stopped(&chain)
-    {
+    if !is_known_to_go_on || is_doubtful || errand.cancel.is_some() || world.may_have_stopped(&chain) {
         return None;
     }
     let violation = cancel_story::tell(SUSPECTED, left_running(&chain), &chain, ("this finding", world.now));
-    Some(
-        violation
-            .context(errand.request.context())
-            .doubt("that task stops by itself when its caller hangs up")
-            .doubt(OUTLIVES),
-    )
+    // The call that delegated it is the one that it counts.
+    let violation = world.calls.get(errand.sent).into_iter().fold(violation, Violation::call);
+    let violation = violation.context(errand.request.context());
+    Some(violation.doubt("that task stops by itself when its caller hangs up").doubt(OUTLIVES))
 }
 
 fn left_running(chain: &Chain) -> Phrase {
-    let (agent, cancelled) = (cancel_story::worker(chain.cancelled), chain.cancelled.lifecycle());
+    let (agent, cancelled) = (cancel_story::worker(chain.cancelled), cancel_story::what(chain.cancelled));
     phrase!(
         "the cancel of {} is not passed on by {}, and {} goes on",
         cancelled,
         agent,
-        chain.last().lifecycle()
+        cancel_story::who(chain.last())
     )
-}
-
-/// That a delegated task writes says all.
-fn is_told_as_write(case: &Case, chain: &Chain) -> bool {
-    !chain.below.is_empty()
-        && case.findings.level(Rule::WriteAfterCancel, cancel_story::subject(chain)) > Some(Level::Withdrawn)
 }
 
 pub fn check_report<'a>(

@@ -2,12 +2,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{
-    cancel_story,
-    case::Case,
-    text::Text,
-    violation::{EarlierCalls, Violation},
-};
+use super::{cancel_story, case::Case, text::Text, violation::Violation};
 use crate::{
     model::{Answer, Call, Chain, Rival, Tie, World},
     record::{Level, Phrase, Rule, phrase},
@@ -79,24 +74,20 @@ pub fn check<'a>(
         doubt_hops(&mut doubts, case.world, call, chain, is_settled);
     }
     let verdict = (Rule::WriteAfterCancel, Level::confirmed_if(doubts.all.is_empty()));
-    let mut violation =
-        cancel_story::tell(verdict, message(call, chain), chain, ("the write began", call.began))
-            .call(call)
-            .quarantine_if(!doubts.has_evidence)
-            .seen(call);
-    // That the task was left running is the same fault.
-    let work = (Rule::WorkAfterCancel, violation.subject);
-    if !chain.below.is_empty() && case.findings.level(work.0, work.1) == Some(Level::Suspected) {
-        violation = violation.taking_over(EarlierCalls::default(), work);
-    }
+    let violation = cancel_story::tell(verdict, message(call, chain), chain, ("the write began", call.began))
+        .call(call)
+        .quarantine_if(!doubts.has_evidence)
+        .seen(call);
     Some(doubts.all.into_iter().fold(violation, Violation::doubt))
 }
 
 fn message(call: &Call, chain: &Chain) -> Phrase {
-    let (cancelled, writer) = (chain.cancelled.lifecycle(), chain.last().lifecycle());
+    let (cancelled, writer) = (cancel_story::what(chain.cancelled), cancel_story::who(chain.last()));
     if chain.cancel.effective.is_none_or(|effective| call.began <= effective) {
         phrase!("memory is written for {} after it was asked to cancel", cancelled)
-    } else if chain.was_left_running(call.began) {
+    } else if chain.told_next(call.began).is_some() {
+        phrase!("the cancel of {} is passed on, and {} writes to memory all the same", cancelled, writer)
+    } else if chain.below.first().is_some_and(|first| Some(first.began) < chain.cancel.effective) {
         let agent = cancel_story::worker(chain.cancelled);
         phrase!("the cancel of {} is not passed on by {}, and {} writes to memory", cancelled, agent, writer)
     } else {
@@ -111,13 +102,16 @@ fn doubt_owner(doubts: &mut Doubts, chain: &Chain, is_settled: bool) {
         "the write is for other work; send a context with each request and call to settle it";
     let (tie, rival) = (chain.tie(), chain.rival());
     let other_work = if tie == Some(Tie::Trace) { IN_TRACE } else { ELSEWHERE };
+    let is_by_elimination = chain.owner.is_some_and(|owner| owner.tie >= Tie::Alone);
     // A background job would write again.
-    let is_sole_write = is_settled && chain.last().guessed_writes == 1;
-    let is_guess = tie == Some(Tie::Guess)
-        || (chain.ties.last().is_some_and(|it| it.tie == Tie::Alone) && !is_sole_write);
-    match rival {
-        Some(Rival::Earlier | Rival::Later) => doubts.seen(true, other_work),
-        _ => doubts.lacking(is_guess || rival == Some(Rival::Unseen), other_work),
+    let is_repeated = is_by_elimination && chain.last().guessed_writes > 1;
+    // An agent that was cancelled may have stopped, and one that was never told has no reason to.
+    let is_expected = chain.last().is_in_pattern || (is_settled && !chain.below.is_empty());
+    if is_repeated || rival > Some(Rival::Unseen) {
+        doubts.seen(true, other_work);
+    } else {
+        let is_guess = tie == Some(Tie::Guess) || (is_by_elimination && !is_expected);
+        doubts.lacking(is_guess || rival.is_some(), other_work);
     }
 }
 

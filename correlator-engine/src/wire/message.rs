@@ -195,7 +195,7 @@ pub struct Reply {
     pub entries: Option<Box<Entries>>,
     /// The server introduces itself by a name with "memory" in it.
     pub is_from_memory_server: bool,
-    /// It is an error that speaks of the session, or of its initialisation.
+    /// It is an error which says that the session is unknown, or not initialised.
     pub blames_session: bool,
     /// At its reader, if it brings a distinctive value.
     pub origin: Option<Origin>,

@@ -124,6 +124,9 @@ fn end_with_verdict(out: &mut Vec<u8>, call: &Call) {
     if let Some(suspicion) = &call.suspicion {
         raw(out, r#","suspect":"#);
         write_value(out, &suspicion.rules);
+        if suspicion.is_quarantined {
+            raw(out, r#","quarantined":true"#);
+        }
     }
     raw(out, "}\n");
 }

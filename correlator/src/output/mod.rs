@@ -170,7 +170,7 @@ impl Outputs {
         if let Some(json) = &mut self.json {
             json.record(record);
         }
-        if let Some(otlp) = &self.otlp {
+        if let Some(otlp) = &mut self.otlp {
             otlp.record(record);
         }
         if let Some(report) = &mut self.report {
@@ -182,6 +182,7 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) {
+        self.otlp.iter_mut().for_each(|otlp| otlp.flush(Instant::now()));
         let errors = [
             self.json.as_mut().and_then(|json| json.flush(Instant::now())),
             self.recorder.as_mut().and_then(Recorder::flush),

@@ -1,6 +1,10 @@
 //! Findings as log records and calls as spans, placed in the trace where the user is already looking.
 
-use std::hash::Hash;
+use std::{
+    collections::BTreeMap,
+    hash::Hash,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use opentelemetry_proto::tonic::{
@@ -26,6 +30,9 @@ use correlator_engine::{
 const SAMPLED: u8 = 1;
 /// The flag that says that a trace id is random, which samplers rely on.
 const RANDOM: u8 = 2;
+/// A little longer than the engine waits for what comes of a cancel.
+const HOLD: Duration = Duration::from_secs(11);
+const MAX_HELD: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Spans {
@@ -39,6 +46,8 @@ pub struct Otlp {
     exporter: Exporter,
     spans: Spans,
     ids: Ids,
+    /// Calls whose marks may yet change, each with when its span is due. A span cannot be taken back.
+    held: BTreeMap<CallId, (Instant, Call)>,
 }
 
 /// Derives ids from keys, so that the revisions of a finding share a trace, and one call's span can link to another's.
@@ -67,13 +76,22 @@ impl Otlp {
         let resource =
             Attributes::default().text("host.name", host).text("service.version", env!("CARGO_PKG_VERSION"));
         let exporter = Exporter::start(config, resource.0, terminal::warn_directly)?;
-        Ok(Self { exporter, spans, ids: Ids::default() })
+        Ok(Self { exporter, spans, ids: Ids::default(), held: BTreeMap::new() })
     }
 
-    pub fn record(&self, record: &Record) {
+    pub fn record(&mut self, record: &Record) {
         match record {
             Record::Finding(finding) => self.exporter.log(log_record(finding, &self.ids)),
-            Record::Call(call) => self.call(call, self.spans == Spans::All || call.suspicion.is_some(), true),
+            Record::Call(call) if call.is_unsettled => {
+                self.held.insert(call.key, (Instant::now() + HOLD, call.clone()));
+                if self.held.len() > MAX_HELD {
+                    self.release_first();
+                }
+            }
+            Record::Call(call) => self.first_record(call),
+            Record::Cause(revised) if let Some((_, held)) = self.held.get_mut(&revised.call.key) => {
+                *held = revised.call.clone();
+            }
             Record::Cause(revised) => {
                 let is_new =
                     self.spans == Spans::Suspect && !revised.was_suspect && revised.call.suspicion.is_some();
@@ -82,6 +100,21 @@ impl Otlp {
             }
             Record::Gap(_) => {}
         }
+    }
+
+    /// Exports the calls that have been held long enough.
+    pub fn flush(&mut self, now: Instant) {
+        while self.held.first_key_value().is_some_and(|(_, &(due, _))| due <= now) {
+            self.release_first();
+        }
+    }
+
+    fn release_first(&mut self) {
+        self.held.pop_first().into_iter().for_each(|(_, (_, call))| self.first_record(&call));
+    }
+
+    fn first_record(&self, call: &Call) {
+        self.call(call, self.spans == Spans::All || call.suspicion.is_some(), true);
     }
 
     /// Exports a span where the call went, and one in the trace that lost it.
@@ -99,7 +132,8 @@ impl Otlp {
     }
 
     /// Returns what was lost, if anything.
-    pub fn finish(self) -> Option<String> {
+    pub fn finish(mut self) -> Option<String> {
+        self.flush(Instant::now() + HOLD);
         let delivery = self.exporter.finish();
         let (logs, spans, cause) = (delivery.logs_dropped, delivery.spans_dropped, delivery.last_error?);
         Some(format!("{logs} log records and {spans} spans were not exported: {cause}"))

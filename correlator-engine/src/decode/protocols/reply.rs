@@ -9,6 +9,18 @@ use crate::{
     wire::{Entries, Failure, Outcome, Reply, RpcId},
 };
 
+/// The codes that the SDKs' transports use. A tool's own errors, which can be about other sessions, seldom have them.
+const TRANSPORT_CODES: [i32; 3] = [-32000, -32001, -32600];
+const SESSION_REFUSALS: [&str; 7] = [
+    "session not found",
+    "session expired",
+    "invalid session",
+    "unknown session",
+    "no valid session",
+    "not initialized",
+    "before initialization",
+];
+
 pub fn read(
     id: Option<RpcId>,
     envelope: &Envelope,
@@ -17,8 +29,9 @@ pub fn read(
 ) -> Option<Reply> {
     if let Some(error) = envelope.error {
         let code = error.field("code").and_then(|code| serde_json::from_slice(code.0).ok());
-        let message = error.field("message").map(|message| message.0);
-        let blames_session = ["session", "initiali"].iter().any(|word| mentions(message, word));
+        let says = |words: &&str| mentions(error.field("message").map(|message| message.0), words);
+        let is_transports = code.is_some_and(|code| TRANSPORT_CODES.contains(&code));
+        let blames_session = (is_transports && says(&"session")) || SESSION_REFUSALS.iter().any(says);
         return Some(Reply { blames_session, ..Reply::failed(id, code.map(Failure::JsonRpc)) });
     }
     let result = envelope.result.as_ref()?;

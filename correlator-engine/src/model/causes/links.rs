@@ -101,11 +101,14 @@ impl World {
         )
     }
 
-    /// The one request whose words the call or its prompt has, and whether that had ended when the prompt was sent.
-    pub(in crate::model) fn request_quoted_by(&self, call: &Call) -> Option<(CallId, bool)> {
-        let job = self.causes.job_of(call)?;
-        let quoted = job.quoted.and_then(|quoted| self.causes.jobs.at(quoted));
-        Some((quoted.unwrap_or(job).request.as_ref()?.0, quoted.is_some()))
+    /// The requests whose words the call or its prompt has, and whether they had ended when the prompt was sent.
+    pub(in crate::model) fn requests_quoted_by(&self, call: &Call) -> (SmallVec<[CallId; 2]>, bool) {
+        let quoted = self.causes.job_of(call).and_then(|job| job.quoted);
+        let candidates =
+            quoted.map(Candidates::of).or_else(|| Some(self.causes.of(call)?.candidates.clone()));
+        let jobs = candidates.filter(|it| !it.is_partial).map(|it| it.jobs).unwrap_or_default();
+        let requests = jobs.into_iter().map(|job| Some(self.causes.jobs.at(job)?.request.as_ref()?.0));
+        (requests.collect::<Option<_>>().unwrap_or_default(), quoted.is_some())
     }
 
     /// The one request that a process is best known to have served in this trace.

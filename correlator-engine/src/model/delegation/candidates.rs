@@ -38,7 +38,7 @@ pub struct Candidate<'a> {
 
 #[derive(Default)]
 pub struct Candidates<'a> {
-    /// The latest last.
+    /// The likeliest last, which is the latest unless more is known.
     pub list: SmallVec<[Candidate<'a>; 2]>,
     /// Of the work that is not in the list.
     pub rival: Option<Rival>,
@@ -51,13 +51,13 @@ impl<'a> Candidate<'a> {
         Self { call, served: None, errand: Some(errand), request, began, thread, is_threatened }
     }
 
-    pub fn is_in(&self, trace: TraceId) -> bool {
-        self.request.traces().any(|own| own == trace)
-    }
-
     /// Whether it can be what a call with this trace is for, if it is not in that.
     pub fn allows(&self, trace: Option<TraceId>) -> bool {
         trace.is_none() || self.request.traces().next().is_none()
+    }
+
+    pub fn was_threatened_by(&self, time: Time) -> bool {
+        self.errand.and_then(|errand| errand.threatened).is_some_and(|threatened| threatened < time)
     }
 
     pub fn task(&self) -> Option<TaskKey> {
@@ -70,6 +70,14 @@ impl<'a> Candidate<'a> {
 }
 
 impl<'a> Candidates<'a> {
+    pub fn only(candidate: Candidate<'a>, rival: Option<Rival>) -> Self {
+        Self { list: [candidate].into_iter().collect(), rival }
+    }
+
+    pub fn prefer(&mut self, is_likelier: impl FnMut(&Candidate<'a>) -> bool) {
+        self.list.sort_by_key(is_likelier);
+    }
+
     /// Of the turns of a task, only the latest counts.
     fn of(all: impl Iterator<Item = Candidate<'a>>) -> Self {
         let mut list: SmallVec<[Candidate; 2]> = SmallVec::new();
@@ -126,6 +134,7 @@ impl World {
         found.list.retain(|it| it.finished().is_none_or(|finished| since.is_some_and(|it| it < finished)));
 
         let Some(latest) = found.list.last().filter(|_| since.is_some()) else { return found };
+        // The worker has counted the requests in the trace, so any beyond these have come and gone.
         let is_listed = |it: &&Candidate| {
             found
                 .list
@@ -160,12 +169,12 @@ impl World {
         let is_stale =
             |it: &Candidate| it.errand.and_then(|it| it.threatened).is_some_and(|it| !is_recent(it));
         let mut found = Candidates::of(works.chain(errands).filter(|it| it.allows(trace) && !is_stale(it)));
-        if let Some((ended, finished)) = sender.load.last_finished.filter(|&(ended, _)| is_recent(ended))
-            && let Some(first) = found.first_threatened()
-            && !self.errands.concerns(finished)
-        {
-            found.rival = Some(if first.began < ended { Rival::Later } else { Rival::Earlier });
-        }
+        let has_outlasted = |&(ended, call): &(Time, CallId)| {
+            is_recent(ended)
+                && !self.errands.concerns(call)
+                && found.first_threatened().is_some_and(|it| it.began < ended)
+        };
+        found.rival = sender.load.last_finished.filter(has_outlasted).map(|_| Rival::Later);
         found
     }
 

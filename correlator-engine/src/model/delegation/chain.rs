@@ -1,10 +1,12 @@
 //! The way from a cancel down to a call.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 use super::{
-    cancels::{FORWARDING, SETTLING},
-    errand::{Answer, Cancel, Errand, Key, Owner, Rival, Tie},
+    errand::{Cancel, Errand, Key, Owner, Rival, Tie},
+    reviews::{FORWARDING, SETTLING},
 };
 use crate::{
     model::{state::call::Call, world::World},
@@ -12,6 +14,8 @@ use crate::{
 };
 
 const MAX_DEPTH: usize = 256;
+/// What is sent this soon after a request has come is hardly a background job's.
+const PROMPT: Duration = Duration::from_millis(100);
 
 pub struct Chain<'a> {
     /// The nearest errand that had been cancelled, and its cancel.
@@ -21,8 +25,8 @@ pub struct Chain<'a> {
     pub above: SmallVec<[&'a Errand; 2]>,
     /// Those below it, down to the one that the call is for.
     pub below: SmallVec<[&'a Errand; 2]>,
-    /// What ties each of those, and then the call, to the errand above it.
-    pub ties: SmallVec<[&'a Owner; 3]>,
+    /// What ties the call to the last errand.
+    pub owner: Option<&'a Owner>,
 }
 
 impl<'a> Chain<'a> {
@@ -46,24 +50,24 @@ impl<'a> Chain<'a> {
         self.cancel.effective.is_some_and(|effective| effective + FORWARDING <= time)
     }
 
-    /// Whether work that had been delegated before the cancel was not told of it.
-    pub fn was_left_running(&self, time: Time) -> bool {
-        self.below.first().is_some_and(|first| Some(first.began) < self.cancel.effective)
-            && self.told_next(time).is_none()
-    }
-
     /// When the cancel came or, for an errand that began later, at this time.
     pub fn was_awaited(&self, errand: &Errand, time: Time) -> bool {
-        errand.awaited_until >= if errand.began < self.cancel.asked { self.cancel.asked } else { time }
+        errand.awaited_until >= Some(if errand.began < self.cancel.asked { self.cancel.asked } else { time })
     }
 
-    /// Of the weakest link.
+    /// Of the weakest link. That an agent had nothing else to do is not enough for a hop, unless its timing agrees.
     pub fn tie(&self) -> Option<Tie> {
-        self.ties.iter().map(|owner| owner.tie).max()
+        let hops = self.errands().zip(&self.below).filter_map(|(above, errand)| {
+            let is_timely = errand.began < above.began + PROMPT || errand.hung_up_for == Some(above.handle);
+            let tie = errand.owner.as_ref()?.tie;
+            Some(if tie == Tie::Alone && !is_timely { Tie::Guess } else { tie })
+        });
+        hops.chain(self.owner.map(|owner| owner.tie)).max()
     }
 
     pub fn rival(&self) -> Option<Rival> {
-        self.ties.iter().filter_map(|owner| owner.rival).max()
+        let owners = self.below.iter().filter_map(|errand| errand.owner.as_ref());
+        owners.chain(self.owner).filter_map(|owner| owner.rival).max()
     }
 }
 
@@ -73,7 +77,7 @@ impl World {
         let owner = self.errands.owners.get(call.handle).filter(|_| self.errands.may_be_late(call))?;
         let mut chains = owner.errands.iter().map(|&it| self.chain(self.errands.all.at(it)?, call.began));
         let mut chain = chains.next_back()??;
-        chain.ties.push(owner);
+        chain.owner = Some(owner);
         chains.all(|other| other.is_some()).then_some(chain)
     }
 
@@ -84,10 +88,8 @@ impl World {
         let nearest = |holds: &dyn Fn(&Cancel) -> bool| {
             path.iter().position(|errand| errand.cancel.as_deref().is_some_and(holds))
         };
-        let is_refused =
-            |it: &Cancel| it.effective.is_none() && it.answer.is_some_and(|it| it.1 == Answer::Error);
         let index = nearest(&|it| it.effective.is_some_and(|effective| effective < time))
-            .or_else(|| nearest(&|it| it.asked < time && !is_refused(it)))?;
+            .or_else(|| nearest(&|it| it.asked < time && !it.is_refused()))?;
         let (cancelled, below) = (path[index], &path[..index]);
         let cancel = cancelled.cancel.as_deref()?;
         if last.finished.is_some_and(|finished| finished <= cancel.asked) {
@@ -97,13 +99,7 @@ impl World {
         let mut above: SmallVec<[_; 2]> =
             path[index + 1..].iter().take_while(has_passed_on).copied().collect();
         above.reverse();
-        Some(Chain {
-            cancelled,
-            cancel,
-            above,
-            below: below.iter().rev().copied().collect(),
-            ties: below.iter().rev().filter_map(|errand| errand.owner.as_ref()).collect(),
-        })
+        Some(Chain { cancelled, cancel, above, below: below.iter().rev().copied().collect(), owner: None })
     }
 
     /// Whether what came of the cancel may have been in a gap.
@@ -113,18 +109,21 @@ impl World {
         workers.any(|worker| worker.had_gap_since(chain.cancel.asked))
     }
 
-    /// Whether there is a sign that the last errand was stopped otherwise than by a cancel: it has cancelled something
-    /// of its own, or its worker is a child that the cancelled agent may have ended.
+    /// Whether there is a sign that the last errand is not at work: it waits for input, it has cancelled something of
+    /// its own, or its worker is a child that the cancelled agent may have ended.
     pub fn may_have_stopped(&self, chain: &Chain) -> bool {
         let worker = chain.last().worker_id().and_then(|worker| self.processes.get(worker));
         let is_child =
             worker.is_some_and(|it| it.ancestors.iter().any(|&it| Some(it) == chain.cancelled.worker_id()));
         let is_exiting = chain.cancel.effective.is_some_and(|effective| self.now < effective + SETTLING);
-        (is_child && is_exiting)
+        let task = chain.last().task_key().and_then(|key| self.tasks.get(key));
+        task.is_some_and(|task| task.state == TaskState::Interrupted)
+            || (is_child && is_exiting)
             || self.errands.listed(Key::Owner(chain.last().handle)).any(|it| it.cancel.is_some())
     }
 
     /// An errand that says that it outlives its owner has none. Of several owners, any will do if all are cancelled.
+    /// Otherwise only a hang-up tells.
     fn parent(&self, errand: &Errand) -> Option<&Errand> {
         if errand.request.has_resume_nonce || errand.request.task_status == Some(TaskState::Cancelled) {
             return None;
@@ -133,7 +132,13 @@ impl World {
         let is_cancelled = |&it: &_| {
             self.errands.all.at(it).and_then(|it| it.cancel.as_ref()).is_some_and(|it| it.effective.is_some())
         };
-        let is_known = owner.errands.len() == 1 || owner.errands.iter().all(is_cancelled);
-        self.errands.all.at(*owner.errands.last().filter(|_| is_known)?)
+        // If it has passed its cancel on to another, that other is its own.
+        let has_told_none = |&it: &_| self.errands.listed(Key::Owner(it)).all(|child| child.cancel.is_none());
+        let hung_up_for = errand.hung_up_for.filter(|it| owner.errands.contains(it));
+        let parent = match owner.errands.len() == 1 || owner.errands.iter().all(is_cancelled) {
+            true => hung_up_for.or(owner.errands.last().copied()),
+            false => hung_up_for.filter(has_told_none),
+        };
+        self.errands.all.at(parent?)
     }
 }

@@ -26,6 +26,7 @@ const MAX_ENDED: usize = 4096;
 pub struct Errand {
     pub handle: Handle<Errand>,
     pub call: CallId,
+    pub sent: Handle<Call>,
     pub request: Rc<Request>,
     pub worker: Option<Party>,
     pub began: Time,
@@ -34,17 +35,23 @@ pub struct Errand {
     /// The task of which it is a turn.
     pub task: Option<(TaskKey, CompactString)>,
     pub owner: Option<Owner>,
-    /// Until when its sender can be said to wait for the outcome.
-    pub(super) awaited_until: Time,
+    /// The one of its owners that was being cancelled when its sender hung up on it.
+    pub(super) hung_up_for: Option<Handle<Errand>>,
+    /// Until when its sender can be said to wait for the outcome. Absent if that has not shown any interest.
+    pub(super) awaited_until: Option<Time>,
+    /// The latest calls that may be for it, since it was threatened.
+    pub(super) late_calls: SmallVec<[Handle<Call>; 2]>,
     /// When its task was last reported to be at work, once it is threatened.
     pub last_at_work: Time,
     /// When its work came to an end by itself.
     pub finished: Option<Time>,
     pub cancel: Option<Box<Cancel>>,
-    /// When a cancel was first asked for, of it or of anything that it may be for.
+    /// When a cancel was first asked for and not refused, of it or of anything that it may be for.
     pub(super) threatened: Option<Time>,
     /// How many memory writes have been taken for its own only because its worker had nothing else to do.
     pub guessed_writes: u8,
+    /// Its worker has made one such write after each of several cancels in a row.
+    pub is_in_pattern: bool,
     pub(super) links: Links,
 }
 
@@ -60,6 +67,10 @@ pub struct Cancel {
 }
 
 impl Cancel {
+    pub fn is_refused(&self) -> bool {
+        self.effective.is_none() && self.answer.is_some_and(|(_, answer)| answer == Answer::Error)
+    }
+
     /// Whether its request was answered with success.
     pub fn is_accepted(&self) -> bool {
         self.request.is_some() && self.answer.is_some_and(|(_, answer)| answer == Answer::Success)
@@ -75,7 +86,7 @@ pub enum Answer {
 /// The errands that a call may be for.
 #[derive(Clone)]
 pub struct Owner {
-    /// The latest last.
+    /// The likeliest last.
     pub(super) errands: SmallVec<[Handle<Errand>; 2]>,
     pub tie: Tie,
     pub rival: Option<Rival>,
@@ -96,8 +107,6 @@ pub enum Tie {
     Ancestry,
     /// The call or its prompt has words that only the errand brought.
     Words,
-    /// Its sender hung up as the errand was cancelled.
-    HangUp,
     /// Its worker has no other in the call's trace.
     Trace,
     /// Its worker has no other at all, and has never worked unasked.
@@ -162,11 +171,11 @@ pub struct Errands {
     pub(super) owners: Attached<Call, Owner>,
     /// Until there has been a cancel, most of the work can be spared.
     pub(super) has_threats: bool,
-    /// The latest calls that may be for threatened errands.
+    /// The latest calls that may be for threatened errands, of which spans may tell more.
     pub(super) watched: VecDeque<Handle<Call>>,
     pub(super) unwatched: Counter,
-    /// The watched calls are to be shown to the rules again.
-    pub(super) has_news: bool,
+    /// More is known of these, so the late calls below them are to be shown to the rules again.
+    pub(super) news: Vec<Handle<Errand>>,
     pub(super) due: BTreeMap<(Time, CallId), Due>,
 }
 
@@ -182,7 +191,7 @@ impl Errands {
             has_threats: false,
             watched: VecDeque::new(),
             unwatched: ledger.ageing("calls after cancels"),
-            has_news: false,
+            news: Vec::new(),
             due: BTreeMap::new(),
         }
     }

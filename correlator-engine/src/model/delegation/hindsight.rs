@@ -1,37 +1,41 @@
 //! What comes after a call can settle which errand it was for: spans, and the moment at which its sender hangs up.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 use super::{
-    cancels::FORWARDING,
     candidates::Candidate,
     errand::{Errand, Owner, Tie},
 };
 use crate::{model::world::World, table::Handle, wire::Request};
 
+/// An agent drops a cancelled task's connections within this time of reporting the cancel.
+const AT_ONCE: Duration = Duration::from_millis(250);
 /// How many errands above a call are looked at again when spans come.
 const MAX_REFINED: usize = 32;
 
 impl World {
-    pub(super) fn refine_by_hang_up(&mut self, handle: Handle<Errand>) -> Option<()> {
+    pub(super) fn note_hang_up(&mut self, handle: Handle<Errand>) -> Option<()> {
         let errand = self.errands.all.at(handle)?;
-        let owner = errand.owner.as_ref().filter(|owner| owner.errands.len() > 1)?;
         let is_being_cancelled = |it: &&Errand| {
-            it.cancel
-                .as_ref()
-                .is_some_and(|cancel| errand.began < cancel.asked && self.now < cancel.asked + FORWARDING)
+            it.cancel.as_ref().is_some_and(|cancel| {
+                let is_fresh = cancel.effective.map_or(!cancel.is_refused(), |it| self.now < it + AT_ONCE);
+                errand.began < cancel.asked && is_fresh
+            })
         };
-        let cancelled: SmallVec<[_; 2]> =
-            self.errands.of(owner).filter(is_being_cancelled).map(|it| it.handle).collect();
-        let [only] = cancelled[..] else { return None };
-        let tie = if owner.tie == Tie::Guess { Tie::Guess } else { Tie::HangUp };
-        self.reassign(handle, Owner::only(only, tie));
+        let cancelled = self.errands.of(errand.owner.as_ref()?).filter(is_being_cancelled);
+        // Of several cancels in quick succession, it follows the last.
+        let latest = cancelled.max_by_key(|it| it.cancel.as_ref().map(|cancel| cancel.asked))?.handle;
+        self.errands.all.at_mut(handle)?.hung_up_for = Some(latest);
+        self.errands.news.push(handle);
         Some(())
     }
 
     fn reassign(&mut self, handle: Handle<Errand>, owner: Owner) {
         if let Some(errand) = self.errands.all.at_mut(handle) {
-            (errand.owner, self.errands.has_news) = (Some(owner), true);
+            errand.owner = Some(owner);
+            self.errands.news.push(handle);
             self.errands.file(handle);
         }
     }
@@ -45,8 +49,8 @@ impl World {
             };
             let mut above: SmallVec<[_; 8]> = owner.errands.iter().copied().collect();
             if let Some(refined) = self.refined(&call.request, owner) {
+                self.errands.news.extend(&refined.errands);
                 self.errands.owners.insert(handle, refined);
-                self.errands.has_news = true;
             }
             for _ in 0..MAX_REFINED {
                 let Some(handle) = above.pop() else { break };

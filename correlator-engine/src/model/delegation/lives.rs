@@ -38,18 +38,22 @@ impl World {
         let errand = self.errands.insert(call.id, |handle| Errand {
             handle,
             call: call.id,
+            sent: call.handle,
             request: call.request.clone(),
             worker: call.receiver.map(|receiver| self.processes.party(receiver)),
             began: call.began,
             thread: call.read_by,
             task: None,
             owner,
-            awaited_until: Time::END,
+            hung_up_for: None,
+            awaited_until: Some(Time::END),
+            late_calls: SmallVec::new(),
             last_at_work: Time::default(),
             finished: None,
             cancel: None,
             threatened,
             guessed_writes: 0,
+            is_in_pattern: false,
             links: Links::default(),
         });
         self.errands.file(errand);
@@ -88,18 +92,19 @@ impl World {
         let is_answered = matches!(outcome, Outcome::Ok | Outcome::Error);
         let task = errand.task_key().and_then(|key| self.tasks.get(key));
         let goes_on = task.is_some_and(|task| !task.state.is_terminal() && has_turn(task, errand));
+        let is_only_promised =
+            !errand.request.streams && task.is_some_and(|task| task.state == TaskState::Active);
         errand.awaited_until = match is_answered {
-            // The reply has only promised the work.
-            true if goes_on => Time::default(),
-            true => self.now,
-            false => self.now + WINDING_DOWN,
+            true if is_only_promised => None,
+            true => Some(self.now),
+            false => Some(self.now + WINDING_DOWN),
         };
         if is_answered && !goes_on && errand.cancel.is_none() {
             errand.finished.get_or_insert(self.now);
         }
         let handle = errand.handle;
         if !is_answered {
-            self.refine_by_hang_up(handle);
+            self.note_hang_up(handle);
         }
         if !goes_on {
             self.errands.retire(handle);
@@ -123,7 +128,10 @@ impl World {
                 owners.is_some_and(|it| self.errands.of(it).any(|owner| owner.worker_id() == call.sender));
             if let Some(errand) = self.errands.all.at_mut(handle).filter(|_| is_delegator) {
                 let is_poll = call.request.role == Role::Poll;
-                errand.awaited_until = if is_poll { until.max(errand.awaited_until) } else { until };
+                errand.awaited_until =
+                    if is_poll { errand.awaited_until.max(Some(until)) } else { Some(until) };
+                // It is still wanted.
+                errand.hung_up_for.take_if(|_| call.ended() == Time::END);
                 self.errands.all.touch_at(handle);
             }
         }

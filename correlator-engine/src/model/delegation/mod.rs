@@ -8,7 +8,7 @@
 //! | `errand` | What is remembered |
 //! | `lives` | Errands begin, are waited for, and end |
 //! | `candidates`, `owners`, `hindsight` | Which errands a call may be for, and which it is for |
-//! | `cancels` | Cancels are asked for and answered, and what they concern comes up for judgement |
+//! | `cancels`, `reviews` | Cancels are asked for and answered, and what they concern comes up for judgement |
 //! | `chain` | The way from a cancel down to a call |
 
 mod cancels;
@@ -18,6 +18,7 @@ pub(super) mod errand;
 mod hindsight;
 mod lives;
 mod owners;
+mod reviews;
 
 pub use chain::Chain;
 pub use errand::{Answer, Errand, Rival, Tie};

@@ -12,12 +12,15 @@ use crate::{
         state::{call::Call, process::Process},
         world::World,
     },
-    table::Handle,
+    table::{Handle, push_recent},
     wire::{CallId, Direction, Parent, Protocol, Request, Role, SpanKind},
 };
 
 /// A process that has sent this many calls with nothing to do has a job of its own. One may be part of its start.
 const BACKGROUND: u8 = 2;
+const PATTERN: usize = 3;
+
+type Found<'a> = (Candidates<'a>, Tie);
 
 impl World {
     /// An operation is being sent, and its cause has been looked for.
@@ -54,91 +57,114 @@ impl World {
     }
 
     fn set_owner(&mut self, call: Handle<Call>, id: CallId, owner: Owner, is_write: bool) {
-        if is_write
-            && owner.tie >= Tie::Alone
-            && let Some(errand) = owner.errands.last().and_then(|&it| self.errands.all.at_mut(it))
-        {
-            errand.guessed_writes = errand.guessed_writes.saturating_add(1);
+        if let Some(&likeliest) = owner.errands.last().filter(|_| is_write && owner.tie >= Tie::Alone) {
+            self.note_guessed_write(likeliest);
         }
         if self.errands.is_threatened(&owner) {
-            self.watch(call, id);
+            self.watch(call, id, &owner);
         }
         self.errands.owners.insert(call, owner);
     }
 
-    /// Several are worth keeping only for a message, or if a cancel concerns one of them.
-    fn candidates_for<'a>(&'a self, call: &'a Call, sender: &'a Process) -> Option<(Candidates<'a>, Tie)> {
-        let (mut found, tie) =
-            self.by_cause(call, sender).unwrap_or_else(|| self.by_circumstance(call, sender))?;
-        if found.list.len() <= MAX_CANDIDATES {
-            found.list.retain(|it| !self.is_for_others_than(call, it.call));
+    /// One write after a cancel may be a timer's. One after each of several is not.
+    fn note_guessed_write(&mut self, handle: Handle<Errand>) -> Option<()> {
+        let errand = self.errands.all.at_mut(handle)?;
+        errand.guessed_writes = errand.guessed_writes.saturating_add(1);
+        let worker = self.processes.get_mut(errand.worker_id()?).filter(|_| errand.is_threatened())?;
+        if errand.guessed_writes > 1 {
+            worker.late_writers.clear();
+            return None;
         }
+        push_recent(&mut worker.late_writers, PATTERN, errand.call);
+        for call in worker.late_writers.iter().filter(|_| worker.late_writers.len() == PATTERN) {
+            if let Some(errand) = self.errands.all.get_mut(call) {
+                errand.is_in_pattern = true;
+                self.errands.news.push(errand.handle);
+            }
+        }
+        Some(())
+    }
+
+    /// Several are worth keeping only for a message, or if a cancel concerns one of them.
+    fn candidates_for<'a>(&'a self, call: &'a Call, sender: &'a Process) -> Option<Found<'a>> {
+        let firm = self.causes.job_of(call).zip(self.causes.of(call).filter(|cause| cause.is_firm));
+        let (mut found, tie) = match firm.and_then(|(job, cause)| Some((job.request.as_ref()?.0, job, cause)))
+        {
+            Some((request, job, cause)) => {
+                let only = self.candidate(sender, request)?;
+                let has_rival = only.is_threatened && self.may_have_successor(call, cause, job);
+                (Candidates::only(only, has_rival.then_some(Rival::Later)), Tie::Cause)
+            }
+            None => self.by_circumstance(call, sender)?,
+        };
+        if found.list.len() > MAX_CANDIDATES {
+            return None;
+        }
+        found.list.retain(|it| !self.is_for_others_than(call, it.call));
         let is_useful = match &found.list[..] {
             [] => false,
             // A plain HTTP request is never cancelled, and is no part of a task.
             [only] => only.request.role == Role::Operation,
-            all => {
-                all.len() <= MAX_CANDIDATES
-                    && (call.protocol == Protocol::A2a || all.iter().any(|it| it.is_threatened))
-            }
+            all => call.protocol == Protocol::A2a || all.iter().any(|it| it.is_threatened),
         };
         is_useful.then_some((found, tie))
     }
 
-    /// The outer answer is absent unless the cause is firm and a served request.
-    fn by_cause<'a>(&'a self, call: &Call, sender: &'a Process) -> Option<Option<(Candidates<'a>, Tie)>> {
-        let (job, cause) = self.causes.job_of(call).zip(self.causes.of(call).filter(|it| it.is_firm))?;
-        let Some(only) = self.candidate(sender, job.request.as_ref()?.0) else { return Some(None) };
-        let rival = (only.is_threatened && self.may_have_successor(call, cause, job)).then_some(Rival::Later);
-        Some(Some((Candidates { list: [only].into_iter().collect(), rival }, Tie::Cause)))
-    }
-
-    fn by_circumstance<'a>(&'a self, call: &'a Call, sender: &'a Process) -> Option<(Candidates<'a>, Tie)> {
+    fn by_circumstance<'a>(&'a self, call: &'a Call, sender: &'a Process) -> Option<Found<'a>> {
         let trace = call.request.traces().next();
         let in_trace = trace.map(|trace| self.candidates_in(sender, trace)).unwrap_or_default();
-        let is_anothers =
-            || trace.and_then(|it| self.trace_use(sender.id, it)).is_some_and(|it| it.has_received());
-        if in_trace.list.is_empty() && (is_anothers() || call.request.has_unknown_headers) {
-            return None;
+        match &in_trace.list[..] {
+            [] => self.outside_traces(call, sender),
+            [only] if !only.is_threatened => Some((in_trace, Tie::Trace)),
+            _ => Some(self.within_trace(call, in_trace)),
         }
-        if let [only] = &in_trace.list[..]
-            && !only.is_threatened
-        {
-            return Some((in_trace, Tie::Trace));
-        }
-        let quoted = self.request_quoted_by(call);
-        let fits = |it: &Candidate| match trace {
-            Some(trace) if !in_trace.list.is_empty() => it.is_in(trace),
-            _ => it.allows(trace),
-        };
-        let by_words = quoted.and_then(|(quoted, _)| self.candidate(sender, quoted)).filter(fits);
-        if let Some(only) = self.by_ancestry(&call.request, &in_trace.list).filter(|it| {
-            // A context that is passed on unchanged may be one that several requests have brought.
-            in_trace.rival.is_none()
-                || call.request.carriers().all(|(parent, _)| !has_parent(it.request, parent))
-        }) {
-            return Some((Candidates { list: [only].into_iter().collect(), rival: None }, Tie::Ancestry));
-        }
-        if let Some(only) = by_words {
-            let is_follow_up = |began| only.errand.and_then(|it| it.threatened).is_some_and(|it| it < began);
-            let mut others = self.serving(sender).latest_first().take(MAX_CANDIDATES);
-            let may_follow_up = others.any(|work| {
-                is_follow_up(work.began) && self.candidate(sender, work.call).is_some_and(|it| fits(&it))
-            });
-            let rival = may_follow_up.then_some(Rival::Later);
-            // Any job may quote a request that has ended.
-            let is_late_quote = in_trace.list.is_empty() && quoted.is_some_and(|(_, has_ended)| has_ended);
-            let tie = if is_late_quote { Tie::Guess } else { Tie::Words };
-            return Some((Candidates { list: [only].into_iter().collect(), rival }, tie));
-        }
-        if !in_trace.list.is_empty() {
-            let rival = in_trace.rival.max(quoted.map(|_| Rival::Earlier));
-            return Some((Candidates { rival, ..in_trace }, Tie::Trace));
-        }
-        quoted.is_none().then(|| self.by_elimination(call, sender))?
     }
 
-    fn by_elimination<'a>(&'a self, call: &Call, sender: &'a Process) -> Option<(Candidates<'a>, Tie)> {
+    fn within_trace<'a>(&'a self, call: &Call, found: Candidates<'a>) -> Found<'a> {
+        // A context that is passed on unchanged may be one that other requests have brought too.
+        let is_telling = |it: &Candidate| {
+            found.rival.is_none()
+                || call.request.carriers().all(|(parent, _)| !has_parent(it.request, parent))
+        };
+        if let Some(only) = self.by_ancestry(&call.request, &found.list).filter(is_telling) {
+            return (Candidates::only(only, None), Tie::Ancestry);
+        }
+        let [quoted] = self.requests_quoted_by(call).0[..] else { return (found, Tie::Trace) };
+        match found.list.iter().find(|it| it.call == quoted) {
+            // "Try again" has none of the words that its work will have.
+            Some(only) if found.list.iter().any(|it| only.was_threatened_by(it.began)) => (found, Tie::Trace),
+            Some(&only) => (Candidates::only(only, None), Tie::Words),
+            None => (Candidates { rival: found.rival.max(Some(Rival::Earlier)), ..found }, Tie::Trace),
+        }
+    }
+
+    /// For a call with no context, or in a trace that its sender was not given.
+    fn outside_traces<'a>(&'a self, call: &Call, sender: &'a Process) -> Option<Found<'a>> {
+        let trace = call.request.traces().next();
+        let is_anothers =
+            trace.and_then(|it| self.trace_use(sender.id, it)).is_some_and(|it| it.has_received());
+        if is_anothers || call.request.has_unknown_headers {
+            return None;
+        }
+        let (quoted, had_ended) = self.requests_quoted_by(call);
+        let each = quoted.iter().map(|&it| self.candidate(sender, it).filter(|it| it.allows(trace)));
+        let mut list: SmallVec<[_; 2]> = each.collect::<Option<_>>().unwrap_or_default();
+        // Words that many requests have brought say little.
+        if quoted.len() != 1 && (list.is_empty() || list.iter().any(|it| !it.is_threatened)) {
+            return self.by_elimination(call, sender);
+        }
+        list.sort_by_key(|it| it.call);
+        let latest = list.last()?;
+        let has_follow_up = match latest.request.traces().next() {
+            Some(own) => self.trace_use(sender.id, own).is_some_and(|used| latest.call < used.last_served),
+            None => latest.was_threatened_by(sender.load.last_begun),
+        };
+        // Any job may quote a request that has ended.
+        let tie = if had_ended { Tie::Guess } else { Tie::Words };
+        Some((Candidates { list, rival: has_follow_up.then_some(Rival::Later) }, tie))
+    }
+
+    fn by_elimination<'a>(&'a self, call: &Call, sender: &'a Process) -> Option<Found<'a>> {
         let is_write = call.request.writes_memory();
         let unasked = if is_write { sender.unasked_writes } else { sender.unasked_calls };
         let is_crowded = sender.load.major > 1 && !is_write && call.protocol != Protocol::A2a;
@@ -147,15 +173,18 @@ impl World {
         }
         let mut found = self.candidates_anywhere(sender, call);
         let thread = call.written.map(|write| write.thread);
-        let mut of_thread = found.list.iter().filter(|it| it.thread == thread);
-        if let Some(&only) = of_thread.next().filter(|_| of_thread.next().is_none() && found.list.len() > 1) {
-            found.list.retain(|it| it.call == only.call || (only.is_threatened && it.is_threatened));
-            found.list.sort_by_key(|it| it.call == only.call);
-            return Some((found, Tie::Guess));
+        let of_thread: SmallVec<[_; 2]> =
+            found.list.iter().copied().filter(|it| it.thread == thread).collect();
+        if let ([only], 2..) = (&of_thread[..], found.list.len()) {
+            return Some((Candidates::only(*only, found.rival), Tie::Guess));
         }
-        // Of several that were cancelled, each is taken to have written once.
+        // A request that has finished since is as likely as one that was cancelled before.
+        if found.rival == Some(Rival::Later) && found.list.iter().all(|it| it.is_threatened) {
+            return None;
+        }
+        // Of several that were cancelled, each is taken to write once.
         if is_write {
-            found.list.sort_by_key(|it| it.errand.is_none_or(|it| it.guessed_writes == 0));
+            found.prefer(|it| it.errand.is_none_or(|it| it.guessed_writes == 0));
         }
         let is_sure = unasked == 0 && sender.is_fully_seen(self.now);
         Some((found, if is_sure { Tie::Alone } else { Tie::Guess }))

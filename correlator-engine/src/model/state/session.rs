@@ -81,6 +81,7 @@ pub struct Refusal {
     pub call: CallId,
     pub request: Rc<Request>,
     pub failure: Option<Failure>,
+    pub by: Option<ProcessId>,
     /// When it was first seen, and when by its client.
     pub sent: Time,
     pub read: Option<Time>,

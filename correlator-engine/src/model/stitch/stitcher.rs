@@ -25,6 +25,8 @@ use crate::{
 /// Ended calls that one end has yet to see. With only one end observed these just age out.
 const MAX_ENDED: usize = 8192;
 
+type CancelledCalls = SmallVec<[(Scope, CallId); 1]>;
+
 pub struct Stitcher {
     pub timeline: Timeline,
     pub(super) open: OpenCalls,
@@ -42,7 +44,7 @@ pub struct Stitcher {
     pub(super) early_replies: VecDeque<(Sighting, Route, Reply)>,
     pub(super) dropped_replies: Counter,
     /// The calls that were cancelled, by who may yet see a reply and the id that it would have.
-    pub(super) cancelled: Table<(HostPid, Flow, u64), SmallVec<[(Scope, CallId); 1]>>,
+    pub(super) cancelled: Table<(HostPid, Flow, u64), CancelledCalls>,
     /// The legs that will be given up, each with the time of the cause. Bounded by the open calls.
     pub(super) deadlines: BTreeMap<(Time, CallId, Flow), (Handle<Pending>, Time)>,
 }

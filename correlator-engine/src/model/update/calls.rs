@@ -278,6 +278,7 @@ impl World {
             failure: call.failure.filter(|_| outcome == Outcome::Error),
             suspicion: None,
             judgement: Default::default(),
+            is_unsettled: false,
         }
     }
 }

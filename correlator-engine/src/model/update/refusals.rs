@@ -33,13 +33,16 @@ impl World {
             }
             return;
         }
-        let has_restarted = session.server.is_some_and(|server| self.processes.get(server).is_none());
+        // A server that forks for each connection has a new process every time.
+        let has_restarted = session.server.is_some_and(|server| self.processes.get(server).is_none())
+            && session.refusal.as_ref().is_none_or(|refusal| refusal.by == call.receiver);
         let is_refusal =
             call.is_refused || (has_restarted && matches!(call.failure, Some(Failure::JsonRpc(_))));
         if outcome == Outcome::Error && is_refusal {
             judge.judge(self, Change::Refused(call));
             let (failure, request) = (call.failure, call.request.clone());
-            let refusal = Refusal { call: call.id, request, failure, sent: self.now, read: None };
+            let refusal =
+                Refusal { call: call.id, request, failure, by: call.receiver, sent: self.now, read: None };
             self.sessions
                 .get_mut(key)
                 .into_iter()

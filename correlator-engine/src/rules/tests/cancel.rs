@@ -208,7 +208,9 @@ fn work_after_a_cancel_that_was_accepted_and_has_no_effect_is_suspected() {
 #[test]
 fn work_after_a_cancel_that_was_refused_is_quiet() {
     for call in [write(context(1, 2)), tool(context(1, 2))] {
-        going_on(Pending::fail, call, "completed").expect_quiet();
+        for end in ["completed", "canceled"] {
+            going_on(Pending::fail, call.clone(), end).expect_quiet();
+        }
     }
 }
 

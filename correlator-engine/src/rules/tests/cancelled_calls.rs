@@ -32,6 +32,7 @@ fn the_write_is_confirmed_only_if_the_call_is_never_answered() {
         for (answer, quarantined) in [(Pending::done as fn(_), 0), (Pending::fail, 1)] {
             let verdict = written_and_then(connect, answer);
             assert!(verdict.expect(SUSPECTED).revisions().all(|it| it.level == Level::Suspected));
+            assert_eq!(verdict.quarantined(), quarantined);
             let (team, _, call) = cancelled_call(connect);
             answer(call);
             team.memory.call(write(context(1, 2)));
@@ -45,11 +46,11 @@ fn a_very_late_answer_lowers_the_writes_and_their_reads() {
     let (team, _, call) = cancelled_call(Process::stdio);
     let plan = || holding(entities("plan", "half done"));
     [2, 3].into_iter().for_each(|span| team.memory.send(write(context(1, span))).reply(plan()));
-    team.memory.send(Ask::tool("read_graph").meta(context(2, 1))).reply(plan());
+    (1..=20).for_each(|span| team.memory.send(Ask::tool("read_graph").meta(context(2, span))).reply(plan()));
     team.scenario.wait(LONG);
     call.done();
     let verdict = team.finish();
-    verdict.expect(&["suspected write_after_cancel 2", "suspected tainted_read 1"]);
+    verdict.expect(&["suspected write_after_cancel 2", "suspected tainted_read 20"]);
     assert_eq!(verdict.revisions().filter(|it| it.level == Level::Confirmed).count(), 2);
 }
 

@@ -1,11 +1,14 @@
 //! A cancel that is not passed on to delegated work.
 
 use super::*;
-use crate::record::{Label, Level};
+use crate::{
+    record::{Label, Level, Rule},
+    rules::{Options, Policy},
+};
 
 const CONFIRMED: &[&str] = &["confirmed write_after_cancel 1"];
 const SUSPECTED: &[&str] = &["suspected write_after_cancel 1"];
-const LEFT_RUNNING: &[&str] = &["suspected work_after_cancel 0"];
+const LEFT_RUNNING: &[&str] = &["suspected work_after_cancel 1"];
 /// Longer than a cancel is given to be passed on, in milliseconds.
 const WHILE: u64 = 1500;
 
@@ -22,7 +25,10 @@ impl Front {
     }
 
     fn asked_with(context: Option<Context>) -> Self {
-        let team = Team::new();
+        Self::of(Team::new(), context)
+    }
+
+    fn of(team: Team, context: Option<Context>) -> Self {
         let (process, user) = (team.planner.clone(), team.scenario.process("user"));
         let tasks = user.a2a(&process, Dialect::JsonRpc10);
         tasks.send(Ask::message().header(context)).task("t", "working");
@@ -77,8 +83,10 @@ fn the_agent_that_keeps_a_cancel_is_named_with_the_whole_chain() {
         let verdict = left_running(is_traced);
         assert_eq!(verdict.faults(), ["confirmed write_after_cancel 1", "confirmed tainted_read 1"]);
         let told = verdict.findings().take(2).map(|finding| {
-            let labels =
-                finding.evidence.iter().map(|it| if let Label::Fact(it) = it.label { it } else { "?" });
+            let labels = finding
+                .evidence
+                .iter()
+                .filter_map(|it| if let Label::Fact(it) = it.label { Some(it) } else { None });
             format!("{}: {}", finding.program.as_ref().unwrap(), labels.collect::<Vec<_>>().join(" "))
         });
         assert_eq!(
@@ -268,4 +276,63 @@ fn of_two_delegations_in_one_trace_the_one_that_is_hung_up_is_the_cancelled_task
             expected
         );
     }
+}
+
+#[test]
+fn a_stream_that_breaks_by_chance_is_not_the_cancelled_tasks() {
+    for polls in [false, true] {
+        let front = Front::new();
+        front.tasks.send(Ask::message().header(context(1, 9))).task("rival", "working");
+        let other = front.process.a2a(&front.team.scenario.process("other"), Dialect::JsonRpc10);
+        let (rivals, mut own) = (front.stream(stream()), other.send(Ask::stream().header(context(1, 8))));
+        own.event("own", if polls { "completed" } else { "working" });
+        front.cancel();
+        rivals.hang_up();
+        match polls {
+            true => front.team.tasks.send(Ask::get_task("part")).task("part", "working"),
+            false => other.send(Ask::cancel_task("own")).task("own", "canceled"),
+        }
+        front.write_after(WHILE).expect_quiet();
+    }
+}
+
+#[test]
+fn an_agent_that_had_nothing_else_to_do_is_confirmed_only_if_its_timing_agrees() {
+    for (delay, hangs_up, expected) in
+        [(0, false, CONFIRMED), (500, true, CONFIRMED), (500, false, SUSPECTED)]
+    {
+        let front = Front::asked_with(None);
+        front.team.scenario.wait(delay);
+        let open = front.stream(stream());
+        front.cancel();
+        hangs_up.then(|| open.hang_up());
+        assert_eq!(front.write_after(WHILE).faults(), expected);
+    }
+}
+
+#[test]
+fn a_task_that_waits_for_input_does_not_go_on() {
+    let paused = |team: &Team| team.tasks.send(Ask::get_task("part")).task("part", "input-required");
+    abandoned(paused).expect_quiet();
+}
+
+#[test]
+fn a_write_hides_no_other_branch_and_nor_does_a_tool_between() {
+    let front = Front::new();
+    let _writer = front.stream(stream());
+    let [gateway, idler] = ["gateway", "idler"].map(|name| front.team.scenario.process(name));
+    let _tool = front.process.http(&gateway).send(Ask::tool("delegate").meta(context(1, 7)));
+    let _idle = gateway.a2a(&idler, Dialect::JsonRpc10).send(Ask::message().header(context(1, 8)));
+    front.cancel();
+    front.write_after(WHILE).expect(&[CONFIRMED[0], LEFT_RUNNING[0]]);
+}
+
+#[test]
+fn a_write_whose_rule_is_off_is_not_told_as_other_work() {
+    let policy = Policy { levels: [(Rule::WriteAfterCancel, None)].into(), ..Policy::default() };
+    let scenario = Scenario::with(Options { policy: policy.into(), ..Options::default() });
+    let front = Front::of(Team::on(scenario, Dialect::JsonRpc10), Some(context(1, 1)));
+    let _stream = front.stream(stream());
+    front.cancel();
+    front.write_after(WHILE).expect_quiet();
 }

@@ -142,7 +142,9 @@ fn a_400_or_an_error_about_the_session_is_a_refusal_too() {
         refused_by(refuse, 1).expect_quiet();
         refused_by(refuse, 3).expect(&["suspected ghost_call 2"]);
     }
-    refused_by(Pending::fail, 3).expect_quiet();
+    refused_by(|call| call.fail_with(200, -32602, "Invalid params: session_id is required"), 3)
+        .expect_quiet();
+    refused_by(|call| call.fail_with(200, -32603, "Conference session 12 not found"), 3).expect_quiet();
     refused_by(|call| call.fail_with(400, -32602, "Invalid params"), 3).expect_quiet();
     refused_by(|call| call.status(503), 3).expect_quiet();
 }
@@ -155,6 +157,22 @@ fn so_is_any_error_from_a_server_that_has_been_restarted() {
     let tools = tools.served_by(&scenario.process("tools").on_port_of(&tools.server));
     (1..=3).for_each(|trace| tools.send(tool(context(trace, 1))).fail());
     scenario.finish().expect(&["suspected ghost_call 2"]);
+}
+
+#[test]
+fn a_server_that_forks_for_each_call_has_not_been_restarted() {
+    let scenario = Scenario::new();
+    let tools = pair(&scenario, Process::session);
+    for trace in 0..4 {
+        let child = tools.served_by(&tools.server.fork());
+        if trace == 0 {
+            child.call(Ask::initialize());
+        } else {
+            child.send(tool(context(trace, 1))).fail();
+        }
+        child.server.exit();
+    }
+    scenario.finish().expect_quiet();
 }
 
 #[test]

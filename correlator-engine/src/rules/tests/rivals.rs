@@ -125,23 +125,66 @@ fn untraced(before: fn(&Team), writes: usize) -> Verdict {
 }
 
 #[test]
-fn a_context_is_not_needed_where_nothing_else_goes_on() {
-    assert_eq!(untraced(|_| {}, 1).faults(), CONFIRMED);
-    for (inbound, outbound) in [(Some(context(1, 1)), None), (None, Some(context(2, 1)))] {
-        let team = Team::new();
-        team.tasks.send(Ask::message().header(inbound)).task("t", "working");
-        team.cancel("t");
-        team.memory.call(bare_write().meta(outbound));
-        assert_eq!(team.finish().faults(), CONFIRMED);
+fn with_nothing_else_going_on_one_write_is_suspected_and_one_after_each_of_three_cancels_is_confirmed() {
+    let traced: fn(u64) -> Option<Context> = |trace| Some(context(trace, 1));
+    let bare: fn(u64) -> Option<Context> = |_| None;
+    for (inbound, outbound) in [(bare, bare), (traced, bare), (bare, traced)] {
+        for (tasks, expected) in [(1, SUSPECTED), (2, SUSPECTED), (3, CONFIRMED)] {
+            let team = Team::new();
+            for n in 1..=tasks {
+                team.tasks.send(Ask::message().header(inbound(n))).task(&n.to_string(), "working");
+                team.cancel(&n.to_string());
+                team.memory.call(bare_write().meta(outbound(n)));
+            }
+            let verdict = team.finish();
+            assert_eq!(
+                (verdict.faults(), verdict.quarantined()),
+                (vec![expected[0].into(); tasks as usize], tasks as usize)
+            );
+        }
     }
 }
 
 #[test]
-fn then_any_sign_of_other_work_is_a_doubt() {
-    assert_eq!(untraced(|_| {}, 2).faults(), ["suspected write_after_cancel 2"]);
-    assert_eq!(untraced(|team| team.memory.call(bare_write()), 1).faults(), SUSPECTED);
-    let verdict = untraced(|team| team.tasks.send(Ask::message()).task("other", "completed"), 1);
-    assert_eq!((verdict.faults(), verdict.quarantined()), (vec![SUSPECTED[0].into()], 0));
+fn writes_that_repeat_may_be_a_timers_and_are_not_quarantined() {
+    let verdict = untraced(|_| {}, 3);
+    assert_eq!((verdict.faults(), verdict.quarantined()), (vec!["suspected write_after_cancel 3".into()], 0));
+}
+
+#[test]
+fn a_task_that_is_only_told_to_try_again_writes_in_peace() {
+    for (is_traced, has_finished) in [(true, false), (true, true), (false, true)] {
+        let (team, traced) = (Team::new(), |span| is_traced.then(|| context(1, span)));
+        let text = if is_traced { "try again" } else { "file T-81f3a" };
+        team.tasks.send(Ask::message().text("file T-81f3a").header(traced(1))).task("first", "working");
+        team.cancel("first");
+        let state = if has_finished { "completed" } else { "working" };
+        team.tasks.send(Ask::message().text(text).header(traced(2))).task("second", state);
+        team.memory
+            .call(Ask::tool("create_entities").arguments(entities("T-81f3a", "filed")).meta(traced(3)));
+        assert_eq!(team.finish().faults(), [""; 0]);
+    }
+}
+
+#[test]
+fn words_that_only_cancelled_tasks_brought_are_theirs_beside_a_live_one() {
+    let team = Team::new();
+    for (task, text) in [("live", "file T-27c9b"), ("first", "file T-81f3a"), ("second", "file T-81f3a")] {
+        team.tasks.send(Ask::message().text(text)).task(task, "working");
+    }
+    ["first", "second"].into_iter().for_each(|task| team.cancel(task));
+    team.memory.call(Ask::tool("create_entities").arguments(entities("T-81f3a", "filed")));
+    assert_eq!(team.finish().faults(), CONFIRMED);
+}
+
+#[test]
+fn a_task_that_refused_its_cancel_and_finished_hides_nothing() {
+    let refusing = |team: &Team| {
+        team.tasks.send(Ask::message()).task("other", "working");
+        team.tasks.send(Ask::cancel_task("other")).fail();
+        team.tasks.send(Ask::get_task("other")).task("other", "completed");
+    };
+    assert_eq!(untraced(refusing, 1).faults(), SUSPECTED);
 }
 
 #[test]
