@@ -19,7 +19,7 @@ pub const FORWARDING: Duration = Duration::from_secs(1);
 pub const SETTLING: Duration = Duration::from_secs(10);
 const MAX_WATCHED: usize = 256;
 /// Of one errand.
-const MAX_LATE_CALLS: usize = 256;
+const MAX_LATE_CALLS: usize = 64;
 const MAX_DUE: usize = 16_384;
 
 impl World {
