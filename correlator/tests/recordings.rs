@@ -3,7 +3,7 @@
 //! `docs/recordings.md` says when a fixture may change.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -189,4 +189,16 @@ fn released_recordings_raise_every_rule() {
         findings.iter().map(|it| (it["rule"].as_str().unwrap(), it["level"].as_str().unwrap())).collect();
     let listed = RULES.iter().flat_map(|&(rule, levels)| levels.iter().map(move |&level| (rule, level)));
     assert_eq!(raised, listed.collect());
+}
+
+/// That release found nothing in it.
+#[test]
+fn released_recording_shows_the_cancels_that_strands_did_not_pass_on() {
+    let records = replay(Path::new(&format!("{FIXTURES}-strands-team.jsonl")), false);
+    let last: BTreeMap<_, _> =
+        of_type(&records, "finding").into_iter().map(|it| (it["key"].to_string(), it)).collect();
+    let found: Vec<_> =
+        last.values().map(|it| format!("{} {} {}", it["level"], it["rule"], it["count"])).collect();
+    let (read, write) = (r#""confirmed" "tainted_read" 1"#, r#""confirmed" "write_after_cancel" 1"#);
+    assert_eq!(found, [read, read, write, write]);
 }

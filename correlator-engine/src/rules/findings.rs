@@ -150,7 +150,7 @@ impl Findings {
     }
 
     fn take_back(&mut self, call: &Call, claim: Claim) {
-        self.calls.get_or_default(call.handle).remove(claim.rule);
+        self.calls.get_or_default(call.handle).take_back(claim);
         self.changed.push_back(call.handle);
         if let Some(open) = self.open.get_mut(&(claim.rule, claim.subject)) {
             open.finding.count = open.finding.count.saturating_sub(1);

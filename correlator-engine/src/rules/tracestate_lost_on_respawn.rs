@@ -124,8 +124,9 @@ impl Respawns {
     }
 
     fn blame(&mut self, successor: &Process, trace: TraceId) -> Option<Subject> {
-        let inherited =
-            successor.lineage().find_map(|process| self.successors.get(&(process, trace)).copied());
+        let inherited = successor.lineage().find_map(|process| {
+            self.successors.get(&(process, trace)).or_else(|| self.launchers.get(&(process, trace))).copied()
+        });
         let subject = inherited.unwrap_or(Subject::Program(successor.program.as_ref()?.command));
         self.successors.insert((successor.id, trace), subject);
         Some(subject)

@@ -1,6 +1,6 @@
 //! What is held against one call or span, for its record and for the gate.
 
-use super::violation::{Details, Subject, Violation};
+use super::violation::{Claim, Details, Subject, Violation};
 use crate::record::{Level, Rule, Suspicion};
 
 /// Lasts as long as its call or span does.
@@ -70,6 +70,18 @@ impl Verdict {
         }
         suspicion.is_quarantined |= violation.is_quarantined;
         suspicion.writes.extend(violation.written.filter(|written| !suspicion.writes.contains(written)));
+    }
+
+    /// A read stays suspect for as long as any of its writes does.
+    pub fn take_back(&mut self, claim: Claim) {
+        let mut has_others = false;
+        for Held { suspicion, .. } in self.told.iter_mut().chain(&mut self.excused) {
+            suspicion.writes.retain(|&written| Some(written) != claim.written);
+            has_others |= !suspicion.writes.is_empty();
+        }
+        if !has_others {
+            self.remove(claim.rule);
+        }
     }
 
     pub fn remove(&mut self, rule: Rule) {

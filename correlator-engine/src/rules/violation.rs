@@ -45,6 +45,7 @@ pub struct Claim {
     pub rule: Rule,
     pub subject: Subject,
     pub level: Level,
+    pub written: Option<Written>,
     is_quarantined: bool,
     /// Of the fixed words of its evidence.
     wording: u64,
@@ -120,7 +121,7 @@ impl<'a> Violation<'a> {
     }
 
     pub fn claim(&self) -> Claim {
-        let Details { rule, subject, level, is_quarantined, .. } = **self;
+        let Details { rule, subject, level, written, is_quarantined, .. } = **self;
         let mut wording = DefaultHasher::new();
         for Evidence { phrase, .. } in &self.evidence {
             phrase.template.hash(&mut wording);
@@ -130,7 +131,7 @@ impl<'a> Violation<'a> {
                 }
             }
         }
-        Claim { rule, subject, level, is_quarantined, wording: wording.finish() }
+        Claim { rule, subject, level, written, is_quarantined, wording: wording.finish() }
     }
 
     pub fn culprit(&self, world: &World) -> Option<Party> {

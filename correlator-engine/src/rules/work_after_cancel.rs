@@ -47,8 +47,8 @@ pub fn check<'a>(
 ) -> Option<Violation<'a>> {
     // A tool may finish a call that is cancelled, and a gateway that passes a message on is no second cause.
     let is_own_work = chain.last().is_task() && !call.request.relays(&chain.last().request);
-    let is_doubtful =
-        chain.tie() == Some(Tie::Guess) || matches!(chain.rival(), Some(Rival::Unseen | Rival::Later));
+    let is_doubtful = chain.tie() == Some(Tie::Guess)
+        || matches!(case.world.rival_in(chain), Some(Rival::Unseen | Rival::Later));
     if call.request.has_resume_nonce || !is_own_work || is_doubtful {
         return None;
     }
@@ -84,7 +84,7 @@ pub fn check_abandoned<'a>(case: &Case<'a>, errand: &'a Errand) -> Option<Violat
     let is_known_to_go_on = deadline < errand.last_at_work
         || (chain.was_awaited(errand, world.now) && deadline < errand.finished.unwrap_or(world.now));
     let is_doubtful =
-        chain.tie() == Some(Tie::Guess) || chain.rival().is_some() || world.may_have_missed(&chain);
+        chain.tie() == Some(Tie::Guess) || world.rival_in(&chain).is_some() || world.may_have_missed(&chain);
     if !is_known_to_go_on || is_doubtful || errand.cancel.is_some() || world.may_have_stopped(&chain) {
         return None;
     }

@@ -33,7 +33,8 @@ pub const TEXT: Text = Text {
         the request that delegates it.",
     legitimate: "A write that began before the cancel, one after a cancel that was refused, a tagged one, and the \
         orchestrator's own record of the cancellation are not reported. Nor is the write of a task that was asked \
-        again, or that ran beside the cancelled one, though the two share a trace.",
+        again, or that ran beside the cancelled one, though the two share a trace. One that stores words which \
+        only the cancelled task brought is suspected, and so is the first write of a timer that has no context.",
 };
 
 /// The correct programs that a write may be of.
@@ -68,7 +69,7 @@ pub fn check<'a>(
         return None;
     }
     let mut doubts = Doubts::default();
-    doubt_owner(&mut doubts, chain, is_settled);
+    doubt_owner(&mut doubts, case.world, chain, is_settled);
     doubt_cancel(&mut doubts, case.world, call, chain, is_settled);
     if !chain.below.is_empty() {
         doubt_hops(&mut doubts, case.world, call, chain, is_settled);
@@ -95,12 +96,12 @@ fn message(call: &Call, chain: &Chain) -> Phrase {
     }
 }
 
-fn doubt_owner(doubts: &mut Doubts, chain: &Chain, is_settled: bool) {
+fn doubt_owner(doubts: &mut Doubts, world: &World, chain: &Chain, is_settled: bool) {
     const IN_TRACE: &str =
         "the write is for other work in the same trace; tag writes with task_status to settle it";
     const ELSEWHERE: &str =
         "the write is for other work; send a context with each request and call to settle it";
-    let (tie, rival) = (chain.tie(), chain.rival());
+    let (tie, rival) = (chain.tie(), world.rival_in(chain));
     let other_work = if tie == Some(Tie::Trace) { IN_TRACE } else { ELSEWHERE };
     let is_by_elimination = chain.owner.is_some_and(|owner| owner.tie >= Tie::Alone);
     // A background job would write again.

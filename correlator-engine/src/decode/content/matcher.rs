@@ -18,7 +18,7 @@ const MAX_PROCESSES: usize = 32_768;
 /// calls, and are no longer searched. Each counts as at least the second size.
 const LEAF: usize = 8 << 20;
 const REQUEST_SIZE: usize = 2 << 10;
-/// So is one that has answered this many calls of MCP or A2A, and has never sent an operation.
+/// So is a tool server that has answered this many calls, and has never opened a session or sent an operation.
 const LEAF_REPLIES: u8 = 8;
 
 /// What the HTTP head around a request adds.
@@ -32,7 +32,7 @@ struct Process {
     scope: Scope,
     /// How much it has read since it last sent an operation.
     unanswered: usize,
-    /// Until it first sends one, how many replies it has written.
+    /// Until it shows itself to be more than a tool server, how many replies it has written.
     replies: Option<u8>,
     has_pieces: bool,
     has_prompted: bool,
@@ -108,6 +108,11 @@ impl Matcher {
     ) -> Option<Clues> {
         let process = self.enter(pid);
         if process.is_leaf() {
+            // This request may have the words of an earlier one, which would then be taken for their only source.
+            if std::mem::take(&mut process.has_pieces) {
+                let scope = Scope(self.new_origin().0);
+                self.enter(pid).scope = scope;
+            }
             return None;
         }
         process.unanswered = process.unanswered.saturating_add(size.max(REQUEST_SIZE));
@@ -176,6 +181,9 @@ impl Matcher {
         around: Option<&Surroundings>,
         digester: &Digester,
     ) -> Option<Rc<Clues>> {
+        if request.protocol == Protocol::A2a {
+            self.enter(pid).replies = None;
+        }
         let mut parts = Parts::default();
         let mut clues = self.read_request(pid, text.len(), around, || {
             parts = Parts::of(text, request);
@@ -195,6 +203,9 @@ impl Matcher {
         digester: &Digester,
     ) -> Option<Rc<Clues>> {
         let credentials = around.map(|it| it.credentials.clone()).unwrap_or_default();
+        if request.role == Role::Opener {
+            self.enter(pid).replies = None;
+        }
         let process = self.processes.get_mut(&pid).filter(|_| request.role == Role::Operation);
         let searched = process.and_then(|process| {
             (process.unanswered, process.replies) = (0, None);

@@ -111,6 +111,10 @@ impl World {
         (requests.collect::<Option<_>>().unwrap_or_default(), quoted.is_some())
     }
 
+    pub(in crate::model) fn has_caused_a_call(&self, process: ProcessId, request: CallId) -> bool {
+        self.causes.jobs.get(&(process, JobKey::Request(request))).is_some_and(|job| !job.calls.is_empty())
+    }
+
     /// The one request that a process is best known to have served in this trace.
     pub(in crate::model) fn request_with_trace(&self, process: ProcessId, trace: TraceId) -> Option<CallId> {
         let users = self.causes.users.get(&(process, trace)).filter(|users| !users.has_several_owners)?;

@@ -40,6 +40,8 @@ pub struct Candidate<'a> {
 pub struct Candidates<'a> {
     /// The likeliest last, which is the latest unless more is known.
     pub list: SmallVec<[Candidate<'a>; 2]>,
+    /// See [`Owner::others`](super::errand::Owner::others).
+    pub others: SmallVec<[CallId; 2]>,
     /// Of the work that is not in the list.
     pub rival: Option<Rival>,
 }
@@ -71,7 +73,7 @@ impl<'a> Candidate<'a> {
 
 impl<'a> Candidates<'a> {
     pub fn only(candidate: Candidate<'a>, rival: Option<Rival>) -> Self {
-        Self { list: [candidate].into_iter().collect(), rival }
+        Self { list: [candidate].into_iter().collect(), rival, others: SmallVec::new() }
     }
 
     pub fn prefer(&mut self, is_likelier: impl FnMut(&Candidate<'a>) -> bool) {
@@ -91,7 +93,7 @@ impl<'a> Candidates<'a> {
             }
         }
         list.sort_by_key(|it| it.call);
-        Self { list, rival: None }
+        Self { list, ..Self::default() }
     }
 
     fn first_threatened(&self) -> Option<&Candidate<'a>> {
@@ -165,17 +167,35 @@ impl World {
         let works =
             self.serving(sender).latest_first().take(MAX_CANDIDATES + 1).map(|work| self.served(work));
         let errands = self.errands.listed(Key::Threatened(sender.id)).take(MAX_CANDIDATES).map(Candidate::of);
-        // A task that nobody asks about seems to be served for long.
-        let is_stale =
-            |it: &Candidate| it.errand.and_then(|it| it.threatened).is_some_and(|it| !is_recent(it));
-        let mut found = Candidates::of(works.chain(errands).filter(|it| it.allows(trace) && !is_stale(it)));
-        let has_outlasted = |&(ended, call): &(Time, CallId)| {
-            is_recent(ended)
-                && !self.errands.concerns(call)
-                && found.first_threatened().is_some_and(|it| it.began < ended)
+        // A task that was called off seems to be served for long if nobody asks about it.
+        let is_stale = |it: &Candidate| match it.errand {
+            Some(errand) if self.is_called_off(it.call) => errand.threatened.is_some_and(|it| !is_recent(it)),
+            errand => errand.is_some_and(|errand| errand.finished.is_some()),
         };
-        found.rival = sender.load.last_finished.filter(has_outlasted).map(|_| Rival::Later);
+        let mut found = Candidates::of(works.chain(errands).filter(|it| it.allows(trace) && !is_stale(it)));
+        // A request that has finished is as likely as those that were begun before that, and cancelled.
+        let finished =
+            sender.load.last_finished.filter(|&(ended, call)| is_recent(ended) && !self.is_called_off(call));
+        let is_outlasted =
+            |it: &Candidate| it.is_threatened && finished.is_some_and(|(ended, _)| it.began < ended);
+        found.list.retain(|it| !is_outlasted(it) || self.serving(sender).get(it.call).is_some());
+        found.rival = found.list.iter().all(is_outlasted).then_some(Rival::Later);
         found
+    }
+
+    /// The other requests that may be about the same thing as this one: those in its trace or, like it, in none.
+    pub(super) fn company_of(&self, own: &Candidate, sender: &Process) -> SmallVec<[CallId; 2]> {
+        let others = match own.request.traces().next() {
+            Some(trace) => self.own_candidates_in(sender.id, trace).list,
+            None => {
+                let works =
+                    self.serving(sender).latest_first().take(MAX_CANDIDATES).map(|work| self.served(work));
+                let finished = sender.load.last_finished.filter(|&(ended, _)| own.began < ended);
+                let finished = finished.and_then(|(_, call)| self.candidate(sender, call));
+                works.chain(finished).filter(|it| it.request.traces().next().is_none()).collect()
+            }
+        };
+        others.iter().filter(|it| it.call != own.call).map(|it| it.call).collect()
     }
 
     fn served<'a>(&'a self, work: &'a Work) -> Candidate<'a> {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{state::call::Call, world::World},
-    wire::{TaskState, Time},
+    wire::{CallId, TaskState, Time},
 };
 
 const MAX_DEPTH: usize = 256;
@@ -64,11 +64,6 @@ impl<'a> Chain<'a> {
         });
         hops.chain(self.owner.map(|owner| owner.tie)).max()
     }
-
-    pub fn rival(&self) -> Option<Rival> {
-        let owners = self.below.iter().filter_map(|errand| errand.owner.as_ref());
-        owners.chain(self.owner).filter_map(|owner| owner.rival).max()
-    }
 }
 
 impl World {
@@ -100,6 +95,26 @@ impl World {
             path[index + 1..].iter().take_while(has_passed_on).copied().collect();
         above.reverse();
         Some(Chain { cancelled, cancel, above, below: below.iter().rev().copied().collect(), owner: None })
+    }
+
+    /// Whether a cancel is known to have come for this request, or for one above it, while it was at work.
+    #[inline]
+    pub(in crate::model) fn is_called_off(&self, request: CallId) -> bool {
+        let errand = self.errands.has_threats.then(|| self.errands.all.get(&request)).flatten();
+        errand.is_some_and(|errand| errand.is_threatened() && self.chain(errand, Time::END).is_some())
+    }
+
+    /// The likeliest, at any link.
+    pub fn rival_in(&self, chain: &Chain) -> Option<Rival> {
+        let owners = chain.below.iter().filter_map(|errand| errand.owner.as_ref()).chain(chain.owner);
+        let rivals = chain.errands().zip(owners).map(|(errand, owner)| {
+            let is_idle = |&other: &_| {
+                !self.is_called_off(other)
+                    && errand.worker_id().is_none_or(|worker| !self.has_caused_a_call(worker, other))
+            };
+            owner.rival.max(owner.others.iter().any(is_idle).then_some(Rival::Later))
+        });
+        rivals.max()?
     }
 
     /// Whether what came of the cancel may have been in a gap.

@@ -90,11 +90,14 @@ pub struct Owner {
     pub(super) errands: SmallVec<[Handle<Errand>; 2]>,
     pub tie: Tie,
     pub rival: Option<Rival>,
+    /// Requests that did not bring the call's words, and may know them all the same: a retry can be "once more".
+    /// Each is a rival until it has had a call of its own, or has been called off too.
+    pub(super) others: Box<[CallId]>,
 }
 
 impl Owner {
     pub(super) fn only(errand: Handle<Errand>, tie: Tie) -> Self {
-        Self { errands: [errand].into_iter().collect(), tie, rival: None }
+        Self { errands: [errand].into_iter().collect(), tie, rival: None, others: Box::default() }
     }
 }
 
@@ -205,12 +208,6 @@ impl Errands {
     #[inline]
     pub(in crate::model) fn next_due(&self) -> Option<Time> {
         self.due.first_key_value().map(|(&(time, _), _)| time)
-    }
-
-    /// Whether a cancel came while this request was at work.
-    #[inline]
-    pub(in crate::model) fn concerns(&self, call: CallId) -> bool {
-        self.has_threats && self.all.get(&call).is_some_and(Errand::is_threatened)
     }
 
     pub(super) fn is_threatened(&self, owner: &Owner) -> bool {

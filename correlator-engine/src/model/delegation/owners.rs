@@ -34,10 +34,10 @@ impl World {
         let is_idle = sender.is_some_and(|sender| !sender.is_busy());
         let may_have_owner = !is_idle || self.errands.has_threats || is_message;
         let found = sender.filter(|_| may_have_owner).and_then(|sender| self.candidates_for(call, sender));
-        match found.map(|(found, tie)| (requests(&found), tie, found.rival)) {
-            Some((requests, tie, rival)) => {
+        match found.map(|(found, tie)| (requests(&found), tie, found.rival, found.others.into_vec())) {
+            Some((requests, tie, rival, others)) => {
                 let errands = requests.into_iter().filter_map(|it| self.as_errand(it)).collect();
-                self.set_owner(handle, id, Owner { errands, tie, rival }, is_write);
+                self.set_owner(handle, id, Owner { errands, tie, rival, others: others.into() }, is_write);
             }
             None if is_idle => {
                 if let Some(sender) = call.sender.and_then(|sender| self.processes.get_mut(sender)) {
@@ -133,7 +133,13 @@ impl World {
         match found.list.iter().find(|it| it.call == quoted) {
             // "Try again" has none of the words that its work will have.
             Some(only) if found.list.iter().any(|it| only.was_threatened_by(it.began)) => (found, Tie::Trace),
-            Some(&only) => (Candidates::only(only, None), Tie::Words),
+            Some(&only) => {
+                let others = found.list.iter().filter(|it| it.call != only.call);
+                (
+                    Candidates { others: others.map(|it| it.call).collect(), ..Candidates::only(only, None) },
+                    Tie::Words,
+                )
+            }
             None => (Candidates { rival: found.rival.max(Some(Rival::Earlier)), ..found }, Tie::Trace),
         }
     }
@@ -155,37 +161,37 @@ impl World {
         }
         list.sort_by_key(|it| it.call);
         let latest = list.last()?;
-        let has_follow_up = match latest.request.traces().next() {
-            Some(own) => self.trace_use(sender.id, own).is_some_and(|used| latest.call < used.last_served),
-            None => latest.was_threatened_by(sender.load.last_begun),
-        };
+        let others = if latest.is_threatened { self.company_of(latest, sender) } else { SmallVec::new() };
         // Any job may quote a request that has ended.
         let tie = if had_ended { Tie::Guess } else { Tie::Words };
-        Some((Candidates { list, rival: has_follow_up.then_some(Rival::Later) }, tie))
+        Some((Candidates { list, others, rival: None }, tie))
     }
 
     fn by_elimination<'a>(&'a self, call: &Call, sender: &'a Process) -> Option<Found<'a>> {
         let is_write = call.request.writes_memory();
         let unasked = if is_write { sender.unasked_writes } else { sender.unasked_calls };
         let is_crowded = sender.load.major > 1 && !is_write && call.protocol != Protocol::A2a;
-        if is_crowded || (unasked >= BACKGROUND && (is_write || !sender.is_busy())) {
+        // After a gap, it may be serving anything.
+        if is_crowded
+            || sender.had_recent_gap(self.now)
+            || (unasked >= BACKGROUND && (is_write || !sender.is_busy()))
+        {
             return None;
         }
         let mut found = self.candidates_anywhere(sender, call);
         let thread = call.written.map(|write| write.thread);
         let of_thread: SmallVec<[_; 2]> =
             found.list.iter().copied().filter(|it| it.thread == thread).collect();
-        if let ([only], 2..) = (&of_thread[..], found.list.len()) {
-            return Some((Candidates::only(*only, found.rival), Tie::Guess));
-        }
-        // A request that has finished since is as likely as one that was cancelled before.
-        if found.rival == Some(Rival::Later) && found.list.iter().all(|it| it.is_threatened) {
-            return None;
+        if let ([only], true) =
+            (&of_thread[..], found.list.iter().any(|it| !it.is_threatened) && found.list.len() > 1)
+        {
+            return Some((Candidates::only(*only, None), Tie::Guess));
         }
         // Of several that were cancelled, each is taken to write once.
         if is_write {
             found.prefer(|it| it.errand.is_none_or(|it| it.guessed_writes == 0));
         }
+        found.prefer(|it| it.thread == thread);
         let is_sure = unasked == 0 && sender.is_fully_seen(self.now);
         Some((found, if is_sure { Tie::Alone } else { Tie::Guess }))
     }

@@ -68,9 +68,10 @@ impl World {
             return None;
         }
         let work = work.handle;
+        let is_called_off = self.is_called_off(call);
         let process = self.processes.get_mut(worker)?;
         let work = self.works.end(process, work, &mut self.traces, self.now)?;
-        if !work.is_minor && !self.errands.concerns(call) {
+        if !work.is_minor && !is_called_off {
             process.load.last_finished = Some((self.now, call));
         }
         self.end_job(worker, &work);

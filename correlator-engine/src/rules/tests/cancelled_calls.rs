@@ -100,3 +100,23 @@ fn a_task_that_the_tool_has_delegated_is_below_the_cancel() {
     team.memory.call(write(context(1, 3)));
     assert_eq!(team.finish().expect(CONFIRMED).findings().next().unwrap().pid, Some(team.planner.pid));
 }
+
+#[test]
+fn a_read_keeps_all_its_writes_when_they_are_confirmed_one_by_one() {
+    let (team, tools, _first) = cancelled_call(Process::stdio);
+    let second = tools.send(Ask::tool("research").meta(context(2, 1)));
+    tools.notify("notifications/cancelled", json!({"requestId": second.id}));
+    team.scenario.wait(200);
+    let entries = [1, 2].map(|trace| {
+        let entry = entities(&format!("plan {trace}"), "half done");
+        let write = Ask::tool("create_entities").arguments(entry.clone()).meta(context(trace, 2));
+        team.memory.send(write).reply(holding(entry.clone()));
+        entry["entities"][0].clone()
+    });
+    team.memory
+        .send(Ask::tool("read_graph").meta(context(3, 1)))
+        .reply(holding(json!({"entities": entries})));
+    let verdict = team.finish();
+    let read = verdict.judged().pop().unwrap().suspicion.as_ref().unwrap();
+    assert_eq!((read.level, read.writes.len()), (Level::Confirmed, 2));
+}

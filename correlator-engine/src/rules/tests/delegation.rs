@@ -336,3 +336,34 @@ fn a_write_whose_rule_is_off_is_not_told_as_other_work() {
     front.cancel();
     front.write_after(WHILE).expect_quiet();
 }
+
+/// The front cannot be told to have sent the second message for the task that is not cancelled.
+#[test]
+fn a_retry_in_other_words_is_a_doubt_though_its_own_delegation_is_unclear() {
+    let front = Front::asked_with(None);
+    let first = front.stream(Ask::stream().text("file T-81f3a"));
+    front.cancel();
+    first.hang_up();
+    front.team.cancel("part");
+    front.tasks.send(Ask::message()).task("again", "working");
+    let _second = front.team.tasks.send(Ask::message());
+    front.team.memory.call(Ask::tool("create_entities").arguments(entities("T-81f3a", "filed")));
+    assert_eq!(front.team.finish().faults(), SUSPECTED);
+}
+
+#[test]
+fn an_ordinary_task_between_two_cancels_hides_neither_write() {
+    let front = Front::asked_with(None);
+    for task in ["t", "second"] {
+        let part = front.team.tasks.send(Ask::message());
+        front.tasks.send(Ask::cancel_task(task)).task(task, "canceled");
+        part.hang_up();
+        front.team.scenario.wait(WHILE);
+        front.team.memory.call(Ask::tool("create_entities").arguments(entities(task, "half done")));
+        let ordinary = front.tasks.send(Ask::message());
+        front.team.tasks.send(Ask::message()).task(&format!("part of {task}"), "completed");
+        ordinary.task(&format!("after {task}"), "completed");
+        front.tasks.send(Ask::message()).task("second", "working");
+    }
+    assert_eq!(front.team.finish().faults(), [CONFIRMED[0]; 2]);
+}

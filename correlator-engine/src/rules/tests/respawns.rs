@@ -68,6 +68,18 @@ fn a_launcher_gets_one_finding_for_the_environment_and_its_calls() {
 }
 
 #[test]
+fn so_it_does_however_often_it_starts_a_wrapped_server_that_makes_calls() {
+    let scenario = Scenario::new();
+    let [launcher, tools] = ["launcher", "tools"].map(|name| scenario.process(name));
+    for given in [full(1), context(1, 1), context(1, 1)] {
+        let wrapper = launcher.spawn("sh", given.clone());
+        run(&wrapper, &tools, Some(given.clone()), given);
+        wrapper.exit();
+    }
+    scenario.finish().expect(&["confirmed tracestate_lost_on_respawn 2"]);
+}
+
+#[test]
 fn a_wrapper_and_its_program_lose_it_once() {
     let scenario = Scenario::new();
     let [supervisor, tools] = ["supervisor", "tools"].map(|name| scenario.process(name));

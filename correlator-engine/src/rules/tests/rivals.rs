@@ -49,12 +49,17 @@ fn a_parent_id_tells_two_tasks_of_a_trace_apart() {
 }
 
 #[test]
-fn so_does_a_value() {
-    for (order, expected) in [("T-81f3a", CONFIRMED), ("T-27c9b", &[])] {
+fn so_does_a_value_once_the_other_has_done_work_of_its_own() {
+    let (slow, fast) = ("T-81f3a", "T-27c9b");
+    let plays: [(&[_], &[_], _); 3] =
+        [(&[slow, fast], CONFIRMED, 1), (&[slow], SUSPECTED, 0), (&[fast], &[], 0)];
+    for (orders, expected, quarantined) in plays {
         let team = hedged(["file T-81f3a", "file T-27c9b"]);
-        team.memory
-            .call(Ask::tool("create_entities").arguments(entities(order, "filed")).meta(context(1, 9)));
-        team.finish().expect(expected);
+        for order in orders {
+            team.memory
+                .call(Ask::tool("create_entities").arguments(entities(order, "filed")).meta(context(1, 9)));
+        }
+        assert_eq!(team.finish().expect(expected).quarantined(), quarantined);
     }
 }
 
@@ -173,7 +178,9 @@ fn words_that_only_cancelled_tasks_brought_are_theirs_beside_a_live_one() {
         team.tasks.send(Ask::message().text(text)).task(task, "working");
     }
     ["first", "second"].into_iter().for_each(|task| team.cancel(task));
-    team.memory.call(Ask::tool("create_entities").arguments(entities("T-81f3a", "filed")));
+    for order in ["T-81f3a", "T-27c9b"] {
+        team.memory.call(Ask::tool("create_entities").arguments(entities(order, "filed")));
+    }
     assert_eq!(team.finish().faults(), CONFIRMED);
 }
 
@@ -206,4 +213,40 @@ fn an_old_cancel_explains_nothing() {
     team.scenario.wait(LONG);
     team.memory.call(bare_write());
     assert_eq!(team.finish().faults(), [""; 0]);
+}
+
+#[test]
+fn a_request_that_finished_before_a_task_began_hides_nothing_of_it() {
+    let after_a_round = |team: &Team| {
+        team.tasks.send(Ask::message()).task("first", "working");
+        team.cancel("first");
+        team.tasks.send(Ask::message()).task("ordinary", "completed");
+    };
+    assert_eq!(untraced(after_a_round, 1).faults(), SUSPECTED);
+}
+
+/// A server that only answers is soon no longer searched for causes.
+#[test]
+fn a_retry_is_known_by_its_words_however_much_was_answered_before_the_first_call() {
+    for is_agent in [true, false] {
+        let scenario = Scenario::new();
+        let [user, worker, memory] = ["user", "worker", "memory"].map(|name| scenario.process(name));
+        let (tasks, tools) = (user.a2a(&worker, Dialect::JsonRpc10), user.stdio(&worker));
+        let ask = || match is_agent {
+            true => tasks.send(Ask::message().text("file T-81f3a")),
+            false => tools.send(Ask::tool("file").arguments(json!({"order": "T-81f3a"}))),
+        };
+        let first = ask();
+        if is_agent {
+            first.task("t", "working");
+            tasks.send(Ask::cancel_task("t")).task("t", "canceled");
+        } else {
+            tools.notify("notifications/cancelled", json!({"requestId": first.id}));
+        }
+        (0..10).for_each(|_| tools.call(Ask::rpc("ping", json!({}))));
+        let _retry = ask();
+        scenario.wait(200);
+        worker.http(&memory).call(Ask::tool("create_entities").arguments(entities("T-81f3a", "filed")));
+        assert_eq!(scenario.finish().faults(), [""; 0]);
+    }
 }

@@ -5,7 +5,8 @@ use super::*;
 /// A task, and those that it was delegated to in turn.
 struct Delegated<'a> {
     hops: Vec<Hop>,
-    worker: &'a Worker,
+    /// As the last agent uses it.
+    memory: &'a Peer,
     /// Of the last hop. Absent if nothing is traced.
     span: Option<Span>,
     /// What it stores. Its value is in each message.
@@ -20,20 +21,20 @@ struct Hop {
 
 impl<'a> Delegated<'a> {
     /// Each agent waits by a stream or by polls.
-    async fn start(fleet: &'a Fleet, worker: &'a Worker, root: Option<&Span>, order: u64) -> Self {
+    async fn start(fleet: &'a Fleet, memory: &'a Peer, root: Option<&Span>, order: u64) -> Self {
         let agents = &fleet.fronts[..fleet.dice.below(fleet.fronts.len() + 1)];
-        Self::through(fleet, agents, worker, root, order).await
+        Self::through(fleet, agents, memory, root, order).await
     }
 
     async fn through(
         fleet: &'a Fleet,
         agents: &[Process],
-        worker: &'a Worker,
+        memory: &'a Peer,
         root: Option<&Span>,
         order: u64,
     ) -> Self {
         let (mut caller, mut span, mut hops) = (&fleet.planner, root.cloned(), Vec::new());
-        for agent in agents.iter().chain([&worker.process]) {
+        for agent in agents.iter().chain([&memory.client]) {
             let tasks = caller.a2a(agent, Dialect::ALL[fleet.dice.below(Dialect::ALL.len())]);
             let (task, streams) = (format!("task-{:016}", fleet.dice.fresh()), fleet.dice.one_in(2));
             span = span.map(|span| span.child(fleet));
@@ -51,7 +52,7 @@ impl<'a> Delegated<'a> {
             hops.push(Hop { tasks, task, stream });
             caller = agent;
         }
-        Self { hops, worker, span, entry: entities(&format!("order-{order}"), "filed") }
+        Self { hops, memory, span, entry: entities(&format!("order-{order}"), "filed") }
     }
 
     /// The cancel goes to so many of the agents. The last of them drops its stream.
@@ -69,7 +70,7 @@ impl<'a> Delegated<'a> {
     fn write(&self, fleet: &Fleet) {
         let context = self.span.as_ref().map(|span| span.child(fleet).context());
         let ask = Ask::tool("create_entities").arguments(self.entry.clone()).meta(context);
-        self.worker.memory.send(ask).reply(holding(self.entry.clone()));
+        self.memory.send(ask).reply(holding(self.entry.clone()));
     }
 
     fn complete(self) {
@@ -82,12 +83,12 @@ impl<'a> Delegated<'a> {
 /// One order is given twice: after the first task was cancelled, or beside it. The cancel is passed on all the way.
 pub async fn asked_twice(fleet: &Fleet, worker: &Worker, root: &Span) {
     let (root, order) = ((!fleet.dice.one_in(3)).then_some(root), fleet.dice.fresh());
-    let mut loser = Delegated::start(fleet, worker, root, order).await;
+    let mut loser = Delegated::start(fleet, &worker.memory, root, order).await;
     let is_hedged = fleet.dice.one_in(2);
     if !is_hedged {
         loser.cancel(usize::MAX);
     }
-    let mut winner = Delegated::start(fleet, worker, root, order).await;
+    let mut winner = Delegated::start(fleet, &worker.memory, root, order).await;
     if is_hedged {
         if fleet.dice.one_in(2) {
             std::mem::swap(&mut loser, &mut winner);
@@ -104,7 +105,11 @@ pub async fn asked_twice(fleet: &Fleet, worker: &Worker, root: &Span) {
 pub async fn not_passed_on(fleet: &Fleet, is_traced: bool) {
     let (root, agents) = (Span::root(fleet), &fleet.fronts[..1 + fleet.dice.below(fleet.fronts.len())]);
     let root = is_traced.then_some(&root);
-    let mut task = Delegated::through(fleet, agents, fleet.worker(), root, fleet.dice.fresh()).await;
+    // With no context, words confirm a write only if the worker's other tasks have words of their own.
+    let own = fleet.scenario.process("untraced worker").http(&fleet.worker().memory.server);
+    let memory = if is_traced { &fleet.worker().memory } else { &own };
+    let neighbour = Delegated::start(fleet, memory, None, fleet.dice.fresh()).await;
+    let mut task = Delegated::through(fleet, agents, memory, root, fleet.dice.fresh()).await;
     // However long the other jobs have taken, the polls go on.
     for Hop { tasks, task, .. } in task.hops.iter().filter(|hop| hop.stream.is_none()) {
         tasks.send(Ask::get_task(task)).task(task, "working");
@@ -112,6 +117,8 @@ pub async fn not_passed_on(fleet: &Fleet, is_traced: bool) {
     task.cancel(1 + fleet.dice.below(agents.len()));
     fleet.scenario.wait(100);
     task.write(fleet);
+    neighbour.write(fleet);
+    neighbour.complete();
     give_way().await;
     let read = fleet.worker().memory.send(Ask::tool("read_graph").meta(Span::root(fleet).context()));
     read.reply(holding(task.entry));
