@@ -1,7 +1,7 @@
 //! What the model shows to the rules.
 
 use super::{
-    delegation::Errand,
+    delegation::errand::Errand,
     state::{call::Call, process::Process, serving::Work, session::Session, task::Task},
     world::World,
 };

@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{
-    errand::{Cancel, Errand, Key, Owner, Rival, Tie},
-    reviews::{FORWARDING, SETTLING},
-};
+use super::errand::{Cancel, Errand, FORWARDING, Key, Owner, Rival, SETTLING, Tie};
 use crate::{
     model::{state::call::Call, world::World},
     wire::{CallId, TaskState, Time},

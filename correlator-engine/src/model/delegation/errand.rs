@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     rc::Rc,
+    time::Duration,
 };
 
 use compact_str::CompactString;
@@ -22,6 +23,10 @@ use crate::{
 /// As many as there can be open calls and tasks.
 const MAX_RUNNING: usize = 49_152;
 const MAX_ENDED: usize = 4096;
+/// How long an agent may take to pass a cancel on.
+pub const FORWARDING: Duration = Duration::from_secs(1);
+/// What has not come after this long is taken not to come: the answer to a cancelled call, or the report of a cancel.
+pub const SETTLING: Duration = Duration::from_secs(10);
 
 pub struct Errand {
     pub handle: Handle<Errand>,

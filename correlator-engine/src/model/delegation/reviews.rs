@@ -1,8 +1,6 @@
 //! What a cancel concerns comes up for judgement again: when more is known, and when nothing more has come in time.
 
-use std::time::Duration;
-
-use super::errand::{Due, Errand, Key, Owner};
+use super::errand::{Due, Errand, FORWARDING, Key, Owner, SETTLING};
 use crate::{
     model::{
         change::{Change, Judge},
@@ -13,10 +11,6 @@ use crate::{
     wire::{CallId, Time},
 };
 
-/// How long an agent may take to pass a cancel on.
-pub const FORWARDING: Duration = Duration::from_secs(1);
-/// What has not come after this long is taken not to come: the answer to a cancelled call, or the report of a cancel.
-pub const SETTLING: Duration = Duration::from_secs(10);
 const MAX_WATCHED: usize = 256;
 /// Of one errand.
 const MAX_LATE_CALLS: usize = 64;
