@@ -4,6 +4,7 @@
 //! `findings` sums those into findings. `docs/architecture.md` shows how to add a rule.
 
 mod after_cancel;
+mod amendments;
 mod bleed;
 mod cancel_story;
 mod carrier_conflict;
