@@ -75,7 +75,7 @@ impl World {
             let served = self.request_with_trace(worker, parent.trace)?;
             candidates.iter().copied().find(|it| it.call == served && it.request.traces().next().is_none())
         };
-        let only = self.by_ancestry(request, &candidates).or_else(by_root)?.errand?;
+        let only = self.by_ancestry(request, &candidates, owner.rival.is_some()).or_else(by_root)?.errand?;
         Some(Owner::only(only.handle, Tie::Ancestry))
     }
 }

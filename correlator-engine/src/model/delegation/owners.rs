@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{
     candidates::{Candidate, Candidates, MAX_CANDIDATES},
-    errand::{Errand, Owner, Rival, Tie},
+    errand::{Errand, Key, Owner, Rival, Tie},
 };
 use crate::{
     model::{
@@ -12,12 +12,13 @@ use crate::{
         state::{call::Call, process::Process},
         world::World,
     },
-    table::{Handle, push_recent},
+    table::Handle,
     wire::{CallId, Direction, Parent, Protocol, Request, Role, SpanKind},
 };
 
 /// A process that has sent this many calls with nothing to do has a job of its own. One may be part of its start.
 const BACKGROUND: u8 = 2;
+/// How many cancels in a row make a pattern.
 const PATTERN: usize = 3;
 
 type Found<'a> = (Candidates<'a>, Tie);
@@ -70,17 +71,13 @@ impl World {
     fn note_guessed_write(&mut self, handle: Handle<Errand>) -> Option<()> {
         let errand = self.errands.all.at_mut(handle)?;
         errand.guessed_writes = errand.guessed_writes.saturating_add(1);
-        let worker = self.processes.get_mut(errand.worker_id()?).filter(|_| errand.is_threatened())?;
-        if errand.guessed_writes > 1 {
-            worker.late_writers.clear();
-            return None;
-        }
-        push_recent(&mut worker.late_writers, PATTERN, errand.call);
-        for call in worker.late_writers.iter().filter(|_| worker.late_writers.len() == PATTERN) {
-            if let Some(errand) = self.errands.all.get_mut(call) {
-                errand.is_in_pattern = true;
-                self.errands.news.push(errand.handle);
-            }
+        let worker = errand.worker_id().filter(|_| errand.is_threatened())?;
+        let latest = self.errands.listed(Key::Threatened(worker)).take(MAX_CANDIDATES);
+        let run: SmallVec<[_; 4]> =
+            latest.take_while(|it| it.guessed_writes == 1).map(|it| it.handle).collect();
+        for &handle in run.iter().filter(|_| run.len() >= PATTERN) {
+            self.errands.all.at_mut(handle)?.is_in_pattern = true;
+            self.errands.news.push(handle);
         }
         Some(())
     }
@@ -121,12 +118,7 @@ impl World {
     }
 
     fn within_trace<'a>(&'a self, call: &Call, found: Candidates<'a>) -> Found<'a> {
-        // A context that is passed on unchanged may be one that other requests have brought too.
-        let is_telling = |it: &Candidate| {
-            found.rival.is_none()
-                || call.request.carriers().all(|(parent, _)| !has_parent(it.request, parent))
-        };
-        if let Some(only) = self.by_ancestry(&call.request, &found.list).filter(is_telling) {
+        if let Some(only) = self.by_ancestry(&call.request, &found.list, found.rival.is_some()) {
             return (Candidates::only(only, None), Tie::Ancestry);
         }
         let [quoted] = self.requests_quoted_by(call).0[..] else { return (found, Tie::Trace) };
@@ -170,7 +162,8 @@ impl World {
     fn by_elimination<'a>(&'a self, call: &Call, sender: &'a Process) -> Option<Found<'a>> {
         let is_write = call.request.writes_memory();
         let unasked = if is_write { sender.unasked_writes } else { sender.unasked_calls };
-        let is_crowded = sender.load.major > 1 && !is_write && call.protocol != Protocol::A2a;
+        let most = if is_write || call.protocol == Protocol::A2a { MAX_CANDIDATES } else { 1 };
+        let is_crowded = sender.load.major as usize > most;
         // After a gap, it may be serving anything.
         if is_crowded
             || sender.had_recent_gap(self.now)
@@ -196,11 +189,13 @@ impl World {
         Some((found, if is_sure { Tie::Alone } else { Tie::Guess }))
     }
 
-    /// The one candidate whose context the request passes on, or that a span above it was made for.
+    /// The one candidate whose context the request passes on, or that a span above it was made for. A rival may have
+    /// brought the same context, so then only a span tells that began before the cancel.
     pub(super) fn by_ancestry<'a>(
         &self,
         request: &Request,
         candidates: &[Candidate<'a>],
+        has_rival: bool,
     ) -> Option<Candidate<'a>> {
         let only = |fits: &dyn Fn(&Candidate) -> bool| {
             let mut fitting = candidates.iter().filter(|it| fits(it));
@@ -208,14 +203,17 @@ impl World {
         };
         let (parent, _) = request.carriers().next()?;
         let mut spans = self.forest.get(parent).into_iter().flat_map(|span| self.forest.lineage(span));
-        only(&|it| has_parent(it.request, parent)).or_else(|| {
+        only(&|it| !has_rival && has_parent(it.request, parent)).or_else(|| {
             spans.find_map(|span| {
                 let task = span.labels().task_id.as_ref().filter(|_| span.kind != SpanKind::Client);
                 let is_named = |it: &Candidate| {
                     task.is_some() && it.errand.and_then(|it| Some(&it.task.as_ref()?.1)) == task
                 };
                 let is_served = |it: &Candidate| {
+                    let cancel = it.errand.and_then(|errand| errand.cancel.as_ref());
+                    let is_too_late = has_rival && cancel.is_some_and(|it| it.asked < span.start);
                     it.began <= span.start + ROUNDING
+                        && !is_too_late
                         && span.parent().is_some_and(|own| has_parent(it.request, own))
                 };
                 only(&is_named).or_else(|| only(&is_served))

@@ -52,8 +52,6 @@ pub struct Process {
     /// How many operations it has sent with nothing to do, and how many of them wrote to memory.
     pub(in crate::model) unasked_calls: u8,
     pub(in crate::model) unasked_writes: u8,
-    /// The latest requests that were each called off, and followed by one write that nothing else explains.
-    pub(in crate::model) late_writers: SmallVec<[CallId; 2]>,
     /// It runs its parent's program, as a pool's worker does.
     pub(in crate::model) is_copy: bool,
     /// The latest contexts with a `tracestate` that it sent, one for each trace.
@@ -199,7 +197,6 @@ impl Processes {
             last_unread_reply: None,
             unasked_calls: 0,
             unasked_writes: 0,
-            late_writers: SmallVec::new(),
             is_copy: false,
             stateful: SmallVec::new(),
             sessionless: Vec::new(),

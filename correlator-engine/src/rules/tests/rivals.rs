@@ -250,3 +250,16 @@ fn a_retry_is_known_by_its_words_however_much_was_answered_before_the_first_call
         assert_eq!(scenario.finish().faults(), [""; 0]);
     }
 }
+
+#[test]
+fn a_timer_that_follows_only_some_cancels_makes_no_pattern() {
+    let team = Team::new();
+    for n in 1..=6 {
+        team.tasks.send(Ask::message()).task(&n.to_string(), "working");
+        team.cancel(&n.to_string());
+        if n % 2 == 0 {
+            team.memory.call(bare_write());
+        }
+    }
+    assert_eq!(team.finish().faults(), [SUSPECTED[0]; 3]);
+}
