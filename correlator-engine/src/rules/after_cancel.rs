@@ -60,11 +60,14 @@ impl LateCalls {
         let before = self.calls.get(call.handle).copied().unwrap_or_default();
         let violation = self.judge(case, call, is_settled || before.is_settled);
         if violation.as_ref().map(Violation::claim) != before.claim {
-            if call.request.writes_memory() {
+            let is_write = call.request.writes_memory();
+            if is_write {
                 taints.note_write(case.world, call, violation.as_ref());
             }
             case.findings.replace(case.world, call, before.claim, violation);
-            taints.revise_reads(case, call);
+            if is_write {
+                taints.revise_reads(case, call);
+            }
         }
     }
 

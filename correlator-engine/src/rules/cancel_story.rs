@@ -10,6 +10,9 @@ use crate::{
     wire::Time,
 };
 
+/// The doubt about any delegated work that goes on.
+pub const OUTLIVES: &str =
+    "the work was meant to outlive its parent; delegate it with a resume_nonce to say so";
 /// Of the errands above a cancel and of those below it.
 const MAX_TOLD: usize = 8;
 

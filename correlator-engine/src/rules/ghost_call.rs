@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     model::{Call, EndedOpener, Refusal, Session},
-    record::{Level, Lifecycle, Rule, phrase},
+    record::{Level, Lifecycle, Phrase, Rule, phrase},
     table::{Ledger, Table},
     wire::{Failure, Flow, SessionId},
 };
@@ -97,20 +97,20 @@ fn after_refusal<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {
     // An observed client is to blame only once it has read the refusal.
     let flow = if call.sender.is_some() { Flow::Read } else { Flow::Write };
     let refused = session.refused.as_ref()?[flow as usize].filter(|&refused| refused < call.began)?;
-    let message = phrase!("calls go on under {}, which the server has refused", session.id);
-    let violation = Violation::new(
-        Rule::GhostCall,
-        case.suspected_unless_strict(),
-        Subject::Session(session.id),
-        message,
-    )
-    .call(call)
-    .lifecycle(Lifecycle::Session(session.id))
-    .fact("refused", phrase!("with 404, {} before this call began", call.began.since(refused)))
-    .seen(call)
-    .house_rule_if(case.strict, "nothing may be sent on an ended session")
-    .doubt("the call was already queued when the refusal came");
+    let refusal = phrase!("with 404, {} before this call began", call.began.since(refused));
+    let violation = on_refused_session(case.suspected_unless_strict(), call, session, refusal)
+        .house_rule_if(case.strict, "nothing may be sent on an ended session")
+        .doubt("the call was already queued when the refusal came");
     Some(violation)
+}
+
+fn on_refused_session<'a>(level: Level, call: &'a Call, session: &Session, refusal: Phrase) -> Violation<'a> {
+    let message = phrase!("calls go on under {}, which the server has refused", session.id);
+    Violation::new(Rule::GhostCall, level, Subject::Session(session.id), message)
+        .call(call)
+        .lifecycle(Lifecycle::Session(session.id))
+        .fact("refused", refusal)
+        .seen(call)
 }
 
 /// The sessions that are suspected only for errors which a bad call gets too, and how many calls each has had.
@@ -130,22 +130,10 @@ impl RefusedSessions {
         }
         *self.0.touch_or_default(session.id) += 1;
         let how = if matches!(failure, Some(Failure::JsonRpc(_))) { "a JSON-RPC error" } else { "400" };
-        let message = phrase!("calls go on under {}, which the server has refused", session.id);
-        let violation =
-            Violation::new(Rule::GhostCall, Level::Suspected, Subject::Session(session.id), message)
-                .call(call)
-                .lifecycle(Lifecycle::Session(session.id))
-                .fact(
-                    "refused",
-                    phrase!(
-                        "{} with {}, {} before this call began",
-                        named(first, request),
-                        how,
-                        call.began.since(known)
-                    ),
-                )
-                .seen(call)
-                .doubt("the server refuses each call for a fault of its own, and still knows the session");
+        let (first, since) = (named(first, request), call.began.since(known));
+        let refusal = phrase!("{} with {}, {} before this call began", first, how, since);
+        let violation = on_refused_session(Level::Suspected, call, session, refusal)
+            .doubt("the server refuses each call for a fault of its own, and still knows the session");
         Some(violation)
     }
 

@@ -31,6 +31,6 @@ impl From<&Party> for Value {
 
 impl From<&Process> for Value {
     fn from(process: &Process) -> Self {
-        Self::Process { pid: process.id.pid.shown(), program: process.name().cloned() }
+        Self::from(&process.party())
     }
 }

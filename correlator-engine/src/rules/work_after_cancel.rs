@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{
-    cancel_story,
+    cancel_story::{self, OUTLIVES},
     case::Case,
     text::Text,
     violation::{Subject, Violation},
@@ -18,7 +18,6 @@ const STORING: Duration = Duration::from_secs(1);
 const STOPPING: Duration = Duration::from_millis(250);
 const SUSPECTED: (Rule, Level) = (Rule::WorkAfterCancel, Level::Suspected);
 const CLEAN_UP: &str = "this is clean-up; tag it with task_status=cancelled to say so";
-const OUTLIVES: &str = "the work was meant to outlive its parent; delegate it with a resume_nonce to say so";
 
 pub const TEXT: Text = Text {
     summary: "a task goes on after it has ended, or after its parent was cancelled",

@@ -141,10 +141,7 @@ fn doubt_hops(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, is
         }
         Some(_) => doubts.lacking(true, ON_ITS_WAY),
         None if chain.below.iter().any(|errand| !chain.was_awaited(errand, call.began)) => {
-            doubts.lacking(
-                true,
-                "the work was meant to outlive its parent; delegate it with a resume_nonce to say so",
-            );
+            doubts.lacking(true, cancel_story::OUTLIVES);
         }
         None => doubts.lacking(
             !(is_settled || chain.is_overdue(world.now)) || world.may_have_missed(chain),

@@ -14,7 +14,7 @@ use crate::{
         state::{call::Call, process::ProcessId},
         world::World,
     },
-    table::Handle,
+    table::{Handle, only},
     wire::{Bringers, Origin, Prompt},
 };
 
@@ -127,9 +127,8 @@ impl World {
     /// The one request being served in whose trace a prompt is.
     fn carrying(&self, process: ProcessId, prompt: &Prompt) -> Option<&Job> {
         let serving = self.serving(self.processes.get(process)?);
-        let mut works = serving.within(prompt.parent?.trace);
-        let only = works.next().filter(|_| works.next().is_none())?;
-        self.causes.jobs.get(&(process, JobKey::Request(only.call)))
+        let work = only(serving.within(prompt.parent?.trace))?;
+        self.causes.jobs.get(&(process, JobKey::Request(work.call)))
     }
 
     /// Those that are being served, or whose reply has promised work that the model has not finished.

@@ -18,7 +18,7 @@ use crate::{
         world::World,
     },
     record::Link,
-    table::{Handle, push_recent},
+    table::{Handle, only, push_recent},
     wire::{CallId, Clues, Digest, Time, TraceId},
 };
 
@@ -128,10 +128,10 @@ impl World {
         }
         let (serving, trace) = (self.serving(sender), call.request.traces().next()?);
         let thread = call.written.map(|write| write.thread);
-        let mut of_thread = serving.latest_first().filter(|work| work.thread == thread);
+        let of_thread = serving.latest_first().filter(|work| work.thread == thread);
         let (work, link) = match serving.only() {
             Some(only) => (only, Link::Alone),
-            None => (of_thread.next().filter(|_| of_thread.next().is_none())?, Link::Thread),
+            None => (only(of_thread)?, Link::Thread),
         };
         work.request.traces().any(|own| own == trace).then_some(link)
     }

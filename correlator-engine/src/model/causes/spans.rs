@@ -15,7 +15,7 @@ use crate::{
         world::World,
     },
     record::Link,
-    table::Handle,
+    table::{Handle, only},
     wire::{CallName, LATE_WRITE, Parent, Span, SpanKind, Time, TraceId},
 };
 
@@ -67,9 +67,9 @@ impl World {
         let is_open_at = |job: &Job, time| {
             job.began <= time + ROUNDING && time <= job.ended.unwrap_or(Time::END) + ROUNDING
         };
-        let mut open =
+        let open =
             jobs.iter().filter_map(|&job| self.causes.jobs.at(job)).filter(|job| is_open_at(job, middle));
-        let only = open.next().filter(|_| open.next().is_none())?;
+        let only = only(open)?;
         let is_alone = span.labels().client_port.is_some()
             || only.ended.is_some_and(|ended| ended <= span.end + LATE_WRITE);
         (is_alone && is_open_at(only, span.start)).then_some(only.handle)
@@ -112,8 +112,7 @@ impl World {
                 && call.request.tool.as_ref().is_some_and(|own| is_name_for(tool, own))
                 && name.as_ref().is_none_or(|name| CallName::all_of(&call.request).any(|own| own == *name))
         };
-        let mut fitting = during.iter().filter(fits);
-        let only = fitting.next().filter(|_| during.len() < MAX_COMPARED && fitting.next().is_none())?;
+        let only = only(during.iter().filter(fits)).filter(|_| during.len() < MAX_COMPARED)?;
         let is_news = (span.kind != SpanKind::Client && name.is_none())
             || only.request.traces().all(|it| it != span.id.trace);
         (is_news && only.ended() <= span.end + ROUNDING).then_some(only.handle)

@@ -74,8 +74,7 @@ impl World {
         let mut next = vec![top];
         while let Some(errand) = next.pop().and_then(|handle| errands.all.at(handle)) {
             let own = errand.cancel.iter().filter(|cancel| !cancel.is_refused()).map(|cancel| cancel.asked);
-            let above =
-                errand.owner.iter().flat_map(|owner| errands.of(owner)).filter_map(|it| it.threatened);
+            let above = errand.owner.as_ref().and_then(|owner| errands.threat_to(owner));
             let (handle, threatened) = (errand.handle, own.chain(above).min());
             if let Some(errand) = errands.all.at_mut(handle).filter(|it| it.threatened != threatened) {
                 errand.threatened = threatened;

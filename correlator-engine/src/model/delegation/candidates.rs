@@ -11,7 +11,6 @@ use crate::{
             call::Call,
             process::{Process, ProcessId},
             serving::Work,
-            task::TaskKey,
         },
         world::World,
     },
@@ -62,8 +61,10 @@ impl<'a> Candidate<'a> {
         self.errand.and_then(|errand| errand.threatened).is_some_and(|threatened| threatened < time)
     }
 
-    pub fn task(&self) -> Option<TaskKey> {
-        self.errand?.task_key()
+    /// Whether the two are one request, or turns of one task.
+    fn is_same_work(&self, other: &Self) -> bool {
+        let task = |it: &Self| it.errand?.task_key();
+        self.call == other.call || (task(self).is_some() && task(self) == task(other))
     }
 
     pub fn finished(&self) -> Option<Time> {
@@ -84,9 +85,7 @@ impl<'a> Candidates<'a> {
     fn of(all: impl Iterator<Item = Candidate<'a>>) -> Self {
         let mut list: SmallVec<[Candidate; 2]> = SmallVec::new();
         for new in all {
-            let is_same =
-                |it: &&mut Candidate| it.call == new.call || (it.task().is_some() && it.task() == new.task());
-            match list.iter_mut().find(is_same) {
+            match list.iter_mut().find(|it| it.is_same_work(&new)) {
                 Some(known) if known.call < new.call => *known = new,
                 Some(_) => {}
                 None => list.push(new),
@@ -137,12 +136,7 @@ impl World {
 
         let Some(latest) = found.list.last().filter(|_| since.is_some()) else { return found };
         // The worker has counted the requests in the trace, so any beyond these have come and gone.
-        let is_listed = |it: &&Candidate| {
-            found
-                .list
-                .iter()
-                .any(|own| own.call == it.call || (own.task().is_some() && own.task() == it.task()))
-        };
+        let is_listed = |it: &&Candidate| found.list.iter().any(|own| own.is_same_work(it));
         let mut listed: SmallVec<[_; 2]> = all.iter().filter(is_listed).map(|it| it.call).collect();
         listed.sort();
         listed.dedup();

@@ -207,7 +207,7 @@ impl Errands {
     /// Whether the call may be for an errand that a cancel concerns.
     #[inline]
     pub fn may_be_late(&self, call: &Call) -> bool {
-        self.has_threats && self.owners.get(call.handle).is_some_and(|owner| self.is_threatened(owner))
+        self.has_threats && self.owners.get(call.handle).and_then(|owner| self.threat_to(owner)).is_some()
     }
 
     #[inline]
@@ -215,8 +215,9 @@ impl Errands {
         self.due.first_key_value().map(|(&(time, _), _)| time)
     }
 
-    pub(super) fn is_threatened(&self, owner: &Owner) -> bool {
-        self.of(owner).any(|errand| errand.threatened.is_some())
+    /// When any of these errands was first threatened.
+    pub(super) fn threat_to(&self, owner: &Owner) -> Option<Time> {
+        self.of(owner).filter_map(|errand| errand.threatened).min()
     }
 
     pub(super) fn of<'a>(&'a self, owner: &Owner) -> impl DoubleEndedIterator<Item = &'a Errand> {

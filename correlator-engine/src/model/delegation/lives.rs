@@ -33,7 +33,7 @@ impl World {
             return self.errands.all.handle(&call.id);
         }
         let owner = self.errands.owners.get(handle).cloned();
-        let threatened = owner.iter().flat_map(|it| self.errands.of(it)).filter_map(|it| it.threatened).min();
+        let threatened = owner.as_ref().and_then(|owner| self.errands.threat_to(owner));
         self.errands.all.on_behalf_of(call.written.map_or(0, |write| write.pid));
         let errand = self.errands.insert(call.id, |handle| Errand {
             handle,

@@ -12,7 +12,7 @@ use crate::{
         state::{call::Call, process::Process},
         world::World,
     },
-    table::Handle,
+    table::{Handle, only},
     wire::{CallId, Direction, Parent, Protocol, Request, Role, SpanKind},
 };
 
@@ -61,7 +61,7 @@ impl World {
         if let Some(&likeliest) = owner.errands.last().filter(|_| is_write && owner.tie >= Tie::Alone) {
             self.note_guessed_write(likeliest);
         }
-        if self.errands.is_threatened(&owner) {
+        if self.errands.threat_to(&owner).is_some() {
             self.watch(call, id, &owner);
         }
         self.errands.owners.insert(call, owner);
@@ -173,12 +173,11 @@ impl World {
         }
         let mut found = self.candidates_anywhere(sender, call);
         let thread = call.written.map(|write| write.thread);
-        let of_thread: SmallVec<[_; 2]> =
-            found.list.iter().copied().filter(|it| it.thread == thread).collect();
-        if let ([only], true) =
-            (&of_thread[..], found.list.iter().any(|it| !it.is_threatened) && found.list.len() > 1)
+        if found.list.len() > 1
+            && found.list.iter().any(|it| !it.is_threatened)
+            && let Some(&reader) = only(found.list.iter().filter(|it| it.thread == thread))
         {
-            return Some((Candidates::only(*only, None), Tie::Guess));
+            return Some((Candidates::only(reader, None), Tie::Guess));
         }
         // Of several that were cancelled, each is taken to write once.
         if is_write {
@@ -197,10 +196,7 @@ impl World {
         candidates: &[Candidate<'a>],
         has_rival: bool,
     ) -> Option<Candidate<'a>> {
-        let only = |fits: &dyn Fn(&Candidate) -> bool| {
-            let mut fitting = candidates.iter().filter(|it| fits(it));
-            fitting.next().copied().filter(|_| fitting.next().is_none())
-        };
+        let only = |fits: &dyn Fn(&Candidate) -> bool| only(candidates.iter().copied().filter(|it| fits(it)));
         let (parent, _) = request.carriers().next()?;
         let mut spans = self.forest.get(parent).into_iter().flat_map(|span| self.forest.lineage(span));
         only(&|it| !has_rival && has_parent(it.request, parent)).or_else(|| {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::scope::Scope;
 use crate::{
     model::state::call::{Call, Calls},
-    table::{Handle, Index, Ledger, Links, Slab},
+    table::{Handle, Index, Ledger, Links, Slab, only},
     wire::{
         CallId, Channel, Digest, ExchangeId, Flow, HostPid, LATE_WRITE, Outcome, Request, Sighting, StreamId,
         Time,
@@ -234,9 +234,4 @@ impl OpenCalls {
     pub fn doubt_all(&mut self) {
         self.calls.values_mut().for_each(|pending| pending.is_in_doubt = true);
     }
-}
-
-pub fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    let first = items.next()?;
-    items.next().is_none().then_some(first)
 }

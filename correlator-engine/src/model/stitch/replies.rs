@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{
-    pending::{Key, Pending, only},
+    pending::{Key, Pending},
     relays::credit_server,
     scope::Scope,
     stitcher::Stitcher,
@@ -13,7 +13,7 @@ use crate::{
         state::call::Calls,
         step::{Report, Source, Step},
     },
-    table::{Handle, push_recent},
+    table::{Handle, only, push_recent},
     wire::{Direction, Exchange, Failure, Flow, Outcome, Reply, Route, RpcId, Sighting, TaskState},
 };
 

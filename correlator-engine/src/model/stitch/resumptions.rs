@@ -1,13 +1,13 @@
 //! A stream of events that a client resumes with `Last-Event-ID`, on which the server says things again.
 
 use super::{
-    pending::{Key, Pending, only},
+    pending::{Key, Pending},
     scope::Scope,
     stitcher::Stitcher,
 };
 use crate::{
     model::state::call::Calls,
-    table::Handle,
+    table::{Handle, only},
     wire::{Exchange, Flow, Request, Route, Sighting},
 };
 
