@@ -15,6 +15,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a hop continues a trace and leaves its `baggage` behind",
     help: "make the baggage of each request current along with its span, and inject both",
+    example: "",
     finds: "Notice, once for each program: every request that a process is serving in a trace has `baggage`, and it \
         sends an operation or a plain request in that trace with a `traceparent` and no `baggage` at all.",
     matters: "What lies behind the hop no longer knows the tenant, the user or the experiment that it works for, though \

@@ -14,6 +14,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "one request names two traces",
     help: "send the same trace in both carriers, or only one of them",
+    example: "",
     finds: "Notice, once for each session: an operation's header and its `_meta` are in different traces. It is \
         withdrawn if that proves to be a stale context, which has a rule of its own.\n\nNotice, once for each client \
         and server: two formats in one carrier are in different traces, such as `traceparent` and Datadog's headers.",

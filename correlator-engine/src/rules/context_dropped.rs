@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call lacks the context of the request or job that it is made for",
     help: "extract the context of each request, and inject it into the calls made for that request",
+    example: "",
     finds: "Confirmed: content shows which job caused an operation, and the operation has no context though \
         that job has a trace. Or the job's calls start traces of their own, and no span links those to \
         another. The job may be a script's conversation with a model.\n\nSuspected: all of a traced job's \

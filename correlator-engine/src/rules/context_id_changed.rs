@@ -12,6 +12,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "an A2A task is reported under two `contextId`s",
     help: "take the contextId of a follow-up from its task, and make a new one only for a new conversation",
+    example: "",
     finds: "Confirmed: an agent reports a task with another `contextId` than it first gave that task, in a reply, an \
         event or a push notification. The ids are compared as digests, and are not shown.",
     matters: "Agents keep history, memory and sessions by `contextId`. The follow-up runs without the conversation so \

@@ -14,6 +14,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a hop changes a context in a way that W3C Trace Context forbids",
     help: "pass a context on untouched, or make a span and let a propagator write the new one",
+    example: "",
     finds: "Confirmed: at a hop, the sampled flag changes while the parent id does not. Or untouched `tracestate` \
         members are reordered, or the last one is cut short.\n\nSuspected: `tracestate` changes under an unchanged \
         `traceparent`, which `--strict` confirms. Or one member moves to the front with its value \

@@ -5,6 +5,7 @@ use super::text::Text;
 pub const TEXT: Text = Text {
     summary: "a call is in the trace of another job than the one that caused it",
     help: "carry each request's context with its work, and keep none in a shared field, a pool or a queue",
+    example: "",
     finds: "Confirmed: content shows which request caused a call, and the call is in the trace of another \
         request, running or ended, or of another conversation with the model. If several requests may have \
         caused it, none of them has that trace. A link by values alone takes a pattern of three \

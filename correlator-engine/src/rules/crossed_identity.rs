@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call made for one caller carries another caller's credential or baggage",
     help: "take credentials and baggage from the request being served, and keep none on a shared session or client",
+    example: "",
     finds: "A call or a plain request that one caller's request caused carries a value which only another \
         caller brought: in `authorization`, a cookie, a header for an API key or a token, their like in \
         `_meta`, or `baggage`. Where the cause is not known, it is taken to be the request being served in \

@@ -14,6 +14,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call runs under a session that has ended",
     help: "take a fresh context for each call, and open a new session when the server refuses the old one",
+    example: "",
     finds: "Suspected: after a session has ended, an operation has its opener's trace id and parent id, and \
         no `resume_nonce`. Or operations go on under an ended session's id after the first \
         refusal. If that was a 400, or a JSON-RPC error that calls the session unknown or comes from a restarted \

@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a trace context is malformed",
     help: "let an OpenTelemetry propagator write the context, and set the header instead of appending to it",
+    example: "",
     finds: "Confirmed: an MCP or A2A request with a malformed `traceparent` or `tracestate`, in `_meta` or \
         in a header, or with two `traceparent` headers. The same holds for the ids of every other format.",
     matters: "A receiver must ignore a bad `traceparent` and start a new trace, so the trace breaks there with no \

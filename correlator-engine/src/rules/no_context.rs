@@ -17,6 +17,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a client sends a server no trace context at all",
     help: "instrument the client, or put traceparent in each call's _meta",
+    example: "",
     finds: "Notice, once for each client and server: none of the client's operations carries a context, in \
         any format. It is withdrawn if a later one does. The bare calls that had spans or traced causes are \
         then suspected of `context_dropped`.",

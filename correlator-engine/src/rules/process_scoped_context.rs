@@ -5,6 +5,7 @@ use super::text::Text;
 pub const TEXT: Text = Text {
     summary: "calls keep the context that their process was started with",
     help: "use TRACEPARENT for start-up only, and take each call's context from the request being served",
+    example: "",
     finds: "What `session_scoped_context` finds, with the same causes, levels and witnesses, where the stale trace is that \
         of the `TRACEPARENT` in the process's environment.",
     matters: "`TRACEPARENT` is fixed for the life of a process. A server that keeps using it files every request's \

@@ -15,6 +15,7 @@ const MAX_TRACES: usize = 4096;
 pub const TEXT: Text = Text {
     summary: "sibling calls arrive in another order than they were sent",
     help: "order such calls by correlation.sequence, not by the server's timestamps",
+    example: "",
     finds: "Notice, once for each client and server: of two calls that one thread sent in one trace, one thread of \
         the server read the later one first. Both ends must be observed.",
     matters: "The server's spans then start in the wrong order, which misleads whoever reads cause from time.",

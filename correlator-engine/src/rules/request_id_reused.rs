@@ -14,6 +14,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "two open requests share one JSON-RPC id",
     help: "give each request of a session an id of its own; a gateway must map its clients' ids to new ones",
+    example: "",
     finds: "Confirmed: two requests open at once with one id, in one session and direction. Over stdio, this \
         holds from the session's first reply, since a log of requests looks the same until \
         then.\n\nSuspected: the second comes over 100 ms after the first, so the client may have given up on \

@@ -13,6 +13,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a task is resumed with the same context as an earlier turn",
     help: "start a new span for the message that resumes the task, or send a resume_nonce",
+    example: "",
     finds: "Suspected: an interrupted task resumes with the trace id and parent id of an earlier turn, and no \
         `resume_nonce`. Under `--strict` this is confirmed, also for an MCP call that is repeated with its input.",
     matters: "Both turns hang under one parent, so the pause is invisible and the turns cannot be told apart.",

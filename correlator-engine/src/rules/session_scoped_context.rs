@@ -15,6 +15,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "calls keep the context in which their session was opened",
     help: "inject the current context into each call; with Python's mcp over HTTP, upgrade from 1.x to 2.x",
+    example: "",
     finds: "Confirmed: content shows which job caused an operation, and the operation is in the trace of its \
         session's opener and not in that job's. Or the calls of different jobs stay in one trace that is \
         none of theirs. This holds under load and after an attach. A call that content shows to be right is \

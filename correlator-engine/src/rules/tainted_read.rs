@@ -17,6 +17,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "an entry written after a cancellation is read back",
     help: "delete or rewrite the entry, and fix the write_after_cancel finding that stored it",
+    example: "",
     finds: "Confirmed: a read returns the name and content that a successful `write_after_cancel` write stored. \
         The reader may be any observed process, through any instance of the memory server.\n\nSuspected: the read \
         only names that entry, or the write was itself only suspected.\n\nEntries are compared by keyed hash, and \

@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a resumed task runs in the context of an earlier turn",
     help: "run each turn in the context of the request that began it; a2a-sdk does so from 1.2.3",
+    example: "",
     finds: "Confirmed: content shows that a later turn of a task caused an operation, which is in an earlier \
         turn's trace.\n\nConfirmed without that: a later turn of an interrupted task arrives in another \
         trace, and the worker's operations during it are stale, in an earlier turn's trace. This is judged \

@@ -11,6 +11,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a memory write does not say what state its task is in (`--strict` only)",
     help: "send task_status in _meta or baggage with every memory write",
+    example: "",
     finds: "Confirmed, under `--strict` only: a memory write carries no `task_status`, or not the terminal one once \
         its task has ended.",
     matters: "Without it, a reader cannot tell a finished result from a partial one.",

@@ -4,6 +4,8 @@ pub struct Text {
     pub summary: &'static str,
     /// The remedy in one sentence, shown with each finding.
     pub help: &'static str,
+    /// One case of the fault, told in a few sentences.
+    pub example: &'static str,
     pub finds: &'static str,
     pub matters: &'static str,
     pub fix: &'static str,

@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a trace loses all its `tracestate` at a hop or a reconnect",
     help: "forward tracestate wherever traceparent is forwarded",
+    example: "",
     finds: "Suspected: a process serves a request that has a `tracestate`, and sends an operation in that trace \
         with none. Or it sent one on a session that has ended, and sends none on the session that replaces \
         it.\n\nConfirmed: the same, with the `traceparent` unchanged.\n\nA plain HTTP request with a `traceparent` \

@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a restarted process keeps the trace and loses its `tracestate`",
     help: "save and restore TRACESTATE wherever TRACEPARENT is saved and restored",
+    example: "",
     finds: "A successor is a process that starts after another has exited, with the same program and arguments, \
         under the same parent or cgroup.\n\nConfirmed: its environment has the predecessor's trace without the \
         predecessor's `TRACESTATE`. The finding then names the process that started it, if that is observed, and \

@@ -22,6 +22,7 @@ const CLEAN_UP: &str = "this is clean-up; tag it with task_status=cancelled to s
 pub const TEXT: Text = Text {
     summary: "a task goes on after it has ended, or after its parent was cancelled",
     help: "stop a task's work and cancel what it delegated before reporting it cancelled, and let no update follow",
+    example: "",
     finds: "Confirmed: a task in a terminal state reports a different one. That is another terminal state, a poll \
         begun after the end that finds it running, or a new status on the stream that reported the \
         end.\n\nSuspected: operations other than memory writes start for a cancelled task, or for one whose cancel \

@@ -15,6 +15,7 @@ pub const TEXT: Text = Text {
     summary: "cancelled work writes to memory",
     help: "on a cancel, stop background work and cancel what was delegated; or tag the write with \
         task_status=cancelled",
+    example: "",
     finds: "Confirmed: a memory write starts after its A2A or MCP task was seen cancelled, or after its MCP call \
         was cancelled and never answered. The write may be that of a delegated task or call, at any depth, if each \
         hop was being waited for by a blocking call, a stream or polls. The finding then names the agent that did not \

@@ -15,6 +15,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a span names one call and has the context of another",
     help: "keep each call's context with the call, not in a variable that concurrent calls share",
+    example: "",
     finds: "Confirmed: a client span names one call, the wire shows its id on another, and that other call has a \
         client span of its own. Or a server span is the child of one call's client span and names another call, \
         which has a client span of its own in the same session or with the same message id.\n\nSuspected: the second \

@@ -16,6 +16,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "an MCP or A2A span does not say which call it is for",
     help: "set jsonrpc.request.id on MCP spans, and a2a.message.id on A2A spans",
+    example: "",
     finds: "Notice: the span of an operation has `mcp.method.name` or `a2a.method.name`, and neither \
         `jsonrpc.request.id` nor `a2a.message.id`. Confirmed under `--strict`.",
     matters: "Such a span cannot be matched to its call, so a wrong parent goes unnoticed.",

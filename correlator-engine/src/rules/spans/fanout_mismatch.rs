@@ -14,6 +14,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "more calls went out under a span than hang there",
     help: "give each parallel call its own copy of the context, and inject it when the call is sent",
+    example: "",
     finds: "Suspected, where the wire was not seen: of the call spans under one span, some have their callee's span \
         under them, and another has it in a different trace. With the wire's evidence, the same fault is a \
         `misparented_span` or a `context_dropped`.",

@@ -18,6 +18,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a span starts under a session or a task that has ended",
     help: "start late work in a trace of its own with a link, or mark it with resume_nonce",
+    example: "",
     finds: "Suspected: a span starts under an opener's own span after its session ended, or under an ended \
         span with `a2a.task.id` after that task ended. It has neither `resume_nonce` nor the task's terminal \
         `task_status`, and nor has its call. The span is marked quarantined.\n\nConfirmed: its parent names \

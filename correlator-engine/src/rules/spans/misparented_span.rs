@@ -19,6 +19,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a callee's span does not continue the context that its call carried",
     help: "extract the context from each request, and start the server's span under it",
+    example: "",
     finds: "Confirmed: the callee's span for a call neither descends from a parent id that the call carried, \
         nor links to its trace. A span is matched to its call by its method and JSON-RPC id or its A2A \
         message id, its process and its time.\n\nSuspected: the same, where the call was not seen to arrive \

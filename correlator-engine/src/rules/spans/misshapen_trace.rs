@@ -13,6 +13,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "spans are in the right trace, and its tree has the wrong shape",
     help: "make one span for each step of a call, export it, and send its id on in every carrier",
+    example: "",
     finds: "Notice, once for each program and each of three shapes.\n\nA hop's span is the sibling of its \
         callee's: the hop records a span and passes on the parent id that it received, in the carrier that \
         the callee reads.\n\nA parent is never exported: two or more spans hang under ids that a process \

@@ -11,6 +11,7 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a trace has more than one root span (`--strict` only)",
     help: "continue a trace with its parent id as well as its trace id",
+    example: "",
     finds: "Confirmed, under `--strict` only: two spans of one trace have no parent.",
     matters: "Backends take one root for the trace's name and duration, and which one differs.",
     fix: "Pass the whole `traceparent` on, or start a new trace with a link.",
