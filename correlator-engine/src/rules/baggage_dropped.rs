@@ -15,17 +15,23 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a hop continues a trace and leaves its `baggage` behind",
     help: "make the baggage of each request current along with its span, and inject both",
-    example: "",
-    finds: "Notice, once for each program: every request that a process is serving in a trace has `baggage`, and it \
-        sends an operation or a plain request in that trace with a `traceparent` and no `baggage` at all.",
-    matters: "What lies behind the hop no longer knows the tenant, the user or the experiment that it works for, though \
-        the trace is whole.",
-    fix: "Use the global propagator, with `OTEL_PROPAGATORS=tracecontext,baggage`, on both sides of the hop. \
-        Make the whole extracted context current, and not only its span. Python's `mcp` 2.4.1 takes only the \
-        parent span from `_meta`, so a tool must extract and attach the baggage itself. Check the header \
-        allow-lists of proxies.",
-    legitimate: "Baggage should be withheld from a party that is not trusted with it, so requests to public addresses \
-        are not reported. Neither is the removal of some members, or of Sentry's.",
+    example: "A request reaches an agent with `baggage: tenant=acme`. The agent makes only the extracted \
+        span current, and calls a tool. The tool call has the right `traceparent` and no `baggage`, so the \
+        tool server cannot tell which tenant it works for.",
+    finds: "A notice, given once for each program, when both of these hold:\n\n\
+        - Every request that a process is serving in some trace came with `baggage`.\n\
+        - The process sends an operation or a plain HTTP or gRPC request in that trace, with a `traceparent` \
+        and no `baggage` at all.",
+    matters: "The trace stays whole, but the services downstream no longer know the tenant, the user or the \
+        experiment that they work for.",
+    fix: "Use the global propagator, with `OTEL_PROPAGATORS=tracecontext,baggage`, both to extract and to \
+        inject. Make the whole extracted context current, and not only its span. Check that the header \
+        allow-lists of your proxies include `baggage`.\n\n\
+        If your MCP SDK takes only the parent span from `_meta`, extract and attach the baggage in the tool \
+        itself. docs/advisories.md lists the library versions that need this.",
+    legitimate: "Baggage should be withheld from a party that is not trusted with it, so requests to public \
+        IP addresses are not reported. Removing only some baggage members, or only Sentry's members, is not \
+        reported either.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

@@ -14,18 +14,27 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "one request names two traces",
     help: "send the same trace in both carriers, or only one of them",
-    example: "",
-    finds: "Notice, once for each session: an operation's header and its `_meta` are in different traces. It is \
-        withdrawn if that proves to be a stale context, which has a rule of its own.\n\nNotice, once for each client \
-        and server: two formats in one carrier are in different traces, such as `traceparent` and Datadog's headers.",
-    matters: "HTTP middleware follows the header and the MCP server follows `_meta`, and each tracer follows its own \
-        format. So one call is split over two traces.",
-    fix: "Send the HTTP request in the context of the call. If the client cannot, leave its HTTP layer \
-        uninstrumented and rely on `_meta`. Let one tracer write all formats, and have a proxy remove those that it \
-        does not update.",
-    legitimate: "OpenTelemetry's conventions for MCP treat the two contexts as independent. Different parent \
-        ids in one trace are normal, and not reported. Neither is a trace id that one format has cut to 64 \
-        bits, the unsampled header of a load balancer, or that of a Sentry SDK that only reports errors.",
+    example: "An MCP client puts the current trace into the `_meta` of a tool call. Its instrumented HTTP \
+        client sends the POST from a task with no current span, so it starts another trace for the \
+        `traceparent` header. The server's HTTP span and its tool span end up in two different traces.",
+    finds: "A notice in each of these cases:\n\n\
+        - An operation's HTTP header and its `_meta` name different traces. This is reported once for each \
+        session. If one of the two proves to be a stale context, the notice is withdrawn and the rule for \
+        that stale context reports it.\n\
+        - Two propagation formats in the same carrier name different traces, such as `traceparent` and \
+        Datadog's headers. This is reported once for each pair of client and server.",
+    matters: "HTTP middleware follows the header, the MCP server follows `_meta`, and each tracer follows \
+        its own format. One call is therefore split over two traces.",
+    fix: "Send the HTTP request in the same context as the call that it carries. If the client cannot do \
+        that, leave its HTTP layer uninstrumented and rely on `_meta`.\n\n\
+        If formats disagree, let one tracer write all of them, and have each proxy remove the formats that \
+        it does not update.",
+    legitimate: "OpenTelemetry's conventions for MCP treat the context in the header and the context in \
+        `_meta` as independent, so this is only a notice. These cases are not reported:\n\n\
+        - The two contexts have different parent ids in the same trace, which is normal.\n\
+        - One format has cut the trace id to 64 bits.\n\
+        - The other trace comes from a load balancer's unsampled header, or from a Sentry SDK that only \
+        reports errors.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

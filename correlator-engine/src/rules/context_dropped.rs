@@ -16,34 +16,52 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call lacks the context of the request or job that it is made for",
     help: "extract the context of each request, and inject it into the calls made for that request",
-    example: "",
-    finds: "Confirmed: content shows which job caused an operation, and the operation has no context though \
-        that job has a trace. Or the job's calls start traces of their own, and no span links those to \
-        another. The job may be a script's conversation with a model.\n\nSuspected: all of a traced job's \
-        calls share one new trace. Or content says nothing, and a process that is serving at least one \
-        request, all of them traced, sends an operation with no context, or in a trace that it never \
-        received.\n\nAlso confirmed: the operation is an inbound one passed on (the same `messageId`, or the \
-        same tool and arguments, also without a gateway's prefix) with no context, and no untraced identical \
-        call is being served. A tool call is confirmed once the inbound one has been served with no other \
-        call to that server, and was answered as soon as this one was.\n\nA plain HTTP or gRPC request to an \
-        API or a model is judged too, if it has a context. It is suspected when a traced request sends it in \
-        a trace that the process never received, and confirmed as an operation is.\n\nAlso suspected: a \
-        client sends a server a context with some calls, and none with a call that has a span or a traced \
-        cause. Or calls have root spans of their own while a job's root span is running in their process, \
-        and neither come between its jobs nor follow a timer.",
-    matters: "The trace ends at this process. What happens beyond it shows up as unrelated traces, or not at all.",
-    fix: "An instrumented HTTP client starts a new trace when no span is current where it sends, as in the \
-        background task of Python's `mcp` 1.x. Put the job's context in `_meta` there. A thread pool does \
-        not carry the context along: in Python, use `asyncio.to_thread`, or submit \
-        `contextvars.copy_context().run`. Inject into every call, also into one that has no `_meta` yet. A \
-        gateway must copy `_meta` and the two headers to the upstream call; rebuilding the request from its \
-        name and arguments loses them. Python's `mcp` 1.x and the TypeScript SDK inject nothing by \
-        themselves, so add the context to `_meta` or instrument them.",
-    legitimate: "A deliberate restart at a trust boundary, and a background job that begins while a request \
-        is served, look the same and stay suspected. So does a client of telemetry whose own requests are \
-        traced. A restart is withdrawn when a span of the new trace links to the old one. A process that has \
-        no job, or that goes on with a trace of its own, is not reported. Neither is a plain request with no \
-        context, since a third party is owed none.",
+    example: "An agent receives a traced request, and runs the tool call for it in a thread pool. The pool's \
+        thread has no current context, so the call goes out with no `traceparent`, or starts a new trace. \
+        The user's trace ends at the agent.",
+    finds: "A process works on a traced job (an incoming request, or a script's conversation with a model), \
+        and makes a call for that job outside the job's trace.\n\n\
+        Confirmed in any of these cases:\n\n\
+        - The call's content shows which job caused it. That job has a trace, and the call has no context.\n\
+        - The content shows the job, the job's calls each start a trace of their own, and no span links \
+        those traces to another.\n\
+        - A gateway forwards a traced operation with no context, while it is serving no identical untraced \
+        operation. A forwarded operation is recognised by its `messageId`, or by its tool and arguments, \
+        with or without a gateway's prefix on the tool name. A forwarded tool call is confirmed once the \
+        gateway has answered the incoming call, if it answered as soon as the server did and made no other \
+        call to that server.\n\n\
+        Suspected in any of these cases:\n\n\
+        - All the calls of a traced job share one new trace.\n\
+        - The content does not show the job, but the process is serving at least one request and all of its \
+        requests are traced. The operation has no context, or is in a trace that the process never \
+        received.\n\
+        - A client sends a server a context with some calls, but sends none with a call that has its own \
+        span or a traced cause.\n\
+        - Calls have root spans of their own while a job's root span is running in the same process. They \
+        neither occur between the jobs nor follow a timer.\n\n\
+        A plain HTTP or gRPC request to an API or a model is judged too, if it has a context. It is \
+        suspected when it is sent for a traced request, in a trace that the process never received. It is \
+        confirmed on the same evidence as an operation.",
+    matters: "The trace ends at this process. Whatever happens downstream shows up as unrelated traces, or \
+        not at all.",
+    fix: "Make the job's context current wherever its calls are made, and inject that context into every \
+        call, including a call that has no `_meta` yet. These are the usual places to check:\n\n\
+        - A thread pool does not carry the context along. Capture the context when you submit the work, and \
+        restore it in the worker. In Python, use `asyncio.to_thread`, or submit \
+        `contextvars.copy_context().run`.\n\
+        - An instrumented HTTP client starts a new trace if no span is current where it sends, as in an \
+        SDK's background task. Put the job's context into `_meta` instead.\n\
+        - A gateway must copy `_meta` and the `traceparent` and `tracestate` headers to the upstream call. \
+        Rebuilding the request from its name and arguments loses them.\n\
+        - Some MCP SDKs inject nothing by themselves, so you must add the context to `_meta`. \
+        docs/advisories.md lists them.",
+    legitimate: "Three correct programs look the same, and stay suspected:\n\n\
+        - A service restarts the trace on purpose at a trust boundary. The finding is withdrawn when a span \
+        of the new trace links to the old trace.\n\
+        - A background job begins while a request is being served.\n\
+        - A telemetry client's own requests are traced.\n\n\
+        A process that has no job, or that continues a trace which it started itself, is not reported. \
+        Neither is a plain HTTP request with no context, since a third party need not be sent a context.",
 };
 
 /// A gateway passes a reply on within this time.

@@ -12,16 +12,20 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "an A2A task is reported under two `contextId`s",
     help: "take the contextId of a follow-up from its task, and make a new one only for a new conversation",
-    example: "",
-    finds: "Confirmed: an agent reports a task with another `contextId` than it first gave that task, in a reply, an \
-        event or a push notification. The ids are compared as digests, and are not shown.",
-    matters: "Agents keep history, memory and sessions by `contextId`. The follow-up runs without the conversation so \
-        far, and its results are filed under another.",
-    fix: "A2A requires an agent to infer the `contextId` from the task when a message names only its \
-        `taskId`. Look the task up before making an id. Python's `a2a-sdk` 1.1.5 makes a new one, and 1.4.1 \
-        does not. A client can work around it by sending both ids.",
-    legitimate: "Never. A new task that is given the id of an earlier one, as by a restarted server that counts its \
-        ids, is not reported.",
+    example: "An agent starts a task under the `contextId` `c1`, and asks the user for input. The user's \
+        answer names only the `taskId`, and the agent generates the new `contextId` `c2` for it. The task \
+        continues without the history that is stored under `c1`.",
+    finds: "Confirmed when an agent reports a task with a different `contextId` than it first gave that \
+        task, in a reply, an event or a push notification. correlator compares hashes of the ids, and does \
+        not show the ids.",
+    matters: "Agents keep history, memory and sessions by `contextId`. The follow-up runs without the \
+        conversation so far, and its results are filed under another conversation.",
+    fix: "When a message names only its `taskId`, A2A requires the agent to infer the `contextId` from the \
+        task. Look the task up before you generate an id. A client can work around a faulty agent by sending \
+        both ids.\n\n\
+        docs/advisories.md lists the SDK versions that have this bug.",
+    legitimate: "Never. A new task that merely reuses an earlier task's id is not reported. That happens \
+        when a server numbers its tasks and is restarted.",
 };
 
 pub fn check<'a>(

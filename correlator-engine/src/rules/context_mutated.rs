@@ -14,18 +14,28 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a hop changes a context in a way that W3C Trace Context forbids",
     help: "pass a context on untouched, or make a span and let a propagator write the new one",
-    example: "",
-    finds: "Confirmed: at a hop, the sampled flag changes while the parent id does not. Or untouched `tracestate` \
-        members are reordered, or the last one is cut short.\n\nSuspected: `tracestate` changes under an unchanged \
-        `traceparent`, which `--strict` confirms. Or one member moves to the front with its value \
-        unchanged.\n\nA change counts only if it differs from every request being served in that trace.",
-    matters: "A flipped flag records half a trace. The order of members says which vendor wrote last, and a member \
-        that is cut is read as another value.",
-    fix: "Forward both values as they came. Keep members in a list, not in a map that sorts them, and when the \
-        header is too long drop whole members from the right.",
-    legitimate: "A proxy that does not trace may add a member, and a vendor may write its member again with the same \
-        value; both stay suspected. A flag that flips along with a new parent id, and a cleared random flag, are \
-        not reported.",
+    example: "A proxy receives `tracestate: vendor=7,acme=1`, parses it into a sorted map, and forwards \
+        `acme=1,vendor=7`. The `traceparent` is unchanged. The services downstream now take `acme` for the \
+        last vendor that handled the trace.",
+    finds: "correlator compares the context that a process receives with the context that the process sends \
+        on in the same trace. A change counts only if the outgoing context differs from that of every \
+        request being served in the trace.\n\n\
+        Confirmed in any of these cases:\n\n\
+        - The sampled flag changes while the parent id stays the same.\n\
+        - `tracestate` members whose values are unchanged come in a different order.\n\
+        - The last `tracestate` member is cut short.\n\n\
+        Suspected in either of these cases:\n\n\
+        - `tracestate` changes while `traceparent` stays the same. `--strict` confirms this.\n\
+        - A single member moves to the front with its value unchanged, along with a new parent id.",
+    matters: "A flipped sampled flag means that only half of the trace is recorded. The order of the members \
+        says which vendor wrote last. A member that is cut short is read as a different value.",
+    fix: "Forward `traceparent` and `tracestate` exactly as they came, or start a span and let a propagator \
+        write both. Keep the members in a list, and not in a map that sorts them. If the header is too long, \
+        drop whole members from the right.",
+    legitimate: "A proxy that does not trace may add a member, and a vendor may write its own member again \
+        with the same value. Both stay suspected.\n\n\
+        A sampled flag that changes along with a new parent id is not reported, and neither is clearing the \
+        random flag.",
 };
 
 const UNDER_SAME_PARENT: &str = "changes tracestate and keeps the parent id";

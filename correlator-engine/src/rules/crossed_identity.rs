@@ -16,26 +16,40 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call made for one caller carries another caller's credential or baggage",
     help: "take credentials and baggage from the request being served, and keep none on a shared session or client",
-    example: "",
-    finds: "A call or a plain request that one caller's request caused carries a value which only another \
-        caller brought: in `authorization`, a cookie, a header for an API key or a token, their like in \
-        `_meta`, or `baggage`. Where the cause is not known, it is taken to be the request being served in \
-        whose trace the call is. With no trace either, it takes several calls that requests waited for, sent \
-        from their own threads, or gave their values. The finding names the header and never its value. A \
-        caller is the subject of a JSON Web Token, and otherwise the credential itself.\n\nConfirmed: the \
-        two tokens name different subjects. Or three opaque credentials that such calls connect were in use \
-        together: they overlapped, or came again after each other.\n\nSuspected: fewer were, only values tie \
-        the calls to their requests while the credential's owner is served too, the call's own request \
-        brought no credential, or no request of the other caller has led to a prompt or a call.",
-    matters: "The server acts for the wrong user. It shows one user another's data, or changes it, and its \
-        audit log blames the other.",
-    fix: "A session or an HTTP client that users share keeps the headers with which it was made. Set them \
-        for each call, or open a session for each caller. If a credential was exposed so, find out what was \
-        done with it.",
-    legitimate: "A service's own token, an exchanged token and a key that several callers bring are not \
-        reported. Neither is a token of the same subject. One user's renewed opaque token, or second device, \
-        stays suspected. So does a service's own token with which its timer calls it, unless that request \
-        has work done as a user's does.",
+    example: "An agent opens one MCP session with the first user's `Authorization` header, and reuses the \
+        session for everyone. A second user asks for their orders. The tool call goes out with the first \
+        user's token, and the server returns the first user's orders.",
+    finds: "One caller's request causes a call or a plain HTTP request, and that carries a value which only \
+        another caller had sent. correlator checks `authorization`, cookies, headers for API keys and \
+        tokens, similar keys in `_meta`, and `baggage`. The finding names the header, and never its \
+        value.\n\n\
+        A caller is identified by the subject of its JSON Web Token. Any other credential is opaque, and \
+        counts as a caller by itself.\n\n\
+        If the content does not show which request caused a call, correlator takes the request that is being \
+        served in the call's trace. If the call has no trace either, several such calls are needed. Each \
+        must be tied to a request that waited for the call, sent it from the request's own thread, or \
+        supplied its values.\n\n\
+        Confirmed in either of these cases:\n\n\
+        - The two tokens name different subjects.\n\
+        - Such calls mix up three opaque credentials that were in use together, which means that their \
+        requests overlapped or alternated.\n\n\
+        Only suspected in any of these cases:\n\n\
+        - Fewer than three such opaque credentials were in use together.\n\
+        - Only values tie the calls to their requests, and the credential's owner was being served at the \
+        same time.\n\
+        - The call's own request came with no credential.\n\
+        - No request of the other caller has led to a prompt or a call.",
+    matters: "The server acts for the wrong user. It shows or changes another user's data, and its audit log \
+        blames that other user.",
+    fix: "Set credentials and baggage for each call, from the request being served, or open a separate \
+        session for each caller. A session or an HTTP client that users share keeps the headers with which \
+        it was created.\n\n\
+        If a credential has been exposed in this way, find out what was done with it.",
+    legitimate: "A service's own token, an exchanged token, a key that several callers send, and another \
+        token of the same subject are not reported. Two correct cases stay suspected:\n\n\
+        - One user has two opaque tokens, after a renewal or on a second device.\n\
+        - A service's timer calls the service with the service's own token. This can be confirmed wrongly if \
+        the timer's request leads to prompts or calls, as a user's request does.",
 };
 
 /// One user can hold two opaque tokens.

@@ -14,23 +14,35 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a call runs under a session that has ended",
     help: "take a fresh context for each call, and open a new session when the server refuses the old one",
-    example: "",
-    finds: "Suspected: after a session has ended, an operation has its opener's trace id and parent id, and \
-        no `resume_nonce`. Or operations go on under an ended session's id after the first \
-        refusal. If that was a 400, or a JSON-RPC error that calls the session unknown or comes from a restarted \
-        server, only the operations count that are refused too, and one that is served withdraws the \
-        finding.\n\nConfirmed: the first of those, where that parent id proves to be the opener's own span. \
-        Or where the call goes to a later session with the same server that was opened under another span, \
-        and until then each traced request of that process in the trace had a parent id of its own.\n\nThe \
-        call is marked quarantined.",
-    matters: "The call is filed under a session that was over, so its time and its errors count against work that \
-        had finished.",
-    fix: "Drop cached context and session ids when a session closes. After a 404, or another refusal of the session, send `initialize` again. Work \
-        that continues an old session on purpose can say so with a `resume_nonce` in `_meta` or `baggage`.",
+    example: "A client saves the `traceparent` of its `initialize` request, and puts it on every call. The \
+        server restarts, and the client opens a new session but keeps the saved value. Its new calls appear \
+        under the span of a session that has ended.",
+    finds: "A call uses the context or the id of an MCP session that has ended. The call is marked as \
+        quarantined.\n\n\
+        Suspected in either of these cases:\n\n\
+        - After a session has ended, an operation has the trace id and parent id of the request that opened \
+        the session, and has no `resume_nonce`.\n\
+        - A client keeps sending operations under a session id after the server has first refused that \
+        id.\n\n\
+        A refusal with 404 is clear. A 400 is less so, and so is a JSON-RPC error that calls the session \
+        unknown or comes from a restarted server. After such an error, only operations that are refused as \
+        well are counted, and the finding is withdrawn if the server serves one.\n\n\
+        An operation that repeats the ended session's context is confirmed in either of these cases:\n\n\
+        - Exported spans show that the parent id is the span of the opening request itself.\n\
+        - The operation goes to a later session with the same server, which was opened under a different \
+        span. Until then, the process had given each of its requests in that trace a parent id of its \
+        own.\n\n\
+        `--strict` also confirms any repeat of that context, and any call after a 404.",
+    matters: "The call is filed under a session that was over, so its time and its errors count against work \
+        that had already finished.",
+    fix: "Drop the cached context and the session id when a session closes. After a 404, or any other \
+        refusal of the session, send `initialize` again. If work continues an old session on purpose, send a \
+        `resume_nonce` in `_meta` or `baggage`.",
     legitimate: "One span may enclose several sessions, their calls and the clean-up after them. That is \
-        suspected, and withdrawn when the span is seen. A trace that outlives a session, a context passed on \
-        from a request or from the environment, and the 404 by which a client learns of an expiry are not \
-        reported.",
+        suspected at first, and withdrawn when correlator sees the span. These cases are not reported:\n\n\
+        - A trace outlives a session, and its calls have new parent ids.\n\
+        - The context was passed on from an incoming request or from the environment.\n\
+        - The call is the one whose 404 tells the client that its session has expired.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

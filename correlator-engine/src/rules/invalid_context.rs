@@ -16,19 +16,26 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a trace context is malformed",
     help: "let an OpenTelemetry propagator write the context, and set the header instead of appending to it",
-    example: "",
-    finds: "Confirmed: an MCP or A2A request with a malformed `traceparent` or `tracestate`, in `_meta` or \
-        in a header, or with two `traceparent` headers. The same holds for the ids of every other format.",
-    matters: "A receiver must ignore a bad `traceparent` and start a new trace, so the trace breaks there with no \
-        error. A bad `tracestate` may be dropped whole, and its sampling threshold with it.",
-    fix: "Use a propagator instead of formatting the value by hand. The usual slips are upper-case digits, \
-        an id of the wrong length, and the all-zero ids of a span that is not recording. Two headers mostly \
-        mean that both the application and an instrumented HTTP client add one. A `traceparent` that has not \
-        even the shape of one, any malformed `tracestate`, and a malformed value of another format are shown \
-        only by their type and length, since they may be secrets.",
-    legitimate: "Never. Any flags, a future version, and spaces around a value are well formed and not \
-        reported. Neither is a value that its format allows to name no span, such as a load balancer's \
-        `X-Amzn-Trace-Id`.",
+    example: "A client builds `traceparent` with a format string that prints the ids in upper case. W3C \
+        Trace Context allows only lower-case digits. The server ignores the value and starts a new trace, \
+        and neither side logs an error.",
+    finds: "Confirmed when an MCP or A2A request has any of these, in `_meta` or in its headers:\n\n\
+        - A malformed `traceparent` or `tracestate`.\n\
+        - Two `traceparent` headers.\n\
+        - Malformed ids in any other propagation format.\n\n\
+        A malformed value may be a secret that ended up in the wrong field. The finding therefore shows it \
+        only if it is a `traceparent` of roughly the right shape. For any other value, the finding gives the \
+        type and the length.",
+    matters: "A receiver must ignore a bad `traceparent` and start a new trace, so the trace breaks there \
+        with no error. A receiver may drop a bad `tracestate` entirely, and the sampling threshold with it.",
+    fix: "Let a propagator write the context, instead of formatting it by hand. The usual mistakes are \
+        upper-case digits, an id of the wrong length, and the all-zero ids of a span that is not \
+        recording.\n\n\
+        Two headers usually mean that both the application and an instrumented HTTP client add one. Let only \
+        one of them do so.",
+    legitimate: "Never. Unknown flags, a future version and spaces around a value are well formed, and are \
+        not reported. Neither is a value that names no span where its format allows that, such as a load \
+        balancer's `X-Amzn-Trace-Id`.",
 };
 
 pub fn check<'a>(&Case { world, .. }: &Case, call: &'a Call) -> Option<Violation<'a>> {

@@ -17,15 +17,24 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a client sends a server no trace context at all",
     help: "instrument the client, or put traceparent in each call's _meta",
-    example: "",
-    finds: "Notice, once for each client and server: none of the client's operations carries a context, in \
-        any format. It is withdrawn if a later one does. The bare calls that had spans or traced causes are \
-        then suspected of `context_dropped`.",
-    matters: "The server's work is in no trace of the client's, and no other rule can judge these calls.",
-    fix: "Python's `mcp` 2.x injects the context itself once an OpenTelemetry SDK is set up. With `mcp` 1.x and the \
-        TypeScript SDK, add `traceparent` and `tracestate` to `params._meta`. For A2A, instrument the HTTP client.",
-    legitimate: "Context is optional in both protocols, and a client may withhold it from a server that it does not \
-        trust.",
+    example: "An agent records spans, but its MCP client is not instrumented. None of its tool calls has a \
+        `traceparent`, either in `_meta` or in a header. The tool server's spans never appear in the agent's \
+        traces.",
+    finds: "A notice, given once for each pair of client and server, when none of the client's operations \
+        carries a context in any format.\n\n\
+        The notice is withdrawn if a later operation does carry a context. Earlier calls that had a span or \
+        a traced cause, and still carried no context, are then reported as a suspected `context_dropped`.",
+    matters: "The server's work is in none of the client's traces, and the other rules cannot judge the \
+        context of these calls.",
+    fix: "For MCP, inject the current context into each call's `params._meta`, as `traceparent` and \
+        `tracestate`, at the place where you make the call. This is safe with every SDK and transport. Some \
+        SDKs do it for you once an OpenTelemetry SDK is set up, as Python's `mcp` 2.x does.\n\n\
+        Do not rely on instrumenting the HTTP client underneath an MCP SDK. An SDK may send every request \
+        from one background task, so that the header always has the context in which the session was opened. \
+        Python's `mcp` 1.x does this with an instrumented `httpx` (see docs/advisories.md).\n\n\
+        For A2A, instrument the HTTP client.",
+    legitimate: "Trace context is optional in both protocols, and a client may withhold it from a server \
+        that it does not trust.",
 };
 
 /// How many bare calls of one pair wait for a sign that its client does not withhold its context on purpose.

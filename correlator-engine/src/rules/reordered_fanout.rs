@@ -15,12 +15,17 @@ const MAX_TRACES: usize = 4096;
 pub const TEXT: Text = Text {
     summary: "sibling calls arrive in another order than they were sent",
     help: "order such calls by correlation.sequence, not by the server's timestamps",
-    example: "",
-    finds: "Notice, once for each client and server: of two calls that one thread sent in one trace, one thread of \
-        the server read the later one first. Both ends must be observed.",
-    matters: "The server's spans then start in the wrong order, which misleads whoever reads cause from time.",
-    fix: "Nothing, if the calls are independent. If their order matters, await the first before sending the second.",
-    legitimate: "Parallel calls travel on separate connections, and may always overtake each other.",
+    example: "An agent sends `reserve_seat` and then `charge_card` over HTTP, without waiting for the first \
+        reply. The calls travel on two connections, and the server reads `charge_card` first. The trace \
+        suggests that the agent charged the card before it asked for the seat.",
+    finds: "A notice, given once for each pair of client and server. One client thread sends two calls in \
+        the same trace, and one server thread reads the later call first. correlator must be observing both \
+        the client and the server.",
+    matters: "The server's spans start in the wrong order, which misleads anyone who infers cause and effect \
+        from their times.",
+    fix: "If the calls are independent, nothing needs fixing. If their order matters, wait for the first \
+        reply before you send the second call.",
+    legitimate: "Parallel calls travel on separate connections, so they may always overtake each other.",
 };
 
 /// For a sending thread, a reading thread and a trace: the call that was sent last of those read so far.

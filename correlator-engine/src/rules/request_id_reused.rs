@@ -14,20 +14,29 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "two open requests share one JSON-RPC id",
     help: "give each request of a session an id of its own; a gateway must map its clients' ids to new ones",
-    example: "",
-    finds: "Confirmed: two requests open at once with one id, in one session and direction. Over stdio, this \
-        holds from the session's first reply, since a log of requests looks the same until \
-        then.\n\nSuspected: the second comes over 100 ms after the first, so the client may have given up on \
-        that without a word. It is confirmed all the same if it asks something else, and either the first \
-        one's HTTP request is still open or both are answered. The very same request again within that time \
-        is suspected until both are answered.",
-    matters: "A reply is matched by id alone, so one caller can get the other's result, and the other none.",
-    fix: "Draw ids from one counter for each session. A gateway that sends several clients' calls over one \
-        upstream session must give them new ids, and map the replies back.",
-    legitimate: "A retry after a timeout stays suspected. An id may repeat in another session, in the other \
-        direction, where there is no session, on each event of an A2A stream, and when a resumed stream \
-        delivers a request again. It is free after a reply, a cancellation, a redirect, an HTTP error, a \
-        broken connection, a gap, and any reply that could not be paired. None of these is reported.",
+    example: "A gateway forwards the calls of two clients over one upstream session, and keeps their \
+        JSON-RPC ids. Both clients send a call with the id 1 at the same time. The gateway cannot tell the \
+        two replies apart, so one client may get the other's result.",
+    finds: "Two requests with the same id are open at once, in the same session and direction. Over stdio, \
+        this is reported only after the session's first reply, because until then a log of requests looks \
+        the same.\n\n\
+        The level depends on whether the second request could be a retry, after the client silently gave up \
+        on the first:\n\n\
+        - A different request within 100 ms of the first is confirmed.\n\
+        - A request that comes more than 100 ms later is suspected. It is confirmed if it asks for something \
+        else, and either the first HTTP request is still open or both requests are answered.\n\
+        - The very same request within 100 ms is suspected, and is confirmed once both are answered.",
+    matters: "A reply is matched to its request by the id alone. One caller can get the other's result, \
+        while the other caller gets none.",
+    fix: "Take ids from one counter for each session. A gateway that sends the calls of several clients over \
+        one upstream session must give the calls new ids, and map the replies back.",
+    legitimate: "A retry after a timeout stays suspected. A repeated id is not reported in these cases:\n\n\
+        - The two requests are in different sessions or directions, or there is no session.\n\
+        - The id repeats on each event of an A2A stream, or a resumed stream delivers a request again.\n\
+        - The first request has ended with a reply, a cancellation, a redirect, an HTTP error or a broken \
+        connection.\n\
+        - correlator may have missed the first request's reply, because of a gap in the capture or a reply \
+        that it could not match to a request.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

@@ -13,14 +13,21 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a task is resumed with the same context as an earlier turn",
     help: "start a new span for the message that resumes the task, or send a resume_nonce",
-    example: "",
-    finds: "Suspected: an interrupted task resumes with the trace id and parent id of an earlier turn, and no \
-        `resume_nonce`. Under `--strict` this is confirmed, also for an MCP call that is repeated with its input.",
-    matters: "Both turns hang under one parent, so the pause is invisible and the turns cannot be told apart.",
-    fix: "Inject the context when the message is sent, instead of storing headers with the task. If the context \
-        must be stored, send a `resume_nonce` in `metadata` or `baggage`.",
-    legitimate: "One span may enclose the whole conversation. A fresh parent id, a retry with the same `messageId`, \
-        and a gateway that passes the message on are not reported.",
+    example: "A client starts an A2A task, and stores the request's headers with it. The task asks for \
+        input, and an hour later the client sends the answer with the stored `traceparent`. Both turns \
+        appear under the same parent span, which ended an hour ago.",
+    finds: "Suspected when the message that resumes an interrupted task has the same trace id and parent id \
+        as an earlier turn, and has no `resume_nonce`.\n\n\
+        `--strict` confirms this. It also applies the rule to an MCP call that is sent again with the input \
+        that the server asked for.",
+    matters: "Both turns have the same parent span, so the pause is invisible and the turns cannot be told \
+        apart.",
+    fix: "Start a span for each message, and inject its context when you send the message. Do not store \
+        headers with the task. If you must reuse a stored context, send a `resume_nonce` in `metadata` or \
+        `baggage`.",
+    legitimate: "One span may enclose the whole conversation, which is why the finding is only suspected. A \
+        message with a new parent id, a retry with the same `messageId`, and a gateway that forwards the \
+        message are not reported.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

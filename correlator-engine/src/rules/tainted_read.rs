@@ -17,16 +17,21 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "an entry written after a cancellation is read back",
     help: "delete or rewrite the entry, and fix the write_after_cancel finding that stored it",
-    example: "",
-    finds: "Confirmed: a read returns the name and content that a successful `write_after_cancel` write stored. \
-        The reader may be any observed process, through any instance of the memory server.\n\nSuspected: the read \
-        only names that entry, or the write was itself only suspected.\n\nEntries are compared by keyed hash, and \
-        never kept.",
-    matters: "The reader builds on work that was called off, in a trace that shows no link to it.",
-    fix: "Remove the entry and stop the write at its source. Where partial results are stored on purpose, tag them \
-        with `task_status=cancelled`, and have readers check the tag.",
-    legitimate: "A read after the entry was rewritten or deleted, and a read of a tagged write, are not reported. \
-        An entry of the same name in an unrelated store can be suspected wrongly.",
+    example: "A user cancels a research task, but its worker carries on and stores a half-checked result in \
+        a memory server. Later, another agent searches that memory, gets the entry, and uses it as fact. \
+        Nothing in the second agent's trace points to the cancelled task.",
+    finds: "Confirmed when a memory read returns the name and the content that a successful write stored, \
+        and that write is a confirmed `write_after_cancel`. The reader may be any observed process, and may \
+        use any instance of the memory server.\n\n\
+        Suspected when the read returns only the entry's name, or when the write itself is only \
+        suspected.\n\n\
+        correlator compares entries by a keyed hash, and never keeps their content.",
+    matters: "The reader builds on work that was cancelled, and the reader's trace shows no link to that \
+        work.",
+    fix: "Remove the entry, and fix the `write_after_cancel` finding that stored it. If you store partial \
+        results on purpose, tag them with `task_status=cancelled`, and have readers check the tag.",
+    legitimate: "A read is not reported if the entry was rewritten or deleted in the meantime, or if the \
+        write was tagged. An entry with the same name in an unrelated store can be suspected wrongly.",
 };
 
 /// Of one name.

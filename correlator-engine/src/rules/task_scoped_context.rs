@@ -16,22 +16,32 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a resumed task runs in the context of an earlier turn",
     help: "run each turn in the context of the request that began it; a2a-sdk does so from 1.2.3",
-    example: "",
-    finds: "Confirmed: content shows that a later turn of a task caused an operation, which is in an earlier \
-        turn's trace.\n\nConfirmed without that: a later turn of an interrupted task arrives in another \
-        trace, and the worker's operations during it are stale, in an earlier turn's trace. This is judged \
-        at the turn's end: no operation came during the pause, none in the new trace, and the worker served \
-        nothing else in the old one. The calls must also follow on the turn, and not go on at the first \
-        turn's own pace.\n\nSuspected: the same without those last conditions. Or the turn arrives with a \
-        new parent id in the same trace, and its operations repeat a context of an earlier turn \
-        exactly.\n\nA2A tasks and MCP calls that pause for input are both judged.",
-    matters: "The turn's trace shows a worker that did nothing, and the first turn's trace runs on through \
-        the pause, however long the human took.",
-    fix: "`a2a-sdk` for Python runs every turn of a task in the context of the first, up to 1.2.2; upgrade \
-        to 1.2.3 or later. In your own code, do not keep a context, or a coroutine that holds one, with the \
-        task.",
-    legitimate: "Work of the first turn may run on in the background; that stays suspected. Turns in one \
-        trace with fresh parent ids, and tasks that interleave, are not reported.",
+    example: "An A2A task asks the user for input, and its coroutine waits with the first request's context \
+        still current. The user's answer arrives in a new trace, and wakes the coroutine. The tool calls of \
+        this second turn go out in the first turn's trace.",
+    finds: "A task pauses for input, and the calls of a later turn carry an earlier turn's context. The rule \
+        covers both A2A tasks and MCP calls that pause for input.\n\n\
+        Confirmed when an operation's content shows that a later turn caused it, and the operation is in an \
+        earlier turn's trace.\n\n\
+        If the content does not show the cause, the finding is suspected in either of these cases:\n\n\
+        - A later turn arrives in a different trace. During that turn, the worker sends operations in an \
+        earlier turn's trace, in which it is serving nothing.\n\
+        - A later turn arrives in the same trace with a new parent id, and its operations repeat an earlier \
+        turn's context exactly.\n\n\
+        The first of these cases is confirmed at the end of the turn, if all of the following hold:\n\n\
+        - The worker sent no operation during the pause, and none in the new trace.\n\
+        - The worker served nothing else in the old trace.\n\
+        - The calls started in response to the new turn, and did not simply continue at the pace of the \
+        first turn.",
+    matters: "The later turn's trace shows a worker that did nothing. The first turn's trace stretches \
+        across the pause, however long the person took to answer.",
+    fix: "Run each turn in the context of the request that began that turn. Do not store a context with the \
+        task, or a coroutine that holds a context.\n\n\
+        Some versions of the A2A SDK have this bug themselves, and need an upgrade. docs/advisories.md lists \
+        them.",
+    legitimate: "The first turn's work may continue in the background during a later turn, and that stays \
+        suspected. Turns that share one trace and use new parent ids are not reported, and neither are tasks \
+        that interleave.",
 };
 
 /// A call this soon after its turn began is that turn's, however short the pause was.

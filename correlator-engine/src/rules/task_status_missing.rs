@@ -11,12 +11,17 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a memory write does not say what state its task is in (`--strict` only)",
     help: "send task_status in _meta or baggage with every memory write",
-    example: "",
-    finds: "Confirmed, under `--strict` only: a memory write carries no `task_status`, or not the terminal one once \
-        its task has ended.",
-    matters: "Without it, a reader cannot tell a finished result from a partial one.",
-    fix: "Send the task's present state as `task_status` in `_meta` or `baggage`, and store it with the entry.",
-    legitimate: "`task_status` is a house rule and in no specification, so nothing is reported without `--strict`.",
+    example: "A team requires every memory write to state its task's status. An agent stores an interim \
+        result with `create_entities`, and sends no `task_status`. A later reader takes the entry for a \
+        finished result.",
+    finds: "Confirmed, only under `--strict`, in either of these cases:\n\n\
+        - A memory write carries no `task_status`.\n\
+        - The write's task has ended, and its `task_status` is not the state in which the task ended.",
+    matters: "Without the status, a reader cannot tell a finished result from a partial result.",
+    fix: "Send the task's current state as `task_status` in `_meta` or `baggage`, and store it with the \
+        entry.",
+    legitimate: "`task_status` is a convention that a team may adopt, and no specification requires it. \
+        Nothing is reported without `--strict`.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

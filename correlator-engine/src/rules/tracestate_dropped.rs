@@ -16,18 +16,24 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a trace loses all its `tracestate` at a hop or a reconnect",
     help: "forward tracestate wherever traceparent is forwarded",
-    example: "",
-    finds: "Suspected: a process serves a request that has a `tracestate`, and sends an operation in that trace \
-        with none. Or it sent one on a session that has ended, and sends none on the session that replaces \
-        it.\n\nConfirmed: the same, with the `traceparent` unchanged.\n\nA plain HTTP request with a `traceparent` \
-        counts as an operation here. Under `--strict`, any difference across a reconnect is confirmed.",
-    matters: "`tracestate` holds sampling thresholds and vendors' routing. Everything downstream is sampled, counted \
-        or routed without them.",
-    fix: "Copy both values, or use a propagator, which does. Check the header allow-lists of proxies, and code that \
-        rebuilds a context from its ids alone.",
-    legitimate: "A hop that traces may delete members, and deleting the last one looks the same; that stays \
-        suspected. Adding, updating, deleting or truncating some members, and restarting the trace, are not \
-        reported.",
+    example: "A gateway receives a call with a `traceparent` and `tracestate: ot=th:8`. Its header \
+        allow-list has only `traceparent`, so it forwards the call without the `tracestate`. The trace stays \
+        connected, but the services downstream no longer know its sampling threshold.",
+    finds: "Suspected in either of these cases:\n\n\
+        - A process serves a request that has a `tracestate`, and sends an operation in that trace with no \
+        `tracestate`.\n\
+        - A process sent a `tracestate` on a session that has ended, and sends none in that trace on the \
+        session that replaces it.\n\n\
+        Either case is confirmed if the `traceparent` is unchanged. A plain HTTP request with a \
+        `traceparent` counts as an operation here.\n\n\
+        `--strict` confirms any change of `tracestate` across a reconnect.",
+    matters: "`tracestate` holds sampling thresholds and vendors' routing data. Everything downstream is \
+        sampled, counted or routed without them.",
+    fix: "Copy `tracestate` wherever you copy `traceparent`, or use a propagator, which handles both. Check \
+        the header allow-lists of your proxies, and any code that rebuilds a context from its ids alone.",
+    legitimate: "A service that records its own span may delete members. Deleting the last member looks like \
+        this fault, and stays suspected. Adding, updating, deleting or truncating only some members is not \
+        reported, and neither is restarting the trace.",
 };
 
 pub fn check<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'a>> {

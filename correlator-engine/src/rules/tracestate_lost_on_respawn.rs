@@ -16,20 +16,31 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a restarted process keeps the trace and loses its `tracestate`",
     help: "save and restore TRACESTATE wherever TRACEPARENT is saved and restored",
-    example: "",
-    finds: "A successor is a process that starts after another has exited, with the same program and arguments, \
-        under the same parent or cgroup.\n\nConfirmed: its environment has the predecessor's trace without the \
-        predecessor's `TRACESTATE`. The finding then names the process that started it, if that is observed, and \
-        counts that one's calls which lack the `tracestate` too. Or the successor's operations in that trace lack the `tracestate` that the predecessor's \
-        carried, and no request reached it in that trace without one.\n\nSuspected: only some members are gone. Or \
-        the two share only their cgroup, and neither a parent process nor a `traceparent`. Under `--strict`, any difference is confirmed.",
-    matters: "`tracestate` holds sampling thresholds and vendors' routing. The trace stays connected, while its \
-        second half is sampled, counted or routed differently from its first.",
-    fix: "Treat the two values as one context: pass both in the environment, and store both in a checkpoint. The \
-        MCP SDKs' stdio clients pass neither to a server unless they are listed in `env`.",
-    legitimate: "A supervisor may remove single members on purpose. A successor in a new trace, a sibling started \
-        while the first still runs, a predecessor that had no `tracestate`, a recycled pool worker, and a launcher \
-        that was itself called both with and without a `tracestate` are not reported.",
+    example: "A supervisor starts a worker with both `TRACEPARENT` and `TRACESTATE`. The worker crashes, and \
+        the supervisor restarts it from a checkpoint that holds only `TRACEPARENT`. The new worker continues \
+        the trace without its sampling threshold.",
+    finds: "A process counts as a restart if it starts after another process has exited, with the same \
+        program and arguments, under the same parent or in the same cgroup.\n\n\
+        Confirmed in either of these cases:\n\n\
+        - The new process's environment has the old process's trace, but not its `TRACESTATE`. The finding \
+        then names the launcher (the process that started the new one), if that is observed. It also counts \
+        the launcher's own calls that lack the `tracestate`.\n\
+        - The new process's operations in that trace lack the `tracestate` that the old process's operations \
+        carried. No request in that trace reached the new process without a `tracestate`.\n\n\
+        Only suspected in either of these cases:\n\n\
+        - Only some of the `tracestate` members are gone.\n\
+        - The two processes share only their cgroup, and neither a parent process nor a `traceparent`.\n\n\
+        `--strict` confirms any change of `tracestate` across a restart.",
+    matters: "`tracestate` holds sampling thresholds and vendors' routing data. The trace stays connected, \
+        but its second half is sampled, counted or routed differently from its first half.",
+    fix: "Treat the two values as one context: pass both in the environment, and store both in a checkpoint. \
+        The stdio clients of the MCP SDKs pass neither variable to a server unless you list it in `env`.",
+    legitimate: "A supervisor may remove single members on purpose, so that stays suspected. These cases are \
+        not reported:\n\n\
+        - The new process is in a new trace, or the old process had no `tracestate`.\n\
+        - The second process starts while the first is still running.\n\
+        - A pool recycles one of its workers.\n\
+        - The launcher was itself called both with and without a `tracestate`.",
 };
 
 pub struct Respawns {

@@ -22,21 +22,32 @@ const CLEAN_UP: &str = "this is clean-up; tag it with task_status=cancelled to s
 pub const TEXT: Text = Text {
     summary: "a task goes on after it has ended, or after its parent was cancelled",
     help: "stop a task's work and cancel what it delegated before reporting it cancelled, and let no update follow",
-    example: "",
-    finds: "Confirmed: a task in a terminal state reports a different one. That is another terminal state, a poll \
-        begun after the end that finds it running, or a new status on the stream that reported the \
-        end.\n\nSuspected: operations other than memory writes start for a cancelled task, or for one whose cancel \
-        was answered with success and that is never reported cancelled. A cancel is not passed on to a delegated task, \
-        which was being waited for or is seen to go on; if that task writes to memory, `write_after_cancel` is \
-        reported instead. Also a poll that finds the task running within a second of an end that was streamed, \
-        pushed or told by another process.",
-    matters: "Callers act on the first terminal state that they see. Work after it has effects that nobody waits \
-        for, and its spans extend a trace that has been reported as over.",
-    fix: "Cancel and await the task's work before publishing the state, and make the task store refuse a change to \
-        a terminal task. Clean-up that must run can carry `task_status=cancelled`. Send `CancelTask` for each \
-        delegated task, or delegate it with a `resume_nonce` if it is meant to go on.",
-    legitimate: "Clean-up and compensation after a cancellation are suspected unless they are tagged. A late reply, \
-        and replayed or duplicate events, are not reported. Nor is a tool call that is still running at the cancel.",
+    example: "A client cancels a task, and the agent reports it as `canceled`. The agent does not stop the \
+        task's background work, which goes on calling tools. When that work finishes, the agent reports the \
+        same task as `completed`.",
+    finds: "Confirmed when a task that has reached a terminal state is then reported in a different state, \
+        in any of these ways:\n\n\
+        - The task is reported in another terminal state.\n\
+        - A poll that began after the task's end finds the task running.\n\
+        - A new status follows on the stream that reported the end.\n\n\
+        Suspected in any of these cases:\n\n\
+        - An operation other than a memory write starts for a cancelled task. The same applies to a task \
+        whose cancel was answered with success, but which is never reported as cancelled.\n\
+        - A cancel is not passed on to a delegated task that was being waited for, or that is seen to \
+        continue. If the delegated task writes to memory, `write_after_cancel` is reported instead.\n\
+        - A poll finds the task running within a second of an end that was streamed, pushed or reported by \
+        another process. The task store may simply be lagging.",
+    matters: "Callers act on the first terminal state that they see. Later work has effects that nobody is \
+        waiting for, and its spans extend a trace that was reported as finished.",
+    fix: "Make the reported state match the work:\n\n\
+        - Cancel the task's work, and wait for it to stop, before you publish the terminal state.\n\
+        - Make the task store refuse any change to a task in a terminal state.\n\
+        - Send `CancelTask` for each delegated task. If a delegated task is meant to continue, delegate it \
+        with a `resume_nonce`.\n\
+        - Tag clean-up that must still run with `task_status=cancelled`.",
+    legitimate: "Clean-up and compensation after a cancel are correct, but are suspected unless you tag \
+        them. A late reply, replayed or duplicate events, and a tool call that was already running at the \
+        cancel are not reported.",
 };
 
 pub fn check<'a>(

@@ -15,27 +15,45 @@ pub const TEXT: Text = Text {
     summary: "cancelled work writes to memory",
     help: "on a cancel, stop background work and cancel what was delegated; or tag the write with \
         task_status=cancelled",
-    example: "",
-    finds: "Confirmed: a memory write starts after its A2A or MCP task was seen cancelled, or after its MCP call \
-        was cancelled and never answered. The write may be that of a delegated task or call, at any depth, if each \
-        hop was being waited for by a blocking call, a stream or polls. The finding then names the agent that did not \
-        pass the cancel on.\n\nSuspected: a hop was not being waited for, or the cancelled call was answered. The \
-        write starts after the cancel was asked for, and before it took effect or within 50 ms of that. The cancel \
-        was answered with success, and the task is never reported cancelled. Other work may explain the write, or \
-        there was a gap.\n\nThe write is marked quarantined, unless something speaks against the finding: other work, \
-        a result for the cancelled call, or a task that was not reported cancelled.",
-    matters: "The entry looks like the result of finished work, and other agents will trust it.",
-    fix: "Tie background work to its task. `a2a-sdk` cancels the executor's coroutine, but not what that started \
-        with `asyncio.create_task`; use a task group, or cancel such tasks in `cancel`. To close a stream does not \
-        cancel its task, and that is all that ADK's `RemoteA2aAgent` and Strands' `A2AAgent` do: catch the \
-        cancellation around the call, and send `CancelTask` for the delegated task. If a partial result is worth \
-        keeping, send `task_status=cancelled` in `_meta` or `baggage`, and store it with the entry. Work that is \
-        meant to outlive its parent can say so with a `resume_nonce` in the `metadata`, `_meta` or `baggage` of \
-        the request that delegates it.",
-    legitimate: "A write that began before the cancel, one after a cancel that was refused, a tagged one, and the \
-        orchestrator's own record of the cancellation are not reported. Nor is the write of a task that was asked \
-        again, or that ran beside the cancelled one, though the two share a trace. One that stores words which \
-        only the cancelled task brought is suspected, and so is the first write of a timer that has no context.",
+    example: "An agent delegates part of a task to a worker, and the user then cancels the task. The agent \
+        reports `canceled` and closes its stream to the worker, but sends the worker no `CancelTask`. The \
+        worker finishes, and stores its result in a memory server that other agents read.",
+    finds: "Confirmed when a call that writes to a memory server starts in any of these situations:\n\n\
+        - Its A2A or MCP task has been reported as cancelled.\n\
+        - The MCP call that it works for was cancelled, and is never answered.\n\
+        - It works for a task or a call that the cancelled work had delegated, at any depth. Each delegation \
+        on the way must have been waited for, by a blocking call, a stream or polling. The finding then \
+        names the agent that did not pass the cancel on.\n\n\
+        Only suspected in any of these cases:\n\n\
+        - A delegation on the way was not being waited for.\n\
+        - The cancelled MCP call was answered after all.\n\
+        - The write starts after the cancel was requested, but before the cancel took effect or within 50 ms \
+        after that.\n\
+        - The cancel was answered with success, but the task is never reported as cancelled.\n\
+        - Other work could explain the write, or there was a gap in the capture.\n\n\
+        The write is marked as quarantined, unless correlator saw evidence against the finding: other work \
+        that could explain the write, a result for the cancelled call, or a task that was not reported as \
+        cancelled.",
+    matters: "The entry looks like the result of finished work, so other agents will trust it.",
+    fix: "Make a cancel reach all of the task's work:\n\n\
+        - Tie background work to its task. An SDK cancels the handler, but not the work that the handler \
+        started in the background. Use a task group or an abort signal, or stop that work in your cancel \
+        handler.\n\
+        - Catch the cancellation around each remote call, and send `CancelTask` for the delegated task. \
+        Closing a stream does not cancel its task. docs/advisories.md lists the frameworks that only close \
+        the stream.\n\
+        - If a partial result is worth keeping, send `task_status=cancelled` in `_meta` or `baggage`, and \
+        store that status with the entry.\n\
+        - If delegated work is meant to outlive its parent, put a `resume_nonce` in the `metadata`, `_meta` \
+        or `baggage` of the request that delegates it.",
+    legitimate: "These writes are not reported:\n\n\
+        - A write that began before the cancel, or that follows a refused cancel.\n\
+        - A write that is tagged with `task_status=cancelled`.\n\
+        - The orchestrator's own record of the cancellation.\n\
+        - A write by a retry of the task, or by a task that ran beside the cancelled task, even in the same \
+        trace.\n\n\
+        Two correct writes are suspected: another task's write of text that only the cancelled task had \
+        received, and the first write of a timer that has no context.",
 };
 
 /// The correct programs that a write may be of.

@@ -15,17 +15,26 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a span names one call and has the context of another",
     help: "keep each call's context with the call, not in a variable that concurrent calls share",
-    example: "",
-    finds: "Confirmed: a client span names one call, the wire shows its id on another, and that other call has a \
-        client span of its own. Or a server span is the child of one call's client span and names another call, \
-        which has a client span of its own in the same session or with the same message id.\n\nSuspected: the second \
-        of those, with less to join them by.",
-    matters: "One call's time and errors are shown under another. Both trees look complete.",
-    fix: "Inject the context inside the call's own span, into that request's `_meta` or headers. Shared default \
-        headers and a \"current request\" field are overwritten by the next concurrent call.",
-    legitimate: "A gateway that renumbers requests and records no span can look the same when calls overlap, so that \
-        stays suspected. A \
-        retry under one client span, and a hop that passes its context on to calls of other tools, are not reported.",
+    example: "A client makes two tool calls in parallel, and each call writes its `traceparent` into the \
+        client's shared default headers. The second call overwrites the value before the first call is sent. \
+        The server's span for the first call then appears under the client span of the second.",
+    finds: "A span says which call it is for in `jsonrpc.request.id` or `a2a.message.id`. This rule finds \
+        spans whose place in the trace contradicts that id.\n\n\
+        Confirmed in either of these cases:\n\n\
+        - Two calls each have a client span, and the captured traffic shows that one call carried the span \
+        id of the other call's span.\n\
+        - A server span is the child of one call's client span, but names another call that has a client \
+        span of its own. The spans also agree on the session id or the message id, or the server span and \
+        its parent name different tools.\n\n\
+        The second case is only suspected if the spans have no such session id, message id or tool names.",
+    matters: "One call's time and errors are shown under another call. Both parts of the trace look \
+        complete.",
+    fix: "Inject the context inside the call's own span, into the `_meta` or the headers of that one \
+        request. Do not use shared default headers or a \"current request\" field, because the next \
+        concurrent call overwrites them.",
+    legitimate: "A gateway that renumbers requests and records no span can look the same when calls overlap, \
+        so that stays suspected. A retry under the same client span is not reported. Neither is a service \
+        that passes the context it received on to calls of other tools.",
 };
 
 pub fn check<'a>(case: &Case<'a>, span: &'a Span) -> Option<Violation<'a>> {

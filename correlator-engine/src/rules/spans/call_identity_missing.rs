@@ -16,13 +16,17 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "an MCP or A2A span does not say which call it is for",
     help: "set jsonrpc.request.id on MCP spans, and a2a.message.id on A2A spans",
-    example: "",
-    finds: "Notice: the span of an operation has `mcp.method.name` or `a2a.method.name`, and neither \
-        `jsonrpc.request.id` nor `a2a.message.id`. Confirmed under `--strict`.",
-    matters: "Such a span cannot be matched to its call, so a wrong parent goes unnoticed.",
-    fix: "Record the id as the OpenTelemetry conventions for MCP and A2A say. Python's `mcp` 2.x does.",
-    legitimate: "Notifications have no id, and listings, pings and polls are not checked. Nor is a span \
-        that wraps, or is wrapped by, one of the same process and method that has the id, as in FastMCP.",
+    example: "An application wraps each tool call in a span with `mcp.method.name` set to `tools/call`, and \
+        does not record the request's id. Three such calls run in parallel. Nothing says which of the spans \
+        belongs to which call.",
+    finds: "A notice when the span of an operation has `mcp.method.name` or `a2a.method.name`, but has \
+        neither `jsonrpc.request.id` nor `a2a.message.id`. `--strict` confirms it.",
+    matters: "Such a span cannot be matched to its call with certainty, so a wrong parent can go unnoticed.",
+    fix: "Set `jsonrpc.request.id` on MCP spans and `a2a.message.id` on A2A spans, as the OpenTelemetry \
+        conventions say. Some SDKs do this for you, such as Python's `mcp` 2.x.",
+    legitimate: "Notifications have no id, and the spans of listings, pings and polls are not checked. A \
+        span is also accepted if it wraps, or is wrapped by, a span of the same process and method that has \
+        the id. FastMCP makes such pairs of spans.",
 };
 
 /// The spans that have been counted.

@@ -18,25 +18,39 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a span starts under a session or a task that has ended",
     help: "start late work in a trace of its own with a link, or mark it with resume_nonce",
-    example: "",
-    finds: "Suspected: a span starts under an opener's own span after its session ended, or under an ended \
-        span with `a2a.task.id` after that task ended. It has neither `resume_nonce` nor the task's terminal \
-        `task_status`, and nor has its call. The span is marked quarantined.\n\nConfirmed: its parent names \
-        the opener's method, or it starts too late to be clean-up. That is over one second after the end for \
-        an operation, and over five for any other span, counted from the end of a first step of clean-up if \
-        there was one.\n\nA session's end is known from the wire. A task's is known from the wire, or from a \
-        span whose `a2a.task.state` or `task_status` says so, as of that span's end. Where the two times may \
-        be of different hosts' clocks, the finding is only suspected.\n\nUnder `--strict`, clean-up is \
-        confirmed too, and only a memory write may give `task_status` in place of `resume_nonce`.",
-    matters: "The span's time and errors count against work that had finished.",
-    fix: "Do not keep a session's or a task's context in callbacks and background tasks that outlive it. Give such \
-        work a root span that links to the task. Where it continues the task on purpose, set `resume_nonce`.",
-    legitimate: "An ordinary child of an ended span, a child of a span that is still open, and whatever runs \
-        under a poll, a cancel or the orchestrator's own span are not reported. Nor, without `--strict`, is \
-        the span of a call that does no work, of an HTTP POST or DELETE not seen to carry an operation, or \
-        of a database call within five seconds of the end: that is how an SDK pushes and stores a task's \
-        last state, and closes a session. Other clean-up is suspected; start its span before the task ends, \
-        or give it `task_status`.",
+    example: "While it works on an A2A task, an agent schedules a callback that keeps the task's context. \
+        The task completes, and a minute later the callback runs and starts a span. That span becomes a \
+        child of the finished task's span, and makes the task's trace a minute longer.",
+    finds: "Suspected when a span starts in either of these places:\n\n\
+        - Under the span of the request that opened an MCP session (`initialize` or `server/discover`), \
+        after that session has ended.\n\
+        - Under an ended span that has `a2a.task.id`, after that task has ended.\n\n\
+        The span is marked as quarantined. It is not reported if the span or its call has a `resume_nonce`, \
+        or has the task's terminal state as `task_status`.\n\n\
+        Confirmed in either of these cases:\n\n\
+        - The attributes of the parent span name the method that opened the session.\n\
+        - The span starts too late to be clean-up: more than one second after the end for an operation, and \
+        more than five seconds for any other span. If a first step of clean-up ran, the time counts from the \
+        end of that step.\n\n\
+        correlator learns of a session's end from the traffic. It learns of a task's end from the traffic, \
+        or from a span whose `a2a.task.state` or `task_status` is terminal, in which case the task ends when \
+        that span does. If the end and the span may have been timed by the clocks of different hosts, the \
+        finding is only suspected.\n\n\
+        `--strict` confirms clean-up too, and accepts `task_status` in place of `resume_nonce` only on a \
+        memory write.",
+    matters: "The span's time and errors count against work that had already finished.",
+    fix: "Do not keep the context of a session or a task in callbacks and background work that outlive it. \
+        Give such work a new root span with a link to the task. If the work continues the task on purpose, \
+        set `resume_nonce`.",
+    legitimate: "An ordinary child of an ended span, and a child of a span that is still open, are not \
+        reported. Neither is anything that runs under a poll, a cancel or the orchestrator's own span.\n\n\
+        SDKs push and store a task's last state, and close a session, after the end. Without `--strict`, \
+        these spans are therefore not reported either:\n\n\
+        - The span of a call that is not an operation, such as a notification.\n\
+        - The span of an HTTP POST or DELETE that was not seen to carry an operation.\n\
+        - The span of a database call within five seconds of the end.\n\n\
+        Other clean-up is suspected. To avoid that, start its span before the task ends, or give the span a \
+        `task_status`.",
 };
 
 /// How long after the end clean-up may still start: an operation such as releasing a lock, and anything else. An SDK

@@ -19,20 +19,28 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a callee's span does not continue the context that its call carried",
     help: "extract the context from each request, and start the server's span under it",
-    example: "",
-    finds: "Confirmed: the callee's span for a call neither descends from a parent id that the call carried, \
-        nor links to its trace. A span is matched to its call by its method and JSON-RPC id or its A2A \
-        message id, its process and its time.\n\nSuspected: the same, where the call was not seen to arrive \
-        in the span's process, or where the span starts a trace for a caller on another host of which \
-        nothing is known. Or the span has no id, and is wrong for every call that its process was serving \
-        when it began, and that its name or attributes fit. Or, where the wire was not seen: a client span \
-        has no callee under it, and a server span of the same call, within its time, is in another trace.",
-    matters: "The context arrived and was thrown away, so the caller's trace ends at the call, and the callee's work \
-        stands alone or under something else.",
-    fix: "Read `traceparent` from `_meta`, else from the HTTP headers, for each request. Python's `mcp` 2.x does so \
-        by itself. A server that restarts traces on purpose should link to the context that it received.",
-    legitimate: "Either carrier may be the parent, with any spans between. A restart with a link is not reported, \
-        and neither is a span whose ancestors have not been seen.",
+    example: "A client sends a tool call with a correct `traceparent` in `_meta`. The server never extracts \
+        it, and starts a root span for the call. The client's trace ends at the call, and the server's work \
+        is in a separate trace.",
+    finds: "Confirmed when the server's span for a call neither descends from a parent id that the call \
+        carried, nor links to the call's trace. correlator matches a span to its call by process and time, \
+        and by either the method and JSON-RPC id or the A2A message id.\n\n\
+        Only suspected in any of these cases:\n\n\
+        - correlator did not see the call arrive in the process that exported the span.\n\
+        - The span starts a new trace for a caller on another host, and nothing is known about that caller. \
+        The server may be a public entry point that restarts traces on purpose.\n\
+        - The span has no request or message id. Its parent is wrong for every call that fits its name or \
+        attributes and that its process was serving when the span began.\n\
+        - correlator sees only spans and no traffic. A client span has no server span under it, and a server \
+        span for the same call, within the client span's time, is in another trace.",
+    matters: "The context arrived and was thrown away. The caller's trace ends at the call, and the server's \
+        work stands alone or under an unrelated span.",
+    fix: "For each request, extract the context from `_meta`, or else from the HTTP headers, and start the \
+        server's span under it. Some SDKs do this for you, such as Python's `mcp` 2.x. A server that \
+        restarts traces on purpose should add a span link to the context that it received.",
+    legitimate: "The server's span may descend from the context in `_meta` or from the context in the \
+        header, with any number of spans in between. A new trace with a link is not reported, and neither is \
+        a span whose ancestors correlator has not seen.",
 };
 
 /// Client spans whose callee seemed to be elsewhere, with the finding that rests on that.

@@ -13,22 +13,30 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "spans are in the right trace, and its tree has the wrong shape",
     help: "make one span for each step of a call, export it, and send its id on in every carrier",
-    example: "",
-    finds: "Notice, once for each program and each of three shapes.\n\nA hop's span is the sibling of its \
-        callee's: the hop records a span and passes on the parent id that it received, in the carrier that \
-        the callee reads.\n\nA parent is never exported: two or more spans hang under ids that a process \
-        made and did not export, though its span around them came 20 seconds ago, or it has exited. A parent \
-        that comes later is taken off the count.\n\nA call is instrumented twice: one process has two client \
-        spans, or two server spans, for one call.",
-    matters: "The backend shows a hop beside the work that it waited for, spans that hang under nothing, or each call \
-        twice. Service graphs, request rates and the time of each step are then wrong.",
-    fix: "A gateway must replace the `traceparent` in `_meta` as well as in the header. Send the id of a span that is \
-        recorded, and let no filter drop a span that has children. Where an SDK traces its calls by itself, remove the \
-        instrumentation that wraps it.",
-    legitimate: "A proxy that records no span may pass the context on untouched, and a client that exports \
-        nothing may make up its ids; neither is reported. Nor is a retry, or a span without the call's id \
-        around one that has it. A proxy that records a span and cannot rewrite `_meta` gets the first \
-        notice: have its clients send the header alone, or suppress it.",
+    example: "A gateway records a span for each call, and writes that span's id into the `traceparent` \
+        header. It forwards `_meta` unchanged, and the server takes its parent from `_meta`. The server's \
+        span then appears beside the gateway's span instead of under it.",
+    finds: "A notice, given once for each program and each of these three shapes:\n\n\
+        - An intermediary's span is the sibling of the server's span. The intermediary records a span, but \
+        forwards the parent id that it received, in the carrier that the server reads.\n\
+        - Parent spans are never exported. Two or more spans have parent ids that a process created and did \
+        not export, although its enclosing span arrived 20 seconds ago or the process has exited. A parent \
+        that arrives later is taken off the count.\n\
+        - A call is instrumented twice. One process has two client spans, or two server spans, for the same \
+        call.",
+    matters: "The backend shows an intermediary beside the work that it waited for, spans with no parent, or \
+        each call twice. Service graphs, request rates and the time of each step are then wrong.",
+    fix: "Each shape has its own remedy:\n\n\
+        - In a gateway, replace the `traceparent` in `_meta` as well as in the header.\n\
+        - Send only the ids of spans that are recorded, and let no filter drop a span that has children.\n\
+        - If an SDK traces its calls by itself, remove the extra instrumentation around it.",
+    legitimate: "These cases are not reported:\n\n\
+        - A proxy records no span, and forwards the context unchanged.\n\
+        - A client exports nothing, and makes up its ids.\n\
+        - A call has a second span because it was retried.\n\
+        - A span without the call's id wraps a span that has the id.\n\n\
+        A proxy that records a span and cannot rewrite `_meta` does get the notice about siblings. Have its \
+        clients send the context in the header only, or suppress the notice.",
 };
 
 /// What a program has one notice for.

@@ -11,12 +11,15 @@ use crate::{
 pub const TEXT: Text = Text {
     summary: "a trace has more than one root span (`--strict` only)",
     help: "continue a trace with its parent id as well as its trace id",
-    example: "",
-    finds: "Confirmed, under `--strict` only: two spans of one trace have no parent.",
-    matters: "Backends take one root for the trace's name and duration, and which one differs.",
-    fix: "Pass the whole `traceparent` on, or start a new trace with a link.",
-    legitimate: "Some programs derive the trace id from a job's id on purpose, so nothing is reported without \
-        `--strict`. A span whose parent has not been seen is no root.",
+    example: "A producer puts only its trace id into a queue message. The consumer starts a span with that \
+        trace id and no parent. The trace now has two root spans.",
+    finds: "Confirmed, only under `--strict`, when two spans of the same trace have no parent.",
+    matters: "A backend takes the trace's name and duration from one root span, and backends differ in which \
+        root they choose.",
+    fix: "Pass on the whole `traceparent`, including its parent id, or start a new trace with a span link to \
+        the old trace.",
+    legitimate: "Some programs derive the trace id from a job's id on purpose, so nothing is reported \
+        without `--strict`. A span whose parent correlator has not seen does not count as a root.",
 };
 
 pub fn check<'a>(case: &Case<'a>, span: &'a Span) -> Option<Violation<'a>> {
