@@ -1,92 +1,93 @@
-// Opens a file in headless Chromium, then takes a JavaScript expression from each line of standard
-// input and prints its value as JSON. These lines are commands instead:
+// Usage: browser.mjs chromium|firefox FILE
 //
-//   :scheme dark|light         what the user's system prefers
+// Opens a file in a headless browser, then takes a JavaScript expression from each line of standard input and
+// prints its value as JSON. `$` and `$$` select elements. These lines are commands instead:
+//
+//   :click SELECTOR            with the mouse
+//   :type TEXT                 key by key, into whatever has the focus
+//   :press Enter|Tab|Backspace
+//   :back, :forward, :reload
+//   :open #FRAGMENT            as someone does who was sent the link
+//   :width PIXELS              of the window
+//   :scheme dark|light         what the user's system prefers; only in Chromium
 //   :screenshot FILE [HEIGHT]  of the whole page, or of its top
 //   :trouble                   every error, dialog and request for another resource so far
 
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-const WIDTH = 1180;
-const url = pathToFileURL(process.argv[2]).href;
-const profile = mkdtempSync(join(tmpdir(), "chromium-"));
-const flags = [
-  "--headless", "--remote-debugging-pipe", `--user-data-dir=${profile}`, "--disable-gpu", "--disable-dev-shm-usage",
-  // The live tests run as root, for whom Chromium has no sandbox.
-  "--no-sandbox", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server",
-];
-const browser = spawn("chromium", flags, { stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"] });
-browser.on("error", (error) => {
-  console.error(`cannot start chromium (${error.message}): run \`cargo xtask test\``);
-  process.exit(1);
-});
+import { startChromium } from "./chromium.mjs";
+import { startFirefox } from "./firefox.mjs";
 
-const [awaited, trouble] = [new Map(), []];
-let [serial, unread, sessionId] = [0, "", undefined];
-const arrival = (key) => new Promise((resolve) => awaited.set(key, resolve));
+const [WIDTH, HEIGHT] = [1180, 900];
+const HELPERS = "const $ = (it) => document.querySelector(it), $$ = (it) => [...document.querySelectorAll(it)];";
+const FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done())))";
 
-async function send(method, params = {}) {
-  browser.stdio[3].write(`${JSON.stringify({ id: ++serial, method, params, sessionId })}\0`);
-  const { result, error } = await arrival(serial);
-  if (error) throw new Error(`${method}: ${error.message}`);
-  return result;
-}
+const [name, file] = process.argv.slice(2);
+const url = pathToFileURL(file).href;
+const profile = mkdtempSync(join(tmpdir(), `${name}-`));
+const trouble = [];
+const observer = {
+  trouble: (text) => trouble.push(text),
+  request: (address) => address.split("#")[0] === url || trouble.push(address),
+};
+const browser = await { chromium: startChromium, firefox: startFirefox }[name](profile, observer);
 
-function receive(message) {
-  const { id, method, params } = message;
-  awaited.get(id ?? method)?.(message);
-  if (method === "Runtime.exceptionThrown") trouble.push(params.exceptionDetails.exception.description);
-  if (method === "Log.entryAdded") trouble.push(params.entry.text);
-  if (method === "Network.requestWillBeSent" && params.request.url !== url) trouble.push(params.request.url);
-  if (method === "Page.javascriptDialogOpening") {
-    trouble.push(`dialog: ${params.message}`);
-    send("Page.handleJavaScriptDialog", { accept: false });
+async function evaluate(expression) {
+  try {
+    return JSON.parse(await browser.evaluate(`(async () => { ${HELPERS} return JSON.stringify((await (${expression})) ?? null); })()`));
+  } catch (error) {
+    throw new Error(`${expression}: ${error.message}\n${trouble.join("\n")}`);
   }
 }
 
-browser.stdio[4].setEncoding("utf8").on("data", (data) => {
-  const messages = (unread + data).split("\0");
-  unread = messages.pop();
-  for (const message of messages) receive(JSON.parse(message));
-});
-
-async function evaluate(expression) {
-  const options = { expression, returnByValue: true, awaitPromise: true, includeCommandLineAPI: true };
-  const { result, exceptionDetails } = await send("Runtime.evaluate", options);
-  if (exceptionDetails) throw new Error(`${expression}: ${result.description}\n${trouble.join("\n")}`);
-  return result.value;
-}
+const traverse = (step) =>
+  evaluate(`new Promise((done) => { addEventListener("popstate", () => done(), { once: true }); history.go(${step}); })`);
 
 const commands = {
-  ":trouble": () => trouble,
-  ":scheme": (value) => send("Emulation.setEmulatedMedia", { features: [{ name: "prefers-color-scheme", value }] }),
-  ":screenshot": async (path, height) => {
-    const clip = { x: 0, y: 0, width: WIDTH, height: Number(height ?? (await evaluate("document.body.scrollHeight"))), scale: 1 };
-    const { data } = await send("Page.captureScreenshot", { clip, captureBeyondViewport: true });
-    writeFileSync(path, data, "base64");
+  ":click": async (selector) => {
+    const [x, y] = await evaluate(`((element) => {
+      element.scrollIntoView({ block: "nearest" });
+      const { x, y, width, height } = element.getClientRects()[0];
+      return [x + width / 2, y + height / 2].map(Math.floor);
+    })($(${JSON.stringify(selector)}))`);
+    await browser.click(x, y);
+  },
+  ":type": (text) => browser.press([...text]),
+  ":press": (key) => browser.press([key]),
+  ":back": () => traverse(-1),
+  ":forward": () => traverse(1),
+  ":reload": () => browser.reload(),
+  ":open": async (fragment) => {
+    await browser.navigate("about:blank");
+    await browser.navigate(url + fragment);
+  },
+  ":width": (pixels) => browser.resize(Number(pixels), HEIGHT),
+  ":scheme": (scheme) => browser.prefer(scheme),
+  ":screenshot": async (words) => {
+    const [path, top] = words.split(" ");
+    const [width, height] = await evaluate("[innerWidth, document.body.scrollHeight]");
+    writeFileSync(path, await browser.screenshot({ x: 0, y: 0, width, height: Number(top ?? height) }), "base64");
   },
 };
 
+async function answer(line) {
+  if (line === ":trouble") return trouble;
+  const [word] = line.split(" ");
+  if (!(word in commands)) return evaluate(line);
+  await commands[word](line.slice(word.length + 1));
+  // Scrolling and resizing take effect with a frame.
+  return evaluate(FRAMES);
+}
+
 try {
-  const { targetId } = await send("Target.createTarget", { url: "about:blank" });
-  ({ sessionId } = await send("Target.attachToTarget", { targetId, flatten: true }));
-  for (const domain of ["Page", "Runtime", "Log", "Network"]) await send(`${domain}.enable`);
-  await send("Emulation.setDeviceMetricsOverride", { width: WIDTH, height: 900, deviceScaleFactor: 1, mobile: false });
-  await send("Emulation.setScrollbarsHidden", { hidden: true });
-  await Promise.all([arrival("Page.loadEventFired"), send("Page.navigate", { url })]);
-  for await (const line of createInterface({ input: process.stdin })) {
-    const [word, ...rest] = line.split(" ");
-    console.log(JSON.stringify((await (word in commands ? commands[word](...rest) : evaluate(line))) ?? null));
-  }
+  await browser.resize(WIDTH, HEIGHT);
+  await browser.navigate(url);
+  for await (const line of createInterface({ input: process.stdin })) console.log(JSON.stringify(await answer(line)));
 } finally {
-  sessionId = undefined;
-  send("Browser.close");
-  await once(browser, "exit");
+  await browser.close();
   rmSync(profile, { recursive: true, maxRetries: 10 });
 }
