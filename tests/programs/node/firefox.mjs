@@ -42,13 +42,16 @@ export async function startFirefox(profile, observer) {
     "log.entryAdded": ({ text }) => observer.trouble(text),
     // Firefox loads its own font of list markers in this way.
     "network.beforeRequestSent": ({ request }) => request.url.startsWith("data:font/") || observer.request(request.url),
-    "browsingContext.userPromptOpened": ({ message }) => observer.trouble(`dialog: ${message}`),
+    "browsingContext.userPromptOpened": ({ context, message }) => {
+      observer.trouble(`dialog: ${message}`);
+      send("browsingContext.handleUserPrompt", { context, accept: false });
+    },
   };
   const { send, receive } = conversation((command) => socket.send(JSON.stringify(command)), listeners);
   socket.addEventListener("message", ({ data }) => receive(data));
   await once(socket, "open");
 
-  await send("session.new", { capabilities: { alwaysMatch: { unhandledPromptBehavior: { default: "dismiss" } } } });
+  await send("session.new", { capabilities: { alwaysMatch: { unhandledPromptBehavior: { default: "ignore" } } } });
   // In the first tab, the address bar has the focus.
   const { context } = await send("browsingContext.create", { type: "tab" });
   await send("session.subscribe", { events: Object.keys(listeners), contexts: [context] });
