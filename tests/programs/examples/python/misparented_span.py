@@ -1,0 +1,36 @@
+"""An MCP server traces requests with a middleware of its own, which does not read their context."""
+
+import asyncio
+
+from harness import FAULTY, start_tracing, tracer
+from opentelemetry import propagate
+from opentelemetry.trace import SpanKind
+from span_sink import exporting_spans
+
+from orders import ask_in_turn, order_server
+
+if FAULTY:
+    # begin faulty
+    async def trace_request(ctx, call_next):
+        """An MCP server's middleware."""
+        call = {"mcp.method.name": ctx.method, "jsonrpc.request.id": str(ctx.request_id)}
+        # The caller's context is in `ctx.meta`, and nothing reads it.
+        with tracer.start_as_current_span(ctx.method, kind=SpanKind.SERVER, attributes=call):
+            return await call_next(ctx)
+
+    # end faulty
+else:
+    # begin fixed
+    async def trace_request(ctx, call_next):
+        """An MCP server's middleware."""
+        call = {"mcp.method.name": ctx.method, "jsonrpc.request.id": str(ctx.request_id)}
+        parent = propagate.extract(ctx.meta or {})
+        with tracer.start_as_current_span(ctx.method, parent, SpanKind.SERVER, call):
+            return await call_next(ctx)
+
+    # end fixed
+
+
+start_tracing()
+with exporting_spans(), order_server(trace_request) as url:
+    asyncio.run(ask_in_turn(url))
