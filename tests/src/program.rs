@@ -16,6 +16,8 @@ const AMBIENT_VARIABLES: [&str; 7] =
 pub enum Sdk {
     /// `mcp` 2.x and `a2a-sdk` 1.4.
     New,
+    /// `mcp` 1.30 without LangChain, and `a2a-sdk` 1.2.3.
+    Middle,
     /// `mcp` 1.30 and `a2a-sdk` 1.1.5, which have real propagation bugs, and LangChain, which needs the first.
     Old,
     /// `mcp` 2.x with the frameworks that use it, and the model vendors' clients.
@@ -125,6 +127,7 @@ pub(crate) fn interpreter(environment: &str) -> Program {
 pub fn python(sdk: Sdk, command_line: &str) -> Program {
     let environment = match sdk {
         Sdk::New => "new",
+        Sdk::Middle => "middle",
         Sdk::Old => "old",
         Sdk::Frameworks => "frameworks",
         Sdk::Adk => "adk",

@@ -16,7 +16,7 @@ use crate::stamp::install_once;
 use crate::workspace;
 
 const UV: &str = "uv==0.13.15";
-const ENVIRONMENTS: [&str; 6] = ["new", "old", "frameworks", "adk", "strands", "tools"];
+const ENVIRONMENTS: [&str; 7] = ["new", "middle", "old", "frameworks", "adk", "strands", "tools"];
 
 /// The path of a program in one of the environments.
 pub fn program(environment: &str, name: &str) -> PathBuf {
