@@ -46,6 +46,13 @@ parser = argparse.ArgumentParser()
 for name in ["framework", "model", "tools"]:
     parser.add_argument(name)
 parser.add_argument("--fault", choices=["new-traces", "start-up", "pool", "shared-field", "first-token"])
+parser.add_argument(
+    "--carriers",
+    nargs="*",
+    choices=["meta", "header"],
+    default=["meta"],
+    help="what is instrumented for LangChain, which sends no context by itself",
+)
 parser.add_argument("--script", type=int, help="run so many conversations, and serve nothing")
 options = parser.parse_args(namespace=Options())
 

@@ -9,6 +9,11 @@ from contextlib import asynccontextmanager
 
 @asynccontextmanager
 async def langchain(model_url, tools_url, around, options):
+    from openinference.instrumentation.mcp import MCPInstrumentor
+
+    if "meta" in options.carriers:
+        MCPInstrumentor().instrument()
+
     import httpx
     from langchain.agents import create_agent
     from langchain_mcp_adapters.tools import load_mcp_tools
@@ -16,16 +21,12 @@ async def langchain(model_url, tools_url, around, options):
     from mcp import ClientSession
     from mcp.client.streamable_http import streamable_http_client
     from openinference.instrumentation.langchain import LangChainInstrumentor
-    from openinference.instrumentation.mcp import MCPInstrumentor
     from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
 
     LangChainInstrumentor().instrument()
     client = httpx.AsyncClient(timeout=100, event_hooks={"request": [options.authorise]})
-    if options.fault in ["new-traces", "start-up"]:
+    if "header" in options.carriers:
         HTTPXClientInstrumentor.instrument_client(client)
-    else:
-        MCPInstrumentor().instrument()
-        from mcp.client.streamable_http import streamable_http_client
     async with (
         streamable_http_client(tools_url, http_client=client) as streams,
         ClientSession(*streams[:2]) as session,

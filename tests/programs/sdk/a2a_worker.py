@@ -7,7 +7,7 @@ remember  wait for input, leaving a memory write to a background task
 
 import argparse
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 
 import httpx
 from a2a.server.agent_execution import AgentExecutor
@@ -20,7 +20,7 @@ from a2a.server.tasks import (
 )
 from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
 from opentelemetry.instrumentation.httpx import HTTPXClientInstrumentor
-from opentelemetry.trace import use_span
+from opentelemetry.trace import get_current_span, use_span
 from starlette.applications import Starlette
 
 import over_grpc
@@ -41,6 +41,7 @@ parser.add_argument(
 )
 parser.add_argument("--grpc", action="store_true", help="serve the gRPC binding, and no other")
 parser.add_argument("--compressed", action="store_true", help="compress gRPC messages")
+parser.add_argument("--pinned", action="store_true", help="run every turn under the first one's span")
 options = parser.parse_args()
 
 
@@ -49,10 +50,16 @@ class Worker(AgentExecutor):
         self.session = session
         self.cancelled = set()
         self.writes = []
+        self.first_spans = {}
         # Writes wait for shutdown, which puts them after the reply to a cancel on any machine.
         self.flush = asyncio.Event()
 
     async def execute(self, context, event_queue):
+        first = self.first_spans.setdefault(context.task_id, get_current_span())
+        with use_span(first) if options.pinned else nullcontext():
+            await self.turn(context, event_queue)
+
+    async def turn(self, context, event_queue):
         task = await task_of(context, event_queue)
         match context.get_user_input():
             case "finish":

@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 
 from mcp.types import ElicitResult
@@ -21,6 +21,7 @@ parser.add_argument(
     default="own-trace",
     help="what a job runs under: a new root, a child of the start-up span, or that span itself",
 )
+parser.add_argument("--bare-start", action="store_true", help="open the session with no span current")
 parser.add_argument("--tool", default="echo")
 parser.add_argument(
     "--gateway", choices=["copied", "dropped"], help="use a gateway where context is so treated"
@@ -51,7 +52,7 @@ async def approve(*_):
 async def main():
     startup = telemetry.startup_span()
     async with AsyncExitStack() as stack:
-        with use_span(startup):
+        with nullcontext() if options.bare_start else use_span(startup):
             opening = sessions.open_session(options, gateway(), elicitation_callback=approve)
             session = await stack.enter_async_context(opening)
         for _ in range(2):

@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 
 from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
 from opentelemetry.trace import get_current_span, use_span
@@ -15,13 +15,14 @@ from web import serve
 parser = argparse.ArgumentParser()
 sessions.add_options(parser)
 parser.add_argument("--pinned", action="store_true", help="call under the start-up span, not the request's")
+parser.add_argument("--bare-start", action="store_true", help="open the session with no span current")
 options = parser.parse_args()
 
 
 async def main():
     startup = telemetry.startup_span()
     async with AsyncExitStack() as stack:
-        with use_span(startup):
+        with nullcontext() if options.bare_start else use_span(startup):
             session = await stack.enter_async_context(sessions.open_session(options))
 
         async def app(scope, receive, send):

@@ -11,8 +11,13 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import over_http2
-from telemetry import EXPORTS, MCP_1, provider
+from telemetry import EXPORTS, MCP_1, provider, tracer
 from web import serve
+
+if "SERVER_READS_META" in os.environ:
+    from openinference.instrumentation.mcp import MCPInstrumentor
+
+    MCPInstrumentor().instrument()
 
 if MCP_1:
     from mcp.server.fastmcp import Context
@@ -37,6 +42,13 @@ def echo(message: str) -> str:
 async def confirm(message: str, context: Context) -> str:
     """Sends a request to the client while the client's own is open."""
     return (await context.elicit(message, Approval)).action
+
+
+@server.tool()
+def traced(message: str) -> str:
+    """Records a span of its own, as a tool must on mcp 1.x to show in a trace."""
+    with tracer.start_as_current_span("execute_tool traced", attributes={"gen_ai.tool.name": "traced"}):
+        return message
 
 
 def mounted(_):

@@ -83,18 +83,6 @@ pub fn assert_second_turn_is_stale_on_the_old_sdk(options: &str, send: &str) {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
-fn second_turn_in_the_first_turns_trace() {
-    assert_second_turn_is_stale_on_the_old_sdk("", "SendMessage");
-}
-
-#[test]
-#[ignore = "needs root: cargo xtask test"]
-fn streamed_second_turn_in_the_first_turns_trace() {
-    assert_second_turn_is_stale_on_the_old_sdk("--streaming", "SendStreamingMessage");
-}
-
-#[test]
-#[ignore = "needs root: cargo xtask test"]
 fn bleed_of_mcp_1_inside_an_agent() {
     let run = |sdk| play(sdk, "three_tasks --transport http --header", &[("SendMessage", 3)], 3);
     run(Sdk::Old).has_only("session_scoped_context", "confirmed", 3);

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, fs};
 use correlator_tests::{Observer, Process, Program, Report, Sdk, correlator, python};
 use tempfile::TempDir;
 
+use crate::advisories::assert_advised;
+
 const USERS: usize = 8;
 const ROUNDS: usize = 2;
 /// The stand-in asks for so many tools in each run.
@@ -56,9 +58,14 @@ impl Servers {
 }
 
 #[track_caller]
-fn script(framework: &str, options: &str) -> Report {
+pub fn script(framework: &str, options: &str) -> Report {
+    script_with(framework, options, |agent| agent)
+}
+
+#[track_caller]
+pub fn script_with(framework: &str, options: &str, change: fn(Program) -> Program) -> Report {
     let servers = Servers::start(1);
-    let agent = servers.agent(framework, &format!("--script 2 {options}"), true);
+    let agent = change(servers.agent(framework, &format!("--script 2 {options}"), true));
     let report = Observer::run(correlator("run"), agent).finish();
     has_true_causes(&report, &report.exit.stdout);
     report
@@ -117,7 +124,7 @@ fn has_true_causes(report: &Report, truth: &[String]) {
 }
 
 #[track_caller]
-fn is_right(report: &Report) {
+pub fn is_right(report: &Report) {
     let operations = &report.summary["operations"];
     report.has_findings(&[]).check("right operations", &report.summary["right"], operations);
     assert_ne!(operations, 0);
@@ -125,7 +132,7 @@ fn is_right(report: &Report) {
 
 /// The calls that are wrong are exactly those outside their cause's trace.
 #[track_caller]
-fn is_confirmed(report: &Report, rule: &str) {
+pub fn is_confirmed(report: &Report, rule: &str) {
     let is_astray = |call: &&serde_json::Value| {
         let trace = call["traceparent"].as_str().map(|traceparent| &traceparent[3..35]);
         call["method"] == "tools/call" && trace != call["cause_trace_id"].as_str()
@@ -136,6 +143,14 @@ fn is_confirmed(report: &Report, rule: &str) {
         &report.summary["wrong"],
         &astray.into(),
     );
+}
+
+/// A LangChain service with an instrumented `httpx`, whose libraries are found after an attach.
+#[track_caller]
+fn header_is_confirmed(options: &str, rule: &str, advisory: &str) {
+    let report = service("langchain", &format!("{options} --carriers header"), Start::Watch, Users::Traced);
+    is_confirmed(&report, rule);
+    assert_advised(&report, advisory, "mcp");
 }
 
 fn correct_service(framework: &str, start: Start, users: Users) {
@@ -154,12 +169,10 @@ macro_rules! tests {
 }
 
 tests! {
-    langchain_script_is_right: is_right(&script("langchain", ""));
-    langchain_script_starts_a_trace_for_each_call: is_confirmed(&script("langchain", "--fault new-traces"), "context_dropped");
     langchain_service_starts_a_trace_for_each_call:
-        is_confirmed(&service("langchain", "--fault new-traces", Start::Watch, Users::Traced), "context_dropped");
+        header_is_confirmed("--fault new-traces", "context_dropped", "langchain-mcp-new-traces");
     langchain_service_stays_in_its_start_up_trace:
-        is_confirmed(&service("langchain", "--fault start-up", Start::Watch, Users::Traced), "session_scoped_context");
+        header_is_confirmed("", "session_scoped_context", "langchain-mcp-session-header");
     langchain_service_with_untraced_users_is_right: correct_service("langchain", Start::Watch, Users::Untraced);
     pydantic_ai_script_is_right: is_right(&script("pydantic_ai", ""));
     pydantic_ai_pool_stays_in_the_first_users_trace:

@@ -2,14 +2,17 @@
 
 use correlator_tests::{Sdk, node, observe};
 
-use crate::workloads::{BLEED_WITH_PAUSES, observe_agent, observe_calls, opener, worker};
+use crate::advisories::{assert_advised, assert_not_advised};
+use crate::workloads::{observe_agent, observe_calls, worker};
 
 const RULE: &str = "session_scoped_context";
 
 /// The agent is suspected when its calls repeat the opener's context, and quiet when each job has its own.
+/// The repeat is its own doing, so no library is blamed.
 #[track_caller]
 fn assert_repeat_is_suspected(sdk: Sdk, options: &str) {
-    observe_agent(sdk, &format!("{options} --jobs startup-span")).has_only(RULE, "suspected", 4);
+    let repeating = observe_agent(sdk, &format!("{options} --jobs startup-span"));
+    assert_not_advised(repeating.has_only(RULE, "suspected", 4));
     observe_agent(sdk, &format!("{options} --jobs own-trace")).is_quiet();
 }
 
@@ -72,17 +75,9 @@ fn repeated_opener_on_node_over_http() {
 #[ignore = "needs root: cargo xtask test"]
 fn bleed_of_mcp_1_is_confirmed_by_the_other_carrier() {
     let options = "--transport http --meta --header";
-    observe_agent(Sdk::Old, options).has_only(RULE, "confirmed", 4);
+    let report = observe_agent(Sdk::Old, options);
+    assert_advised(report.has_only(RULE, "confirmed", 4), "langchain-mcp-session-header", "mcp");
     observe_agent(Sdk::New, options).is_quiet();
-}
-
-#[test]
-#[ignore = "needs root: cargo xtask test"]
-fn bleed_of_mcp_1_is_confirmed_by_served_requests() {
-    let options = BLEED_WITH_PAUSES;
-    let run = |sdk| observe_calls(worker(sdk, 3, options), opener(sdk, options), 1, 3);
-    run(Sdk::Old).has_only(RULE, "confirmed", 3).every_call_has("carrier", "header");
-    run(Sdk::New).is_quiet();
 }
 
 #[test]

@@ -8,8 +8,8 @@ use serde_json::Value;
 const ALL_STORED: &str = "['report 1', 'report 2', 'report 3', 'report 4']";
 const WRITE: (&str, &str, u64) = ("write_after_cancel", "confirmed", 1);
 const READ: (&str, &str, u64) = ("tainted_read", "confirmed", 1);
-const WITH_SPANS: &str = "--tracing spans";
-const WITH_CONTEXT: &str = "--tracing context";
+pub const WITH_SPANS: &str = "--tracing spans";
+pub const WITH_CONTEXT: &str = "--tracing context";
 const UNTRACED: &str = "--tracing none --untraced-caller";
 
 fn team(sdk: Sdk, arguments: &str) -> Program {
@@ -36,19 +36,20 @@ fn assert_front_is_blamed(report: &Report) {
 }
 
 #[track_caller]
-fn assert_correct(sdk: Sdk, play: &str, tracing: &str) {
+pub fn observe_correct(sdk: Sdk, play: &str, tracing: &str) -> Report {
     let report = observe(team(sdk, &format!("{play} --forward {tracing}")));
     let stored = if play == "cancel_two" { "['report 2', 'report 4']" } else { ALL_STORED };
     report.has_findings(&[]).check("the store", report.exit.stdout.concat().as_str(), stored);
     report.check("a passing alarm", report.json.contains(r#""suspect":["#), false);
+    report
 }
 
-#[test]
-#[ignore = "needs root: cargo xtask test"]
-fn adk_keeps_a_cancel_to_itself_and_the_reads_link_to_the_writes() {
+/// ADK keeps a cancel to itself, and the exported reads link to the writes.
+pub fn observe_adk_exporting() -> Report {
     let collector = Collector::start("http/protobuf");
     let run = correlator(&format!("run --otlp-protocol http/protobuf --otlp-endpoint {}", collector.url));
-    assert_front_is_blamed(&Observer::run(run, team(Sdk::Adk, &format!("cancel_two {WITH_SPANS}"))).finish());
+    let report = Observer::run(run, team(Sdk::Adk, &format!("cancel_two {WITH_SPANS}"))).finish();
+    assert_front_is_blamed(&report);
     let lines = collector.finish_after(3);
     let spans = |name: &'static str| {
         lines
@@ -62,6 +63,7 @@ fn adk_keeps_a_cancel_to_itself_and_the_reads_link_to_the_writes() {
         let id = write.iter().find_map(|line| line.strip_prefix("ID : ")).unwrap();
         assert!(read.contains(&format!("-> ID: {id}")), "{id} in {read:#?}");
     }
+    report
 }
 
 #[test]
@@ -70,45 +72,48 @@ fn strands_keeps_a_cancel_to_itself_with_no_context_at_all() {
     assert_front_is_blamed(&observe(team(Sdk::Strands, &format!("cancel_two {UNTRACED}"))));
 }
 
-#[test]
-#[ignore = "needs root: cargo xtask test"]
-fn confirmed_after_a_late_attach() {
+/// Strands keeps a cancel to itself, which is confirmed after a late attach.
+pub fn watch_strands() -> Report {
     let team = team(Sdk::Strands, &format!("cancel_two --pause {WITH_CONTEXT}")).start();
     assert_eq!(team.read_line(), "paused");
     let observer = Observer::watch(correlator(&format!("watch --pid {}", team.pid())));
     let exit = team.finish();
-    assert_front_is_blamed(&Report { exit, ..observer.finish() });
+    let report = Report { exit, ..observer.finish() };
+    assert_front_is_blamed(&report);
+    report
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn adk_task_that_is_asked_again_is_quiet() {
-    assert_correct(Sdk::Adk, "ask_again", WITH_CONTEXT);
+    observe_correct(Sdk::Adk, "ask_again", WITH_CONTEXT);
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn adk_hedge_is_quiet() {
-    assert_correct(Sdk::Adk, "hedge", WITH_SPANS);
+    observe_correct(Sdk::Adk, "hedge", WITH_SPANS);
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn strands_task_that_is_asked_again_is_quiet() {
-    assert_correct(Sdk::Strands, "ask_again", WITH_CONTEXT);
+    observe_correct(Sdk::Strands, "ask_again", WITH_CONTEXT);
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn strands_hedge_is_quiet() {
-    assert_correct(Sdk::Strands, "hedge", WITH_SPANS);
+    observe_correct(Sdk::Strands, "hedge", WITH_SPANS);
 }
 
 fn assert_every_play(sdk: Sdk) {
     for tracing in [WITH_SPANS, WITH_CONTEXT, UNTRACED] {
         assert_front_is_blamed(&observe(team(sdk, &format!("cancel_two {tracing}"))));
         observe(team(sdk, &format!("ask_again {tracing}"))).has_findings(&[[WRITE; 4], [READ; 4]].concat());
-        ["cancel_two", "ask_again", "hedge"].into_iter().for_each(|play| assert_correct(sdk, play, tracing));
+        for play in ["cancel_two", "ask_again", "hedge"] {
+            observe_correct(sdk, play, tracing);
+        }
     }
 }
 
