@@ -4,112 +4,113 @@ const PAGE_ROWS = 50;
 
 /** @type {Record<string, (a: Call, b: Call) => number>} */
 const ORDERS = {
-  "earliest first": (a, b) => a.start - b.start,
-  "latest first": (a, b) => b.start - a.start,
-  "slowest first": (a, b) => b.end - b.start - (a.end - a.start),
+  earliest: (a, b) => a.start - b.start,
+  latest: (a, b) => b.start - a.start,
+  slowest: (a, b) => b.end - b.start - (a.end - a.start),
 };
 
 /**
- * Keys end in a space, so that `call-1` can be told from `call-10`.
- * @type {(call: Call) => string}
+ * The name of one end of a call, and what tells it from others of that name.
+ * @type {(end: End) => [name: string, which: string]}
  */
-const searchText = (call) =>
-  (call.searchText ??= [
-    `call-${call.key}`, call.protocol, call.transport, call.method, call.tool, call.session, call.task, call.outcome,
-    call.traceparent ?? "untraced", call.otherTraceparent, ...call.sender, ...call.receiver, ...call.rules,
-    ...call.findings.map((key) => `finding:${key}`), "",
-  ].join(" ").toLowerCase());
+const endWords = (end) => [party(end).name, String(end[0] ?? (end[2] && end[3]) ?? "")];
+/** @type {(call: Call) => string} */
+const whyUntraced = (call) => (call.traceparent === null ? "none" : "malformed");
 
-/** @type {(query: string) => (call: Call) => boolean} */
-function matcher(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  const terms = words.map((word) => (/^(call|session|finding:.*)-\d+$/.test(word) ? `${word} ` : word));
-  return (call) => terms.every((term) => searchText(call).includes(term));
-}
+/**
+ * A call's findings, and the rules that it broke whose findings the report does not hold.
+ * @type {(call: Call) => { text: string, finding?: Finding }[]}
+ */
+const verdictsOf = ({ findings, rules }) => [
+  ...findings.map((finding) => ({ text: `${SIGNS[finding.level]} ${finding.rule}`, finding })),
+  ...rules.filter((rule) => !findings.some((finding) => finding.rule === rule)).map((text) => ({ text })),
+];
 
-/** @type {(call: Call, run: Run, showCalls: ShowCalls) => Child[]} */
-function callCells(call, run, showCalls) {
-  /** @type {(query: string, text: Child) => HTMLElement} */
-  const filter = (query, text) => html("button", { class: "link", title: query, click: () => showCalls(query) }, text);
-  /** @type {(it: End) => Child} */
-  const end = (it) => [shortened(party(it).name, 24), it[0] !== null && html("span", { class: "faint" }, ` ${it[0]}`)];
-  /** @type {(rule: string) => HTMLElement} */
-  const verdict = (rule) => {
-    const finding = call.findings.map((key) => run.byFindingKey.get(key)).find((it) => it?.rule === rule);
-    if (!finding) return html("div", {}, rule);
-    const open = () => document.getElementById(finding.key)?.setAttribute("open", "");
-    return html("a", { class: `verdict ${finding.level}`, href: `#${finding.key}`, click: open }, `${SIGNS[finding.level]} ${rule}`);
+/**
+ * `shownText` has the same words, for the filter.
+ * @type {(call: Call) => Child[]}
+ */
+function callCells(call) {
+  /** @type {(end: End) => Child} */
+  const endCell = (end) => {
+    const [name, which] = endWords(end);
+    return html("span", { class: "end", title: [name, end[1]].filter(Boolean).join(", run by ") },
+      html("span", { class: "service" }, shortened(name, 32)), which && html("span", { class: "faint" }, ` ${which}`));
   };
-  const malformed = call.traceparent !== null && html("span", { title: call.traceparent }, "malformed");
   return [
     html("span", { title: call.id === null ? null : `request id ${call.id}` }, `call-${call.key}`),
-    html("span", { title: timestamp(call.start) }, timestamp(call.start).slice(11)),
-    [end(call.sender), " → ", end(call.receiver)],
+    html("span", { title: timestamp(call.start) }, timeOfDay(call.start)),
+    [endCell(call.sender), " → ", endCell(call.receiver)],
     html("span", { class: "request", title: `${call.protocol} over ${call.transport}` }, callName(call)),
-    [call.session && filter(call.session, call.session), " ", call.task && filter(call.task, `task ${shortened(call.task, 9)}`)],
+    [
+      call.session && callsLink(call.session, {}, call.session), " ",
+      call.task && callsLink(call.task, { title: call.task }, `task ${shortened(call.task, MIN_ID_PREFIX + 1)}`),
+    ],
     call.trace
-      ? [filter(call.trace, html("code", {}, call.trace.slice(0, 8))), traceNumbers.has(call.trace) && [" ", traceChip(call.trace)]]
-      : malformed || html("span", { class: "faint" }, "none"),
+      ? [
+        callsLink(call.trace, { title: call.trace }, html("code", {}, call.trace.slice(0, MIN_ID_PREFIX))),
+        traceNumbers.has(call.trace) && [" ", traceChip(call.trace)],
+      ]
+      : html("span", { class: call.traceparent === null && "faint", title: call.traceparent }, whyUntraced(call)),
     duration(call.end - call.start),
     call.outcome === "ok" ? "ok" : html("b", {}, call.outcome),
-    call.rules.map(verdict),
+    verdictsOf(call).map(({ text, finding }) => finding
+      ? viewLink({ section: null, finding: finding.fingerprint }, { class: `verdict ${finding.level}` }, text)
+      : html("div", {}, text)),
   ];
 }
 
-/**
- * Gives a function that draws the section, and one that filters the table and goes to it.
- * @type {(run: Run) => { draw: () => HTMLElement, showCalls: ShowCalls }}
- */
+/** @type {(run: Run) => HTMLElement} */
 function callsSection(run) {
   const headings = ["Call", "Start (UTC)", "From → to (pid)", "Request", "Session or task", "Trace", "Took", "Outcome", "Finding"];
-  /** @type {[Call[], number]} */
-  let [matches, first] = [[], 0];
+  /** @type {(change: Partial<View>, how?: "type") => void} */
+  const set = (change, how) => changeView({ section: "calls", page: 1, ...change }, how);
   const query = html("input", {
-    type: "search", id: "filter", "aria-label": "Filter the calls", input: search,
-    placeholder: "Filter by tool, program, pid, trace id, session, outcome, rule…",
+    type: "search", id: "filter", "aria-label": "Filter the calls", autocomplete: "off",
+    placeholder: "Filter by any word in the table, or by a trace or span id",
+    input: () => set({ filter: query.value }, "type"),
+    change: () => changeView({}, "replace"),
   });
-  const onlySuspect = html("input", { type: "checkbox", id: "suspect", change: search });
-  const order = html("select", { id: "order", "aria-label": "Order", change: search },
-    Object.keys(ORDERS).map((name) => html("option", {}, name)));
+  const onlySuspect = html("input", { type: "checkbox", id: "suspect", change: () => set({ suspect: onlySuspect.checked }) });
+  const order = html("select", { id: "order", "aria-label": "Order", change: () => set({ order: order.value }) },
+    Object.keys(ORDERS).map((value) => html("option", { value }, `${value} first`)));
   const rows = html("div");
   const position = html("span", { id: "position", role: "status" });
-  const previous = html("button", { id: "previous", click: () => turnTo(first - PAGE_ROWS) }, "Previous");
-  const next = html("button", { id: "next", click: () => turnTo(first + PAGE_ROWS) }, "Next");
+  /** @type {[Call[], string, number]} */
+  let [matches, searched, page] = [[], "", 0];
+  const lastPage = () => Math.max(1, Math.ceil(matches.length / PAGE_ROWS));
+  /** @type {(step: number) => boolean} */
+  const canTurn = (step) => 1 <= page + step && page + step <= lastPage();
+  /** @type {(id: string, step: number) => HTMLElement} */
+  const turner = (id, step) => html("button", { id, click: () => canTurn(step) && set({ page: page + step }) }, sentence(id));
+  const [previous, next] = [turner("previous", -1), turner("next", 1)];
 
-  function search() {
-    const isMatch = matcher(query.value);
-    matches = run.calls.filter((call) => (!onlySuspect.checked || call.rules.length > 0) && isMatch(call));
-    matches.sort(ORDERS[order.value]);
-    turnTo(0);
-  }
+  viewers.push(() => {
+    if (query.value !== view.filter) query.value = view.filter;
+    [onlySuspect.checked, order.value] = [view.suspect, view.order];
+    const search = JSON.stringify([view.filter, view.suspect, view.order]);
+    if (search !== searched) {
+      const isMatch = matcher(view.filter);
+      matches = run.calls.filter((call) => (!view.suspect || call.rules.length > 0) && isMatch(call)).sort(ORDERS[view.order]);
+      [searched, page] = [search, 0];
+    }
+    // Rows that stay keep the focus, and a click that has begun on one of them.
+    if (page === Math.min(view.page, lastPage())) return;
+    page = Math.min(view.page, lastPage());
+    const first = (page - 1) * PAGE_ROWS;
+    const shown = matches.slice(first, first + PAGE_ROWS);
+    fill(rows, table(headings, shown.map(callCells)));
+    fill(position, shown.length > 0 ? `${number(first + 1)}–${number(first + shown.length)} of ${number(matches.length)}` : "No call matches");
+    // A button that is `disabled` would drop the focus on the last page.
+    previous.setAttribute("aria-disabled", String(!canTurn(-1)));
+    next.setAttribute("aria-disabled", String(!canTurn(1)));
+  });
 
-  /** @type {(index: number) => void} */
-  function turnTo(index) {
-    first = index;
-    const page = matches.slice(first, first + PAGE_ROWS);
-    const range = `${number(first + 1)}–${number(first + page.length)} of ${number(matches.length)}`;
-    fill(rows, table(headings, page.map((call) => callCells(call, run, showCalls))));
-    fill(position, page.length > 0 ? range : "No call matches");
-    previous.disabled = first === 0;
-    next.disabled = first + PAGE_ROWS >= matches.length;
-  }
-
-  /** @type {ShowCalls} */
-  function showCalls(text) {
-    [query.value, onlySuspect.checked] = [text, false];
-    search();
-    document.getElementById("calls")?.scrollIntoView();
-  }
-
-  function draw() {
-    search();
-    return html("section", { id: "calls" },
-      html("h2", {}, "Calls"),
-      run.calls.length < run.summary.calls && html("p", { class: "warning" },
-        `This report holds ${number(run.calls.length)} of ${counted(run.summary.calls, "call")}: the latest, and those `,
-        "in the pictures. Raise limits.report_size for more; --json has them all."),
-      html("div", { class: "controls" }, query, html("label", {}, onlySuspect, " suspect only"), order, position, previous, next),
-      rows);
-  }
-  return { draw, showCalls };
+  return section("Calls",
+    run.calls.length < run.summary.calls && html("p", { class: "warning" },
+      `This report holds ${number(run.calls.length)} of ${counted(run.summary.calls, "call")}: the latest, and those `,
+      "in the pictures. Raise limits.report_size for more; --json has them all."),
+    html("div", { class: "controls" }, query, html("label", {}, onlySuspect, " suspect only"), order,
+      html("span", { class: "pager" }, position, previous, next)),
+    rows);
 }

@@ -47,7 +47,7 @@ function entry(map, key, create) {
  * Our own prose, in which backticks mark code.
  * @type {(text: string) => Child}
  */
-const prose = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+const prose = (text) => text.replaceAll("\n", " ").split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
 /** @type {(text: string) => string} */
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** @type {(text: string, length: number) => string} */
@@ -59,6 +59,8 @@ const number = (count) => numberFormat.format(count);
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 /** @type {(microseconds: number) => string} */
 const timestamp = (microseconds) => new Date(microseconds / 1000).toISOString().replace("T", " ").slice(0, -1);
+/** @type {(microseconds: number) => string} */
+const timeOfDay = (microseconds) => timestamp(microseconds).slice(11);
 
 /** @type {(microseconds: number) => string} */
 function duration(microseconds) {
@@ -75,6 +77,12 @@ function duration(microseconds) {
 const SIGNS = { confirmed: "✖", suspected: "▲", notice: "●" };
 /** @type {(level: Level, text?: string) => HTMLElement} */
 const badge = (level, text = level) => html("span", { class: `badge ${level}` }, `${SIGNS[level]} ${text}`);
+
+/**
+ * Its heading takes the focus when the reader goes there.
+ * @type {(name: string, ...children: Child[]) => HTMLElement}
+ */
+const section = (name, ...children) => html("section", { id: name.toLowerCase() }, html("h2", { tabindex: -1 }, name), children);
 
 /** @type {(headings: string[], rows: Child[][]) => HTMLElement} */
 const table = (headings, rows) =>

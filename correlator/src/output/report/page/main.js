@@ -30,29 +30,33 @@ function switchTheme() {
 /** @type {(run: Run) => HTMLElement} */
 function pageHeader(run) {
   const { summary, calls, host, version } = run;
-  const levels = /** @type {Level[]} */ (Object.keys(SIGNS)).filter((level) => summary.findings[level] > 0);
+  const levels = /** @type {Level[]} */ (Object.keys(SIGNS)).filter((level) => summary.fingerprints[level] > 0);
   /** @type {(level: Level) => string} */
-  const label = (level) => (level === "notice" ? counted(summary.findings[level], level) : `${number(summary.findings[level])} ${level}`);
+  const label = (level) => (level === "notice" ? counted(summary.fingerprints[level], level) : `${number(summary.fingerprints[level])} ${level}`);
   const doubts = reservations(run);
   const suppressed = Object.values(summary.suppressed).reduce((a, b) => a + b, 0);
   const seen = [run.has_wire && (summary.calls === 0 && run.findings.some(isOfLegs) ? "plain requests" : counted(summary.calls, "call")), (summary.spans > 0 || !run.has_wire) && counted(summary.spans, "span")];
+  const known = run.findings.filter((it) => it.isKnown).length;
+  /** @type {(text: string) => HTMLElement} */
+  const toCoverage = (text) => viewLink({ section: "coverage" }, {}, text);
   const when = calls.length > 0 && `${timestamp(calls[0].start).slice(0, 19)} UTC`;
   document.title = `correlator: ${levels.map(label).join(", ") || "no findings"}`;
-  return html("header", {},
+  return html("header", { id: "top" },
     html("div", { class: "title" },
-      html("h1", {}, "correlator report"),
+      html("h1", { tabindex: -1 }, "correlator report"),
       html("span", { class: "faint" }, [host, when, `version ${version}`].filter(Boolean).join(" · ")),
       html("nav", {},
-        ["Findings", run.has_wire && "Calls", "Coverage"].filter((it) => it !== false).map((name) => html("a", { href: `#${name.toLowerCase()}` }, name)),
+        ["Findings", run.has_wire && "Calls", "Coverage"].filter((it) => it !== false).map((name) => viewLink({ section: name.toLowerCase() }, {}, name)),
         html("button", { id: "theme", click: switchTheme }, "Light or dark"))),
     html("p", { id: "verdict" },
       levels.map((level) => [badge(level, label(level)), " "]),
       levels.length === 0 && html("span", { class: `badge ${doubts.length ? "suspected" : "sound"}` }, doubts.length ? "? no findings" : "✔ no findings"),
       ` in ${seen.filter(Boolean).join(" and ")}. `,
-      doubts.length > 0 ? html("a", { href: "#coverage" }, `Coverage is incomplete: ${doubts.join(", ")}.`)
-        : summary.excused_gaps > 0 ? html("a", { href: "#coverage" }, `${counted(summary.excused_gaps, "gap")} excused.`)
+      known > 0 && `${counted(known, "finding")} ${known === 1 ? "is" : "are"} in the baseline. `,
+      doubts.length > 0 ? toCoverage(`Coverage is incomplete: ${doubts.join(", ")}.`)
+        : summary.excused_gaps > 0 ? toCoverage(`${counted(summary.excused_gaps, "gap")} excused.`)
         : "Nothing was lost or unreadable.",
-      suppressed > 0 && [" ", html("a", { href: "#coverage" }, `${number(suppressed)} suppressed.`)]),
+      suppressed > 0 && [" ", toCoverage(`${number(suppressed)} suppressed.`)]),
     summary.operations > 0 && html("p", { id: "operations" },
       `${counted(summary.operations, "operation")}: ${number(summary.right)} right, ${number(summary.wrong)} wrong, ${number(summary.not_judged)} not judged.`));
 }
@@ -68,8 +72,7 @@ function coverageSection(run) {
   const counts = (title, headings, entries) =>
     entries.length > 0 && [html("h4", {}, title), table(headings, entries.map(([name, count]) => [name, number(count)]))];
   const gapRows = gaps.map(({ time, reason, pid, program, bytes, excused }) => [time, excused ? `${reason} (excused)` : reason, program, pid, bytes && number(bytes)]);
-  return html("section", { id: "coverage" },
-    html("h2", {}, "Coverage"),
+  return section("Coverage",
     html("div", { class: "figures" },
       wire.concat([["spans checked", summary.spans]]).map(([name, count]) => html("div", {}, html("b", {}, number(count)), " ", name))),
     run.is_silent && html("p", { class: "warning" }, prose(
@@ -106,11 +109,9 @@ function page(data) {
     ];
   }
   const run = readRun(data);
-  const calls = callsSection(run);
-  return [pageHeader(run), findingsSection(run, calls.showCalls), run.has_wire && calls.draw(), coverageSection(run)];
+  return [pageHeader(run), findingsSection(run), run.has_wire && callsSection(run), coverageSection(run)];
 }
 
 document.body.append(html("main", {}, page(readData())));
-const linked = document.getElementById(location.hash.slice(1));
-if (linked instanceof HTMLDetailsElement) linked.open = true;
-linked?.scrollIntoView();
+addEventListener("popstate", followUrl);
+followUrl();

@@ -8,9 +8,9 @@ function readContext(traceparent) {
 
 /**
  * The columns are those of `Row` in `calls.rs`.
- * @type {(row: CallRow, keys: { has(key: string): boolean }) => Call}
+ * @type {(row: CallRow, run: PageData["run"]) => Call}
  */
-function readCall([timing, kind, request, client, server, traceparent, otherTraceparent, suspicion], keys) {
+function readCall([timing, kind, request, client, server, traceparent, otherTraceparent, suspicion], run) {
   const [key, start, length, outcome] = timing;
   const [protocol, transport, direction, role] = kind;
   const [method, tool, id, session, task] = request;
@@ -18,63 +18,105 @@ function readCall([timing, kind, request, client, server, traceparent, otherTrac
   const isToServer = direction === "to_server";
   const [sender, receiver] = isToServer ? [client, server] : [server, client];
   // A finding can be withdrawn after its calls were recorded.
-  const stands = finding ? keys.has(finding) : true;
+  const blamedOn = (finding && run.fingerprints[finding]) ?? null;
+  const stands = !finding || blamedOn !== null || !run.has_all_fingerprints;
   return {
     key, start, end: start + length, outcome, protocol, transport, role, method, tool, id, task,
     session: session === null ? null : `session-${session}`,
     sender, receiver, isToServer, otherTraceparent,
     ...readContext(traceparent),
     rules: stands ? rules : [],
-    findings: stands && finding ? [finding] : [],
+    findings: [],
+    blamedOn,
     intended: stands && intended ? readContext(intended) : null,
   };
 }
 
-/** @type {(data: PageData) => Run} */
-function readRun({ run, calls: rows }) {
-  const findings = run.findings.map(({ line, traceparent, intended, parents, ...rest }) => ({
-    ...line, ...rest, ...run.rules[line.rule],
+/** @type {(defect: Defect, rules: Record<string, RuleText>) => Finding} */
+function readFinding({ sample, count, calls, is_known: isKnown, ...defect }, rules) {
+  const { line, traceparent, intended, parents, ...rest } = sample;
+  return {
+    ...line, ...rest, ...rules[line.rule], ...defect, isKnown, total: count, allCalls: calls,
     context: readContext(traceparent),
     intended: intended ? readContext(intended) : null,
     parents: new Map(parents.map(([key, parent]) => [key, readContext(parent)])),
     calls: line.calls.map((key) => Number(key.slice("call-".length))),
-  }));
-  const byFindingKey = new Map(findings.map((finding) => [finding.key, finding]));
-  const isComplete = findings.length === Object.values(run.summary.findings).reduce((a, b) => a + b);
-  const keys = isComplete ? byFindingKey : { has: () => true };
-  const calls = rows.map((row) => readCall(row, keys)).sort((a, b) => a.start - b.start || a.key - b.key);
-  const byKey = new Map(calls.map((call) => [call.key, call]));
+  };
+}
 
-  // Evidence can come after a call was recorded, and findings have the last word.
-  for (const finding of findings) {
-    for (const call of finding.calls.flatMap((key) => byKey.get(key) ?? [])) {
-      // Its record names the carrier at fault only if the fault was known by then.
-      const other = readContext(call.otherTraceparent);
-      if (call.findings.length === 0 && other.trace && other.trace === finding.context.trace && other.trace !== call.trace) {
-        Object.assign(call, other, { otherTraceparent: call.traceparent, intended: readContext(call.traceparent) });
-      }
-      if (!call.findings.includes(finding.key)) call.findings.push(finding.key);
-      if (finding.level !== "notice" && !call.rules.includes(finding.rule)) call.rules.push(finding.rule);
+/**
+ * Evidence can come after a call was recorded, and findings have the last word.
+ * @type {(call: Call, finding: Finding) => void}
+ */
+function blame(call, finding) {
+  // Its record names the carrier at fault only if the fault was known by then.
+  if (call.blamedOn === null && call.findings.length === 0 && call.otherTraceparent) {
+    const other = readContext(call.otherTraceparent);
+    if (other.trace && other.trace === finding.context.trace && other.trace !== call.trace) {
+      const intended = readContext(call.traceparent);
+      Object.assign(call, other, { otherTraceparent: call.traceparent, intended, blamedOn: finding.fingerprint });
     }
   }
+  if (!call.findings.includes(finding)) call.findings.push(finding);
+  if (finding.level !== "notice" && !call.rules.includes(finding.rule)) call.rules.push(finding.rule);
+}
 
-  // A process that exited before a call ended is named by its other calls.
+/**
+ * A process that exited before a call ended is named by its other calls.
+ * @type {(calls: Call[]) => void}
+ */
+function namePrograms(calls) {
   /** @type {Map<number | null, string>} */
   const programs = new Map();
   const ends = calls.flatMap((call) => [call.sender, call.receiver]).filter(([pid]) => pid !== null);
   for (const [pid, program] of ends) if (program !== null) programs.set(pid, program);
   for (const end of ends) end[1] ??= programs.get(end[0]) ?? null;
+}
 
-  return { ...run, findings, byFindingKey, calls, byKey };
+/**
+ * A service is named after its script until its spans are seen, so its earlier calls take the name of its latest.
+ * One process can also hold several servers, which show by their sessions, or by names that take turns.
+ * @type {(calls: Call[]) => void}
+ */
+function nameServices(calls) {
+  /** @type {Map<number | string, End[]>} */
+  const services = new Map();
+  for (const { sender, receiver, isToServer, session } of calls.toSorted((a, b) => a.end - b.end)) {
+    const [client, server] = isToServer ? [sender, receiver] : [receiver, sender];
+    if (client[0] !== null) entry(services, client[0], () => []).push(client);
+    if (server[0] !== null) entry(services, `${server[0]} serving ${session}`, () => []).push(server);
+  }
+  for (const ends of services.values()) {
+    const names = ends.flatMap(([, , name]) => name ?? []).filter((name, index, all) => name !== all[index - 1]);
+    if (names.length <= 2) for (const end of ends) end[2] = names.at(-1) ?? null;
+  }
+}
+
+/** @type {(data: PageData) => Run} */
+function readRun({ run, calls: rows }) {
+  const findings = run.defects.map((defect) => readFinding(defect, run.rules));
+  const calls = rows.map((row) => readCall(row, run)).sort((a, b) => a.start - b.start || a.key - b.key);
+  const byKey = new Map(calls.map((call) => [call.key, call]));
+  const byFingerprint = new Map(findings.map((finding) => [finding.fingerprint, finding]));
+  for (const finding of findings) {
+    for (const call of finding.allCalls.flatMap((key) => byKey.get(key) ?? [])) blame(call, finding);
+  }
+  for (const call of calls) {
+    const finding = call.blamedOn !== null && byFingerprint.get(call.blamedOn);
+    if (finding) blame(call, finding);
+  }
+  namePrograms(calls);
+  nameServices(calls);
+  return { ...run, findings, calls, byKey };
 }
 
 /**
  * One end of a call: what identifies it, and how it is shown.
  * @type {(end: End) => Party}
  */
-function party([pid, program, address]) {
-  if (pid !== null) return { id: pid, name: program ?? "process", detail: `pid ${pid}` };
-  return { id: address ?? "elsewhere", name: address ?? "a peer", detail: "not observed" };
+function party([pid, program, service, address]) {
+  if (pid !== null) return { id: pid, name: service ?? program ?? "process", detail: `pid ${pid}` };
+  return { id: address ?? service ?? "elsewhere", name: service ?? address ?? "a peer", detail: "not observed" };
 }
 
 /** @type {(call: Call) => string} */

@@ -31,7 +31,7 @@ const intendedCauseOf = (call, { trace, span }, calls) =>
 
 /** @type {(call: Call, finding: Finding) => Context | null} */
 const intendedOf = (call, finding) =>
-  finding.parents.get(call.key) ?? (call.findings[0] === finding.key ? call.intended : null);
+  finding.parents.get(call.key) ?? (call.blamedOn === finding.fingerprint ? call.intended : null);
 
 /**
  * Whether all that a finding counts are plain requests, which have no records.
@@ -76,7 +76,7 @@ function storyOf(finding, { calls, byKey }) {
   const distance = (call) => Math.min(...faulty.map((it) => Math.abs(it.start - call.start)));
   const meanwhile = calls.filter((call) =>
     from <= call.start && call.start <= to && call.role === "operation" && !chosen.has(call) &&
-    [call.sender, call.receiver].some(([pid]) => pid === finding.pid) && !call.findings.includes(finding.key) &&
+    [call.sender, call.receiver].some(([pid]) => pid === finding.pid) && !call.findings.includes(finding) &&
     essential.some((it) => it.trace === call.trace));
   meanwhile.sort((a, b) => distance(a) - distance(b));
   for (const call of meanwhile.slice(0, Math.max(0, MAX_PICTURED - chosen.size))) chosen.add(call);

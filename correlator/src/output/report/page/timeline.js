@@ -1,6 +1,20 @@
 // A finding's timeline: a lane for each process, and in it the sessions, turns and calls that it served.
 
-const CHART = { width: 1080, gutter: 176, axis: 26, row: 25, bar: 18, padding: 7, letter: 7 };
+const CHART = { narrowest: 640, widest: 1080, margins: 88, gutter: 176, labels: 150, axis: 26, row: 25, bar: 18, padding: 7, letter: 7 };
+
+/**
+ * Lays a picture out for the window, and again when that changes: scaled down, its text would be too small to read.
+ * @type {(draw: (width: number) => HTMLElement) => HTMLElement}
+ */
+function fitted(draw) {
+  const room = () => Math.min(CHART.widest, Math.max(CHART.narrowest, document.documentElement.clientWidth - CHART.margins));
+  let width = room();
+  const holder = html("div", {}, draw(width));
+  addEventListener("resize", () => {
+    if (width !== room()) fill(holder, draw((width = room())));
+  });
+  return holder;
+}
 
 /**
  * Milliseconds and minutes share one picture, so each interval is as wide as the logarithm of its length.
@@ -36,8 +50,8 @@ function barLabel(call, { finding, faulty }) {
   return `${faulty.has(call) ? `${SIGNS[finding.level]} ` : ""}${name}${outcome}`;
 }
 
-/** @type {(story: Story) => Layout} */
-function layOut(story) {
+/** @type {(story: Story, room: number) => Layout} */
+function layOut(story, room) {
   const { calls } = story;
   /** @type {Map<Party["id"], Lane>} */
   const lanes = new Map();
@@ -52,7 +66,7 @@ function layOut(story) {
   for (const call of calls) laneOf(call.sender);
   for (const call of calls) laneOf(call.receiver).role ??= `${call.protocol.toUpperCase()} ${call.isToServer ? "server" : "client"}`;
 
-  const x = timeScale(calls.flatMap((call) => [call.start, call.end]), CHART.gutter + 14, CHART.width - 170);
+  const x = timeScale(calls.flatMap((call) => [call.start, call.end]), CHART.gutter + 14, room - CHART.labels);
   const sessions = [...new Set(calls.map((call) => call.session))].filter((name) => name !== null).map((name) => {
     const members = calls.filter((call) => call.session === name);
     const opener = members.find((call) => call.role === "opener");
@@ -77,7 +91,7 @@ function layOut(story) {
     lane.height = Math.max(1.15, lane.rows.length) * CHART.row + 2 * CHART.padding;
     height += lane.height;
   }
-  const width = Math.max(CHART.width, ...bars.map((bar) => bar.labelLeft + textWidth(bar.label)));
+  const width = Math.max(room, ...bars.map((bar) => bar.labelLeft + textWidth(bar.label) + 6), ...sessions.map((it) => it.left + textWidth(it.label) + 8));
   return { lanes: [...lanes.values()], sessions, bars, width, height };
 }
 
@@ -95,7 +109,7 @@ function drawLane(lane, width) {
   const middle = lane.top + lane.height / 2;
   return svg("g", { class: "lane" },
     svg("rect", { class: lane.shade, x: 0, y: lane.top, width, height: lane.height }),
-    svg("text", { class: "name", x: 10, y: middle - 2 }, shortened(lane.name, 20), svg("title", {}, lane.name)),
+    svg("text", { class: "name", x: 10, y: middle - 2 }, shortened(lane.name, 22), svg("title", {}, lane.name)),
     svg("text", { class: "faint", x: 10, y: middle + 12 }, `${lane.role ?? "client"}, ${lane.detail}`));
 }
 
@@ -171,9 +185,9 @@ function drawBar(bar, isFaulty) {
     svg("text", { class: "label", x: labelLeft, y: box.y + 13 }, label));
 }
 
-/** @type {(story: Story) => HTMLElement} */
-function timeline(story) {
-  const layout = layOut(story);
+/** @type {(story: Story, room: number) => HTMLElement} */
+function timeline(story, room) {
+  const layout = layOut(story, room);
   const { lanes, sessions, bars, width, height } = layout;
   /** @type {(bar: Bar) => boolean} */
   const isFaulty = (bar) => story.faulty.has(bar.call);
@@ -185,8 +199,8 @@ function timeline(story) {
     bars.map((bar) => drawTask(bar, bars)),
     sessions.map(drawSession),
     bars.map((bar) => drawBar(bar, isFaulty(bar))));
-  const { level, count, unit } = story.finding;
-  const extent = unit === "call" && story.faulty.size < count ? `, ${story.faulty.size} of ${number(count)} shown` : "";
+  const { level, total, unit } = story.finding;
+  const extent = unit === "call" && story.faulty.size < total ? `, ${story.faulty.size} of ${number(total)} shown` : "";
   return html("figure", {},
     html("div", { class: "scroll" }, chart),
     html("figcaption", {},

@@ -5,7 +5,8 @@
 type Level = "confirmed" | "suspected" | "notice";
 type Outcome = "ok" | "error" | "cancelled" | "unanswered";
 type Role = "opener" | "operation" | "";
-type End = [pid: number | null, program: string | null, address?: string | null];
+type Language = "python" | "node";
+type End = [pid: number | null, program: string | null, service: string | null, address?: string | null];
 
 /** `Row` in `calls.rs`. Times are in microseconds. */
 type CallRow = [
@@ -21,7 +22,7 @@ type CallRow = [
 
 /** `FindingLine` in `../json.rs`. */
 interface FindingLine {
-  key: string;
+  fingerprint: string;
   rule: string;
   level: Level;
   count: number;
@@ -30,11 +31,29 @@ interface FindingLine {
   time: string;
   pid?: number;
   program?: string;
+  service?: string;
+  server_service?: string;
+  language?: Language;
+  libraries?: Record<string, string>;
+  harm?: string;
+  advisory?: { id: string; cause: string; report?: string };
   calls: string[];
   evidence: { label: string; text: string }[];
 }
 
-/** `Findings::entries` in `findings.rs`. */
+/** What the reader knows as a finding: one fault, with all the sessions, tasks or processes that show it. */
+interface Defect {
+  fingerprint: string;
+  level: Level;
+  count: number;
+  occurrences: number;
+  is_known: boolean;
+  tests: string[];
+  calls: number[];
+  sample: FindingEntry;
+}
+
+/** One occurrence. */
 interface FindingEntry {
   line: FindingLine;
   lifecycle: string | null;
@@ -62,10 +81,11 @@ interface Stretch {
   end: number | null;
 }
 
-/** `Findings::rules` in `findings.rs`. */
+/** What `correlator explain` says of a rule. */
 interface RuleText {
   unit: "call" | "span";
   sections: [heading: string, text: string][];
+  examples: Record<Language, { faulty: string; fixed: string }>;
 }
 
 interface Summary {
@@ -76,7 +96,7 @@ interface Summary {
   wrong: number;
   not_judged: number;
   spans: number;
-  findings: Record<Level, number>;
+  fingerprints: Record<Level, number>;
   suppressed: Record<string, number>;
   lost_bytes: number;
   lost_events: number;
@@ -97,7 +117,10 @@ interface PageData {
     summary: Summary;
     has_wire: boolean;
     is_silent: boolean;
-    findings: FindingEntry[];
+    defects: Defect[];
+    /** Of each occurrence that stands, by its key. */
+    fingerprints: Record<string, string>;
+    has_all_fingerprints: boolean;
     rules: Record<string, RuleText>;
     gap_reasons: { description: string; count: number }[];
     gaps: { reason: string; time: string; pid?: number; program?: string; bytes?: number; excused?: true }[];
@@ -134,21 +157,27 @@ interface Call extends Context {
   isToServer: boolean;
   otherTraceparent: string | null;
   rules: string[];
-  findings: string[];
+  findings: Finding[];
+  /** The fingerprint of the finding that `intended` comes from. */
+  blamedOn: string | null;
   intended: Context | null;
-  searchText?: string;
+  shownText?: string;
 }
 
-interface Finding extends Omit<FindingLine, "calls">, Pick<FindingEntry, "lifecycle" | "cited" | "chain">, RuleText {
+/** A defect with its sample. `count` and `calls` are the sample's, `total` and `allCalls` those of all occurrences. */
+interface Finding
+  extends Omit<FindingLine, "calls">, Pick<FindingEntry, "lifecycle" | "cited" | "chain">, Pick<Defect, "occurrences" | "tests">, RuleText {
+  total: number;
+  allCalls: number[];
+  isKnown: boolean;
   context: Context;
   intended: Context | null;
   parents: Map<number, Context>;
   calls: number[];
 }
 
-interface Run extends Omit<PageData["run"], "findings"> {
+interface Run extends Omit<PageData["run"], "defects"> {
   findings: Finding[];
-  byFindingKey: Map<string, Finding>;
   calls: Call[];
   byKey: Map<number, Call>;
 }
@@ -159,12 +188,30 @@ interface Party {
   detail: string;
 }
 
+// Where the reader is.
+
+/** With no section, the view is at its finding. */
+interface View {
+  section: string | null;
+  finding: string | null;
+  filter: string;
+  suspect: boolean;
+  order: string;
+  page: number;
+}
+
+interface Memory {
+  /** The ids of the open cards. */
+  open: string[];
+  /** A selector. */
+  focus: string | null;
+}
+
 // Drawing.
 
 type Absent = null | undefined | false;
 type Child = Node | string | number | Absent | Child[];
 type Attributes = Record<string, string | number | EventListener | Absent>;
-type ShowCalls = (query: string) => void;
 
 interface Story {
   finding: Finding;
