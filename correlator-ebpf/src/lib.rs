@@ -82,7 +82,7 @@ pub mod kind {
     pub const FORK: u16 = 5;
     /// A [`Header`](super::Header), then the command line. Opens the description of a process.
     pub const ARGUMENTS: u16 = 6;
-    /// A [`Header`](super::Header), then `TRACEPARENT=…` or `TRACESTATE=…`.
+    /// A [`Header`](super::Header), then one variable that holds a trace context or names the service, as `NAME=…`.
     pub const VARIABLE: u16 = 7;
     /// A [`Process`](super::Process) with a new program. Closes its description.
     pub const EXEC: u16 = 8;

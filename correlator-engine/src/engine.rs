@@ -116,6 +116,11 @@ impl Engine {
         self.model.is_settled() && self.decoder.waiting_observations() == 0
     }
 
+    /// Tells of the findings whose counts or names have changed since their last records.
+    pub fn update_findings(&mut self) {
+        self.rules.update_findings();
+    }
+
     /// Ends the open calls, and gives every finding its last word.
     pub fn finish(&mut self, now: Time) {
         self.decoder.finish();
@@ -168,6 +173,7 @@ fn give(observation: Observation, model: &mut Model, rules: &mut Rules, clock: &
                 if flow == Flow::Write { SpanSource::Sender(pid) } else { SpanSource::Receiver(pid) };
             model.spans(time, export, source);
         }
+        Observation::Card(time, card) => model.card(time, card),
         Observation::Blind(time) => model.blind(time),
         Observation::ClockStep(time, ahead) => clock.step(time, ahead),
         Observation::Gap(gap) => rules.gap(gap),

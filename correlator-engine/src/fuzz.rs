@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use crate::{
-    decode::formats::{Fields, READERS},
+    decode::{
+        formats::{Fields, READERS},
+        naming::{command, introductions, test_marker, user_agent},
+    },
     engine::Engine,
     record::Record,
     rules::Options,
-    wire::{Address, Context, Endpoints, Event, Flow, Position, StreamId, Time},
+    wire::{Address, Context, Endpoints, Event, Flow, Position, RawProgram, StreamId, Time},
 };
 
 /// What happens to one flow, as the client sees it. The server sees all of it too, except for losses.
@@ -95,6 +98,23 @@ pub fn formats(input: &[u8]) {
             assert!(context.parent.is_some() || (shown.starts_with("<string of ") && context.flaw.is_some()));
         }
     }
+}
+
+/// Gives the input to each reader of names. What a command line is named by must be a part of one of its arguments.
+pub fn names(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    if let Some(name) = command::read(input).name.filter(|_| input.len() < 256) {
+        assert!(text.split('\0').skip(1).any(|argument| argument.contains(name.as_str())));
+    }
+    let versions = user_agent::read(input).libraries.into_values();
+    assert!(
+        versions.into_iter().all(|version| version.starts_with(char::is_numeric) && !version.contains(' '))
+    );
+    introductions::configured(&RawProgram {
+        resource_attributes: Some(input.into()),
+        ..RawProgram::default()
+    });
+    test_marker::read(input);
 }
 
 /// Parses a context. What is kept of a well-formed one must mean what was sent.

@@ -87,31 +87,28 @@ fn replay(recording: &Path, is_strict: bool) -> Vec<Value> {
 
 /// Text of the release, and what stands in its place now. A malformed context may be a secret, and so may
 /// the fields that a later version adds.
-const REWORDED: &[(&str, &str)] = &[
-    (
-        "stop the task's background work when it is cancelled, or",
-        "on a cancel, stop background work and cancel what was delegated; or",
-    ),
-    (
-        "stop the task's work before reporting it cancelled, and let no update follow a terminal state",
-        "stop a task's work and cancel what it delegated before reporting it cancelled, and let no update follow",
-    ),
-    ("no equals sign", "<string of 14 bytes>"),
-    ("Upper=1", "<string of 7 bytes>"),
-    ("-01-more", "-01-…"),
-];
+const REWORDED: &[(&str, &str)] =
+    &[("no equals sign", "<string of 14 bytes>"), ("Upper=1", "<string of 7 bytes>"), ("-01-more", "-01-…")];
 
 /// Fields that the release did not write, by the type of their record. A gap's `program` is new too, but it
 /// comes from the recording, so these gaps have none.
 const NEW_FIELDS: &[(&str, &str)] = &[
     ("call", "cause_link"),
     ("call", "cause_trace_id"),
+    ("call", "client_service"),
     ("call", "format"),
     ("call", "parent_id"),
     ("call", "quarantined"),
+    ("call", "server_service"),
     ("call", "trace_id"),
     ("call", "verdict"),
+    ("finding", "fingerprint"),
+    ("finding", "harm"),
+    ("finding", "language"),
+    ("finding", "server_service"),
+    ("finding", "service"),
     ("summary", "excused_gaps"),
+    ("summary", "fingerprints"),
     ("summary", "not_judged"),
     ("summary", "operations"),
     ("summary", "right"),
@@ -142,7 +139,8 @@ fn reword(value: &mut Value) {
     }
 }
 
-/// The records of one type in their order, without the new fields.
+/// The records of one type in their order, without the new fields. A finding's `fix` is now for its process's language,
+/// so only its presence is compared.
 fn of_type(records: &[Value], kind: &str) -> Vec<Value> {
     let mut records: Vec<_> = records.iter().filter(|record| record["type"] == kind).cloned().collect();
     for record in records.iter_mut().filter(|record| record["evidence"].is_array()) {
@@ -153,6 +151,7 @@ fn of_type(records: &[Value], kind: &str) -> Vec<Value> {
     }
     for fields in records.iter_mut().filter_map(Value::as_object_mut) {
         fields.retain(|name, _| !NEW_FIELDS.contains(&(kind, name)));
+        fields.entry("fix").and_modify(|fix| *fix = fix.as_str().is_some_and(|text| !text.is_empty()).into());
     }
     records
 }

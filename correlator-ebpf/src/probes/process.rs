@@ -1,5 +1,5 @@
 //! Start, exec and exit. The environment is read inside `exec`, so no process is too brief to catch,
-//! and only its two trace variables leave the kernel.
+//! and only the variables with its trace context and its service's name leave the kernel.
 
 use aya_ebpf::{
     helpers::generated::{bpf_get_current_cgroup_id, bpf_probe_read_user, bpf_probe_read_user_str},
@@ -127,11 +127,13 @@ extern "C" fn scan_variable(_: u64, scan: &mut &mut Scan) -> i64 {
         scan.failed = 1;
         return 1;
     }
-    let wanted = scan.inside_long_variable == 0 && is_trace_variable(bytes, length);
+    let is_context = is_trace_variable(bytes, length);
+    let wanted = scan.inside_long_variable == 0 && (is_context || is_service_variable(bytes, length));
     let filled = length == CHUNK as u64 - 1;
     scan.inside_long_variable = u64::from(filled);
     scan.next += length + u64::from(!filled);
-    if wanted && (filled || !ring::send_prefix(&scan.text, size_of::<Header>() as u64 + length)) {
+    if wanted && (filled || !ring::send_prefix(&scan.text, size_of::<Header>() as u64 + length)) && is_context
+    {
         scan.failed = 1;
     }
     0
@@ -144,6 +146,21 @@ fn is_trace_variable(bytes: &[u8; CHUNK], length: u64) -> bool {
     let word = u64::from_le_bytes;
     (length >= 12 && first == word(*b"TRACEPAR") && second & 0xffff_ffff == word(*b"ENT=\0\0\0\0"))
         || (length >= 11 && first == word(*b"TRACESTA") && second & 0xff_ffff == word(*b"TE=\0\0\0\0\0"))
+}
+
+#[inline(always)]
+fn is_service_variable(bytes: &[u8; CHUNK], length: u64) -> bool {
+    // SAFETY: as above, for four words.
+    let [first, second, third, fourth] = unsafe { bytes.as_ptr().cast::<[u64; 4]>().read() };
+    let word = u64::from_le_bytes;
+    let is_name = first == word(*b"OTEL_SER")
+        && second == word(*b"VICE_NAM")
+        && third & 0xffff == word(*b"E=\0\0\0\0\0\0");
+    let is_resource = first == word(*b"OTEL_RES")
+        && second == word(*b"OURCE_AT")
+        && third == word(*b"TRIBUTES")
+        && fourth as u8 == b'=';
+    (length >= 18 && is_name) || (length >= 25 && is_resource)
 }
 
 #[inline(always)]

@@ -7,6 +7,7 @@ pub mod formats;
 mod framing;
 mod http;
 mod models;
+pub mod naming;
 mod protocols;
 mod shared;
 mod sink;
@@ -82,6 +83,9 @@ impl Decoder {
             Event::Running { time, pid, program, found } => {
                 let change = if found { ProcessChange::Found } else { ProcessChange::Executed };
                 self.process(time, pid, change(self.program(program)));
+            }
+            Event::Installed { time, pid, software } => {
+                self.process(time, pid, ProcessChange::Installed(software))
             }
             Event::Exited { time, pid } => {
                 self.close(time, pid, 0..=u32::MAX, None, true);
@@ -223,8 +227,12 @@ impl Decoder {
     fn program(&self, program: &crate::wire::RawProgram) -> Program {
         // An empty variable is an unset one.
         let traceparent = program.traceparent.as_deref().filter(|value| !value.is_empty());
+        let command = naming::command::read(&program.arguments);
         Program {
             name: program.name.as_str().into(),
+            service: naming::introductions::configured(program).or(command.name),
+            language: command.language,
+            is_worker: command.is_worker,
             parent: program.parent,
             cgroup: program.cgroup,
             place: program.place.clone(),

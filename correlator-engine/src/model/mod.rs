@@ -27,6 +27,7 @@ pub use state::{
     call_index::CallIndex,
     forest::{SpanSource, StoredSpan},
     process::{Party, Predecessor, Process, ProcessId},
+    service::{ServerName, Service},
     serving::{MAX_CONSULTED, Work},
     session::{EndedOpener, Opener, Refusal, Session},
     task::{Task, TaskKey, Turn, UNIQUE_ID},
@@ -37,7 +38,10 @@ pub use world::World;
 
 use crate::{
     table::Ledger,
-    wire::{Export, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange, Route, Sighting, Time},
+    wire::{
+        AgentCard, Export, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange, Route, Sighting,
+        Time,
+    },
 };
 
 pub struct Model {
@@ -65,6 +69,10 @@ impl Model {
 
     pub fn model_event(&mut self, time: Time, pid: HostPid, origin: Origin, event: ModelEvent) {
         self.stitcher.timeline.push(time, Step::Model(pid, origin, event.into()));
+    }
+
+    pub fn card(&mut self, time: Time, card: Box<AgentCard>) {
+        self.stitcher.timeline.push(time, Step::Card(card));
     }
 
     pub fn blind(&mut self, time: Time) {

@@ -6,8 +6,8 @@ use super::state::{call::Call, forest::SpanSource, session::SessionKey};
 use crate::{
     table::Handle,
     wire::{
-        CallId, Direction, Export, Flow, HostPid, ModelEvent, Origin, Outcome, ProcessChange, Reply, Request,
-        TaskReport, Time,
+        AgentCard, CallId, Direction, Export, Flow, HostPid, ModelEvent, Origin, Outcome, ProcessChange,
+        Reply, Request, TaskReport, Time,
     },
 };
 
@@ -49,6 +49,7 @@ pub enum Step {
     SessionRefused(SessionKey, Flow),
     Process(HostPid, Box<ProcessChange>),
     Spans(Box<Export>, SpanSource),
+    Card(Box<AgentCard>),
     Blind,
 }
 

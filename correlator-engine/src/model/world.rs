@@ -4,6 +4,7 @@ use super::causes::state::Causes;
 use super::delegation::errand::Errands;
 use super::state::{
     call::{Call, Calls},
+    directory::Directory,
     forest::Forest,
     history::History,
     process::{Process, ProcessId, Processes},
@@ -11,6 +12,7 @@ use super::state::{
     session::{Session, Sessions},
     succession::Succession,
     task::Tasks,
+    test_log::TestLog,
     traces::{Stateful, TraceUse, Traces},
 };
 use crate::{
@@ -29,6 +31,8 @@ pub struct World {
     pub forest: Forest,
     pub causes: Causes,
     pub errands: Errands,
+    pub directory: Directory,
+    pub tests: TestLog,
     pub(super) traces: Traces,
     pub(super) works: Works,
     pub(super) succession: Succession,
@@ -47,6 +51,8 @@ impl World {
             forest: Forest::new(ledger, keeps_roots),
             causes: Causes::new(ledger),
             errands: Errands::new(ledger),
+            directory: Directory::new(ledger),
+            tests: TestLog::new(ledger),
             traces: Traces::new(ledger),
             works: Works::new(ledger),
             succession: Succession::new(ledger),

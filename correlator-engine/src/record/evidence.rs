@@ -57,7 +57,7 @@ pub enum Value {
     Span(Box<Span>),
     Process {
         pid: Pid,
-        program: Option<CompactString>,
+        name: Option<CompactString>,
     },
 }
 

@@ -2,6 +2,7 @@
 
 mod cause;
 mod evidence;
+mod identity;
 mod level;
 mod records;
 mod rule;
@@ -10,7 +11,8 @@ mod summary;
 pub use cause::{Chain, Judgement, Link, Stretch, Verdict};
 pub(crate) use evidence::phrase;
 pub use evidence::{Evidence, Label, Lifecycle, Phrase, Value};
+pub use identity::{Fingerprint, Identity};
 pub use level::Level;
-pub use records::{Call, Finding, Record, Revised, Revision, Suspicion, Written};
+pub use records::{Call, Finding, Record, Revised, Revision, Sample, Suspicion, Written};
 pub use rule::Rule;
 pub use summary::{LevelCounts, Summary, Survivor, Verdicts};

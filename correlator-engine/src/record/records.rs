@@ -7,6 +7,7 @@ use compact_str::CompactString;
 use super::{
     cause::{Chain, Judgement},
     evidence::{Evidence, Lifecycle, Phrase},
+    identity::Identity,
     level::Level,
     rule::Rule,
 };
@@ -37,6 +38,8 @@ pub struct Call {
     pub server_pid: Option<Pid>,
     pub client_program: Option<CompactString>,
     pub server_program: Option<CompactString>,
+    pub client_service: Option<CompactString>,
+    pub server_service: Option<CompactString>,
     pub server_address: Option<std::net::SocketAddr>,
     pub start: Time,
     pub duration: Duration,
@@ -55,6 +58,8 @@ pub struct Revised {
     pub before: Judgement,
     /// Something was held against it already.
     pub was_suspect: bool,
+    /// All that has changed is the level of that, which only its span shows.
+    pub is_only_level: bool,
 }
 
 impl Call {
@@ -98,9 +103,16 @@ pub struct Finding {
     pub intended: Option<Parent>,
     pub pid: Option<Pid>,
     pub program: Option<CompactString>,
+    pub identity: Identity,
+    /// The first few that were running when its calls were sent.
+    pub tests: Vec<CompactString>,
     pub place: Option<Rc<crate::wire::Place>>,
     pub lifecycle: Option<Lifecycle>,
+    pub sample: Option<Sample>,
+    /// The first few.
     pub calls: Vec<CallId>,
+    /// Only in its last record, and only if the options ask for them.
+    pub all_calls: Vec<CallId>,
     /// Where those calls belong, if known. Spans can tell that after a call's own record has gone out.
     pub intended_parents: Vec<(CallId, Parent)>,
     pub evidence: Vec<Evidence>,
@@ -110,10 +122,20 @@ pub struct Finding {
     pub revision: Revision,
 }
 
+/// The call of which a finding's evidence speaks.
+#[derive(Clone)]
+pub struct Sample {
+    pub request: Rc<Request>,
+    pub protocol: Protocol,
+    pub transport: Transport,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Revision {
     First,
     LevelChanged,
+    /// Only its count or its names have changed.
+    Update,
     /// With the final count.
     Last,
 }

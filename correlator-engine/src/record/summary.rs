@@ -30,6 +30,21 @@ impl LevelCounts {
         }
     }
 
+    pub fn remove(&mut self, level: Level) {
+        match level {
+            Level::Confirmed => self.confirmed -= 1,
+            Level::Suspected => self.suspected -= 1,
+            Level::Notice => self.notice -= 1,
+            Level::Withdrawn => {}
+        }
+    }
+
+    /// `Withdrawn` if all are zero.
+    pub fn gravest(self) -> Level {
+        let levels = [Level::Confirmed, Level::Suspected, Level::Notice];
+        levels.into_iter().find(|&level| self.reach(level)).unwrap_or(Level::Withdrawn)
+    }
+
     pub fn reach(self, level: Level) -> bool {
         self.confirmed > 0
             || (level <= Level::Suspected && self.suspected > 0)

@@ -87,6 +87,24 @@ pub enum Entry {
     Unseen {
         pid: u32,
     },
+    /// The libraries that a process has on disk, or that its requests name.
+    Software {
+        pid: u32,
+        #[serde(flatten)]
+        software: Software,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        installed: bool,
+    },
+    /// With no name, the process has ended its test.
+    Test {
+        pid: u32,
+        name: Option<CompactString>,
+    },
+    AgentCard {
+        name: CompactString,
+        authority: Token,
+        agents: Vec<Token>,
+    },
     Exited {
         pid: u32,
     },
@@ -234,7 +252,24 @@ pub struct Request {
     pub resume_nonce: bool,
     pub task_status: Option<TaskState>,
     pub memory: Option<Memory>,
+    pub client: Option<Client>,
     pub clues: Option<Clues>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Client {
+    pub name: Option<CompactString>,
+    #[serde(flatten)]
+    pub software: Software,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Software {
+    pub language: Option<Language>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub libraries: BTreeMap<CompactString, CompactString>,
 }
 
 #[skip_serializing_none]
@@ -264,6 +299,8 @@ pub struct Reply {
     pub entries: Option<Entries>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub memory_server: bool,
+    /// Empty for an SDK's default.
+    pub server_name: Option<CompactString>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub blames_session: bool,
     pub origin: Option<u64>,
@@ -321,6 +358,10 @@ pub struct Program {
     pub pid: u32,
     pub parent: u32,
     pub name: CompactString,
+    pub service: Option<CompactString>,
+    pub language: Option<Language>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub worker: bool,
     #[serde(default)]
     pub command: Token,
     #[serde(default)]
@@ -339,6 +380,7 @@ pub struct Resource {
     pub attributes: Token,
     pub host: Option<Token>,
     pub service: Option<CompactString>,
+    pub language: Option<Language>,
     pub spans: Vec<Span>,
 }
 

@@ -49,6 +49,7 @@ words! {
         None = "none", Assigned = "assigned", Deleted = "deleted", Refused = "refused",
     }
     CredentialKind { Authorization = "authorization", Key = "key", Cookie = "cookie", Baggage = "baggage" }
+    Language { Python = "python", Node = "node" }
     SpanKind { Client = "client", Server = "server", Other = "other" }
     GapReason {
         Dropped = "dropped",

@@ -26,6 +26,15 @@ impl Restorer {
             Entry::Executed(program) => process(program.pid, ProcessChange::Executed(self.program(program))),
             Entry::Found(program) => process(program.pid, ProcessChange::Found(self.program(program))),
             Entry::Unseen { pid } => process(pid, ProcessChange::Unseen),
+            Entry::Software { pid, software: known, installed } => {
+                let change = if installed { ProcessChange::Installed } else { ProcessChange::Announced };
+                process(pid, change(software(known).into()))
+            }
+            Entry::Test { pid, name } => process(pid, ProcessChange::Testing(name)),
+            Entry::AgentCard { name, authority, agents } => {
+                let agents = agents.into_iter().map(|agent| self.digest(agent)).collect();
+                Observation::Card(time, AgentCard { name, server: self.digest(authority), agents }.into())
+            }
             Entry::Exited { pid } => process(pid, ProcessChange::Exited),
             Entry::Spans { seen, resources, left_out } => {
                 Observation::Spans(self.sighting(time, seen?), self.export(resources, left_out))
@@ -49,13 +58,19 @@ impl Restorer {
     }
 
     pub fn export(self, resources: Vec<format::Resource>, left_out: u32) -> Export {
-        let spans =
-            resources.into_iter().flat_map(|format::Resource { attributes, host, service, spans }| {
-                let host = host.map(|host| self.digest(host));
-                let resource =
-                    Rc::new(Resource { digest: self.digest(attributes), host, service, seen_on: self.0 });
+        let spans = resources.into_iter().flat_map(
+            |format::Resource { attributes, host, service, language, spans }| {
+                let (host, language) = (host.map(|host| self.digest(host)), language.map(Into::into));
+                let resource = Rc::new(Resource {
+                    digest: self.digest(attributes),
+                    host,
+                    service,
+                    language,
+                    seen_on: self.0,
+                });
                 spans.into_iter().map(move |span| self.span(span, resource.clone()))
-            });
+            },
+        );
         Export { spans: spans.collect(), excess: left_out.into() }
     }
 
@@ -120,6 +135,7 @@ impl Restorer {
                 pauses: reply.request_state.map(|state| self.digest(state)),
                 entries: reply.entries.map(|entries| self.entries(entries).into()),
                 is_from_memory_server: reply.memory_server,
+                server_name: reply.server_name.map(Box::new),
                 blames_session: reply.blames_session,
                 origin: reply.origin.map(|origin| Origin(self.apart(origin))),
             }),
@@ -166,6 +182,9 @@ impl Restorer {
             has_resume_nonce: request.resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: memory.map(Box::new),
+            client: request
+                .client
+                .map(|it| ClientInfo { name: it.name, software: software(it.software) }.into()),
             clues: request.clues.map(|clues| clues.restore(&|id| self.apart(id)).into()),
         }
     }
@@ -195,6 +214,9 @@ impl Restorer {
     fn program(self, program: format::Program) -> Program {
         Program {
             name: program.name,
+            service: program.service,
+            language: program.language.map(Into::into),
+            is_worker: program.worker,
             parent: program.parent,
             cgroup: self.apart(program.cgroup_id),
             place: program.cgroup_path.map(|path| Place::new(path).into()),
@@ -242,6 +264,10 @@ impl Restorer {
             mentions: labels.mentions.into_iter().map(|token| self.digest(token)).collect(),
         }
     }
+}
+
+fn software(format::Software { language, libraries }: format::Software) -> Software {
+    Software::default().joined(&Software { language: language.map(Into::into), libraries })
 }
 
 fn rpc_id(id: format::RpcId) -> RpcId {

@@ -37,6 +37,17 @@ impl Tape {
                 let event = clues::ModelEvent::of(event, &|digest| self.token(digest.0));
                 (*time, Entry::Model { pid: pid.pid, origin: origin.0, event })
             }
+            Observation::Card(time, card) => {
+                let agents = card.agents.iter().map(|agent| self.token(agent.0)).collect();
+                (
+                    *time,
+                    Entry::AgentCard {
+                        name: card.name.clone(),
+                        authority: self.token(card.server.0),
+                        agents,
+                    },
+                )
+            }
             Observation::Blind(time) => (*time, Entry::Blind),
             Observation::ClockStep(time, ahead) => (*time, Entry::ClockStep { ahead: *ahead }),
             Observation::Gap(gap) => {
@@ -141,6 +152,7 @@ impl Tape {
                 request_state: self.digest(reply.pauses),
                 entries: reply.entries.as_ref().map(|entries| self.entries(entries)),
                 memory_server: reply.is_from_memory_server,
+                server_name: reply.server_name.as_deref().cloned(),
                 blames_session: reply.blames_session,
                 origin: reply.origin.map(|origin| origin.0),
             }),
@@ -189,6 +201,10 @@ impl Tape {
                 echoed: memory.is_echoed,
                 entries: self.entries(&memory.entries),
             }),
+            client: request
+                .client
+                .as_ref()
+                .map(|it| format::Client { name: it.name.clone(), software: software(&it.software) }),
             clues: request
                 .clues
                 .as_ref()
@@ -220,6 +236,9 @@ impl Tape {
             pid,
             parent: program.parent,
             name: program.name.clone(),
+            service: program.service.clone(),
+            language: program.language.map(Into::into),
+            worker: program.is_worker,
             command: self.token(program.command.0),
             cgroup_id: program.cgroup,
             cgroup_path: program.place.as_ref().map(|place| place.cgroup.clone()),
@@ -231,6 +250,9 @@ impl Tape {
             ProcessChange::Executed(executed) => Entry::Executed(program(executed)),
             ProcessChange::Found(found) => Entry::Found(program(found)),
             ProcessChange::Unseen => Entry::Unseen { pid },
+            ProcessChange::Installed(it) => Entry::Software { pid, software: software(it), installed: true },
+            ProcessChange::Announced(it) => Entry::Software { pid, software: software(it), installed: false },
+            ProcessChange::Testing(name) => Entry::Test { pid, name: name.clone() },
             ProcessChange::Exited => Entry::Exited { pid },
         }
     }
@@ -241,6 +263,7 @@ impl Tape {
             attributes: self.token(spans[0].resource.digest.0),
             host: self.digest(spans[0].resource.host),
             service: spans[0].resource.service.clone(),
+            language: spans[0].resource.language.map(Into::into),
             spans: spans.iter().map(|span| self.span(span)).collect(),
         });
         Entry::Spans {
@@ -289,6 +312,10 @@ impl Tape {
             mentions: labels.mentions.iter().map(|digest| self.token(digest.0)).collect(),
         }
     }
+}
+
+fn software(software: &Software) -> format::Software {
+    format::Software { language: software.language.map(Into::into), libraries: software.libraries.clone() }
 }
 
 fn rpc_id(id: &RpcId) -> format::RpcId {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     model::{Call, World},
-    record::{Evidence, Finding, Label, Level, Phrase, Rule},
+    record::{Evidence, Finding, Label, Level, Phrase, Revision, Rule},
 };
 
 /// Of one label, in one finding.
@@ -52,6 +52,7 @@ impl Findings {
         if let Some(open) = self.open.get_mut(&(claim.rule, claim.subject)) {
             open.finding.count = open.finding.count.saturating_sub(1);
             open.finding.calls.retain(|&named| named != call.id);
+            self.lists.remove(open.serial, call.id);
             open.confirmed = open.confirmed.saturating_sub((claim.level == Level::Confirmed).into());
         }
     }
@@ -66,14 +67,13 @@ impl Findings {
         };
         let (level, time) = (open.finding.level, open.finding.time);
         self.restate(world, violation);
-        let Some(Open { finding, .. }) = self.open.get_mut(&key) else { return };
+        let Some(open) = self.open.get_mut(&key) else { return };
         if level == violation.level {
-            finding.time = time;
+            open.finding.time = time;
         } else {
             // The violation is about to be counted.
-            self.records.extend(
-                self.policy.tell(Finding { count: finding.count + 1, ..finding.clone() }, Some(level)),
-            );
+            let told = Finding { count: open.finding.count + 1, ..open.current(Revision::LevelChanged) };
+            self.records.extend(self.policy.tell(told, Some(level)));
         }
     }
 

@@ -19,6 +19,8 @@ use crate::{
 struct Told {
     judgement: Judgement,
     is_suspect: bool,
+    /// Of what is held against it now.
+    level: Option<Level>,
     /// The level and the quarantine, if a cancel is held against it.
     after_cancel: Option<(Level, bool)>,
 }
@@ -46,6 +48,7 @@ impl Caused {
         let told = Told {
             judgement,
             is_suspect: suspicion.is_some(),
+            level: suspicion.map(|it| it.level),
             after_cancel: suspicion.and_then(after_cancel),
         };
         if told != Told::default() {
@@ -58,16 +61,24 @@ impl Caused {
         let placement = self.judge(case, call);
         self.note_fault(case.findings, call);
         let before = self.told.get(call.handle).copied().unwrap_or_default();
-        let after_cancel = case.findings.of_call(call).as_ref().and_then(after_cancel);
-        if judgement(case.world, case.findings, call, placement) != before.judgement
-            || after_cancel != before.after_cancel
-        {
+        let suspicion = case.findings.of_call(call);
+        let (level, after_cancel) =
+            (suspicion.as_ref().map(|it| it.level), suspicion.as_ref().and_then(after_cancel));
+        let is_news = judgement(case.world, case.findings, call, placement) != before.judgement
+            || after_cancel != before.after_cancel;
+        if is_news || (before.level.is_some() && level != before.level) {
             let call_record = record(case.world, case.findings, call, placement);
             let is_suspect = before.is_suspect || call_record.suspicion.is_some();
-            self.told
-                .insert(call.handle, Told { judgement: call_record.judgement, is_suspect, after_cancel });
-            let revised =
-                Revised { call: call_record, before: before.judgement, was_suspect: before.is_suspect };
+            self.told.insert(
+                call.handle,
+                Told { judgement: call_record.judgement, is_suspect, level, after_cancel },
+            );
+            let revised = Revised {
+                call: call_record,
+                before: before.judgement,
+                was_suspect: before.is_suspect,
+                is_only_level: !is_news,
+            };
             case.findings.records.push(Record::Cause(revised.into()));
         }
     }

@@ -3,20 +3,22 @@
 use std::{collections::VecDeque, rc::Rc};
 
 use super::{
+    attribution::{self, Attribution},
+    call_lists::CallLists,
     policy::{ActivePolicy, Policy},
-    verdicts::{Charge, Held, Verdict},
+    verdicts::{Charge, Verdict},
     violation::{Subject, Violation},
 };
 use crate::{
-    model::{Call, Party, StoredSpan, World},
-    record::{Evidence, Finding, Label, Level, Phrase, Record, Revision, Rule, Suspicion},
-    table::{Attached, Handle, Ledger, Table},
-    wire::{Context, Span},
+    model::{Call, StoredSpan, World},
+    record::{Evidence, Finding, Label, Level, Phrase, Record, Revision, Rule},
+    table::{Attached, Counter, Handle, Ledger, Table},
 };
 
 const MAX_FINDINGS: usize = 4096;
 /// How many of its calls a finding names.
 pub const MAX_CALLS: usize = 8;
+const MAX_TESTS: usize = 8;
 /// How many of its suspected calls a finding can still make wrong.
 const MAX_SUSPECTS: usize = 1024;
 
@@ -28,13 +30,23 @@ pub struct Findings {
     /// For subjects that are known only by a name.
     pub hasher: ahash::RandomState,
     pub(super) open: Table<(Rule, Subject), Open>,
+    /// Only a suspicion that has to make room could still have become graver.
+    closed_in_doubt: Counter,
     pub(super) calls: Attached<Call, Box<Verdict>>,
-    spans: Attached<StoredSpan, Box<Verdict>>,
+    pub(super) spans: Attached<StoredSpan, Box<Verdict>>,
+    pub(super) lists: CallLists,
     serial: u64,
+    /// How many of the world's renamings the records have followed.
+    renamings: u64,
 }
 
 pub(super) struct Open {
     pub finding: Finding,
+    /// The number in its key.
+    pub serial: u64,
+    attribution: Attribution,
+    /// The count in its latest record.
+    told_count: u64,
     /// A witness speaks of the subject, and so of all its calls. One confirmed call speaks only of itself.
     pub has_witness: bool,
     /// A cause has confirmed it, so no guess moves it any more.
@@ -46,17 +58,29 @@ pub(super) struct Open {
     pub confirmed: u64,
 }
 
+impl Open {
+    /// For a record, with the names as they are now.
+    pub fn current(&mut self, revision: Revision) -> Finding {
+        (self.finding.identity, self.told_count) =
+            (self.attribution.identity(self.finding.rule), self.finding.count);
+        Finding { revision, ..self.finding.clone() }
+    }
+}
+
 impl Findings {
-    pub fn new(policy: Rc<Policy>, ledger: &mut Ledger) -> Self {
+    pub fn new(policy: Rc<Policy>, lists_calls: bool, ledger: &mut Ledger) -> Self {
         Self {
             records: Vec::new(),
             changed: VecDeque::new(),
             policy: ActivePolicy::new(policy, ledger),
             hasher: Default::default(),
-            open: Table::new(ledger.live("findings", MAX_FINDINGS)),
+            open: Table::new(ledger.recent("findings", MAX_FINDINGS)),
+            closed_in_doubt: ledger.overflow("findings"),
             calls: Attached::default(),
             spans: Attached::default(),
+            lists: CallLists::new(lists_calls, ledger),
             serial: 0,
+            renamings: 0,
         }
     }
 
@@ -131,6 +155,7 @@ impl Findings {
         };
         open.finding.count = open.finding.count.saturating_sub(1);
         open.finding.calls.retain(|&named| named != call.id);
+        self.lists.remove(open.serial, call.id);
         open.finding.intended_parents.retain(|&(named, _)| named != call.id);
         true
     }
@@ -173,19 +198,39 @@ impl Findings {
         }
         self.calls.get_or_default(call.handle).remove(rule);
         self.changed.push_back(call.handle);
-        if let Some(Open { finding, .. }) =
+        if let Some(Open { finding, serial, .. }) =
             self.open.get_mut(&(rule, subject)).filter(|it| it.finding.count > 1)
         {
+            self.lists.remove(*serial, call.id);
             finding.calls.retain(|&named| named != call.id);
         }
         self.discount(rule, subject, 1);
     }
 
+    /// Tells of those that go by other names now and, if asked, of those whose counts have changed.
+    pub fn update(&mut self, with_counts: bool) {
+        for open in self.open.values_mut().filter(|open| open.finding.level != Level::Withdrawn) {
+            let is_renamed =
+                open.attribution.identity(open.finding.rule).fingerprint != open.finding.identity.fingerprint;
+            if is_renamed || (with_counts && open.finding.count != open.told_count) {
+                self.records.extend(self.policy.tell(open.current(Revision::Update), None));
+            }
+        }
+    }
+
+    /// Without this, a defect would seem to be a new one once its service has a new name.
+    #[inline]
+    pub fn follow_names(&mut self, world: &World) {
+        if std::mem::replace(&mut self.renamings, world.directory.renamings) != self.renamings {
+            self.update(false);
+        }
+    }
+
     pub fn finish(&mut self) {
         let mut all: Vec<_> =
-            std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, it)| it.finding).collect();
-        all.sort_by_key(|finding| (std::cmp::Reverse(finding.level), finding.time));
-        all.into_iter().for_each(|finding| self.close(finding));
+            std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, open)| open).collect();
+        all.sort_by_key(|open| (std::cmp::Reverse(open.finding.level), open.finding.time));
+        all.into_iter().for_each(|open| self.close(open));
     }
 
     fn count(&mut self, world: &World, violation: &Violation) {
@@ -195,6 +240,7 @@ impl Findings {
         if is_news {
             self.restate(world, violation);
         }
+        let replaced = violation.replaces.and_then(|replaced| Some(self.open.get(&replaced)?.serial));
         let Some(open) = self.open.get_mut(&key) else { return };
         if violation.is_by_cause && violation.level == Level::Confirmed {
             open.is_proven = true;
@@ -202,22 +248,23 @@ impl Findings {
                 (open.counts_only_wrong, open.finding.count) = (true, 0);
                 open.finding.calls.clear();
                 open.finding.intended_parents.clear();
+                open.finding.tests.clear();
+                open.attribution.forget_servers();
+                self.lists.take(open.serial);
             }
         }
         if open.counts_only_wrong && violation.level != Level::Confirmed {
             return;
         }
         open.confirmed += u64::from(violation.level == Level::Confirmed);
+        open.attribution.add_server(world, violation);
         let Open { finding, has_witness, suspects, .. } = open;
         if !open.is_proven && !*has_witness && violation.evidence.iter().any(|it| it.label == Label::Witness)
         {
             *has_witness = true;
             self.changed.extend(&*suspects);
         }
-        if violation.level == Level::Suspected
-            && violation.rule.makes_wrong()
-            && suspects.len() < MAX_SUSPECTS
-        {
+        if violation.level == Level::Suspected && suspects.len() < MAX_SUSPECTS {
             suspects.extend(violation.call.map(|call| call.handle));
         }
         finding.count += u64::from(violation.call.is_some() || violation.span.is_some());
@@ -230,10 +277,23 @@ impl Findings {
             finding.calls.extend(named.map(|call| call.id));
             finding.intended_parents.extend(violation.call.map(|call| call.id).zip(violation.intended));
         }
+        let listed = violation.call.or(violation.about).filter(|call| !call.is_plain());
+        self.lists.add(open.serial, listed.map(|call| call.id));
+        if finding.tests.len() < MAX_TESTS {
+            let test = attribution::test_of(world, violation).filter(|&test| !finding.tests.contains(test));
+            finding.tests.extend(test.cloned());
+        }
         if is_news {
-            self.records.extend(self.policy.tell(finding.clone(), before));
+            let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
+            self.records.extend(self.policy.tell(open.current(revision), before));
         }
         if violation.replaces.is_some() {
+            let earlier = replaced.filter(|_| violation.earlier.count > 0).map(|it| self.lists.take(it));
+            self.lists.add(
+                open.serial,
+                earlier.into_iter().flatten().chain(violation.earlier.named.iter().copied()),
+            );
+            let finding = &mut open.finding;
             finding.count += violation.earlier.count;
             finding.calls.extend(&violation.earlier.named);
             finding.calls.sort();
@@ -243,157 +303,59 @@ impl Findings {
 
     /// A finding is in the words of the first violation that had its level.
     pub(super) fn restate(&mut self, world: &World, violation: &Violation) {
-        let (rule, call, span) = (violation.rule, violation.call, violation.span);
-        let (before, suspects) =
-            self.open.remove(&(rule, violation.subject)).map(|it| (it.finding, it.suspects)).unzip();
+        let before = self.open.remove(&(violation.rule, violation.subject));
         if let Some((_, evicted)) = self.open.make_room() {
-            self.close(evicted.finding);
+            self.closed_in_doubt.add(u64::from(evicted.finding.level == Level::Suspected));
+            self.close(evicted);
         }
-        let revision = if before.is_some() { Revision::LevelChanged } else { Revision::First };
-        let (key, count, calls, intended_parents) = match before {
-            Some(it) if it.level != Level::Withdrawn => (it.key, it.count, it.calls, it.intended_parents),
-            Some(withdrawn) => (withdrawn.key, 0, Vec::new(), Vec::new()),
-            None => {
-                self.serial += 1;
-                (format!("{}-{}", rule.name(), self.serial), 0, Vec::new(), Vec::new())
-            }
-        };
-        let process = violation.culprit(world);
-        let pid = process
-            .as_ref()
-            .map(|it| it.id)
-            .or_else(|| call?.sender)
-            .map(|id| id.pid)
-            .or_else(|| span?.exporter);
-        let finding = Finding {
-            key,
-            rule,
-            level: violation.level,
-            count,
-            calls,
-            intended_parents,
-            message: violation.message.clone(),
-            evidence: violation.evidence.clone(),
-            chain: violation.chain.clone(),
-            written: violation.written,
-            intended: violation.intended,
-            revision,
-            time: world.now,
-            context: violation.context.cloned().or_else(|| Some(Context::of(span?.id))),
-            pid: pid.map(|pid| pid.shown()),
-            place: process.as_ref().and_then(|process| process.program.as_ref()?.place.clone()),
-            program: process
-                .as_ref()
-                .and_then(Party::name)
-                .or_else(|| span?.resource.service.as_ref())
-                .cloned(),
-            lifecycle: violation.lifecycle.clone(),
-        };
-        self.open.on_behalf_of(pid.map_or(0, |pid| pid.pid));
-        let suspects = suspects.unwrap_or_default();
-        let open = Open {
+        self.serial += u64::from(before.is_none());
+        let serial = before.as_ref().map_or(self.serial, |before| before.serial);
+        let (finding, owner) = violation.finding(world, serial);
+        let mut open = Open {
             finding,
+            serial,
+            attribution: Attribution::default(),
+            told_count: 0,
             has_witness: false,
             is_proven: false,
             counts_only_wrong: false,
-            suspects,
+            suspects: Vec::new(),
             confirmed: 0,
         };
-        self.open.insert((rule, violation.subject), open);
+        match before {
+            Some(Open { finding: earlier, attribution, suspects, .. })
+                if earlier.level != Level::Withdrawn =>
+            {
+                let Finding { count, calls, intended_parents, tests, identity, .. } = earlier;
+                open.finding = Finding { count, calls, intended_parents, tests, identity, ..open.finding };
+                (open.attribution, open.suspects) = (attribution, suspects);
+            }
+            Some(withdrawn) => {
+                open.suspects = withdrawn.suspects;
+                self.lists.take(serial);
+            }
+            None => {}
+        }
+        open.attribution.blame(world, violation);
+        self.open.on_behalf_of(owner).insert((violation.rule, violation.subject), open);
     }
 
     fn revise(&mut self, rule: Rule, subject: Subject, level: Level, amend: impl FnOnce(&mut Vec<Evidence>)) {
-        let Some(Open { finding, has_witness, is_proven: false, suspects, .. }) =
-            self.open.get_mut(&(rule, subject))
-        else {
-            return;
-        };
+        let Some(open) = self.open.get_mut(&(rule, subject)).filter(|open| !open.is_proven) else { return };
+        let Open { finding, has_witness, suspects, .. } = open;
         if std::mem::replace(has_witness, level == Level::Confirmed) != *has_witness || finding.level != level
         {
             self.changed.extend(&*suspects);
         }
         if finding.level != level {
             let before = std::mem::replace(&mut finding.level, level);
-            finding.revision = Revision::LevelChanged;
             amend(&mut finding.evidence);
-            self.records.extend(self.policy.tell(finding.clone(), Some(before)));
+            self.records.extend(self.policy.tell(open.current(Revision::LevelChanged), Some(before)));
         }
     }
 
-    fn close(&mut self, finding: Finding) {
-        self.records.extend(self.policy.tell(Finding { revision: Revision::Last, ..finding }, None));
-    }
-}
-
-/// What has been found so far.
-impl Findings {
-    pub fn level(&self, rule: Rule, subject: Subject) -> Option<Level> {
-        self.open.get(&(rule, subject)).map(|open| open.finding.level)
-    }
-
-    /// Whether this rule has found fault with the call, told or not.
-    pub fn has_violated(&self, call: &Call, rule: Rule) -> bool {
-        self.calls
-            .get(call.handle)
-            .is_some_and(|it| it.all().any(|held| held.suspicion.rules.contains(&rule)))
-    }
-
-    /// The gravest level at which a rule says that the call is wrong, told or not.
-    #[inline]
-    pub fn wrongness(&self, call: &Call) -> Option<Level> {
-        self.charges(call).map(|charge| self.level_of(charge)).max()
-    }
-
-    #[inline]
-    fn charges(&self, call: &Call) -> impl Iterator<Item = Charge> {
-        self.calls.get(call.handle).into_iter().flat_map(|verdict| verdict.charges.iter().copied())
-    }
-
-    fn level_of(&self, charge: Charge) -> Level {
-        self.level_within((charge.rule, charge.subject), charge.level)
-    }
-
-    /// A violation is at its own level, unless its finding has since gained a witness, or been lowered or withdrawn.
-    fn level_within(&self, key: (Rule, Subject), own: Level) -> Level {
-        match self.open.get(&key) {
-            Some(Open { finding, has_witness: true, .. }) => finding.level,
-            Some(Open { finding, .. }) => finding.level.min(own),
-            None => own,
-        }
-    }
-
-    /// Whether any violation stands against the call, told or not.
-    pub fn is_suspect(&self, call: &Call) -> bool {
-        self.calls.get(call.handle).is_some_and(|it| it.all().any(|held| self.standing(held).is_some()))
-    }
-
-    /// The rules whose violations stand against a span, told or not.
-    pub fn rules_against(&self, world: &World, span: &Span) -> Vec<Rule> {
-        let held = self.verdict_on(world, span).into_iter().flat_map(Verdict::all);
-        held.filter_map(|held| self.standing(held)).flat_map(|suspicion| suspicion.rules).collect()
-    }
-
-    #[inline]
-    pub fn of_call(&self, call: &Call) -> Option<Suspicion> {
-        self.standing(self.calls.get(call.handle)?.told.as_ref()?)
-    }
-
-    pub fn of_span(&self, world: &World, span: &Span) -> Option<Suspicion> {
-        self.standing(self.verdict_on(world, span)?.told.as_ref()?)
-    }
-
-    fn verdict_on(&self, world: &World, span: &Span) -> Option<&Verdict> {
-        Some(self.spans.get(world.forest.handle(span.id)?)?)
-    }
-
-    fn standing(&self, Held { suspicion, subject }: &Held) -> Option<Suspicion> {
-        let rule = *suspicion.rules.first()?;
-        let open = self.open.get(&(rule, *subject));
-        let level = self.level_within((rule, *subject), suspicion.level);
-        if level == Level::Withdrawn {
-            return None;
-        }
-        let finding = open.map(|open| open.finding.key.clone());
-        Some(Suspicion { level: self.policy.level(rule, level), finding, ..suspicion.clone() })
+    fn close(&mut self, mut open: Open) {
+        let last = Finding { all_calls: self.lists.take(open.serial), ..open.current(Revision::Last) };
+        self.records.extend(self.policy.tell(last, None));
     }
 }

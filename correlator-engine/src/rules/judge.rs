@@ -27,6 +27,8 @@ pub struct Options {
     pub policy: Rc<Policy>,
     /// Beyond those that the decoder knows.
     pub memory_tools: Vec<(String, MemoryKind)>,
+    /// A finding's last record lists all its calls.
+    pub lists_calls: bool,
 }
 
 pub struct Rules {
@@ -38,7 +40,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(options: Options, ledger: &mut Ledger) -> Self {
-        let findings = Findings::new(options.policy.clone(), ledger);
+        let findings = Findings::new(options.policy.clone(), options.lists_calls, ledger);
         Self { findings, notes: Notes::new(ledger), caused: Caused::new(ledger), options }
     }
 
@@ -53,6 +55,10 @@ impl Rules {
 
     pub fn marks(&self, world: &World, span: Parent) -> Option<Marks> {
         marks(world, &self.findings, span)
+    }
+
+    pub fn update_findings(&mut self) {
+        self.findings.update(true);
     }
 
     pub fn finish(&mut self) {
@@ -78,6 +84,7 @@ impl Rules {
 impl Judge for Rules {
     #[inline]
     fn judge(&mut self, world: &World, change: Change) {
+        self.findings.follow_names(world);
         let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
         let notes = &mut self.notes;
         let violation = match change {

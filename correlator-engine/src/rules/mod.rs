@@ -5,8 +5,10 @@
 
 mod after_cancel;
 mod amendments;
+mod attribution;
 mod baggage_dropped;
 mod bleed;
+mod call_lists;
 mod cancel_story;
 mod carrier_conflict;
 mod case;
@@ -18,6 +20,7 @@ mod context_mutated;
 mod crossed_context;
 mod crossed_identity;
 mod findings;
+mod first_words;
 mod ghost_call;
 mod hop;
 mod invalid_context;
@@ -33,6 +36,7 @@ mod resume_without_child_id;
 mod session_scoped_context;
 mod spans;
 mod stale_carrier;
+mod standing;
 mod story;
 mod stray_call;
 mod tainted_read;

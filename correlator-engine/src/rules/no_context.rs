@@ -16,7 +16,7 @@ use crate::{
 
 pub const TEXT: Text = Text {
     summary: "a client sends a server no trace context at all",
-    help: "instrument the client, or put traceparent in each call's _meta",
+    help: "inject the current context into each call: into _meta for MCP, and into the HTTP headers for A2A",
     example: "An agent records spans, but its MCP client is not instrumented. None of its tool calls has a \
         `traceparent`, either in `_meta` or in a header. The tool server's spans never appear in the agent's \
         traces.",

@@ -14,7 +14,7 @@ use crate::{
 
 pub const TEXT: Text = Text {
     summary: "calls keep the context in which their session was opened",
-    help: "inject the current context into each call; with Python's mcp over HTTP, upgrade from 1.x to 2.x",
+    help: "inject the current context into each call when it is sent, and keep none with the session",
     example: "At start-up, an agent opens an MCP session and injects the current context into the session's \
         HTTP headers, once. It then serves many users over that session. Every tool call carries the \
         start-up `traceparent`, so no user's trace shows a tool call.",

@@ -37,7 +37,7 @@ pub fn check<'a>(&Case { world, ref findings, .. }: &Case<'a>, call: &'a Call) -
         Whither::Untraced => return None,
         Whither::Unreceived => (
             Rule::ContextDropped,
-            "a request's next leg is in a trace that its process never received",
+            "a call made while serving a request is in a trace that its process never received",
             "the trace is restarted on purpose, or the call is a background job's",
         ),
     };

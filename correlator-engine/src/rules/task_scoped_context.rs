@@ -15,7 +15,7 @@ use crate::{
 
 pub const TEXT: Text = Text {
     summary: "a resumed task runs in the context of an earlier turn",
-    help: "run each turn in the context of the request that began it; a2a-sdk does so from 1.2.3",
+    help: "run each turn in the context of the request that began it",
     example: "An A2A task asks the user for input, and its coroutine waits with the first request's context \
         still current. The user's answer arrives in a new trace, and wakes the coroutine. The tool calls of \
         this second turn go out in the first turn's trace.",

@@ -2,7 +2,7 @@
 
 pub struct Text {
     pub summary: &'static str,
-    /// The remedy in one sentence, shown with each finding.
+    /// The remedy in one sentence, for a process whose language is not known.
     pub help: &'static str,
     /// One case of the fault, told in a few sentences.
     pub example: &'static str,
@@ -13,8 +13,9 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn sections(&self) -> [(&'static str, &'static str); 4] {
+    pub fn sections(&self) -> [(&'static str, &'static str); 5] {
         [
+            ("Example", self.example),
             ("What it finds", self.finds),
             ("Why it matters", self.matters),
             ("How to fix it", self.fix),

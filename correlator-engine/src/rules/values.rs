@@ -25,7 +25,7 @@ impl From<&Call> for Value {
 
 impl From<&Party> for Value {
     fn from(party: &Party) -> Self {
-        Self::Process { pid: party.id.pid.shown(), program: party.name().cloned() }
+        Self::Process { pid: party.id.pid.shown(), name: party.service.as_ref().and_then(|it| it.name()) }
     }
 }
 

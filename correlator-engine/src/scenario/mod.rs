@@ -150,6 +150,13 @@ impl Scenario {
         self.0.borrow_mut().engine.screen(body, encoding, now)
     }
 
+    /// Asks for the counts so far, as a long run does at intervals.
+    pub fn update_findings(&self) {
+        self.wait(LATE_WRITE.as_millis() as u64);
+        self.tick();
+        self.0.borrow_mut().engine.update_findings();
+    }
+
     /// Also checks that a replay gives the same.
     pub fn finish(&self) -> Verdict {
         let now = self.tick();

@@ -1,7 +1,7 @@
 //! The life of a process.
 
 use super::{Context, Scenario};
-use crate::wire::{Event, Pid, RawProgram};
+use crate::wire::{Event, Pid, RawProgram, Software};
 
 /// The parent of the processes that a scenario starts itself. It is not observed.
 const SHELL: Pid = 10;
@@ -58,6 +58,21 @@ impl Process {
         self.describe(SHELL, None, true);
     }
 
+    /// Has these libraries on disk, each with its version.
+    pub fn install(&self, libraries: &[(&str, &str)]) {
+        let mut software = Software::default();
+        libraries.iter().for_each(|(library, version)| software.add(library, version));
+        self.scenario.give(Event::Installed {
+            time: self.scenario.tick(),
+            pid: self.pid,
+            software: software.into(),
+        });
+    }
+
+    pub fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
     pub fn is_observed(&self) -> bool {
         self.scenario.0.borrow().observed.contains(&self.pid)
     }
@@ -78,14 +93,14 @@ impl Process {
 
     fn describe(&self, parent: Pid, environment: Option<Context>, found: bool) {
         let program = &RawProgram {
-            place: None,
-            name: self.name.clone(),
+            name: self.name.split(' ').next().unwrap_or_default().into(),
             parent,
             cgroup: self.cgroup,
-            arguments: self.name.clone().into(),
+            arguments: self.name.replace(' ', "\0").into(),
             traceparent: environment.as_ref().map(|context| context.traceparent.clone().into()),
             tracestate: environment.and_then(|context| Some(context.tracestate?.into())),
             complete: true,
+            ..RawProgram::default()
         };
         self.scenario.give(Event::Running { time: self.scenario.tick(), pid: self.pid, program, found });
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Verdict;
 use crate::{
     engine::Engine,
-    record::Record,
+    record::{Identity, Record},
     recording::{Header, Line},
     replay::{Player, Reader},
     rules::Options,
@@ -45,6 +45,8 @@ pub fn assert_replays_alike(live: &Verdict, engine: &mut Engine) {
                 it.session,
                 it.client_pid,
                 it.server_pid,
+                it.client_service,
+                it.server_service,
                 it.start,
                 it.duration,
                 it.outcome,
@@ -53,8 +55,20 @@ pub fn assert_replays_alike(live: &Verdict, engine: &mut Engine) {
             Record::Cause(it) => Some(json!([it.call.key, format!("{:?}", it.call.judgement)])),
             Record::Gap(_) | Record::Finding(_) => None,
         });
-        let findings =
-            verdict.revisions().map(|it| json!([it.rule, it.level, it.count, it.time, it.pid, it.calls]));
+        let findings = verdict.revisions().map(|it| {
+            let Identity { fingerprint, software, .. } = &it.identity;
+            json!([
+                it.rule,
+                it.level,
+                it.count,
+                it.time,
+                it.pid,
+                it.calls,
+                fingerprint,
+                software.libraries,
+                it.tests
+            ])
+        });
         let mut findings: Vec<_> = findings.map(|it| it.to_string()).collect();
         findings.sort();
         (records.collect::<Vec<_>>(), findings, json!(verdict.summary))

@@ -44,8 +44,12 @@ impl Verdict {
         self.judged().iter().map(|call| tell(call.judgement)).collect()
     }
 
-    /// Every revision of every finding, in the order in which a user gets them.
+    /// Every level of every finding, and its last record, in the order in which a user gets them.
     pub fn revisions(&self) -> impl Iterator<Item = &Finding> {
+        self.finding_records().filter(|it| it.revision != Revision::Update)
+    }
+
+    pub fn finding_records(&self) -> impl Iterator<Item = &Finding> {
         self.records
             .iter()
             .filter_map(|record| if let Record::Finding(it) = record { Some(&**it) } else { None })

@@ -1,11 +1,11 @@
 //! What capture hands to decoding: bytes at an offset of a stream, and the life of processes.
 
-use std::{net::IpAddr, ops::RangeInclusive};
+use std::{net::IpAddr, ops::RangeInclusive, rc::Rc};
 
 pub use correlator_ebpf::Portion;
 use correlator_ebpf::{CLOSED_MEANWHILE, PLAINTEXT, PLAINTEXT_STREAM, UNTIED};
 
-use super::{gap::GapReason, host::Pid, time::Time};
+use super::{gap::GapReason, host::Pid, software::Software, time::Time};
 
 /// The kernel's object: a pipe, or one end of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -93,18 +93,25 @@ pub struct RawProgram {
     pub name: String,
     pub parent: Pid,
     pub cgroup: u64,
-    pub place: Option<std::rc::Rc<super::place::Place>>,
+    pub place: Option<Rc<super::place::Place>>,
     pub arguments: Vec<u8>,
     pub traceparent: Option<Vec<u8>>,
     pub tracestate: Option<Vec<u8>>,
+    pub service_name: Option<Vec<u8>>,
+    pub resource_attributes: Option<Vec<u8>>,
     /// If false, a missing variable proves nothing.
     pub complete: bool,
 }
 
 impl RawProgram {
-    /// Keeps the first of each trace variable, as `getenv` does.
+    /// Keeps the first of each variable that matters, as `getenv` does.
     pub fn note_variable(&mut self, variable: &[u8]) {
-        for (name, slot) in [("TRACEPARENT=", &mut self.traceparent), ("TRACESTATE=", &mut self.tracestate)] {
+        for (name, slot) in [
+            ("TRACEPARENT=", &mut self.traceparent),
+            ("TRACESTATE=", &mut self.tracestate),
+            ("OTEL_SERVICE_NAME=", &mut self.service_name),
+            ("OTEL_RESOURCE_ATTRIBUTES=", &mut self.resource_attributes),
+        ] {
             if let Some(value) = variable.strip_prefix(name.as_bytes()) {
                 slot.get_or_insert_with(|| value.into());
             }
@@ -140,6 +147,12 @@ pub enum Event<'a> {
         pid: Pid,
         program: &'a RawProgram,
         found: bool,
+    },
+    /// The libraries that a process has on disk.
+    Installed {
+        time: Time,
+        pid: Pid,
+        software: Rc<Software>,
     },
     Exited {
         time: Time,

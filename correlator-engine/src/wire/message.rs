@@ -11,6 +11,7 @@ use super::{
     clues::{Clues, Origin},
     context::{Context, Parent, TraceId},
     digest::Digest,
+    software::ClientInfo,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -90,6 +91,8 @@ pub struct Request {
     pub has_resume_nonce: bool,
     pub task_status: Option<TaskState>,
     pub memory: Option<Box<MemoryAccess>>,
+    /// Only of an opener.
+    pub client: Option<Box<ClientInfo>>,
     /// Of the end that saw it.
     pub clues: Option<Rc<Clues>>,
 }
@@ -118,6 +121,7 @@ impl Request {
             has_resume_nonce: false,
             task_status: None,
             memory: None,
+            client: None,
             clues: None,
         }
     }
@@ -236,6 +240,8 @@ pub struct Reply {
     pub entries: Option<Box<Entries>>,
     /// The server introduces itself by a name with "memory" in it.
     pub is_from_memory_server: bool,
+    /// The name in its `serverInfo`. Empty if that is an SDK's default.
+    pub server_name: Option<Box<CompactString>>,
     /// It is an error which says that the session is unknown, or not initialised.
     pub blames_session: bool,
     /// At its reader, if it brings a distinctive value.
@@ -252,6 +258,7 @@ impl Reply {
             pauses: None,
             entries: None,
             is_from_memory_server: false,
+            server_name: None,
             blames_session: false,
             origin: None,
         }

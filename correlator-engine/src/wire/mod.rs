@@ -10,6 +10,7 @@ mod host;
 mod message;
 mod observation;
 mod place;
+mod software;
 mod span;
 mod time;
 
@@ -23,5 +24,6 @@ pub use host::*;
 pub use message::*;
 pub use observation::*;
 pub use place::*;
+pub use software::*;
 pub use span::*;
 pub use time::*;

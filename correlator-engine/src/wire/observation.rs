@@ -13,6 +13,7 @@ use super::{
     gap::Gap,
     host::{HostPid, Pid},
     message::Message,
+    software::{AgentCard, Language, Software},
     span::Export,
     time::Time,
 };
@@ -95,6 +96,11 @@ pub struct Server {
 #[derive(Clone, Debug)]
 pub struct Program {
     pub name: CompactString,
+    /// By its variables, else by what its interpreter or launcher runs.
+    pub service: Option<CompactString>,
+    pub language: Option<Language>,
+    /// It works for its parent, and goes by that name.
+    pub is_worker: bool,
     pub parent: Pid,
     /// Zero if unknown.
     pub cgroup: u64,
@@ -116,6 +122,12 @@ pub enum ProcessChange {
     Found(Program),
     /// Some of its traffic was missed, so what it is serving is unknown.
     Unseen,
+    /// It has these libraries on disk.
+    Installed(Rc<Software>),
+    /// Its requests name these.
+    Announced(Rc<Software>),
+    /// It has begun this test, or ended its last.
+    Testing(Option<CompactString>),
     Exited,
 }
 
@@ -127,6 +139,7 @@ pub enum Observation {
     Model(Time, HostPid, Origin, ModelEvent),
     /// An OTLP export, as its sender or its receiver saw it.
     Spans(Sighting, Export),
+    Card(Time, Box<AgentCard>),
     /// Traffic was missed, and it may have been anyone's.
     Blind(Time),
     Gap(Gap),

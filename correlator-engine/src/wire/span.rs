@@ -10,6 +10,7 @@ use super::{
     digest::Digest,
     host::{Host, HostPid},
     message::{Protocol, Request, Role, TaskState},
+    software::Language,
     time::Time,
 };
 
@@ -39,7 +40,15 @@ pub struct Resource {
     pub digest: Digest,
     pub host: Option<Digest>,
     pub service: Option<CompactString>,
+    pub language: Option<Language>,
     pub seen_on: Host,
+}
+
+impl Resource {
+    /// Its `service.name`, unless that is an SDK's default.
+    pub fn chosen_name(&self) -> Option<&CompactString> {
+        self.service.as_ref().filter(|name| !name.is_empty() && !name.starts_with("unknown_service"))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -8,11 +8,13 @@ use std::{os::fd::BorrowedFd, time::Duration};
 
 use anyhow::Result;
 use correlator_ebpf::{self as abi, counter};
+#[cfg(test)]
+pub use kernel::is_known_library;
 pub use kernel::{
     BTF_PATH, Cgroup, RingSize, Targets, check_kernel, code_files, harm_of_uprobes, kernel_layout, privilege,
     try_uprobes,
 };
-use kernel::{Probes, Renewal};
+use kernel::{Libraries, Probes, Renewal};
 use nix::sys::signal::Signal;
 pub use records::Consumer;
 use records::Translator;
@@ -50,7 +52,7 @@ pub struct Drained {
 impl Capture {
     /// Returns once the probes are live. Processes that run already are described to `consumer`.
     pub fn start(targets: &Targets, ring_size: RingSize, consumer: &mut impl Consumer) -> Result<Self> {
-        let mut translator = Translator::new(clock::Clock::new());
+        let mut translator = Translator::new(clock::Clock::new(), Libraries::start()?);
         let probes = Probes::start(targets, ring_size, |time, pid, program| {
             translator.found(time, pid, program, consumer);
         })?;
@@ -106,6 +108,11 @@ impl Capture {
         Ok(command != 0 && command + within.as_nanos() as u64 >= launcher)
     }
 
+    /// How many processes started too fast for their libraries to be looked up.
+    pub fn skipped_searches(&self) -> u64 {
+        self.translator.libraries.skipped
+    }
+
     /// Stops new records. Those in the ring can still be drained.
     pub fn detach(&mut self) {
         self.probes.detach();
@@ -117,6 +124,10 @@ impl Capture {
         self.probes.flush_log();
         self.translator.clock.step().into_iter().for_each(|step| consumer.event(step));
         self.check_counters(began, consumer)?;
+        while let Some((pid, software)) = self.translator.libraries.next_result() {
+            // At the time of the last record, so that it comes before the exit of a process that was brief.
+            consumer.event(Event::Installed { time: self.translator.time, pid, software });
+        }
         for records in 0..MAX_BATCH {
             let Some(record) = self.probes.next_record() else {
                 self.tell_losses(Time::END, consumer);

@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use bytemuck::{Pod, must_cast};
 use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Transfer, kind, medium};
 
-use super::{clock::Clock, kernel::Places};
+use super::{
+    clock::Clock,
+    kernel::{Libraries, Places},
+};
 use correlator_engine::{
     table::{Limit, Table},
     wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, Skip, StreamId, Time},
@@ -22,6 +25,7 @@ pub trait Consumer {
 
 pub struct Translator {
     pub clock: Clock,
+    pub libraries: Libraries,
     places: Places,
     /// Of the last record.
     pub time: Time,
@@ -30,11 +34,12 @@ pub struct Translator {
 }
 
 impl Translator {
-    pub fn new(clock: Clock) -> Self {
+    pub fn new(clock: Clock, libraries: Libraries) -> Self {
         Self {
             time: clock.now(),
             exits: 0,
             clock,
+            libraries,
             places: Places::new(),
             descriptions: Table::new(Limit::cache(MAX_DESCRIPTIONS)),
         }
@@ -78,6 +83,7 @@ impl Translator {
                     complete: process.complete != 0,
                     ..self.descriptions.remove(&pid)?
                 };
+                self.libraries.search(pid, &program);
                 consumer.event(Event::Running {
                     time,
                     pid,
@@ -104,6 +110,8 @@ impl Translator {
         program.cgroup = self.places.id_of(pid).unwrap_or_default();
         program.place = self.places.find(program.cgroup, pid, program.parent);
         let time = self.clock.to_event(time);
+        self.time = self.time.max(time);
+        self.libraries.search(pid, &program);
         consumer.event(Event::Running { time, pid, program: &program, found: true });
     }
 

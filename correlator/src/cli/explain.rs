@@ -5,22 +5,44 @@ use std::{fmt::Write as _, io::Write};
 use anyhow::anyhow;
 
 use super::exit::Failure;
-use crate::output::terminal::{BOLD, WIDTH};
-use correlator_engine::record::Rule;
+use crate::output::{
+    advice::examples::{self, Example},
+    terminal::{BOLD, WIDTH},
+    wording,
+};
+use correlator_engine::{record::Rule, wire::Language};
+
+const LANGUAGES: [Language; 2] = [Language::Python, Language::Node];
+const MARKDOWN_WIDTH: usize = 110;
 
 #[derive(clap::Args)]
 pub struct Explain {
     /// A rule's name, as in a finding
     rule: Option<String>,
+    /// Show the faulty and the fixed code in this language only
+    #[arg(long, requires = "rule")]
+    language: Option<Shown>,
     /// Print every rule as Markdown, which is `docs/rules.md`
     #[arg(long, hide = true, conflicts_with = "rule")]
     markdown: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Shown {
+    Python,
+    #[value(aliases = ["javascript", "node"])]
+    Typescript,
+}
+
 impl Explain {
     pub fn execute(self) -> Result<u8, Failure> {
+        let languages = match self.language {
+            Some(Shown::Python) => &[Language::Python],
+            Some(Shown::Typescript) => &[Language::Node],
+            None => &LANGUAGES[..],
+        };
         let text = match self.rule {
-            Some(name) => explanation(find(&name).map_err(Failure::usage)?),
+            Some(name) => explanation(find(&name).map_err(Failure::usage)?, languages),
             None if self.markdown => markdown(),
             None => list(),
         }?;
@@ -61,13 +83,31 @@ fn list() -> Text {
     Ok(out)
 }
 
-fn explanation(rule: Rule) -> Text {
+fn explanation(rule: Rule, languages: &[Language]) -> Text {
     let mut out = format!("{BOLD}{}{BOLD:#}: {}\n", rule.name(), rule.text().summary);
-    for (heading, body) in rule.text().sections() {
-        let body = textwrap::indent(&textwrap::fill(body, WIDTH - 2), "  ");
-        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n{body}")?;
+    for (index, (heading, body)) in rule.text().sections().into_iter().enumerate() {
+        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n{}", textwrap::indent(&filled(body, WIDTH - 2), "  "))?;
+        for (title, _, code) in code_of(rule, languages).filter(|_| index == 0) {
+            writeln!(out, "\n  {title}:\n\n{}", textwrap::indent(&code, "      "))?;
+        }
     }
     Ok(out)
+}
+
+/// What follows the example's story: each piece of code with its title and its language.
+fn code_of(rule: Rule, languages: &[Language]) -> impl Iterator<Item = (String, &'static str, String)> {
+    languages.iter().flat_map(move |&language| {
+        let (Example { faulty, fixed }, name) = (examples::of(rule, language), wording::language(language));
+        [(format!("Faulty {name}"), name, faulty), (format!("Fixed {name}"), name, fixed)]
+    })
+}
+
+fn filled(prose: &str, width: usize) -> String {
+    let fill = |line: &str| {
+        let options = textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::fill(line, options.subsequent_indent(if line.starts_with("- ") { "  " } else { "" }))
+    };
+    prose.lines().map(fill).collect::<Vec<_>>().join("\n")
 }
 
 fn markdown() -> Text {
@@ -78,11 +118,13 @@ fn markdown() -> Text {
             writeln!(out, "| [`{0}`](#{0}) | {1} |", rule.name(), rule.text().summary)?;
         }
     }
-    for rule in Rule::ALL {
+    for &rule in Rule::ALL {
         writeln!(out, "\n## {}", rule.name())?;
-        for (heading, body) in rule.text().sections() {
-            let options = textwrap::Options::new(110).word_splitter(textwrap::WordSplitter::NoHyphenation);
-            writeln!(out, "\n{}", textwrap::fill(&format!("**{heading}.** {body}"), options))?;
+        for (index, (heading, body)) in rule.text().sections().into_iter().enumerate() {
+            writeln!(out, "\n{}", filled(&format!("**{heading}.** {body}"), MARKDOWN_WIDTH))?;
+            for (title, language, code) in code_of(rule, &LANGUAGES).filter(|_| index == 0) {
+                writeln!(out, "\n{title}:\n\n```{}\n{code}\n```", language.to_lowercase())?;
+            }
         }
     }
     Ok(out)

@@ -30,7 +30,9 @@ impl Gate {
         let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, prepared)?;
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
+        let mut updates = self.reporting.updates();
         while signals.read_signal()?.is_none() {
+            updates.give_if_due(&mut engine, &mut outputs);
             outputs.refresh(|| engine.summary());
             outputs.flush();
             let mut awaited = [gate.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));

@@ -1,20 +1,27 @@
 //! The user who called `sudo`.
 
-use std::{ffi::CString, process::Command};
+use std::{ffi::CString, process::Command, sync::OnceLock};
 
 use anyhow::{Context, Result};
 use nix::unistd::{Gid, Uid, User, getgrouplist, setgroups, setresgid, setresuid};
 
+/// Set if correlator called `sudo` itself, and so has the user's own environment.
+static CALLER: OnceLock<Invoker> = OnceLock::new();
+
+#[derive(Clone)]
 pub struct Invoker {
     pub uid: Uid,
     pub gid: Gid,
     groups: Vec<Gid>,
-    /// Absent if the user database has no entry.
+    /// Absent if the user database has no entry, or if no variable needs restoring.
     user: Option<User>,
 }
 
 impl Invoker {
     pub fn of_sudo() -> Result<Option<Self>> {
+        if let Some(caller) = CALLER.get() {
+            return Ok(Some(caller.clone()));
+        }
         let id = |name| {
             let id = std::env::var_os(name).map(|value| value.to_string_lossy().parse()).transpose();
             id.with_context(|| format!("{name} is not a number, so whom to act for is unknown; unset it"))
@@ -32,6 +39,11 @@ impl Invoker {
             None => vec![gid],
         };
         Ok(Some(Self { uid, gid, groups, user }))
+    }
+
+    /// From now on it is the invoker whatever the variables say, with the groups that its own process has.
+    pub fn stands_as(self, gid: Gid, groups: Option<Vec<Gid>>) {
+        CALLER.get_or_init(|| Self { gid, groups: groups.unwrap_or(self.groups), user: None, ..self });
     }
 
     /// `sudo` has pointed these variables at root.

@@ -15,13 +15,15 @@ mod replay;
 mod reporting;
 mod run;
 mod signals;
+mod sudo;
 mod verdict;
 mod watch;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 use crate::output::terminal;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, value_parser};
+use exit::Failure;
 
 /// Finds stale trace context in the MCP and A2A traffic of AI agents, with eBPF
 #[derive(Parser)]
@@ -45,8 +47,19 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    ExitCode::from(execute(std::env::args_os().collect()).unwrap_or_else(|failure| {
+        terminal::report_error(&failure.error);
+        failure.code
+    }))
+}
+
+fn execute(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
+    if !sudo::take_over(&mut arguments)? && sudo::is_needed(&arguments) {
+        check_usage(&arguments);
+        return sudo::run(&arguments);
+    }
     start_logging();
-    let result = match Command::parse() {
+    match Command::parse_from(arguments) {
         Command::Run(run) => run.execute(),
         Command::Watch(watch) => watch.execute(),
         Command::Replay(replay) => replay.execute(),
@@ -54,11 +67,17 @@ pub fn main() -> ExitCode {
         Command::Explain(explain) => explain.execute(),
         Command::Doctor(doctor) => doctor.execute(),
         Command::Generate(generate) => generate.execute(Command::command),
-    };
-    ExitCode::from(result.unwrap_or_else(|failure| {
-        terminal::report_error(&failure.error);
-        failure.code
-    }))
+    }
+}
+
+/// `--help` and a misspelt flag need no password. The configuration is left unread: it may be root's, or a pipe.
+fn check_usage(arguments: &[OsString]) {
+    let unread =
+        |command: clap::Command| command.mut_arg("config", |it| it.value_parser(value_parser!(OsString)));
+    Command::command()
+        .mut_subcommand("run", unread)
+        .mut_subcommand("watch", unread)
+        .get_matches_from(arguments);
 }
 
 /// Only our own modules log: the HTTP libraries would print URLs and headers.

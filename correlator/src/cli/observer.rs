@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::sys::{
     epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
     signal::SigSet,
@@ -14,7 +14,8 @@ use nix::sys::{
 
 use super::{
     exit::Failure,
-    reporting::{Prepared, Reporting},
+    files::Kind,
+    reporting::{Prepared, Reporting, Updates},
     signals,
 };
 use crate::{
@@ -59,17 +60,11 @@ impl Options {
 
     /// All that can be refused before the probes are loaded.
     pub fn prepare(&self) -> Result<Prepared, Failure> {
-        self.reporting.prepare(self.recording().map_err(Failure::usage)?, self.gate())
+        self.reporting.prepare(self.recording(), self.gate())
     }
 
-    pub fn recording(&self) -> Result<Option<&Path>> {
-        let path =
-            self.record.as_deref().or_else(|| Some(&self.reporting.config().output.record.as_ref()?.0));
-        ensure!(
-            path != Some(Path::new("-")),
-            "the recording cannot go to standard output; give --record a file"
-        );
-        Ok(path)
+    pub fn recording(&self) -> Option<&Path> {
+        self.record.as_deref().or_else(|| Some(&self.reporting.config().output.record.as_ref()?.0))
     }
 }
 
@@ -79,6 +74,7 @@ pub struct Observer<'a> {
     engine: Engine,
     gate: Option<Gate>,
     reporting: &'a Reporting,
+    updates: Updates,
     signals: SignalFd,
     epoll: Epoll,
     pause_ms: u16,
@@ -100,7 +96,7 @@ impl<'a> Observer<'a> {
         let ring_size = options.ring_size.or(config.limits.ring_size.map(|it| it.0)).unwrap_or_default();
         let gate = prepared.start_gate()?;
         let mut engine = Engine::new(reporting.rules());
-        if prepared.files.recording.is_some() {
+        if prepared.files.has(Kind::Recording) {
             engine.start_recording();
         }
         let capture = Capture::start(targets, ring_size, &mut engine)?;
@@ -123,7 +119,17 @@ impl<'a> Observer<'a> {
             epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
             outputs.say(&format!("the gate listens on {}", gate.address));
         }
-        Ok(Self { capture, outputs, engine, gate, reporting, signals, epoll, pause_ms: 0 })
+        Ok(Self {
+            capture,
+            outputs,
+            engine,
+            gate,
+            reporting,
+            updates: reporting.updates(),
+            signals,
+            epoll,
+            pause_ms: 0,
+        })
     }
 
     /// Waits a little, and works off what has come.
@@ -180,7 +186,14 @@ impl<'a> Observer<'a> {
         }
         self.engine.records().for_each(|record| self.outputs.record(&record));
         self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
-        self.outputs.refresh(|| self.engine.summary());
+        self.updates.give_if_due(&mut self.engine, &mut self.outputs);
+        self.outputs.refresh(|| {
+            let mut summary = self.engine.summary();
+            summary
+                .aged
+                .extend(Some(("library searches", self.capture.skipped_searches())).filter(|it| it.1 > 0));
+            summary
+        });
         self.outputs.flush();
         self.pause_ms = match drained.records {
             _ if drained.has_more => 0,

@@ -2,12 +2,8 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fs::File,
     io,
-    os::{
-        fd::{FromRawFd, OwnedFd},
-        unix::process::{CommandExt, ExitStatusExt},
-    },
+    os::unix::process::CommandExt,
     path::Path,
     process::{Child, Command},
     time::{Duration, Instant},
@@ -20,11 +16,10 @@ use nix::{
         signal::{SigHandler, SigSet, Signal, Signal::SIGCHLD, signal},
         signalfd::SignalFd,
     },
-    unistd::{dup2_stdin, dup2_stdout},
 };
 
 use super::{
-    descriptors::Limit,
+    descriptors::{Limit, inherited_descriptors, release_standard_streams},
     exit::{self, Failure},
     invoker::Invoker,
     observer::{self, Observer},
@@ -77,7 +72,7 @@ impl Run {
                 terminal::report_error(&error);
                 drop(observer);
                 signals.thread_unblock()?;
-                Ok(Some(exit_code(child.wait()?)).filter(|&code| code != 0).unwrap_or(exit::FAILED))
+                Ok(Some(exit::of(child.wait()?)).filter(|&code| code != 0).unwrap_or(exit::FAILED))
             }
         }
     }
@@ -132,29 +127,14 @@ fn spawn(mut command: Command) -> Result<Child, Failure> {
 fn refusal(program: &OsStr, cause: io::Error) -> Failure {
     let program = program.display();
     if cause.kind() == io::ErrorKind::NotFound {
-        let remedy = r#"under sudo, keep your PATH: sudo -E env "PATH=$PATH" correlator run …"#;
+        let remedy = match std::env::var_os("SUDO_COMMAND") {
+            Some(_) => "sudo has replaced your PATH, so leave it out: correlator calls sudo by itself",
+            None => "check its name, and your PATH",
+        };
         Failure { code: exit::NOT_FOUND, error: anyhow!("cannot find {program}; {remedy}") }
     } else {
         Failure { code: exit::CANNOT_RUN, error: anyhow!("cannot run {program}: {cause}") }
     }
-}
-
-/// Those beyond the standard streams, which are the command's too.
-#[expect(unsafe_code, reason = "a descriptor that we were started with has no owner yet")]
-fn inherited_descriptors() -> Vec<OwnedFd> {
-    let listed = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let numbers = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    // SAFETY: all that we open ourselves, the listing too, is closed on `exec`, so no other has an owner.
-    unsafe {
-        let is_inherited = |&number: &i32| number > 2 && libc::fcntl(number, libc::F_GETFD) == 0;
-        numbers.filter(is_inherited).map(|number| OwnedFd::from_raw_fd(number)).collect()
-    }
-}
-
-/// With our copies open, the command's peers would not see it close its input or output.
-fn release_standard_streams() -> Result<()> {
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    Ok(dup2_stdin(&null).and(dup2_stdout(&null))?)
 }
 
 /// Gives the command's exit code.
@@ -176,9 +156,5 @@ fn follow(observer: &mut Observer, child: &mut Child) -> Result<u8> {
     while observer.capture.has_trees() && ended.elapsed() <= GRACE {
         observer.step()?;
     }
-    Ok(exit_code(status))
-}
-
-fn exit_code(status: std::process::ExitStatus) -> u8 {
-    status.code().or(status.signal().map(|signal| 128 + signal)).map_or(exit::FAILED, |code| code as u8)
+    Ok(exit::of(status))
 }

@@ -1,40 +1,17 @@
-//! What `--fail-on` and `--min-verified` make of a run.
+//! Why a run proves nothing under `--fail-on`, or too little for `--min-verified`.
 
-use super::{config::Percent, exit};
-use correlator_engine::{
-    record::{Level, Summary},
-    wire::GapReason,
-};
-
-pub struct Verdict {
-    pub code: u8,
-    /// Why the run proves nothing, where the exit code says so.
-    pub reason: Option<String>,
-}
-
-pub fn judge(summary: &Summary, fail_on: Level, requires_coverage: bool) -> Verdict {
-    if summary.findings.reach(fail_on) {
-        return Verdict { code: exit::FINDINGS, reason: None };
-    }
-    let reason = why_inconclusive(summary, requires_coverage)
-        .map(|why| format!("exit {}: {why}", exit::PROVES_NOTHING));
-    Verdict { code: if reason.is_some() { exit::PROVES_NOTHING } else { 0 }, reason }
-}
+use super::config::Percent;
+use correlator_engine::{record::Summary, wire::GapReason};
 
 /// A run with no operation has verified nothing.
-pub fn require_verified(summary: &Summary, Percent(least): Percent) -> Verdict {
+pub fn why_unverified(summary: &Summary, Percent(least): Percent) -> Option<String> {
     let (right, all) = (summary.verdicts.right, summary.operations);
-    if right as f64 * 100.0 >= least * all.max(1) as f64 {
-        return Verdict { code: 0, reason: None };
-    }
-    let reason = format!(
-        "exit {}: {right} of {all} operations are known to be right, and --min-verified asks for {least}%",
-        exit::PROVES_NOTHING
-    );
-    Verdict { code: exit::PROVES_NOTHING, reason: Some(reason) }
+    (right as f64 * 100.0 < least * all.max(1) as f64).then(|| {
+        format!("{right} of {all} operations are known to be right, and --min-verified asks for {least}%")
+    })
 }
 
-fn why_inconclusive(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
+pub fn why_inconclusive(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
     if summary.has_no_wire && summary.spans == 0 {
         Some("no span was seen")
     } else if !summary.has_no_wire && summary.calls == 0 {
@@ -69,7 +46,7 @@ mod tests {
 
     /// With coverage required, and without.
     fn codes(summary: &Summary) -> [u8; 2] {
-        [true, false].map(|requires_coverage| judge(summary, Level::Confirmed, requires_coverage).code)
+        [true, false].map(|requires_coverage| why_inconclusive(summary, requires_coverage).map_or(0, |_| 4))
     }
 
     fn one_call() -> Summary {
@@ -104,17 +81,14 @@ mod tests {
         let code = |right, operations, least: &str| {
             let mut summary = Summary { operations, ..one_call() };
             summary.verdicts.right = right;
-            require_verified(&summary, least.parse().unwrap()).code
+            why_unverified(&summary, least.parse().unwrap()).map_or(0, |_| 4)
         };
         assert_eq!([code(9, 10, "90"), code(9, 10, "90.1%"), code(0, 0, "1"), code(0, 0, "0")], [0, 4, 4, 0]);
         assert!(["101", "-1", "NaN", "most"].iter().all(|text| text.parse::<Percent>().is_err()));
     }
 
     #[test]
-    fn what_was_forgotten_counts_and_a_finding_comes_first() {
-        let mut summary = Summary { evictions: [("spans", 1)].into(), ..one_call() };
-        assert_eq!(codes(&summary), [4, 0]);
-        summary.findings.add(Level::Confirmed);
-        assert_eq!(codes(&summary), [3, 3]);
+    fn what_was_forgotten_counts() {
+        assert_eq!(codes(&Summary { evictions: [("spans", 1)].into(), ..one_call() }), [4, 0]);
     }
 }

@@ -23,12 +23,6 @@ pub struct Counts {
     pub current: BTreeMap<(Rule, Level), u64>,
 }
 
-impl Counts {
-    pub fn at_level(&self, level: Level) -> u64 {
-        self.current.iter().filter(|((_, it), _)| *it == level).map(|(_, count)| count).sum()
-    }
-}
-
 pub struct Counter {
     pub counts: Counts,
     /// Of the findings that may still change, which the rules bound.
@@ -67,7 +61,9 @@ impl Counter {
     fn revise(&mut self, &Finding { ref key, rule, level, revision, .. }: &Finding) {
         let before = match revision {
             Revision::Last => self.levels.remove(key),
-            Revision::First | Revision::LevelChanged => self.levels.insert(key.clone(), level),
+            Revision::First | Revision::LevelChanged | Revision::Update => {
+                self.levels.insert(key.clone(), level)
+            }
         };
         if before != Some(level) {
             if let Some(count) = before.and_then(|before| self.counts.current.get_mut(&(rule, before))) {
@@ -99,7 +95,7 @@ mod tests {
             counter.record(&Record::Finding(Box::new(Finding { level, revision, ..sample.clone() })));
         }
         let levels = [Level::Suspected, Level::Confirmed];
-        assert_eq!(levels.map(|level| counter.counts.at_level(level)), [0, 1]);
+        assert_eq!(levels.map(|level| counter.counts.current[&(sample.rule, level)]), [0, 1]);
         assert_eq!(levels.map(|level| counter.counts.reached[&(sample.rule, level)]), [1, 1]);
         assert!(counter.levels.is_empty());
     }

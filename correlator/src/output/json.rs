@@ -1,15 +1,18 @@
 //! JSON Lines. The names are the contract with users: see `docs/interface.md`.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io,
     time::{Duration, Instant},
 };
 
+use compact_str::CompactString;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use super::{
+    advice::Advice,
     file_sink::{file_sink, is_regular},
     json_call::{CallWriter, write_cause},
     json_value::write_value,
@@ -17,8 +20,8 @@ use super::{
     wording,
 };
 use correlator_engine::{
-    record::{Finding, Level, Record, Rule, Summary},
-    wire::{CallId, Gap, Pid, Time, TraceId},
+    record::{Finding, Fingerprint, Level, LevelCounts, Record, Revision, Rule, Summary},
+    wire::{CallId, Gap, Language, Pid, Time, TraceId},
 };
 
 const SCHEMA: u32 = 1;
@@ -56,10 +59,12 @@ impl JsonLines {
         }
         match record {
             Record::Call(call) => self.spool.push(Priority::Bulk, |out| self.calls.write(out, call)),
+            Record::Cause(revised) if revised.is_only_level => {}
             Record::Cause(revised) => self.spool.push(Priority::Bulk, |out| write_cause(out, &revised.call)),
             Record::Gap(gap) => self.spool.push(Priority::Bulk, |out| Line::Gap(gap).write(out)),
+            Record::Finding(finding) if finding.revision == Revision::Update => {}
             Record::Finding(finding) => {
-                self.spool.push(Priority::Finding, |out| Line::Finding(finding.as_ref().into()).write(out));
+                self.spool.push(Priority::Finding, |out| Line::Finding(&finding.as_ref().into()).write(out));
             }
         }
     }
@@ -82,8 +87,8 @@ impl JsonLines {
     }
 
     /// Returns what was lost, if anything.
-    pub fn finish(mut self, summary: &Summary) -> Option<String> {
-        self.spool.push(Priority::Closing, |out| Line::Summary(summary).write(out));
+    pub fn finish(mut self, summary: &Summary, fingerprints: LevelCounts) -> Option<String> {
+        self.spool.push(Priority::Closing, |out| Line::Summary { summary, fingerprints }.write(out));
         let loss = self.spool.finish()?;
         Some(format!("{} lacks up to {} records: {}", self.name, loss.records, loss.cause))
     }
@@ -92,10 +97,18 @@ impl JsonLines {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Line<'a> {
-    Start { schema: u32, version: &'a str, host: &'a str },
-    Finding(FindingLine<'a>),
+    Start {
+        schema: u32,
+        version: &'a str,
+        host: &'a str,
+    },
+    Finding(&'a FindingLine<'a>),
     Gap(&'a Gap),
-    Summary(&'a Summary),
+    Summary {
+        #[serde(flatten)]
+        summary: &'a Summary,
+        fingerprints: LevelCounts,
+    },
 }
 
 impl Line<'_> {
@@ -109,16 +122,23 @@ impl Line<'_> {
 #[derive(Serialize)]
 pub struct FindingLine<'a> {
     key: &'a str,
+    fingerprint: Fingerprint,
     rule: Rule,
     level: Level,
     count: u64,
     message: String,
-    fix: &'a str,
+    #[serde(flatten)]
+    advice: Advice,
     time: Time,
     trace_id: Option<TraceId>,
     intended_trace_id: Option<TraceId>,
     pid: Option<Pid>,
     program: Option<&'a str>,
+    service: Option<&'a str>,
+    server_service: Option<&'a str>,
+    language: Option<Language>,
+    libraries: Option<&'a BTreeMap<CompactString, CompactString>>,
+    test: Option<&'a str>,
     #[serde(flatten)]
     place: Option<&'a correlator_engine::wire::Place>,
     calls: &'a [CallId],
@@ -133,18 +153,25 @@ struct EvidenceLine {
 
 impl<'a> From<&'a Finding> for FindingLine<'a> {
     fn from(finding: &'a Finding) -> Self {
+        let identity = &finding.identity;
         Self {
             key: &finding.key,
+            fingerprint: identity.fingerprint,
             rule: finding.rule,
             level: finding.level,
             count: finding.count,
             message: wording::text(&finding.message),
-            fix: finding.rule.text().help,
+            advice: Advice::on(finding),
             time: finding.time,
             trace_id: finding.context.as_ref().and_then(|context| context.trace()),
             intended_trace_id: finding.intended.map(|parent| parent.trace),
             pid: finding.pid,
             program: finding.program.as_deref(),
+            service: identity.service.as_deref(),
+            server_service: identity.server.as_deref(),
+            language: identity.software.language,
+            libraries: Some(&identity.software.libraries).filter(|libraries| !libraries.is_empty()),
+            test: finding.tests.first().map(CompactString::as_str),
             place: finding.place.as_deref(),
             calls: &finding.calls,
             evidence: wording::evidence(finding).map(|(label, text)| EvidenceLine { label, text }).collect(),
@@ -182,7 +209,7 @@ mod tests {
                 json.spool.unflushed_records()
             });
             assert_eq!(waiting, expected);
-            assert_eq!(json.finish(&Summary::default()), None);
+            assert_eq!(json.finish(&Summary::default(), LevelCounts::default()), None);
         }
     }
 }

@@ -69,6 +69,8 @@ impl CallWriter {
         integer_field(out, r#","server_pid":"#, call.server_pid);
         string_field(out, r#","client_program":"#, call.client_program.as_deref());
         string_field(out, r#","server_program":"#, call.server_program.as_deref());
+        string_field(out, r#","client_service":"#, call.client_service.as_deref());
+        string_field(out, r#","server_service":"#, call.server_service.as_deref());
         if let Some(context) = request.context() {
             write_context(out, context);
             if request.meta.as_ref().is_some_and(|meta| Rc::ptr_eq(meta, context)) {
@@ -244,6 +246,7 @@ mod tests {
             r#"{"type":"call","key":"call-2","direction":"to_server","protocol":"mcp","method":"tools/call","#,
             r#""tool":"add","id":"a\"b","message_id":"m","task_id":"t","session":"session-7","transport":"stdio","#,
             r#""tls":false,"client_pid":10,"server_pid":11,"client_program":"agent","server_program":"tools","#,
+            r#""client_service":"agent","server_service":"tools","#,
             r#""traceparent":"00-11111111111111111111111111111111-1111111111111111-01","tracestate":"k=v","#,
             r#""trace_id":"11111111111111111111111111111111","parent_id":"1111111111111111","format":"w3c","#,
             r#""carrier":"meta","header_traceparent":"00-22222222222222222222222222222222-2222222222222222-01","#,

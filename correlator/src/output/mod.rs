@@ -1,8 +1,14 @@
 //! Where records go. No output can hold up capture: each has a bounded queue and a thread.
 
 mod address;
+pub mod advice;
+mod baseline;
 mod blocking;
 mod counts;
+mod defects;
+#[cfg(test)]
+mod defects_tests;
+pub mod documents;
 pub mod export;
 mod file_sink;
 mod json;
@@ -19,7 +25,7 @@ mod recorder;
 mod report;
 mod spool;
 pub mod terminal;
-mod wording;
+pub mod wording;
 
 use std::{
     fs::File,
@@ -29,7 +35,10 @@ use std::{
 
 pub use address::{Listen, PortInUse};
 use anyhow::Result;
+pub use baseline::Baseline;
 use counts::Counter;
+use defects::{Defect, Defects};
+use documents::{Document, Outcome};
 use file_sink::file_sink;
 use json::JsonLines;
 use metrics::{Metrics, Snapshot};
@@ -40,7 +49,7 @@ use report::Report;
 use terminal::{Notices, Terminal};
 
 use correlator_engine::{
-    record::{Record, Summary},
+    record::{Finding, Level, LevelCounts, Record, Revision, Summary},
     recording::Line,
 };
 
@@ -49,6 +58,8 @@ const REFRESH: Duration = Duration::from_millis(200);
 
 pub struct Outputs {
     terminal: Terminal,
+    defects: Defects,
+    documents: Vec<Document>,
     json: Option<JsonLines>,
     otlp: Option<Otlp>,
     report: Option<Report>,
@@ -68,6 +79,8 @@ impl Outputs {
     pub fn of_host(host: String, notices: Notices) -> Result<Self> {
         Ok(Self {
             terminal: Terminal::new(notices)?,
+            defects: Defects::default(),
+            documents: Vec::new(),
             json: None,
             otlp: None,
             report: None,
@@ -109,6 +122,14 @@ impl Outputs {
         Ok(())
     }
 
+    pub fn add_document(&mut self, document: Document) {
+        self.documents.push(document);
+    }
+
+    pub fn set_baseline(&mut self, baseline: Option<Baseline>) {
+        self.defects.baseline = baseline;
+    }
+
     pub fn add_call_lines(&mut self) {
         self.terminal.show_calls();
     }
@@ -128,7 +149,7 @@ impl Outputs {
         }
         self.next_refresh = Instant::now() + REFRESH;
         let summary = summary();
-        self.terminal.status(&summary, &counter.counts);
+        self.terminal.status(&summary, counter.counts.sessions, self.defects.counts());
         if let Some(metrics) = &self.metrics {
             metrics.publish(Snapshot {
                 summary,
@@ -137,6 +158,11 @@ impl Outputs {
                 json_dropped: self.json.as_ref().map_or(0, JsonLines::dropped),
             });
         }
+    }
+
+    /// Says which defects have grown. Call it once the engine's updates have been recorded.
+    pub fn show_growth(&mut self) {
+        self.terminal.update(&self.defects.list());
     }
 
     pub fn say(&mut self, text: &str) {
@@ -167,6 +193,9 @@ impl Outputs {
 
     pub fn record(&mut self, record: &Record) {
         self.terminal.record(record);
+        if let Record::Finding(finding) = record {
+            self.finding(finding);
+        }
         if let Some(json) = &mut self.json {
             json.record(record);
         }
@@ -193,25 +222,61 @@ impl Outputs {
         self.terminal.flush();
     }
 
+    /// The defects that stand, and how many findings at each level the baseline does not accept.
+    pub fn defects(&self) -> (Vec<Defect>, LevelCounts) {
+        let (defects, mut new) = (self.defects.list(), self.defects.unlisted);
+        defects.iter().filter(|defect| !defect.is_known).for_each(|defect| new.add(defect.sample.level));
+        (defects, new)
+    }
+
+    pub fn counts(&self) -> LevelCounts {
+        self.defects.counts()
+    }
+
     /// Returns whether the files that were asked for are whole. A collector's outage is only reported.
-    pub fn finish(mut self, summary: &Summary, verdict: Option<&str>) -> bool {
-        self.terminal.summary(summary);
-        if let Some(verdict) = verdict {
-            self.terminal.say(verdict);
-        }
+    pub fn finish(mut self, outcome: &Outcome, verdict: Option<&str>) -> bool {
+        let &Outcome { summary, defects, counts, .. } = outcome;
+        self.terminal.summary(summary, defects, counts);
+        let baseline = self.defects.baseline.as_ref().map(|baseline| compare(baseline, defects));
+        baseline.as_deref().into_iter().chain(verdict).for_each(|line| self.terminal.say(line));
         self.terminal.flush();
-        let json_loss = self.json.and_then(|json| json.finish(summary));
-        let recording_loss = self.recorder.and_then(Recorder::finish);
-        let report = self.report.map(|report| report.finish(&self.host, summary));
-        if let Some(Ok(name)) = &report {
-            self.terminal.say(&format!("the report is in {name}"));
+        let mut losses = Vec::from_iter(self.json.and_then(|json| json.finish(summary, counts)));
+        losses.extend(self.recorder.and_then(Recorder::finish));
+        let report = self.report.map(|report| report.finish(&self.host, outcome));
+        let report = report.map(|written| written.map(|name| Some(format!("the report is in {name}"))));
+        for written in report.into_iter().chain(self.documents.into_iter().map(|it| it.write(outcome))) {
+            match written {
+                Ok(remark) => remark.iter().for_each(|remark| self.terminal.say(remark)),
+                Err(error) => losses.push(format!("{error:#}")),
+            }
         }
-        let report_loss = report.and_then(Result::err).map(|error| format!("{error:#}"));
-        let losses = [json_loss, recording_loss, report_loss];
-        for loss in losses.iter().flatten().chain(&self.otlp.and_then(Otlp::finish)) {
+        for loss in losses.iter().chain(&self.otlp.and_then(Otlp::finish)) {
             self.terminal.warn(loss);
         }
         self.terminal.finish();
-        losses.iter().all(Option::is_none)
+        losses.is_empty()
     }
+
+    fn finding(&mut self, finding: &Finding) {
+        let is_first_to_close =
+            finding.revision == Revision::Last && !self.defects.has_closed(finding.identity.fingerprint);
+        let news = self.defects.record(finding);
+        self.terminal.finding(finding, news);
+        if let Some(otlp) = &self.otlp {
+            let closes_defect = is_first_to_close && finding.level != Level::Withdrawn;
+            otlp.finding(finding, !news.is_first && !closes_defect);
+        }
+        if let Some(report) = &mut self.report {
+            report.finding(finding, news);
+        }
+    }
+}
+
+fn compare(baseline: &Baseline, defects: &[Defect]) -> String {
+    let known = defects.iter().filter(|defect| defect.is_known).count();
+    let gone = match baseline.count_unused(defects.iter().map(|defect| &defect.sample)) {
+        0 => String::new(),
+        gone => format!(", {gone} no longer found; --write-baseline drops those"),
+    };
+    format!("against the baseline: {} new, {known} known{gone}", defects.len() - known)
 }

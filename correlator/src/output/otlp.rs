@@ -18,11 +18,12 @@ use opentelemetry_proto::tonic::{
 };
 
 use super::{
+    advice::Advice,
     export::{Config, Exporter, Progress},
     terminal, wording,
 };
 use correlator_engine::{
-    record::{Call, Finding, Judgement, Level, Record, Suspicion, Verdict, Written},
+    record::{Call, Finding, Judgement, Level, Record, Revision, Suspicion, Verdict, Written},
     rules::Marks,
     wire::{CallId, Context, Failure, Outcome, Parent, Protocol, Request, SpanId, TraceId, Transport},
 };
@@ -30,7 +31,7 @@ use correlator_engine::{
 const SAMPLED: u8 = 1;
 /// The flag that says that a trace id is random, which samplers rely on.
 const RANDOM: u8 = 2;
-/// A little longer than the engine waits for what comes of a cancel.
+/// A little longer than the engine waits for what comes of a cancel, and than an SDK keeps spans back.
 const HOLD: Duration = Duration::from_secs(11);
 const MAX_HELD: usize = 4096;
 
@@ -81,13 +82,7 @@ impl Otlp {
 
     pub fn record(&mut self, record: &Record) {
         match record {
-            Record::Finding(finding) => self.exporter.log(log_record(finding, &self.ids)),
-            Record::Call(call) if call.is_unsettled => {
-                self.held.insert(call.key, (Instant::now() + HOLD, call.clone()));
-                if self.held.len() > MAX_HELD {
-                    self.release_first();
-                }
-            }
+            Record::Call(call) if may_change(call) => self.hold(call),
             Record::Call(call) => self.first_record(call),
             Record::Cause(revised) if let Some((_, held)) = self.held.get_mut(&revised.call.key) => {
                 *held = revised.call.clone();
@@ -96,9 +91,26 @@ impl Otlp {
                 let is_new =
                     self.spans == Spans::Suspect && !revised.was_suspect && revised.call.suspicion.is_some();
                 let was_told = revised.before.verdict == Verdict::Wrong && revised.before.trace.is_some();
-                self.call(&revised.call, is_new, !was_told);
+                if is_new && may_change(&revised.call) {
+                    self.hold(&revised.call);
+                } else {
+                    self.call(&revised.call, is_new, !was_told);
+                }
             }
-            Record::Gap(_) => {}
+            Record::Gap(_) | Record::Finding(_) => {}
+        }
+    }
+
+    /// A record that only repeats what has been said of its defect gives way to those that do not.
+    pub fn finding(&self, finding: &Finding, is_repeat: bool) {
+        let send = if is_repeat { Exporter::log } else { Exporter::log_urgently };
+        send(&self.exporter, log_record(finding, &self.ids));
+    }
+
+    fn hold(&mut self, call: &Call) {
+        self.held.insert(call.key, (Instant::now() + HOLD, call.clone()));
+        if self.held.len() > MAX_HELD {
+            self.release_first();
         }
     }
 
@@ -140,6 +152,11 @@ impl Otlp {
     }
 }
 
+/// A suspicion is often confirmed or withdrawn within seconds.
+fn may_change(call: &Call) -> bool {
+    call.is_unsettled || call.suspicion.as_ref().is_some_and(|suspicion| suspicion.level == Level::Suspected)
+}
+
 fn log_record(finding: &Finding, ids: &Ids) -> LogRecord {
     let (severity, severity_text) = match finding.level {
         Level::Confirmed => (SeverityNumber::Error, "ERROR"),
@@ -150,13 +167,26 @@ fn log_record(finding: &Finding, ids: &Ids) -> LogRecord {
     let parent = context.and_then(|context| context.parent);
     let evidence: Vec<_> =
         wording::evidence(finding).map(|(label, text)| format!("{label}: {text}")).collect();
+    let (Advice { fix, harm, advisory }, identity) = (Advice::on(finding), &finding.identity);
+    let libraries =
+        identity.software.libraries.iter().map(|(library, version)| format!("{library} {version}"));
+    let libraries = libraries.collect::<Vec<_>>().join(", ");
     let attributes = Attributes::default()
         .text("correlation.reason", finding.rule.name())
         .text("correlation.level", finding.level.name())
         .text("correlation.key", &finding.key)
+        .text("correlation.fingerprint", identity.fingerprint)
+        .flag("correlation.final", finding.revision == Revision::Last)
+        .some("correlation.service", identity.service.as_ref())
+        .some("correlation.server_service", identity.server.as_ref())
+        .some("correlation.libraries", Some(libraries).filter(|libraries| !libraries.is_empty()))
+        .some("correlation.advisory", advisory.as_ref().map(|it| it.id))
+        .some("correlation.cause", advisory.as_ref().map(|it| &it.cause))
+        .some("correlation.harm", harm)
+        .some("test.case.name", finding.tests.first())
         .number("correlation.count", Some(finding.count as i64))
         .text("correlation.evidence", evidence.join("\n"))
-        .text("correlation.fix", finding.rule.text().help)
+        .text("correlation.fix", fix)
         .some("correlation.received_traceparent", context.map(|context| context.traceparent()))
         .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
         .some("correlation.lifecycle", finding.lifecycle.as_ref().map(wording::lifecycle))
@@ -279,6 +309,8 @@ fn call_attributes(call: &Call) -> Attributes {
         .text("network.transport", transport)
         .some("server.address", call.server_address.map(|address| address.ip()))
         .number("server.port", call.server_address.map(|address| address.port()))
+        .some("correlation.client_service", call.client_service.as_ref())
+        .some("correlation.server_service", call.server_service.as_ref())
         .number("process.pid", call.sender())
         .identity(call.key, request)
 }

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use super::defects::Defect;
 use correlator_engine::{
     record::{Finding, Label, Lifecycle, Phrase, Value},
-    wire::{Format, Span},
+    wire::{Format, Language, Span},
 };
 
 pub fn label(label: Label) -> &'static str {
@@ -41,6 +42,63 @@ pub fn lifecycle(lifecycle: &Lifecycle) -> String {
         Lifecycle::RoundTrip(Some(first)) => format!("the round trip of {first}"),
         Lifecycle::RoundTrip(None) => "a round trip".into(),
         Lifecycle::Call(call) => call.to_string(),
+    }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn service(finding: &Finding) -> &str {
+    let name = finding.identity.service.as_deref().or(finding.program.as_deref());
+    name.unwrap_or(if finding.pid.is_some() { "a process" } else { "a process that is not observed" })
+}
+
+/// The service at fault and the server of the calls, which may be that service itself.
+pub fn parties(finding: &Finding) -> String {
+    format!("{}{}", service(finding), server_clause(finding))
+}
+
+/// The same for one occurrence, with its process and its session or task.
+pub fn culprit(finding: &Finding) -> String {
+    let program = finding.program.as_deref().filter(|&program| program != service(finding));
+    let container = finding.place.as_ref().and_then(|place| place.container_id.as_ref());
+    let pieces = [
+        Some(service(finding).into()),
+        finding.pid.map(|pid| program.map_or(format!(" (pid {pid})"), |it| format!(" ({it}, pid {pid})"))),
+        container.map(|id| format!(" in container {id:.12}")),
+        Some(server_clause(finding)),
+        finding.lifecycle.as_ref().map(|it| format!(", {}", lifecycle(it))),
+    ];
+    pieces.into_iter().flatten().collect()
+}
+
+fn server_clause(finding: &Finding) -> String {
+    let server = finding.identity.server.as_ref().filter(|&server| server != service(finding));
+    server.map(|server| format!(", server {server}")).unwrap_or_default()
+}
+
+/// Such as `40 calls in 10 occurrences`.
+pub fn size(defect: &Defect) -> String {
+    let (count, occurrences) =
+        (counted(defect.count, defect.sample.rule.unit()), counted(defect.occurrences, "occurrence"));
+    match (defect.count, defect.occurrences) {
+        (0, _) => occurrences,
+        (_, 1) => count,
+        _ => format!("{count} in {occurrences}"),
+    }
+}
+
+pub fn extent(defect: &Defect) -> String {
+    let who = if defect.occurrences == 1 { culprit(&defect.sample) } else { parties(&defect.sample) };
+    format!("{} from {who}", size(defect))
+}
+
+/// That in which the examples are written.
+pub fn language(language: Language) -> &'static str {
+    match language {
+        Language::Python => "Python",
+        Language::Node => "TypeScript",
     }
 }
 
@@ -84,8 +142,8 @@ fn write_value(f: &mut fmt::Formatter, value: &Value) -> fmt::Result {
             _ => f.write_str("no tracestate"),
         },
         Value::Span(span) => write_span(f, span),
-        Value::Process { pid, program } => {
-            write!(f, "{} (pid {pid})", program.as_deref().unwrap_or("process"))
+        Value::Process { pid, name } => {
+            write!(f, "{} (pid {pid})", name.as_deref().unwrap_or("process"))
         }
     }
 }

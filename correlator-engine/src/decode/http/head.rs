@@ -12,6 +12,7 @@ use crate::{
             json::name,
         },
         models,
+        naming::{agent_card, user_agent},
         protocols::{
             a2a,
             carrier::Carried,
@@ -20,7 +21,7 @@ use crate::{
         },
         spans,
     },
-    wire::{Address, Digest, Endpoints, Flow, Position, Protocol, Request, Role, Server},
+    wire::{Address, Digest, Endpoints, Flow, Position, Protocol, Request, Role, Server, Software},
 };
 
 /// A longer text or form is an upload, which is served from its first byte.
@@ -42,6 +43,8 @@ pub struct Head {
     pub query: Digest,
     pub surroundings: Surroundings,
     pub purpose: Purpose,
+    /// What the `User-Agent` of a request that may open a session says, as its server reads it.
+    pub client: Option<Software>,
     /// Of a plain request that is searched for content: its path and query, and the kind of its body.
     pub searched: Option<(CompactString, Typed)>,
 }
@@ -51,6 +54,8 @@ pub enum Purpose {
     None,
     MayPrompt,
     MayPoll,
+    /// With the path under which the agent lives.
+    AgentCard(CompactString),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,6 +126,7 @@ impl Head {
             _ if carried.is_mcp || bodies.is_some() => Purpose::None,
             (Flow::Write, "POST") if models::may_be_prompt(path) => Purpose::MayPrompt,
             (Flow::Write, "GET") if models::is_poll(path) => Purpose::MayPoll,
+            (_, "GET") if let Some(base) = agent_card::base(path) => Purpose::AgentCard(base),
             _ => Purpose::None,
         };
         let is_plain = !carried.is_mcp && bodies.is_none();
@@ -131,7 +137,9 @@ impl Head {
             Endpoints::Socket { peer: Address::Tcp { port, .. }, .. } if !at.is_untied() => Some(port),
             _ => None,
         };
+        let may_open = at.flow == Flow::Read && method == "POST" && by_header.is_none() && wants_events();
         Self {
+            client: may_open.then(|| header(headers, "user-agent").map(user_agent::read)).flatten(),
             surroundings: Surroundings { credentials, client_port },
             purpose,
             searched,

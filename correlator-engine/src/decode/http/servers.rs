@@ -115,7 +115,11 @@ pub fn identify(
 }
 
 fn named(authority: Digest, path: &str, address: Option<SocketAddr>, digester: &Digester) -> Server {
-    Server { authority, endpoint: digester.of((authority, path.trim_end_matches('/'))), address }
+    Server { authority, endpoint: endpoint(authority, path, digester), address }
+}
+
+pub fn endpoint(authority: Digest, path: &str, digester: &Digester) -> Digest {
+    digester.of((authority, path.trim_end_matches('/')))
 }
 
 fn names_loopback(host: &[u8]) -> bool {

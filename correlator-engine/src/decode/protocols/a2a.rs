@@ -70,6 +70,11 @@ pub fn agent(path: impl std::hash::Hash, tenant: Option<&[u8]>, digester: &Diges
     digester.of((path, tenant.unwrap_or_default()))
 }
 
+/// The same over REST, by the path before the method's own.
+pub fn rest_agent(base: &str, digester: &Digester) -> Digest {
+    agent(base.strip_suffix("/v1").unwrap_or(base), None, digester)
+}
+
 /// Whether a request shows that its server speaks A2A.
 pub fn is_advertised(path: &str, headers: &[httparse::Header]) -> bool {
     header(headers, "a2a-version").is_some() || path.ends_with("/.well-known/agent-card.json")
@@ -135,6 +140,6 @@ fn rest_request(head: &HttpHead, digester: &Digester) -> Option<Request> {
         return None;
     }
     let base = &path[..path.rfind(if task.is_some() { "/tasks/" } else { "/" }).unwrap_or(0)];
-    let agent = agent(base.strip_suffix("/v1").unwrap_or(base), None, digester);
+    let agent = rest_agent(base, digester);
     Some(Request { agent, task_id: task.map(|id| json::name(id.as_bytes()).into()), ..method(name)? })
 }

@@ -17,11 +17,13 @@ pub struct Params<'a> {
     pub content: Digest,
     pub uri: Option<Value<'a>>,
     pub meta: Carried,
+    pub meta_text: Option<Value<'a>>,
     pub request_id: Option<Value<'a>>,
     pub request_state: Option<Value<'a>>,
     pub input_responses: Option<Value<'a>>,
     pub protocol_version: Option<Value<'a>>,
     pub root_uri: Option<Value<'a>>,
+    pub client_info: Option<Value<'a>>,
     pub metadata: Option<Value<'a>>,
     pub tenant: Option<Value<'a>>,
     pub task: TaskFields<'a>,
@@ -117,7 +119,12 @@ impl<'a> Params<'a> {
                 Some(())
             }
             b"uri" => cursor.keep(&mut self.uri),
-            b"_meta" => Carried::read(cursor).map(|meta| self.meta = meta),
+            b"_meta" => {
+                let (meta, text) = cursor.spanning(Carried::read)?;
+                (self.meta, self.meta_text) = (meta, Some(text));
+                Some(())
+            }
+            b"clientInfo" => cursor.keep(&mut self.client_info),
             b"requestId" => cursor.keep(&mut self.request_id),
             b"requestState" => cursor.keep(&mut self.request_state),
             b"inputResponses" => cursor.keep(&mut self.input_responses),

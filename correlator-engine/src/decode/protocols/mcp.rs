@@ -7,7 +7,7 @@ use super::{
     task,
 };
 use crate::{
-    decode::{digest::Digester, framing::json::Value},
+    decode::{digest::Digester, framing::json::Value, naming::introductions},
     wire::{
         Direction::{self, ToClient, ToServer},
         Message, Protocol, Request, Role,
@@ -28,6 +28,11 @@ impl Parser for Mcp {
         params.meta.annotate(&mut request);
         if name.starts_with("tasks/") {
             request.task_id = params.task.task_id.and_then(Value::name).map(Box::new);
+        }
+        if role == Role::Opener {
+            let info =
+                params.client_info.or_else(|| params.meta_text?.field("io.modelcontextprotocol/clientInfo"));
+            request.client = Some(info.map(introductions::client).unwrap_or_default().into());
         }
         if role == Role::Operation {
             read_operation(&mut request, params, digester);

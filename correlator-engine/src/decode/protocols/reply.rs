@@ -5,6 +5,7 @@ use crate::{
     decode::{
         digest::Digester,
         framing::{headers::mentions, json::Value},
+        naming::introductions,
     },
     wire::{Entries, Failure, Outcome, Reply, RpcId},
 };
@@ -42,6 +43,7 @@ pub fn read(
     Some(Reply {
         id,
         is_from_memory_server: mentions(server_name.as_deref(), "memory"),
+        server_name: server_name.map(|name| introductions::server(&name).into()),
         blames_session: false,
         outcome: if has_failed { Outcome::Error } else { Outcome::Ok },
         failure: has_failed.then_some(Failure::Tool),

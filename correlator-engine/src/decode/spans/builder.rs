@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::{
     decode::{digest::Digester, framing::json::name},
-    wire::{Export, Labels, Parent, Resource, Span, SpanId, SpanKind, Time, TraceId},
+    wire::{Export, Labels, Language, Parent, Resource, Span, SpanId, SpanKind, Time, TraceId},
 };
 
 /// SDKs send 512 at most, and collectors 8,192.
@@ -59,6 +59,8 @@ impl<'a> Builder<'a> {
             resource.digest.0 = resource.digest.0.wrapping_add(self.digester.of((key, value)).0);
             match key {
                 b"service.name" => resource.service = Some(name(value)),
+                b"telemetry.sdk.language" if value == b"python" => resource.language = Some(Language::Python),
+                b"telemetry.sdk.language" if value == b"nodejs" => resource.language = Some(Language::Node),
                 b"host.name" => resource.host = Some(self.digester.of(value)),
                 _ => {}
             }

@@ -11,6 +11,7 @@ use crate::{
             conversation::Conversation,
             http2::{Connection, Start},
         },
+        naming::test_marker,
         protocols::reply,
         shared::Shared,
         sink::Sink,
@@ -97,6 +98,11 @@ impl<'a> Reader<'a> {
         if let [Observation::Message(_, _, message)] = &mut shared.observations[first..] {
             let end = (sighting.pid.pid, sighting.flow);
             shared.matcher.annotate(message, text, end, None, &shared.interpreter.digester);
+        } else if is_message
+            && sighting.flow == Flow::Write
+            && let Some(marker) = test_marker::read(text)
+        {
+            shared.observations.push(Observation::Process(sighting.time, sighting.pid, marker));
         }
         if is_message && self.content.nature != Nature::Http {
             self.recognise(Nature::Lines);

@@ -9,6 +9,7 @@ use std::{
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
+use super::service::Service;
 use crate::{
     table::{Handle, Ledger, Table, push_recent},
     wire::{CallId, Context, Digest, HostPid, Pid, Program, Request, Time, TraceId},
@@ -36,6 +37,7 @@ pub struct Process {
     pub id: ProcessId,
     /// Absent until it has been described.
     pub program: Option<Rc<Program>>,
+    pub service: Rc<Service>,
     /// The nearest last.
     pub ancestors: SmallVec<[ProcessId; 2]>,
     /// Exited processes of the same program that it may be replacing, the latest last.
@@ -95,6 +97,7 @@ pub struct Load {
 pub struct Party {
     pub id: ProcessId,
     pub program: Option<Rc<Program>>,
+    pub service: Option<Rc<Service>>,
 }
 
 impl Party {
@@ -119,7 +122,7 @@ impl Process {
     }
 
     pub fn party(&self) -> Party {
-        Party { id: self.id, program: self.program.clone() }
+        Party { id: self.id, program: self.program.clone(), service: Some(self.service.clone()) }
     }
 
     /// The well-formed context in its environment.
@@ -189,7 +192,7 @@ impl Processes {
     }
 
     pub fn party(&self, id: ProcessId) -> Party {
-        Party { id, program: self.get(id).and_then(|process| process.program.clone()) }
+        self.get(id).map_or(Party { id, program: None, service: None }, Process::party)
     }
 
     /// The one that has this pid now.
@@ -211,6 +214,7 @@ impl Processes {
         let found = |handle| Process {
             id: ProcessId { pid, handle },
             program: None,
+            service: Rc::default(),
             ancestors: SmallVec::new(),
             predecessors: Vec::new(),
             load: Load::default(),

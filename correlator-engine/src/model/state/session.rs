@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::process::ProcessId;
+use super::{
+    process::ProcessId,
+    service::{ServerName, Service},
+};
 use crate::{
     table::{Handle, Ledger, Table, push_recent},
     wire::{
@@ -74,6 +77,9 @@ pub struct Session {
     /// An operation was sent on it by a process that was serving nothing.
     pub was_used_while_idle: bool,
     pub is_memory_server: bool,
+    pub(in crate::model) server_name: Rc<ServerName>,
+    /// Who began it, if anything is known of that.
+    pub(in crate::model) client: Option<Rc<Service>>,
 }
 
 #[derive(Clone)]
@@ -173,6 +179,8 @@ impl Sessions {
                 server: None,
                 was_used_while_idle: false,
                 is_memory_server: false,
+                server_name: Rc::default(),
+                client: None,
             }
         };
         let client = if is_real { None } else { client };

@@ -80,8 +80,10 @@ impl Stitcher {
             return;
         }
         let outcome = if pending.status >= 400 { Outcome::Error } else { reply.outcome };
-        let mut says_more =
-            reply.pauses.is_some() || reply.is_from_memory_server || pending.request.memory.is_some();
+        let mut says_more = reply.pauses.is_some()
+            || reply.is_from_memory_server
+            || reply.server_name.is_some()
+            || pending.request.memory.is_some();
         if is_news && let Some(call) = calls.get_mut(pending.call) {
             call.failure = reply.failure.or(call.failure);
             let is_about_the_call =

@@ -53,6 +53,7 @@ impl World {
                 client.sessionless.push(server);
             }
             self.history.add(handle, self.now, &mut self.calls);
+            self.name_ends(handle, is_new);
         }
         if has_task {
             self.enter_named_task(handle, judge);
@@ -78,8 +79,8 @@ impl World {
     }
 
     /// An HTTP session's id first appears in the response to its opener.
-    pub(super) fn assign_session(&mut self, call: Handle<Call>, key: SessionKey) {
-        let Some(call) = self.calls.open_mut(call).filter(|call| call.session_key != key) else { return };
+    pub(super) fn assign_session(&mut self, handle: Handle<Call>, key: SessionKey) {
+        let Some(call) = self.calls.open_mut(handle).filter(|call| call.session_key != key) else { return };
         let opener = call.session.and_then(|before| {
             let openers = &mut self.sessions.get_mut(before)?.openers;
             Some(openers.remove(openers.iter().position(|opener| opener.call == call.id)?))
@@ -89,6 +90,7 @@ impl World {
         if let Some((session, opener)) = self.sessions.get_mut(session).zip(opener) {
             session.add_opener(opener);
         }
+        self.name_ends(handle, true);
     }
 
     pub(super) fn receive(
@@ -124,6 +126,7 @@ impl World {
         // It may have been cancelled before it was read.
         let Some(call) = self.calls.open_mut(handle) else { return };
         (call.receiver, call.read_by) = (Some(receiver), Some(thread));
+        self.name_server_after(handle, receiver);
         let Some(call) = self.calls.get(handle) else { return };
         judge.judge(self, Change::Received(call));
         let task = call.task;
@@ -160,6 +163,9 @@ impl World {
         reply: Option<&Reply>,
         judge: &mut impl Judge,
     ) -> bool {
+        if let Some(name) = reply.and_then(|reply| reply.server_name.as_deref()) {
+            self.introduce_server(handle, name);
+        }
         if let Some((call, reply)) = self.calls.open(handle).zip(reply) {
             if let Some(session) = call.session.and_then(|session| self.sessions.get_mut(session)) {
                 session.is_memory_server |= reply.is_from_memory_server;
@@ -276,6 +282,8 @@ impl World {
             server_pid: server.map(|server| server.pid.shown()),
             client_program: client.and_then(program),
             server_program: server.and_then(program),
+            client_service: self.client_of(call).and_then(|client| client.name()),
+            server_service: self.server_of(call).and_then(|server| server.name()),
             server_address: call.address(),
             start: call.began,
             duration: call.ended().since(call.began),

@@ -2,6 +2,7 @@
 
 mod calls;
 mod copies;
+mod names;
 mod processes;
 mod refusals;
 mod serving;
@@ -71,6 +72,7 @@ impl World {
             Step::SessionRefused(key, flow) => self.sessions.refuse(key, flow, time),
             Step::Process(pid, change) => self.change_process(pid, *change, judge),
             Step::Spans(export, source) => self.take_spans(*export, source, judge),
+            Step::Card(card) => self.directory.add_card(*card),
             Step::Blind => self.lose_sight_of_all(),
         }
         self.show_causes(judge);

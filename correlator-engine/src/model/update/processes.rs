@@ -1,15 +1,18 @@
 //! The life of a process, and the gaps in what was seen of it.
 
+use std::rc::Rc;
+
 use crate::{
     model::{
         change::{Change, Judge},
         state::{
             process::{Process, ProcessId},
+            service::Service,
             session::SessionKey,
         },
         world::World,
     },
-    wire::{HostPid, Pid, ProcessChange},
+    wire::{HostPid, Pid, ProcessChange, Program},
 };
 
 impl World {
@@ -24,14 +27,18 @@ impl World {
             ProcessChange::Forked { parent } => {
                 self.remove_process(pid);
                 let inherited = self.processes.with_pid(pid.host.pid(parent));
-                let inherited = inherited.map(|parent| (parent.ancestry(), parent.program.clone()));
+                let inherited = inherited.map(|parent| {
+                    (parent.ancestry(), parent.program.clone(), Service::working_for(&parent.service).into())
+                });
                 let child = self.enter_process(pid, parent);
-                (child.ancestors, child.program) = inherited.unwrap_or_default();
+                (child.ancestors, child.program, child.service) = inherited.unwrap_or_default();
                 (child.attached, child.is_copy) = (None, true);
             }
             ProcessChange::Executed(program) => {
                 let predecessors = self.succession.predecessors(pid.host, &program);
+                let service = self.service_of(pid, &program);
                 let process = self.enter_process(pid, pid.pid);
+                process.service = service;
                 (process.program, process.predecessors) = (Some(program.into()), predecessors);
                 (process.attached, process.is_copy) = (None, false);
                 process.load.forget();
@@ -43,8 +50,9 @@ impl World {
             }
             ProcessChange::Found(program) => {
                 let ancestors = self.processes.with_pid(pid.host.pid(program.parent)).map(Process::ancestry);
+                let service = self.service_of(pid, &program);
                 let process = self.enter_process(pid, pid.pid);
-                process.program = Some(program.into());
+                (process.program, process.service) = (Some(program.into()), service);
                 if let Some(ancestors) = ancestors {
                     process.ancestors = ancestors;
                 }
@@ -53,6 +61,16 @@ impl World {
                 if let Some(process) = self.processes.with_pid(pid) {
                     self.lose_sight_of(process.id);
                 }
+            }
+            ProcessChange::Installed(software) => {
+                self.processes.with_pid(pid).into_iter().for_each(|it| it.service.note_installed(&software));
+            }
+            ProcessChange::Announced(software) => {
+                self.processes.with_pid(pid).into_iter().for_each(|it| it.service.note_announced(&software));
+            }
+            ProcessChange::Testing(test) => {
+                let runner = self.enter_process(pid, pid.pid).id;
+                self.tests.mark(runner, self.now, test);
             }
             ProcessChange::Exited => {
                 self.forest.forget_process(pid);
@@ -66,10 +84,18 @@ impl World {
                 }
                 let Some(process) = self.remove_process(pid) else { return };
                 self.succession.note_exit(&process);
+                self.tests.note_exit(&process, self.now);
                 for server in process.sessionless {
                     self.sessions.end(SessionKey::Sessionless(server), Some(process.id), self.now);
                 }
             }
+        }
+    }
+
+    fn service_of(&mut self, pid: HostPid, program: &Program) -> Rc<Service> {
+        match self.processes.with_pid(pid.host.pid(program.parent)).filter(|_| program.is_worker) {
+            Some(parent) => Service::working_for(&parent.service).into(),
+            None => self.directory.service_of(program).into(),
         }
     }
 

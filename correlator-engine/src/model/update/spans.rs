@@ -13,6 +13,7 @@ impl World {
     pub(super) fn take_spans(&mut self, export: Export, source: SpanSource, judge: &mut impl Judge) {
         self.history.prepare_for(&export.spans, &self.calls);
         let mut news = self.forest.add(export, source, self.now);
+        self.name_exporters(&news);
         let borrowers: Vec<_> = news.iter().flat_map(|&id| self.borrowers(id)).collect();
         news.extend(borrowers);
         news.sort_by_cached_key(|&id| (self.forest.get(id).map(|span| span.end), id.span.0));

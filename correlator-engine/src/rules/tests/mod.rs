@@ -23,6 +23,8 @@ mod ghosts;
 mod hops;
 mod identities;
 mod legs;
+#[cfg(test)]
+mod names;
 mod notices;
 #[cfg(test)]
 mod outcomes;

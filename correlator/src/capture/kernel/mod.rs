@@ -3,16 +3,21 @@
 
 mod btf;
 mod cgroups;
+mod libraries;
 mod load;
 mod object;
 mod places;
 pub mod privilege;
 mod probes;
+mod root;
 mod targets;
 mod tls;
 
 pub use btf::{PATH as BTF_PATH, layout as kernel_layout};
 pub use cgroups::Renewal;
+pub use libraries::Libraries;
+#[cfg(test)]
+pub use libraries::is_known as is_known_library;
 pub use load::{RingSize, check_kernel};
 pub use places::Places;
 pub use probes::{Probes, try_uprobes};

@@ -46,6 +46,10 @@ impl Need {
         self.missing_from(capabilities(None).map_or(Set::empty(), |own| own.effective))
     }
 
+    pub fn is_wholly_missing(&self) -> bool {
+        self.missing() == self.missing_from(Set::empty())
+    }
+
     fn missing_from(&self, mut held: Set) -> Option<String> {
         if held.contains(Set::SYS_ADMIN) {
             held |= Set::BPF | Set::PERFMON | Set::CHECKPOINT_RESTORE;
@@ -62,10 +66,7 @@ impl Need {
 /// Why the kernel may have answered a probe with `EPERM`, and what to do.
 pub fn refusal() -> String {
     match PROBES.missing() {
-        Some(names) => format!(
-            "not permitted to load eBPF probes; grant {names}, or run as root: \
-             sudo -E env \"PATH=$PATH\" correlator ..."
-        ),
+        Some(names) => format!("not permitted to load eBPF probes; grant {names}, or run as root"),
         None => "not permitted to load eBPF probes, though the capabilities are there; run outside any user \
                  namespace, and check for a seccomp filter, a security module or kernel lockdown"
             .into(),

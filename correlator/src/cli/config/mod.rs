@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf, rc::Rc};
 
 use serde::Deserialize;
 use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, RuleLevel, RuleName};
-pub use values::{FailOn, Percent};
+pub use values::{FailOn, Percent, Seconds};
 
 use crate::{
     capture::RingSize,
@@ -30,6 +30,7 @@ pub struct Config {
     pub fail_on: Option<Choice<FailOn>>,
     pub require_coverage: Option<bool>,
     pub min_verified: Option<Percent>,
+    pub baseline: Option<Name<PathBuf>>,
     pub targets: Option<Targets>,
     pub output: Output,
     pub limits: Limits,
@@ -51,7 +52,11 @@ pub struct Output {
     pub json: Option<Name<PathBuf>>,
     pub html: Option<Name<PathBuf>>,
     pub record: Option<Name<PathBuf>>,
+    pub junit: Option<Name<PathBuf>>,
+    pub sarif: Option<Name<PathBuf>>,
+    pub markdown: Option<Name<PathBuf>>,
     pub calls: bool,
+    pub update_every: Option<Parsed<Seconds>>,
     pub metrics_listen: Option<Parsed<Listen>>,
     pub gate: Option<Parsed<Listen>>,
     pub otlp_endpoint: Option<Parsed<Endpoint>>,
@@ -105,6 +110,7 @@ impl Config {
             strict: self.strict,
             policy: Rc::new(Policy { levels, suppressions }),
             memory_tools: tools.collect(),
+            lists_calls: false,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Values of the configuration. Each is checked as it is read, so that an error has its line.
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr, time::Duration};
 
 use bytesize::ByteSize;
 use clap::ValueEnum;
@@ -194,6 +194,19 @@ fn checked<'de, D: Deserializer<'de>, Raw: Deserialize<'de>, T>(
         }
     }
     deserializer.deserialize_newtype_struct("item", Check(check))
+}
+
+#[derive(Clone, Copy)]
+pub struct Seconds(pub Duration);
+
+impl FromStr for Seconds {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let seconds =
+            text.strip_suffix('s').unwrap_or(text).parse().ok().filter(|it| (1..=86_400).contains(it));
+        Ok(Self(Duration::from_secs(seconds.ok_or("give whole seconds from 1 to 86400")?)))
+    }
 }
 
 /// From 0 to 100.

@@ -52,7 +52,7 @@ fn targets(config::Targets { pids, cgroups }: &config::Targets) -> Vec<Check> {
 
 fn outputs(options: &Options) -> Check {
     const SUBJECT: &str = "outputs";
-    let paths = [options.reporting.json(), options.reporting.html(), options.recording().ok().flatten()];
+    let paths = [options.reporting.json(), options.reporting.html(), options.recording()];
     let is_fifo = |path: &Path| path.metadata().is_ok_and(|status| status.file_type().is_fifo());
     if paths.into_iter().flatten().any(is_fifo) {
         return Check::skipped(SUBJECT, "one is a named pipe, and a try would end its reader's input");

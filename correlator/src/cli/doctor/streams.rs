@@ -10,7 +10,7 @@ use procfs::{
 };
 
 use super::check::Check;
-use crate::output::terminal::counted;
+use crate::output::wording::counted;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {

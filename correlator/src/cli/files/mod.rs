@@ -5,39 +5,71 @@ mod path;
 
 use std::{fs::File, io::BufReader, path::Path};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 pub use output_file::{InUse, OutputFile};
 
 use super::{exit::Failure, invoker::Invoker};
 use correlator_engine::replay;
 
-pub struct Files {
-    pub json: Option<OutputFile>,
-    pub html: Option<OutputFile>,
-    pub recording: Option<OutputFile>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Html,
+    Json,
+    Recording,
+    Junit,
+    Sarif,
+    Markdown,
+    Baseline,
 }
+
+impl Kind {
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Html => "--html",
+            Self::Json => "--json",
+            Self::Recording => "--record",
+            Self::Junit => "--junit",
+            Self::Sarif => "--sarif",
+            Self::Markdown => "--markdown",
+            Self::Baseline => "--write-baseline",
+        }
+    }
+}
+
+pub struct Files(Vec<(Kind, OutputFile)>);
 
 impl Files {
     /// Call it while signals still end the process, since a FIFO waits here for its reader.
-    pub fn open(json: Option<&Path>, html: Option<&Path>, recording: Option<&Path>) -> Result<Self, Failure> {
-        json.into_iter().chain(html).try_for_each(refuse_if_recording).map_err(Failure::usage)?;
+    pub fn open(paths: &[(Kind, &Path)]) -> Result<Self, Failure> {
+        if let Some((kind, _)) = paths.iter().find(|(_, path)| *path == Path::new("-")) {
+            let error = anyhow!("that output cannot go to standard output; give {} a file", kind.flag());
+            return Err(Failure::usage(error));
+        }
+        let mut others = paths.iter().filter(|(kind, _)| *kind != Kind::Recording);
+        others.try_for_each(|(_, path)| refuse_if_recording(path)).map_err(Failure::usage)?;
         let invoker = Invoker::of_sudo()?.map(|invoker| (invoker.uid, invoker.gid));
-        let open = |path: Option<&Path>| path.map(|path| OutputFile::open(path, invoker)).transpose();
-        let files = Self { json: open(json)?, html: open(html)?, recording: open(recording)? };
+        let opened = paths.iter().map(|&(kind, path)| Ok((kind, OutputFile::open(path, invoker)?)));
+        let files = Self(opened.collect::<Result<_>>()?);
         files.check_distinct().map_err(Failure::usage)?;
-        [&files.json, &files.html, &files.recording].into_iter().flatten().try_for_each(OutputFile::lock)?;
+        files.0.iter().try_for_each(|(_, file)| file.lock())?;
         Ok(files)
     }
 
+    pub fn has(&self, kind: Kind) -> bool {
+        self.0.iter().any(|(own, _)| *own == kind)
+    }
+
+    pub fn take(&mut self, kind: Kind) -> Option<OutputFile> {
+        Some(self.0.remove(self.0.iter().position(|(own, _)| *own == kind)?).1)
+    }
+
     fn check_distinct(&self) -> Result<()> {
-        let named = [("--html", &self.html), ("--json", &self.json), ("--record", &self.recording)];
-        let mut earlier = Vec::new();
-        for (flag, output) in named {
-            let Some(identity) = output.as_ref().and_then(OutputFile::identity) else { continue };
-            if let Some((other, _)) = earlier.iter().find(|(_, known)| *known == identity) {
-                return Err(anyhow!("{other} and {flag} name the same file; give each its own"));
+        for (index, (kind, file)) in self.0.iter().enumerate().filter(|(_, (_, it))| it.identity().is_some())
+        {
+            if let Some((other, _)) = self.0[..index].iter().find(|(_, it)| it.identity() == file.identity())
+            {
+                bail!("{} and {} name the same file; give each its own", other.flag(), kind.flag());
             }
-            earlier.push((flag, identity));
         }
         Ok(())
     }

@@ -1,19 +1,24 @@
 //! The flags, and each setting from its flag or else from the file.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Result, ensure};
-
-use crate::cli::{
-    config::{Config, FailOn, Percent},
-    exit,
-    verdict::{self, Verdict},
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
 };
-use crate::output::{Listen, Outputs, Spans, export};
+
+use anyhow::Result;
+
+use super::{ci::Ci, updates::Updates};
+use crate::cli::{
+    config::{Config, Seconds},
+    exit, verdict,
+};
+use crate::output::{Listen, Outputs, Spans, documents::Outcome, export};
 use correlator_engine::{
     record::{Level, Summary},
     rules,
 };
+
+const UPDATE_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reporting")]
@@ -33,6 +38,9 @@ pub struct Reporting {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     pub(super) calls: Option<bool>,
+    /// How often to tell of findings whose counts have grown [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    update_every: Option<Seconds>,
     /// Serve Prometheus /metrics, and /healthz; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
     pub(super) metrics_listen: Option<Listen>,
@@ -45,20 +53,12 @@ pub struct Reporting {
     /// Which calls to export as spans [default: suspect]
     #[arg(long, value_name = "WHICH")]
     pub(super) otlp_spans: Option<Spans>,
-    /// Exit with 3 on a finding at this level or above, and with 4 if the run proves nothing
-    #[arg(long, value_name = "LEVEL")]
-    fail_on: Option<FailOn>,
-    /// With --fail-on, exit with 4 also if anything could not be read or was forgotten [default: true]
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    #[arg(value_name = "BOOL", hide_possible_values = true)]
-    require_coverage: Option<bool>,
-    /// Exit with 4 unless this share of the operations is known to be in the right trace
-    #[arg(long, value_name = "PERCENT")]
-    min_verified: Option<Percent>,
     /// Also enforce house rules that go beyond the specifications
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     strict: Option<bool>,
+    #[command(flatten)]
+    ci: Ci,
 }
 
 impl Reporting {
@@ -91,29 +91,22 @@ impl Reporting {
         self.otlp_protocol.or(self.config().output.otlp_protocol.map(|it| it.0))
     }
 
-    fn fail_on(&self) -> Option<Level> {
-        self.fail_on.or(self.config().fail_on.map(|it| it.0)).map(FailOn::level)
+    pub(super) fn ci(&self) -> Ci {
+        self.ci.or(self.config())
     }
 
-    fn requires_coverage(&self) -> Option<bool> {
-        self.require_coverage.or(self.config().require_coverage)
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        ensure!(
-            self.fail_on().is_some() || self.requires_coverage() != Some(true),
-            "--require-coverage needs --fail-on"
-        );
-        ensure!(
-            self.html() != Some(Path::new("-")),
-            "the report cannot go to standard output; give --html a file"
-        );
-        Ok(())
+    pub fn updates(&self) -> Updates {
+        let interval = self.update_every.or(self.config().output.update_every.map(|it| it.0));
+        Updates::every(interval.map_or(UPDATE_INTERVAL, |it| it.0))
     }
 
     pub fn rules(&self) -> rules::Options {
         let configured = self.config().rules();
-        rules::Options { strict: self.strict.unwrap_or(configured.strict), ..configured }
+        rules::Options {
+            strict: self.strict.unwrap_or(configured.strict),
+            lists_calls: self.html().is_some(),
+            ..configured
+        }
     }
 
     pub fn uses_standard_output(&self) -> bool {
@@ -132,20 +125,32 @@ impl Reporting {
         export::Settings::resolve(flags, |name| Some(std::env::var_os(name)?.to_string_lossy().into()))
     }
 
-    /// Writes the summary, and gives the exit code.
+    /// Writes the summary and the documents, and gives the exit code.
     pub fn conclude(&self, mut outputs: Outputs, summary: &Summary, command_exit: Option<u8>) -> u8 {
-        let verdict = match (command_exit, self.fail_on()) {
-            (Some(0) | None, Some(level)) => {
-                verdict::judge(summary, level, self.requires_coverage().unwrap_or(true))
-            }
-            (code, _) => Verdict { code: code.unwrap_or(0), reason: None },
+        let (ci, (defects, new)) = (self.ci(), outputs.defects());
+        let inconclusive = verdict::why_inconclusive(summary, ci.require_coverage.unwrap_or(true));
+        let unverified = ci.min_verified.and_then(|least| verdict::why_unverified(summary, least));
+        let shortfall = ci.fail_on().and(inconclusive).or(unverified.as_deref());
+        let code = match command_exit {
+            Some(code @ 1..) => code,
+            _ if ci.fail_on().is_some_and(|level| new.reach(level)) => exit::FINDINGS,
+            _ if shortfall.is_some() => exit::PROVES_NOTHING,
+            _ => 0,
         };
-        let Verdict { code, reason } = match self.min_verified.or(self.config().min_verified) {
-            Some(least) if verdict.code == 0 => verdict::require_verified(summary, least),
-            _ => verdict,
+        let has_failed = command_exit.is_some_and(|code| code != 0);
+        let reason = shortfall.filter(|_| !has_failed && code == exit::PROVES_NOTHING);
+        let outcome = Outcome {
+            summary,
+            defects: &defects,
+            counts: outputs.counts(),
+            fail_on: ci.fail_on().unwrap_or(Level::Confirmed),
+            doubt: has_failed.then_some("the command failed").or(inconclusive).or(shortfall),
         };
+        if let Some(why) = outcome.doubt.filter(|_| ci.write_baseline.is_some()) {
+            outputs.warn(&format!("the baseline may lack findings: {why}"));
+        }
         outputs.flush();
-        let is_whole = outputs.finish(summary, reason.as_deref());
+        let is_whole = outputs.finish(&outcome, reason.map(|why| format!("exit {code}: {why}")).as_deref());
         if is_whole || code != 0 { code } else { exit::FAILED }
     }
 }

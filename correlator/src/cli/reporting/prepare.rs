@@ -2,17 +2,21 @@
 
 use std::{fs::File, io, net::TcpListener, os::fd::AsFd, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::options::Reporting;
 use crate::{
     cli::{
         config::Config,
         exit::Failure,
-        files::{Files, OutputFile},
+        files::{Files, Kind, OutputFile},
     },
     gate::Gate,
-    output::{Listen, Outputs, Spans, export},
+    output::{
+        Baseline, Listen, Outputs, Spans,
+        documents::{Document, Format},
+        export,
+    },
 };
 
 const REPORT_SIZE: usize = 32 << 20;
@@ -20,6 +24,7 @@ const REPORT_SIZE: usize = 32 << 20;
 /// What the outputs need of the system. Dropping it leaves every file as it was.
 pub struct Prepared {
     pub files: Files,
+    baseline: Option<Baseline>,
     export: Option<export::Config>,
     warnings: Vec<String>,
     metrics: Option<TcpListener>,
@@ -36,20 +41,35 @@ impl Prepared {
 impl Reporting {
     /// Refuses what cannot work, and opens the files and the ports.
     pub fn prepare(&self, recording: Option<&Path>, gate: Option<Listen>) -> Result<Prepared, Failure> {
-        self.check().map_err(Failure::usage)?;
+        let ci = self.ci();
+        if ci.fail_on().is_none() && ci.require_coverage == Some(true) {
+            return Err(Failure::usage(anyhow!("--require-coverage needs --fail-on")));
+        }
+        let baseline = ci.baseline.as_deref().map(Baseline::load).transpose().map_err(Failure::usage)?;
         let export::Settings { export, backends, warnings } = self.otlp(gate).map_err(Failure::usage)?;
         let backends =
             gate.map(|gate| usable_by(gate, backends, &warnings)).transpose().map_err(Failure::usage)?;
-        let json = if self.uses_standard_output() { None } else { self.json() };
-        let files = Files::open(json, self.html(), recording)?;
+        let paths = [
+            (Kind::Html, self.html()),
+            (Kind::Json, self.json().filter(|_| !self.uses_standard_output())),
+            (Kind::Recording, recording),
+            (Kind::Junit, ci.junit.as_deref()),
+            (Kind::Sarif, ci.sarif.as_deref()),
+            (Kind::Markdown, ci.markdown.as_deref()),
+            (Kind::Baseline, ci.write_baseline.as_deref()),
+        ];
+        let files = Files::open(
+            &paths.into_iter().filter_map(|(kind, path)| Some((kind, path?))).collect::<Vec<_>>(),
+        )?;
         let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
         let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
-        Ok(Prepared { files, export, warnings, metrics, gate: gate.zip(backends) })
+        Ok(Prepared { files, baseline, export, warnings, metrics, gate: gate.zip(backends) })
     }
 
     /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.
     pub fn complete(&self, mut outputs: Outputs, prepared: Prepared) -> Result<Outputs> {
-        let (Config { output, limits, .. }, files) = (self.config(), prepared.files);
+        let (Config { output, limits, .. }, mut files) = (self.config(), prepared.files);
+        outputs.set_baseline(prepared.baseline);
         prepared.warnings.iter().for_each(|warning| outputs.warn(warning));
         if let Some(listener) = prepared.metrics {
             outputs.add_metrics(listener)?;
@@ -65,13 +85,29 @@ impl Reporting {
             }
             result => result?,
         }
-        if let Some((name, file)) = start(files.recording, &mut outputs)? {
+        if let Some((name, file)) = start(files.take(Kind::Recording), &mut outputs)? {
             outputs.add_recorder(name, file)?;
         }
-        if let Some((name, file)) = start(files.html, &mut outputs)? {
+        if let Some((name, file)) = start(files.take(Kind::Html), &mut outputs)? {
             outputs.add_report(name, file, limits.report_size.map_or(REPORT_SIZE, |it| it.0.0))?;
         }
-        if let Some((name, file)) = start(files.json, &mut outputs)? {
+        for (kind, format) in
+            [(Kind::Junit, Format::Junit), (Kind::Sarif, Format::Sarif), (Kind::Markdown, Format::Markdown)]
+        {
+            if let Some((name, file)) = start(files.take(kind), &mut outputs)? {
+                outputs.add_document(Document { format, name, open: Box::new(|| Ok((file, None))) });
+            }
+        }
+        // An old report would mislead after a run that was killed, but an old baseline is still needed.
+        if let Some(output) = files.take(Kind::Baseline) {
+            let name = output.name.clone();
+            outputs.add_document(Document {
+                format: Format::Baseline,
+                name,
+                open: Box::new(|| start_with_remark(output)),
+            });
+        }
+        if let Some((name, file)) = start(files.take(Kind::Json), &mut outputs)? {
             outputs.add_json(name, file)?;
         } else if self.uses_standard_output() {
             outputs.add_json("standard output".into(), io::stdout().as_fd().try_clone_to_owned()?.into())?;
@@ -99,9 +135,13 @@ fn usable_by(
 fn start(output: Option<OutputFile>, outputs: &mut Outputs) -> Result<Option<(String, File)>> {
     let Some(output) = output else { return Ok(None) };
     let name = output.name.clone();
-    let (file, kept) = output.start()?;
-    if let Some(kept) = kept {
-        outputs.say(&format!("the earlier {name} is kept as {}", kept.display()));
-    }
+    let (file, remark) = start_with_remark(output)?;
+    remark.iter().for_each(|remark| outputs.say(remark));
     Ok(Some((name, file)))
+}
+
+fn start_with_remark(output: OutputFile) -> Result<(File, Option<String>)> {
+    let name = output.name.clone();
+    let (file, kept) = output.start()?;
+    Ok((file, kept.map(|kept| format!("the earlier {name} is kept as {}", kept.display()))))
 }

@@ -118,6 +118,13 @@ impl Exporter {
         }
     }
 
+    /// The same for a record that no flood of others may push out.
+    pub(crate) fn log_urgently(&self, record: LogRecord) {
+        if let Some(queue) = &self.logs {
+            queue.push_urgent(record);
+        }
+    }
+
     /// Never blocks: with the queue full, the span is dropped and counted.
     pub(crate) fn span(&self, span: Span) {
         if let Some(queue) = &self.spans {

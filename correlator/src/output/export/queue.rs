@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 pub(super) const BATCH_RECORDS: usize = 512;
 /// Measured as protobuf. gRPC servers commonly refuse a message above 4 MiB.
 pub(super) const BATCH_BYTES: usize = 3 << 20;
+const URGENT_CAPACITY: usize = 4096;
 const BATCH_DELAY: Duration = Duration::from_millis(200);
 
 /// Drops are the difference of two counts, so no way of losing a record can go uncounted.
@@ -41,20 +42,34 @@ impl Counters {
 }
 
 pub(super) fn bounded<T>(capacity: usize) -> (Queue<T>, Batches<T>) {
-    let (sender, receiver) = mpsc::channel(capacity);
+    let [(sender, receiver), (urgent_sender, urgent)] = [capacity, URGENT_CAPACITY].map(mpsc::channel);
     let counters = Arc::<Counters>::default();
-    (Queue { sender, counters: Arc::clone(&counters) }, Batches { receiver, left_over: None, counters })
+    (
+        Queue { sender, urgent: urgent_sender, counters: Arc::clone(&counters) },
+        Batches { receiver, urgent, left_over: None, counters },
+    )
 }
 
 pub(super) struct Queue<T> {
     sender: mpsc::Sender<T>,
+    urgent: mpsc::Sender<T>,
     counters: Arc<Counters>,
 }
 
 impl<T> Queue<T> {
     pub fn push(&self, record: T) {
+        self.offer(&self.sender, record);
+    }
+
+    /// Where more than a batch is waiting, it has room of its own and goes first. Otherwise it keeps its place.
+    pub fn push_urgent(&self, record: T) {
+        let has_backlog = self.sender.max_capacity() - self.sender.capacity() >= BATCH_RECORDS;
+        self.offer(if has_backlog { &self.urgent } else { &self.sender }, record);
+    }
+
+    fn offer(&self, lane: &mpsc::Sender<T>, record: T) {
         self.counters.offered.fetch_add(1, Relaxed);
-        if self.sender.try_send(record).is_err() {
+        if lane.try_send(record).is_err() {
             self.counters.given_up.fetch_add(1, Relaxed);
         }
     }
@@ -85,6 +100,7 @@ impl<T> Queue<T> {
 
 pub(super) struct Batches<T> {
     receiver: mpsc::Receiver<T>,
+    urgent: mpsc::Receiver<T>,
     /// The record that would have made the previous batch too large.
     left_over: Option<T>,
     counters: Arc<Counters>,
@@ -97,13 +113,13 @@ impl<T: prost::Message> Batches<T> {
     pub async fn next(&mut self) -> Option<Vec<T>> {
         let first = match self.left_over.take() {
             Some(record) => record,
-            None => self.receiver.recv().await?,
+            None => self.receive().await?,
         };
         let due = Instant::now() + BATCH_DELAY;
         let mut bytes = first.encoded_len();
         let mut batch = vec![first];
         while batch.len() < BATCH_RECORDS
-            && let Ok(Some(record)) = timeout_at(due, self.receiver.recv()).await
+            && let Ok(Some(record)) = timeout_at(due, self.receive()).await
         {
             bytes += record.encoded_len();
             if bytes > BATCH_BYTES {
@@ -113,6 +129,15 @@ impl<T: prost::Message> Batches<T> {
             batch.push(record);
         }
         Some(batch)
+    }
+
+    async fn receive(&mut self) -> Option<T> {
+        tokio::select! {
+            biased;
+            Some(record) = self.urgent.recv() => Some(record),
+            Some(record) = self.receiver.recv() => Some(record),
+            else => None,
+        }
     }
 
     pub fn count_given_up(&self, records: u64) {

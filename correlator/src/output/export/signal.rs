@@ -62,7 +62,8 @@ impl Signal for LogRecord {
     type Request = ExportLogsServiceRequest;
 
     const NOUN: &str = "log records";
-    const QUEUE_CAPACITY: usize = 4096;
+    /// Twice the findings that can be open, whose last records all come at the end.
+    const QUEUE_CAPACITY: usize = 8192;
 
     fn request(resource: Resource, log_records: Vec<Self>) -> Self::Request {
         let scope_logs = vec![ScopeLogs { scope: Some(scope()), log_records, ..Default::default() }];

@@ -1,93 +1,114 @@
-//! The findings that the report holds, each at its latest revision, and the calls that they name.
+//! The defects that the report holds, and the calls that they name.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::calls::traceparent;
-use crate::output::json::FindingLine;
-use crate::output::wording;
+use crate::output::{
+    advice::examples,
+    defects::{Defect, News},
+    json::FindingLine,
+    wording,
+};
 use correlator_engine::{
-    record::{Finding, Level},
-    wire::{CallId, Time},
+    record::{Finding, Fingerprint, Level, Revision},
+    wire::{CallId, Language},
 };
 
-/// The gravest and earliest are kept. The summary counts them all.
-pub const MAX_FINDINGS: usize = 1000;
+/// The gravest and largest are kept. The summary counts them all.
+pub const MAX_DEFECTS: usize = 1000;
+/// A defect has one such finding for each level that it reaches.
+const MAX_PICTURED: usize = 4 * MAX_DEFECTS;
+/// More than a report of the default size has calls. The earliest give way.
+const MAX_LISTED: usize = 1 << 19;
+const MAX_KEYS: usize = 100_000;
 /// A picture also draws on this many calls before and after each one that is named.
 const NEIGHBOURS: u64 = 12;
 
-type Rank = (Reverse<Level>, Time, String);
-
 #[derive(Default)]
 pub struct Findings {
-    ranked: BTreeMap<Rank, Finding>,
-    ranks: ahash::HashMap<String, Rank>,
-    /// Each with the key of a finding that names it.
-    named: BTreeSet<(CallId, String)>,
+    /// The keys of those that may come to speak for their defects, and the calls that they name.
+    pictured: ahash::HashSet<String>,
+    named: BTreeSet<CallId>,
+    listed: BTreeSet<(CallId, Fingerprint)>,
+    /// By key, of the findings that stand.
+    pub fingerprints: BTreeMap<String, Fingerprint>,
 }
 
 impl Findings {
-    pub fn revise(&mut self, finding: &Finding) {
-        self.remove(&finding.key);
-        if finding.level == Level::Withdrawn {
+    pub fn revise(&mut self, finding: &Finding, news: News) {
+        if news.is_first && self.pictured.len() < MAX_PICTURED {
+            self.pictured.insert(finding.key.clone());
+        }
+        if self.pictured.contains(&finding.key) && self.named.len() < MAX_LISTED {
+            self.named.extend(finding.calls.iter().copied().chain(cited(finding).map(|(_, call)| call)));
+        }
+        if finding.revision != Revision::Last || finding.level == Level::Withdrawn {
             return;
         }
-        let rank = (Reverse(finding.level), finding.time, finding.key.clone());
-        self.named.extend(named_by(finding).map(|call| (call, finding.key.clone())));
-        self.ranks.insert(finding.key.clone(), rank.clone());
-        self.ranked.insert(rank, finding.clone());
-        if self.ranked.len() > MAX_FINDINGS
-            && let Some((.., least)) = self.ranked.keys().next_back()
-        {
-            self.remove(&least.clone());
+        let fingerprint = finding.identity.fingerprint;
+        if self.has_all_fingerprints() {
+            self.fingerprints.insert(finding.key.clone(), fingerprint);
         }
+        self.listed.extend(finding.calls.iter().chain(&finding.all_calls).map(|&call| (call, fingerprint)));
+        while self.listed.len() > MAX_LISTED {
+            self.listed.pop_first();
+        }
+    }
+
+    pub fn has_all_fingerprints(&self) -> bool {
+        self.fingerprints.len() < MAX_KEYS
     }
 
     pub fn is_about(&self, CallId(call): CallId) -> bool {
-        let mut from = self.named.range((CallId(call.saturating_sub(NEIGHBOURS)), String::new())..);
-        from.next().is_some_and(|(named, _)| named.0 <= call + NEIGHBOURS)
+        self.named.range(CallId(call.saturating_sub(NEIGHBOURS))..=CallId(call + NEIGHBOURS)).next().is_some()
     }
 
-    pub fn entries(&self) -> Value {
-        let entry = |finding: &Finding| {
-            let parents =
-                finding.intended_parents.iter().map(|&(call, parent)| (call.0, traceparent(parent)));
+    pub fn entries(&self, defects: &[Defect]) -> Value {
+        let mut calls = BTreeMap::<_, Vec<_>>::new();
+        self.listed.iter().for_each(|(call, fingerprint)| calls.entry(fingerprint).or_default().push(call.0));
+        let entry = |Defect { sample, count, occurrences, tests, is_known }: &Defect| {
             json!({
-                "parents": parents.collect::<Vec<_>>(),
-                "chain": finding.chain.as_deref(),
-                "line": FindingLine::from(finding),
-                "lifecycle": finding.lifecycle.as_ref().map(wording::lifecycle),
-                "traceparent": finding.context.as_ref().map(|context| context.traceparent()),
-                "intended": finding.intended.map(traceparent),
-                "cited": cited(finding).map(|(label, call)| (label, call.0)).collect::<Vec<_>>(),
+                "fingerprint": sample.identity.fingerprint,
+                "level": sample.level,
+                "count": count,
+                "occurrences": occurrences,
+                "is_known": is_known,
+                "tests": tests,
+                "calls": calls.remove(&sample.identity.fingerprint).unwrap_or_default(),
+                "sample": sample_entry(sample),
             })
         };
-        self.ranked.values().map(entry).collect()
-    }
-
-    /// What `explain` says of each rule that has a finding.
-    pub fn rules(&self) -> Value {
-        let rules: BTreeSet<_> = self.ranked.values().map(|finding| finding.rule).collect();
-        let texts = rules
-            .into_iter()
-            .map(|rule| (rule.name(), json!({ "unit": rule.unit(), "sections": rule.text().sections() })));
-        texts.collect()
-    }
-
-    fn remove(&mut self, key: &str) {
-        let Some(finding) = self.ranks.remove(key).and_then(|rank| self.ranked.remove(&rank)) else { return };
-        for call in named_by(&finding) {
-            self.named.remove(&(call, finding.key.clone()));
-        }
+        defects.iter().take(MAX_DEFECTS).map(entry).collect()
     }
 }
 
-fn named_by(finding: &Finding) -> impl Iterator<Item = CallId> {
-    finding.calls.iter().copied().chain(cited(finding).map(|(_, call)| call))
+/// What `explain` says of each rule that has a finding.
+pub fn rules(defects: &[Defect]) -> Value {
+    let rules: BTreeSet<_> = defects.iter().map(|defect| defect.sample.rule).collect();
+    let texts = rules.into_iter().map(|rule| {
+        let examples =
+            BTreeMap::from([Language::Python, Language::Node].map(|it| (it.name(), examples::of(rule, it))));
+        (
+            rule.name(),
+            json!({ "unit": rule.unit(), "sections": rule.text().sections(), "examples": examples }),
+        )
+    });
+    texts.collect()
+}
+
+fn sample_entry(finding: &Finding) -> Value {
+    let parents = finding.intended_parents.iter().map(|&(call, parent)| (call.0, traceparent(parent)));
+    json!({
+        "parents": parents.collect::<Vec<_>>(),
+        "chain": finding.chain.as_deref(),
+        "line": FindingLine::from(finding),
+        "lifecycle": finding.lifecycle.as_ref().map(wording::lifecycle),
+        "traceparent": finding.context.as_ref().map(|context| context.traceparent()),
+        "intended": finding.intended.map(traceparent),
+        "cited": cited(finding).map(|(label, call)| (label, call.0)).collect::<Vec<_>>(),
+    })
 }
 
 /// The calls that the evidence names, each with its label.

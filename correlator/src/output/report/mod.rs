@@ -17,8 +17,9 @@ use findings::Findings;
 use script_json::write_json;
 use serde_json::{Value, json};
 
+use super::{defects::News, documents::Outcome};
 use correlator_engine::{
-    record::{Record, Summary},
+    record::{Finding, Record},
     wire::Gap,
 };
 
@@ -36,7 +37,10 @@ const PAGE: &str = concat!(
     include_str!("page/timeline.js"),
     include_str!("page/chain.js"),
     include_str!("page/trees.js"),
+    include_str!("page/view.js"),
+    include_str!("page/advice.js"),
     include_str!("page/findings.js"),
+    include_str!("page/filter.js"),
     include_str!("page/calls.js"),
     include_str!("page/main.js"),
     "</script>\n<noscript>This report needs JavaScript. It uses no network.</noscript>\n",
@@ -60,31 +64,42 @@ impl Report {
     pub fn record(&mut self, record: &Record) {
         match record {
             Record::Call(call) => self.calls.add(call, |key| self.findings.is_about(key)),
-            Record::Finding(finding) => self.findings.revise(finding),
             Record::Gap(gap) if self.gaps.len() < MAX_GAPS => self.gaps.push(gap.to_owned()),
             Record::Cause(revised) => self.calls.revise(&revised.call),
-            Record::Gap(_) => {}
+            Record::Gap(_) | Record::Finding(_) => {}
         }
     }
 
+    pub fn finding(&mut self, finding: &Finding, news: News) {
+        self.findings.revise(finding, news);
+    }
+
     /// Gives the file's name.
-    pub fn finish(mut self, host: &str, summary: &Summary) -> Result<String> {
-        self.write_data(host, summary).with_context(|| format!("the report {} is incomplete", self.name))?;
+    pub fn finish(mut self, host: &str, outcome: &Outcome) -> Result<String> {
+        self.write_data(host, outcome).with_context(|| format!("the report {} is incomplete", self.name))?;
         Ok(self.name)
     }
 
-    fn write_data(&mut self, host: &str, summary: &Summary) -> io::Result<()> {
+    fn write_data(
+        &mut self,
+        host: &str,
+        &Outcome { summary, defects, counts, .. }: &Outcome,
+    ) -> io::Result<()> {
+        let mut totals = json!(summary);
+        totals["fingerprints"] = json!(counts);
         let reasons = summary.gaps.iter().map(
             |(reason, count)| json!({ "reason": reason, "description": reason.describe(), "count": count }),
         );
         let run = json!({
             "version": env!("CARGO_PKG_VERSION"),
             "host": host,
-            "summary": summary,
+            "summary": totals,
             "has_wire": !summary.has_no_wire,
             "is_silent": summary.is_silent(),
-            "findings": self.findings.entries(),
-            "rules": self.findings.rules(),
+            "defects": self.findings.entries(defects),
+            "fingerprints": self.findings.fingerprints,
+            "has_all_fingerprints": self.findings.has_all_fingerprints(),
+            "rules": findings::rules(defects),
             "gap_reasons": reasons.collect::<Value>(),
             "gaps": self.gaps,
         });

@@ -1,8 +1,9 @@
 //! What the report keeps when there is too much. The page is tested in a browser, by the live tests.
 
-use super::{findings::MAX_FINDINGS, *};
+use super::{findings::MAX_DEFECTS, *};
+use crate::output::defects::Defects;
 use correlator_engine::{
-    record::{Finding, Level},
+    record::{Fingerprint, Level, LevelCounts, Summary},
     scenario::{Ask, Scenario, Verdict, context},
 };
 
@@ -19,7 +20,13 @@ fn fault_amid_sound_calls() -> Verdict {
 #[test]
 fn a_full_report_keeps_the_latest_calls_and_those_of_its_pictures() {
     let mut report = Report::start("test".into(), io::sink(), 4096).unwrap();
-    fault_amid_sound_calls().records.iter().for_each(|record| report.record(record));
+    let mut defects = Defects::default();
+    for record in &fault_amid_sound_calls().records {
+        report.record(record);
+        if let Record::Finding(finding) = record {
+            report.finding(finding, defects.record(finding));
+        }
+    }
     let key = |row| serde_json::from_slice::<Value>(row).unwrap()[0][0].as_u64().unwrap();
     let keys: Vec<_> = report.calls.rows().map(key).collect();
     assert!([1, 101, 102, 103, 202].iter().all(|key| keys.contains(key)), "{keys:?}");
@@ -27,19 +34,21 @@ fn a_full_report_keeps_the_latest_calls_and_those_of_its_pictures() {
 }
 
 #[test]
-fn the_gravest_findings_are_kept_and_withdrawn_ones_are_not() {
+fn the_gravest_defects_are_kept_and_withdrawn_ones_are_not() {
     let sample = fault_amid_sound_calls().findings().next().unwrap().clone();
-    let mut findings = Findings::default();
-    let mut give = |key: &str, level| findings.revise(&Finding { key: key.into(), level, ..sample.clone() });
-    give("cleared", Level::Confirmed);
+    let (mut findings, mut defects) = (Findings::default(), Defects::default());
+    let mut give = |key: &str, level| {
+        let mut finding = Finding { key: key.into(), level, ..sample.clone() };
+        finding.identity.fingerprint = Fingerprint::of(finding.rule, Some(key), None);
+        findings.revise(&finding, defects.record(&finding));
+    };
     give("cleared", Level::Withdrawn);
-    (0..2 * MAX_FINDINGS).for_each(|number| give(&number.to_string(), Level::Notice));
-    give("late", Level::Suspected);
+    (0..2 * MAX_DEFECTS).for_each(|number| give(&format!("service{number}"), Level::Notice));
     give("late", Level::Confirmed);
-    let Value::Array(entries) = findings.entries() else { panic!("no list") };
-    assert_eq!(entries.len(), MAX_FINDINGS);
+    let Value::Array(entries) = findings.entries(&defects.list()) else { panic!("no list") };
+    assert_eq!((entries.len(), findings.fingerprints.get("cleared")), (MAX_DEFECTS, None));
     assert_eq!(
-        (&entries[0]["line"]["key"], &entries[1]["line"]["level"]),
+        (&entries[0]["sample"]["line"]["key"], &entries[1]["level"]),
         (&json!("late"), &json!("notice"))
     );
 }
@@ -48,6 +57,8 @@ fn the_gravest_findings_are_kept_and_withdrawn_ones_are_not() {
 fn a_report_that_cannot_be_written_is_an_error() {
     let room_for_the_page_only = io::Cursor::new(vec![0; PAGE.len()].into_boxed_slice());
     let report = Report::start("r.html".into(), room_for_the_page_only, 4096).unwrap();
-    let error = report.finish("host", &Summary::default()).unwrap_err();
+    let (summary, counts) = (&Summary::default(), LevelCounts::default());
+    let outcome = Outcome { summary, defects: &[], counts, fail_on: Level::Confirmed, doubt: None };
+    let error = report.finish("host", &outcome).unwrap_err();
     assert_eq!(error.to_string(), "the report r.html is incomplete");
 }

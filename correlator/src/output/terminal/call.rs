@@ -12,10 +12,10 @@ pub fn call_line(call: &Call) -> impl Display {
     fmt::from_fn(|f| {
         let time = jiff::Timestamp::from_nanosecond(call.start.0.into()).unwrap_or_default();
         write!(f, "{} {} ", time.strftime("%H:%M:%S%.3f"), call.key)?;
-        party(f, call.client_program.as_deref(), call.client_pid, "a client")?;
+        party(f, call.client_service.as_deref(), call.client_pid, "a client")?;
         f.write_str(if call.direction == Direction::ToServer { " -> " } else { " <- " })?;
         let address = call.server_address.map_or_else(|| "a server".into(), |address| address.to_string());
-        party(f, call.server_program.as_deref(), call.server_pid, &address)?;
+        party(f, call.server_service.as_deref(), call.server_pid, &address)?;
 
         write!(f, "  {}", printable(&call.request.method))?;
         if let Some(tool) = &call.request.tool {
@@ -35,10 +35,10 @@ pub fn call_line(call: &Call) -> impl Display {
     })
 }
 
-fn party(f: &mut fmt::Formatter, program: Option<&str>, pid: Option<u32>, unobserved: &str) -> fmt::Result {
+fn party(f: &mut fmt::Formatter, service: Option<&str>, pid: Option<u32>, unobserved: &str) -> fmt::Result {
     match pid {
-        Some(pid) => write!(f, "{}[{pid}]", printable(program.unwrap_or("process"))),
-        None => f.write_str(unobserved),
+        Some(pid) => write!(f, "{}[{pid}]", printable(service.unwrap_or("process"))),
+        None => printable(service.unwrap_or(unobserved)).fmt(f),
     }
 }
 

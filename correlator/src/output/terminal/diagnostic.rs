@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use super::style::{self, BOLD, GUTTER, WIDTH, culprit, printable};
-use crate::output::wording;
+use super::style::{self, BOLD, GUTTER, WIDTH, printable};
+use crate::output::{advice::Advice, wording};
 use correlator_engine::record::{Finding, Label, Level};
 
 pub fn diagnostic(finding: &Finding) -> impl Display {
@@ -17,7 +17,7 @@ pub fn diagnostic(finding: &Finding) -> impl Display {
             &wording::text(&finding.message)
         };
         writeln!(f, "{colour}{level}[{rule}]{colour:#}{BOLD}: {}{BOLD:#}", printable(message))?;
-        writeln!(f, " {GUTTER}-->{GUTTER:#} {}", culprit(finding))?;
+        writeln!(f, " {GUTTER}-->{GUTTER:#} {}", printable(&wording::culprit(finding)))?;
         if is_withdrawn {
             return Ok(());
         }
@@ -30,16 +30,40 @@ pub fn diagnostic(finding: &Finding) -> impl Display {
             writeln!(f, "  {GUTTER}| {label:>width$}{GUTTER:#}  {}", printable(&text))?;
         }
         for (_, text) in doubts {
-            footnote(f, doubt, &printable(&text).to_string())?;
+            footnote(f, doubt, &text)?;
         }
-        footnote(f, "help", finding.rule.text().help)?;
-        footnote(f, "more", &format!("correlator explain {rule}"))
+        for test in &finding.tests {
+            footnote(f, "test", test)?;
+        }
+        let Advice { fix, harm, advisory } = Advice::on(finding);
+        let (cause, report) = advisory.map(|it| (it.cause, it.report)).unzip();
+        let notes =
+            [("harm", harm), ("with", libraries(finding)), ("cause", cause), ("help", Some(fix.into()))];
+        for (label, text) in notes.into_iter().chain([("bug", report.flatten().map(Into::into))]) {
+            text.map_or(Ok(()), |text| footnote(f, label, &text))?;
+        }
+        let language = finding.identity.software.language.map(|it| wording::language(it).to_lowercase());
+        let option = language.map(|language| format!(" --language {language}")).unwrap_or_default();
+        footnote(f, "more", &format!("correlator explain {rule}{option}"))
     })
+}
+
+/// The SDKs and the frameworks. JSON also has their APIs and instrumentations.
+fn libraries(finding: &Finding) -> Option<String> {
+    let is_minor =
+        |library: &str| ["instrumentation", "exporter", "api", "httpx"].iter().any(|it| library.contains(it));
+    let libraries = finding.identity.software.libraries.iter().filter(|(library, _)| !is_minor(library));
+    let shown: Vec<_> = libraries.map(|(library, version)| format!("{library} {version}")).collect();
+    (!shown.is_empty()).then(|| shown.join(", "))
 }
 
 fn footnote(f: &mut fmt::Formatter, label: &str, text: &str) -> fmt::Result {
     let indent = " ".repeat("  = : ".len() + label.len());
-    let text = textwrap::wrap(text, WIDTH - indent.len()).join(&format!("\n{indent}"));
+    // A name or an address that is cut could not be copied.
+    let options = textwrap::Options::new(WIDTH - indent.len())
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let text = textwrap::wrap(&printable(text).to_string(), options).join(&format!("\n{indent}"));
     writeln!(f, "  {GUTTER}={GUTTER:#} {BOLD}{label}{BOLD:#}: {text}")
 }
 

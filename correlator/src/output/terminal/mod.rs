@@ -2,6 +2,7 @@
 
 mod call;
 mod diagnostic;
+mod findings;
 mod status;
 mod style;
 mod summary;
@@ -12,27 +13,23 @@ use std::{
 };
 
 pub use diagnostic::diagnostic;
-pub use style::{BOLD, WIDTH, counted, printable};
+pub use findings::{Findings, Notices};
+pub use style::{BOLD, WIDTH, printable};
 use style::{ERROR, WARNING};
-pub use summary::Tally;
+pub use summary::totals;
+use summary::{MAX_LISTED, Tally};
 
 use super::{
     blocking::Blocking,
-    counts::Counts,
+    defects::{Defect, News},
     spool::{Priority, Spool},
+    wording::counted,
 };
-use correlator_engine::record::{Level, Record, Revision, Summary};
-
-/// When a notice is shown. Later traffic often withdraws one, so a run that will end waits for that.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Notices {
-    AtOnce,
-    AtTheEnd,
-}
+use correlator_engine::record::{Finding, LevelCounts, Record, Summary};
 
 pub struct Terminal {
     spool: Spool,
-    notices: Notices,
+    findings: Findings,
     tally: Tally,
     /// If calls are shown, how many found no room.
     unshown_calls: Option<u64>,
@@ -44,7 +41,7 @@ impl Terminal {
     pub fn new(notices: Notices) -> io::Result<Self> {
         Ok(Self {
             spool: Spool::start("terminal", standard_error())?,
-            notices,
+            findings: Findings::new(notices),
             tally: Tally::default(),
             unshown_calls: None,
             status: None,
@@ -61,9 +58,9 @@ impl Terminal {
         self.status.is_some()
     }
 
-    pub fn status(&mut self, summary: &Summary, counts: &Counts) {
+    pub fn status(&mut self, summary: &Summary, sessions: u64, defects: LevelCounts) {
         let Some(shown) = &mut self.status else { return };
-        let line = status::line(summary, counts);
+        let line = status::line(summary, sessions, defects);
         if line != *shown {
             *shown = line;
             self.draw_status();
@@ -86,14 +83,22 @@ impl Terminal {
             let is_shown = self.write(Priority::Bulk, call::call_line(call));
             self.unshown_calls = Some(unshown + u64::from(!is_shown));
         }
-        let Record::Finding(finding) = record else { return };
-        let is_put_off = self.notices == Notices::AtTheEnd && finding.rule.is_notice();
-        let is_due = match finding.revision {
-            Revision::Last => is_put_off && finding.level != Level::Withdrawn,
-            Revision::First | Revision::LevelChanged => !is_put_off,
-        };
-        if is_due {
+    }
+
+    pub fn finding(&mut self, finding: &Finding, news: News) {
+        if self.findings.admit(finding, news) {
             self.write(Priority::Finding, diagnostic(finding));
+        }
+    }
+
+    /// One line for each defect that has grown.
+    pub fn update(&mut self, defects: &[Defect]) {
+        let grown: Vec<_> = defects.iter().filter(|defect| self.findings.has_grown(defect)).collect();
+        for defect in grown.into_iter().take(MAX_LISTED) {
+            self.write(
+                Priority::Finding,
+                format_args!("{BOLD}correlator:{BOLD:#} so far: {}", summary::row(defect, 0)),
+            );
         }
     }
 
@@ -105,13 +110,15 @@ impl Terminal {
         self.write(Priority::Closing, warning(text));
     }
 
-    pub fn summary(&mut self, summary: &Summary) {
+    pub fn summary(&mut self, summary: &Summary, defects: &[Defect], counts: LevelCounts) {
         self.status = None;
+        let owed: Vec<_> = defects.iter().filter(|defect| self.findings.is_owed(defect)).collect();
+        owed.into_iter().for_each(|defect| _ = self.write(Priority::Finding, diagnostic(&defect.sample)));
         if let Some(unshown @ 1..) = self.unshown_calls {
             let calls = counted(unshown, "call");
             self.warn(&format!("--calls left out {calls}: they came faster than standard error took them"));
         }
-        let text = self.tally.summary(summary).to_string();
+        let text = self.tally.summary(summary, defects, counts).to_string();
         self.write(Priority::Closing, text.trim_end());
     }
 

@@ -9,9 +9,9 @@ use std::{
 
 use nix::unistd::{getpgrp, tcgetpgrp};
 
-use super::style::{self, WARNING, counted};
-use crate::output::counts::Counts;
-use correlator_engine::record::{Level, Summary};
+use super::style::{self, WARNING};
+use crate::output::wording::counted;
+use correlator_engine::record::{Level, LevelCounts, Summary};
 
 /// How many columns the line covers now. Other threads print warnings, and must clear it too.
 static COVERED: AtomicUsize = AtomicUsize::new(0);
@@ -45,24 +45,23 @@ pub fn draw(line: &str) -> String {
     erased + line
 }
 
-pub fn line(summary: &Summary, counts: &Counts) -> String {
+pub fn line(summary: &Summary, sessions: u64, defects: LevelCounts) -> String {
     let columns = terminal_size::terminal_size_of(io::stderr()).map_or(80, |(width, _)| width.0.into());
-    fitted(summary, counts, columns)
+    fitted(summary, sessions, defects, columns)
 }
 
 /// A line that wraps cannot be redrawn, so the least important parts give way.
-fn fitted(summary: &Summary, counts: &Counts, columns: usize) -> String {
+fn fitted(summary: &Summary, sessions: u64, defects: LevelCounts, columns: usize) -> String {
     let stressed = |count, style, text| if count == 0 { text } else { format!("{style}{text}{style:#}") };
-    let findings = |level, text: fn(u64) -> String| {
-        stressed(counts.at_level(level), style::of_level(level), text(counts.at_level(level)))
-    };
+    let findings =
+        |level, count, text: fn(u64) -> String| stressed(count, style::of_level(level), text(count));
     let (lost, unreadable) = (summary.lost_bytes, summary.unreadable_streams + summary.lost_events);
     let mut parts = vec![
         (1, counted(summary.calls, "call")),
-        (6, counted(counts.sessions, "session")),
-        (0, findings(Level::Confirmed, |count| format!("{count} confirmed"))),
-        (2, findings(Level::Suspected, |count| format!("{count} suspected"))),
-        (5, findings(Level::Notice, |count| counted(count, "notice"))),
+        (6, counted(sessions, "session")),
+        (0, findings(Level::Confirmed, defects.confirmed, |count| format!("{count} confirmed"))),
+        (2, findings(Level::Suspected, defects.suspected, |count| format!("{count} suspected"))),
+        (5, findings(Level::Notice, defects.notice, |count| counted(count, "notice"))),
         (3, stressed(lost, WARNING, format!("{} lost", bytesize::ByteSize(lost)))),
     ];
     parts.extend(
@@ -86,7 +85,7 @@ mod tests {
     fn a_narrow_terminal_gets_the_most_important_parts() {
         let summary = Summary { calls: 12, lost_bytes: 2048, unreadable_streams: 1, ..Summary::default() };
         let shown = |columns| {
-            anstream::adapter::strip_str(&fitted(&summary, &Counts::default(), columns)).to_string()
+            anstream::adapter::strip_str(&fitted(&summary, 0, LevelCounts::default(), columns)).to_string()
         };
         assert_eq!(
             shown(100),

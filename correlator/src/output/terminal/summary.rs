@@ -7,15 +7,19 @@ use std::{
 
 use compact_str::CompactString;
 
-use super::style::{self, BOLD, WARNING, counted, culprit, printable};
+use super::style::{self, BOLD, WARNING, printable};
+use crate::output::{
+    defects::Defect,
+    wording::{self, counted},
+};
 use correlator_engine::wire::Pid;
 use correlator_engine::{
-    record::{Finding, Level, LevelCounts, Record, Revision, Summary, Survivor, Verdicts},
+    record::{LevelCounts, Record, Summary, Survivor, Verdicts},
     wire::{Gap, GapReason},
 };
 
 /// The gravest findings are listed, and the others counted.
-const MAX_LISTED: usize = 20;
+pub const MAX_LISTED: usize = 20;
 /// For each kind of gap, the first processes are named, and the others' gaps counted.
 const MAX_NAMED: usize = 10;
 /// Beyond those, one process of each further program is, since its name is what a suppression needs.
@@ -26,7 +30,6 @@ type Owners = BTreeMap<(CompactString, Pid, bool), u64>;
 
 #[derive(Default)]
 pub struct Tally {
-    listed: Vec<Finding>,
     owners: BTreeMap<GapReason, Owners>,
 }
 
@@ -41,19 +44,11 @@ impl Tally {
                 *owners.entry(owner).or_default() += 1;
             }
         }
-        if let Record::Finding(finding) = record
-            && finding.revision == Revision::Last
-            && finding.level != Level::Withdrawn
-        {
-            self.listed
-                .insert(self.listed.partition_point(|it| it.level >= finding.level), (**finding).clone());
-            self.listed.truncate(MAX_LISTED);
-        }
     }
 
-    pub fn summary(&self, summary: &Summary) -> impl Display {
-        fmt::from_fn(|f| {
-            self.findings(f, summary.findings)?;
+    pub fn summary(&self, summary: &Summary, defects: &[Defect], counts: LevelCounts) -> impl Display {
+        fmt::from_fn(move |f| {
+            findings(f, defects, counts)?;
             for (rule, count) in &summary.suppressed {
                 writeln!(f, "  suppressed {}: {}", rule.name(), counted(*count, "time"))?;
             }
@@ -64,30 +59,33 @@ impl Tally {
             reservations(f, summary)
         })
     }
+}
 
-    fn findings(&self, f: &mut fmt::Formatter, counts: LevelCounts) -> fmt::Result {
-        let LevelCounts { confirmed, suspected, notice } = counts;
-        let total = confirmed + suspected + notice;
-        if total == 0 {
-            return writeln!(f, "{BOLD}correlator:{BOLD:#} no findings");
-        }
-        let notices = counted(notice, "notice");
-        writeln!(f, "{BOLD}correlator:{BOLD:#} {confirmed} confirmed, {suspected} suspected, {notices}")?;
-        let width = self.listed.iter().map(|finding| finding.rule.name().len()).max().unwrap_or_default();
-        for finding in &self.listed {
-            let (colour, level, rule) =
-                (style::of_level(finding.level), finding.level.name(), finding.rule.name());
-            let calls = if finding.count == 0 {
-                String::new()
-            } else {
-                counted(finding.count, finding.rule.unit()) + " from "
-            };
-            writeln!(f, "  {colour}{level:9}{colour:#}  {rule:width$}  {calls}{}", culprit(finding))?;
-        }
-        match total - self.listed.len() as u64 {
-            0 => Ok(()),
-            more => writeln!(f, "  and {more} more"),
-        }
+pub fn totals(LevelCounts { confirmed, suspected, notice }: LevelCounts) -> String {
+    match confirmed + suspected + notice {
+        0 => "no findings".into(),
+        _ => format!("{confirmed} confirmed, {suspected} suspected, {}", counted(notice, "notice")),
+    }
+}
+
+/// One line, with room for a rule's name of this width.
+pub fn row(defect: &Defect, width: usize) -> String {
+    let (colour, level, rule) =
+        (style::of_level(defect.sample.level), defect.sample.level.name(), defect.sample.rule.name());
+    let known = if defect.is_known { " (in the baseline)" } else { "" };
+    format!("{colour}{level:9}{colour:#}  {rule:width$}  {}{known}", printable(&wording::extent(defect)))
+}
+
+/// What is new comes before what the baseline accepts.
+fn findings(f: &mut fmt::Formatter, defects: &[Defect], counts: LevelCounts) -> fmt::Result {
+    writeln!(f, "{BOLD}correlator:{BOLD:#} {}", totals(counts))?;
+    let (known, new): (Vec<_>, Vec<_>) = defects.iter().partition(|defect| defect.is_known);
+    let listed: Vec<_> = new.into_iter().chain(known).take(MAX_LISTED).collect();
+    let width = listed.iter().map(|defect| defect.sample.rule.name().len()).max().unwrap_or_default();
+    listed.iter().try_for_each(|defect| writeln!(f, "  {}", row(defect, width)))?;
+    match counts.confirmed + counts.suspected + counts.notice - listed.len() as u64 {
+        0 => Ok(()),
+        more => writeln!(f, "  and {more} more"),
     }
 }
 
@@ -176,7 +174,7 @@ mod tests {
             tally.record(&gap);
             summary.count(&gap);
         }
-        let text = tally.summary(&summary).to_string();
+        let text = tally.summary(&summary, &[], LevelCounts::default()).to_string();
         assert!(text.contains("1 in wget (pid 30)") && text.contains("19 in other processes"), "{text}");
     }
 }

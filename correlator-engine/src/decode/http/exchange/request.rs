@@ -16,13 +16,14 @@ use crate::{
             servers::split_target,
         },
         models::ModelExchange,
+        naming::user_agent,
         protocols::{interpret::Around, registry},
         sink::Sink,
         spans,
     },
     wire::{
-        BodyEnd, Direction, Encoding, Exchange, Flow, GapReason, Message, Observation, Protocol, Request,
-        Role, Route,
+        BodyEnd, Direction, Encoding, Exchange, Flow, GapReason, Message, Observation, ProcessChange,
+        Protocol, Request, Role, Route, Sighting, Software,
     },
 };
 
@@ -30,6 +31,7 @@ impl OpenExchange {
     pub fn requested(raw: &httparse::Request, claimed: Option<Self>, sink: &mut Sink) -> Self {
         let mut exchange = claimed.unwrap_or_else(|| Self::orphan(sink));
         let head = Head::read(raw, sink.at, &mut sink.shared.servers, &sink.shared.interpreter.digester);
+        note_user_agent(raw.headers, sink);
         exchange.route.server = head.server.clone();
         exchange.route.session = exchange.route.session.or(head.session);
         exchange.route.is_legacy_sse |= head.is_legacy_sse;
@@ -161,6 +163,7 @@ impl OpenExchange {
             notification.into_iter().for_each(&mut emit);
             match head.verb {
                 _ if is_prompt || matches!(head.purpose, Purpose::MayPoll) => Expect::Model,
+                _ if matches!(head.purpose, Purpose::AgentCard(_)) => Expect::AgentCard,
                 Verb::Get => Expect::Events,
                 // It may have been a call, whose response can hold requests from the server.
                 _ if self.has_lost_request_body => Expect::JsonRpc,
@@ -172,6 +175,12 @@ impl OpenExchange {
         for mut message in messages {
             if matches!(&message, Message::Request(request) if request.protocol == Protocol::A2a) {
                 shared.servers.note_a2a(&self.route.server);
+            }
+            if let (Message::Request(request), Some(software)) = (&mut message, &head.client)
+                && request.client.is_some()
+                && let Some(client) = &mut Rc::make_mut(request).client
+            {
+                client.software = software.clone().joined(&client.software);
             }
             let (end, digester) = ((sighting.pid.pid, sighting.flow), &shared.interpreter.digester);
             shared.matcher.annotate(&mut message, text, end, Some(&head.surroundings), digester);
@@ -204,6 +213,18 @@ impl OpenExchange {
             digester,
         )?;
         Some(request)
+    }
+}
+
+fn note_user_agent(headers: &[httparse::Header], sink: &mut Sink) {
+    let (Sighting { time, pid, flow, .. }, shared) = (sink.sighting, &mut *sink.shared);
+    if flow == Flow::Write
+        && let Some(value) = header(headers, "user-agent")
+        && shared.programs.is_news(pid.pid, shared.interpreter.digester.of(value))
+        && let software = user_agent::read(value)
+        && software != Software::default()
+    {
+        shared.observations.push(Observation::Process(time, pid, ProcessChange::Announced(software.into())));
     }
 }
 

@@ -8,8 +8,12 @@ use crate::{
             headers::{header, mentions},
             sse::Event,
         },
-        http::{body::Body, head::Verb},
+        http::{
+            body::Body,
+            head::{Head, Purpose, Verb},
+        },
         models::ModelExchange,
+        naming::agent_card,
         protocols::reply,
         sink::Sink,
     },
@@ -42,7 +46,7 @@ impl OpenExchange {
             Expect::Nothing => false,
             Expect::Events => is_stream,
             Expect::JsonRpc | Expect::Replies => true,
-            Expect::Model => (200..300).contains(&status),
+            Expect::Model | Expect::AgentCard => (200..300).contains(&status),
         };
         if self.expect == Expect::Model {
             self.begin_model_reply(is_wanted.then_some(raw.headers), sink);
@@ -162,6 +166,13 @@ impl OpenExchange {
     }
 
     fn read_response(&mut self, text: &[u8], sink: &mut Sink) {
+        if let Some(Head { purpose: Purpose::AgentCard(base), server, .. }) = &self.head {
+            let card = agent_card::read(text, server.authority, base, &sink.shared.interpreter.digester);
+            return sink
+                .shared
+                .observations
+                .extend(card.map(|it| Observation::Card(sink.sighting.time, it.into())));
+        }
         if let Some(model) =
             self.model.as_mut().filter(|it| self.expect == Expect::Model || it.is_recognised())
         {

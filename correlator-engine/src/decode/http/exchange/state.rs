@@ -27,6 +27,7 @@ pub enum Expect {
     /// Replies with no envelope, which the protocol of the request reads.
     Replies,
     Model,
+    AgentCard,
 }
 
 pub struct OpenExchange {

@@ -3,18 +3,13 @@
 use std::{
     env::consts::ARCH,
     fs::{self, File},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{MetadataExt, OpenOptionsExt},
-    },
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
-use nix::{
-    fcntl::{OFlag, OpenHow, ResolveFlag, openat2},
-    libc,
-};
+use nix::libc;
 
+use crate::capture::kernel::root::{Root, readable};
 use correlator_engine::wire::Pid;
 
 /// A part of a file that is mapped as code.
@@ -51,7 +46,8 @@ impl Mapping<'_> {
         let path = format!("/proc/{pid}/map_files/{:x}-{:x}", self.start, self.end);
         match File::options().read(true).custom_flags(libc::O_PATH).open(path) {
             Ok(handle) => readable(handle),
-            Err(_) => open_in_root(pid, self.path.as_ref())
+            Err(_) => Root::of(pid)?
+                .open(self.path.as_ref())
                 .filter(|file| file.metadata().is_ok_and(|it| it.ino() == self.inode)),
         }
     }
@@ -64,21 +60,8 @@ pub fn expected_library(pid: Pid) -> Option<File> {
     program.file_name()?.to_str()?.strip_prefix("python")?;
     let bundled = program.parent()?.with_file_name("lib");
     let system = [&format!("/usr/lib/{ARCH}-linux-gnu"), "/usr/lib64", "/usr/lib", "/lib"].map(PathBuf::from);
-    let open = |directory: &Path, name| open_in_root(pid, &directory.join(name));
+    let root = Root::of(pid)?;
+    let open = |directory: &Path, name| root.open(&directory.join(name));
     let mut directories = std::iter::once(bundled).chain(system);
     directories.find_map(|it| open(&it, "libssl.so.3").or_else(|| open(&it, "libssl.so.1.1")))
-}
-
-fn open_in_root(pid: Pid, path: &Path) -> Option<File> {
-    let root = File::open(format!("/proc/{pid}/root")).ok()?;
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-    readable(openat2(&root, path, how).ok()?.into())
-}
-
-/// Opening a device or a FIFO could block, or have effects.
-fn readable(handle: File) -> Option<File> {
-    if !handle.metadata().ok()?.is_file() {
-        return None;
-    }
-    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()
 }

@@ -54,3 +54,14 @@ async fn a_source_that_waits_loses_nothing_and_does_not_wait_for_a_failing_colle
     offer(&queue);
     assert_eq!(queue.progress().dropped, 96);
 }
+
+#[tokio::test]
+async fn an_urgent_record_passes_a_backlog_and_otherwise_keeps_its_place() {
+    for (waiting, place) in [(3, 3), (5 * BATCH_RECORDS, 0)] {
+        let (queue, mut batches) = queue::bounded(2 * BATCH_RECORDS);
+        (0..waiting).for_each(|_| queue.push(vec![0u8]));
+        queue.push_urgent(vec![1]);
+        queue.close();
+        assert_eq!(batches.next().await.unwrap().iter().position(|record| record == &[1]), Some(place));
+    }
+}

@@ -1,0 +1,79 @@
+//! Whose a finding is, in terms that hold from one run and one host to the next.
+
+use std::{fmt, rc::Rc, str::FromStr};
+
+use compact_str::CompactString;
+use serde::{Serialize, Serializer};
+use sha2::{Digest, Sha256};
+
+use super::rule::Rule;
+use crate::wire::Software;
+
+#[derive(Clone, Default)]
+pub struct Identity {
+    pub fingerprint: Fingerprint,
+    pub service: Option<CompactString>,
+    /// Absent if it has no name, or if the finding's calls went to several.
+    pub server: Option<CompactString>,
+    /// What the process was started as, which is mostly the name of its script.
+    pub started_as: Option<CompactString>,
+    pub software: Rc<Software>,
+}
+
+/// Equal for all findings that one defect causes. Baselines hold these, so how they are made must never change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Fingerprint([u8; 8]);
+
+impl Fingerprint {
+    pub fn of(rule: Rule, service: Option<&str>, server: Option<&str>) -> Self {
+        let [service, server] = [service, server].map(|name| without_ids(name.unwrap_or_default()));
+        let hash = Sha256::digest(format!("{}\0{service}\0{server}", rule.name()));
+        Self(std::array::from_fn(|index| hash[index]))
+    }
+}
+
+/// A name can hold a pid, a port, a worker's number, a version or an id, which the next run does not share.
+fn without_ids(name: &str) -> String {
+    let is_id = |word: &&str| {
+        let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+        let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_number || (is_hex && word.len() >= 4 && (word.len() >= 8 || word.contains(char::is_numeric)))
+    };
+    let name = without_uuids(name);
+    let words = name.split(|letter: char| !letter.is_alphanumeric());
+    words.filter(|word| !is_id(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// A part of one can consist of letters alone, and pass for a word.
+fn without_uuids(name: &str) -> String {
+    const LENGTH: usize = 36;
+    let fits = |(index, byte): (usize, &u8)| match index {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        _ => byte.is_ascii_hexdigit(),
+    };
+    let mut name = name.to_owned();
+    while let Some(start) = name.as_bytes().windows(LENGTH).position(|it| it.iter().enumerate().all(fits)) {
+        name.replace_range(start..start + LENGTH, " ");
+    }
+    name
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&const_hex::encode(self.0))
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const_hex::decode_to_array(text).map(Self).map_err(|_| "a fingerprint is 16 hexadecimal digits")
+    }
+}
+
+impl Serialize for Fingerprint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,85 @@
+//! Whom a finding names: the service at fault, the server that it called, and the tests that were running.
+
+use std::rc::Rc;
+
+use compact_str::CompactString;
+
+use super::violation::Violation;
+use crate::{
+    model::{ServerName, Service, World},
+    record::{Fingerprint, Identity, Rule},
+    wire::{Direction, Software},
+};
+
+#[derive(Default)]
+pub struct Attribution {
+    service: Option<Rc<Service>>,
+    /// Of a span at fault. One process can export those of several services.
+    span_service: Option<CompactString>,
+    span_software: Rc<Software>,
+    servers: Servers,
+}
+
+#[derive(Default)]
+enum Servers {
+    #[default]
+    None,
+    One(Rc<ServerName>),
+    Several,
+}
+
+impl Attribution {
+    /// The process at fault is that of the violation in whose words the finding is.
+    pub fn blame(&mut self, world: &World, violation: &Violation) {
+        let client = || {
+            let call = violation.call.filter(|call| call.direction == Direction::ToServer)?;
+            world.client_of(call).filter(|_| violation.blamed.is_none()).cloned()
+        };
+        self.service = violation.culprit(world).and_then(|party| party.service).or_else(client);
+        let is_of_span = violation.blamed.is_none() && (violation.call.is_none() || self.service.is_none());
+        let resource = violation.span.filter(|_| is_of_span).map(|span| &span.resource);
+        self.span_service = resource.and_then(|resource| resource.chosen_name()).cloned();
+        self.span_software = Software::in_language(resource.and_then(|resource| resource.language)).into();
+    }
+
+    pub fn add_server(&mut self, world: &World, violation: &Violation) {
+        let Some(server) = violation.call.or(violation.about).and_then(|call| world.server_of(call)) else {
+            return;
+        };
+        match &self.servers {
+            Servers::One(known) if Rc::ptr_eq(known, server) => {}
+            Servers::One(known) => match (known.name(), server.name()) {
+                (None, _) => self.servers = Servers::One(server.clone()),
+                (Some(one), Some(other)) if one != other => self.servers = Servers::Several,
+                _ => {}
+            },
+            Servers::None => self.servers = Servers::One(server.clone()),
+            Servers::Several => {}
+        }
+    }
+
+    pub fn forget_servers(&mut self) {
+        self.servers = Servers::None;
+    }
+
+    /// By the names as they are now.
+    pub fn identity(&self, rule: Rule) -> Identity {
+        let service = self.span_service.clone().or_else(|| self.service.as_ref()?.name());
+        let server = if let Servers::One(server) = &self.servers { server.name() } else { None };
+        Identity {
+            fingerprint: Fingerprint::of(rule, service.as_deref(), server.as_deref()),
+            service,
+            server,
+            started_as: self.service.as_ref().and_then(|service| service.started_as().cloned()),
+            software: self.service.as_ref().map_or_else(|| self.span_software.clone(), |it| it.software()),
+        }
+    }
+}
+
+/// The test that was running when the call was sent or the span began, which can be long before the evidence comes.
+pub fn test_of<'a>(world: &'a World, violation: &Violation) -> Option<&'a CompactString> {
+    let call = violation.call.or(violation.about);
+    let time = call.map(|call| call.began).or(violation.span.map(|span| span.start)).unwrap_or(world.now);
+    let sender = call.and_then(|call| world.sender(call));
+    world.tests.running(sender.or_else(|| world.processes.get(violation.culprit(world)?.id)), time)
+}
