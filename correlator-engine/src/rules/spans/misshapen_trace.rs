@@ -44,14 +44,22 @@ pub fn subject(case: &Case, shape: &'static str, maker: &Span) -> Subject {
     Subject::Program(Digest(case.findings.hasher.hash_one((shape, maker.resource.digest))))
 }
 
-/// The spans that have been counted.
 #[derive(Default)]
-pub struct Shapes(Attached<StoredSpan, ()>);
+pub struct Shapes {
+    counted: Attached<StoredSpan, ()>,
+    /// The spans whose process passed their parent on. It may have exited when the callee's span comes.
+    hops: Attached<StoredSpan, ()>,
+}
 
 impl Shapes {
     pub fn span_arrived<'a>(&mut self, case: &mut Case<'a>, span: &'a Span) {
         let world = case.world;
-        let siblings = hop_and_callee(world, span).map(|pair| {
+        if let Some(handle) = world.forest.handle(span.id).filter(|_| passes_parent_on(world, span)) {
+            self.hops.insert(handle, ());
+        }
+        let was_hop = |hop: &Span| world.forest.handle(hop.id).is_some_and(|it| self.hops.get(it).is_some());
+        let passes_on = |hop: &Span| was_hop(hop) || passes_parent_on(world, hop);
+        let siblings = hop_and_callee(world, span, passes_on).map(|pair| {
             ("a hop's span is the sibling of its callee's, and not its parent", ["hop", "callee"], pair)
         });
         let twins = twin(world, span).or_else(|| unnamed_twin(world, span)).map(|other| {
@@ -63,8 +71,8 @@ impl Shapes {
             ("one call has two spans in one process", ["seen", "and"], pair)
         });
         for (message, [label, other_label], [own, other]) in siblings.into_iter().chain(twins) {
-            if let Some(handle) = world.forest.handle(own.id).filter(|&it| self.0.get(it).is_none()) {
-                self.0.insert(handle, ());
+            if let Some(handle) = world.forest.handle(own.id).filter(|&it| self.counted.get(it).is_none()) {
+                self.counted.insert(handle, ());
                 let notice =
                     Violation::new(Rule::MisshapenTrace, Level::Notice, subject(case, message, own), message);
                 case.findings.report(world, notice.span(own).fact(label, own).fact(other_label, other));
@@ -73,13 +81,19 @@ impl Shapes {
     }
 }
 
+fn passes_parent_on(world: &World, hop: &Span) -> bool {
+    let used = || world.trace_use(world.exporter(hop)?.id, hop.id.trace);
+    hop.parent
+        .is_some_and(|parent| used().is_some_and(|used| used.has_borrowed(parent) && used.has_sent(parent)))
+}
+
 /// The span may be either, whichever came last.
-fn hop_and_callee<'a>(world: &'a World, span: &'a Span) -> Option<[&'a Span; 2]> {
+fn hop_and_callee<'a>(
+    world: &'a World,
+    span: &'a Span,
+    passes_on: impl Fn(&Span) -> bool,
+) -> Option<[&'a Span; 2]> {
     let parent = span.parent()?;
-    let passes_on = |hop: &Span| {
-        let used = world.exporter(hop).and_then(|process| world.trace_use(process.id, parent.trace));
-        used.is_some_and(|used| used.has_borrowed(parent.span) && used.has_sent(parent.span))
-    };
     let is_callee_of = |callee: &Span, hop: &Span| {
         callee.kind == SpanKind::Server
             && !callee.shares_process_with(hop)

@@ -1,7 +1,6 @@
 """An HTTP proxy before an A2A agent, where the context travels in headers alone."""
 
 import asyncio
-from contextlib import ExitStack
 
 import httpx
 from agents import connect, serve_agent
@@ -35,6 +34,5 @@ async def ask(url):
 
 def send_through(forward):
     """Sends the agent one message, which the proxy passes on with `forward(upstream, headers, body)`."""
-    # The proxy stops last: a hop is judged only while its process runs, and spans are flushed at exit.
-    with ExitStack() as outlasting, forked(serve_agent) as agent_url:
-        asyncio.run(ask(outlasting.enter_context(forked(serve_proxy, forward, agent_url))))
+    with forked(serve_agent) as agent_url, forked(serve_proxy, forward, agent_url) as proxy_url:
+        asyncio.run(ask(proxy_url))
