@@ -12,6 +12,7 @@ mod process;
 mod program;
 mod prometheus;
 mod report;
+mod tools;
 mod unprivileged;
 
 pub use browser::Browser;
@@ -23,4 +24,5 @@ pub use process::{Exit, Process};
 pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
 pub use prometheus::{Prometheus, http_get, promtool};
 pub use report::Report;
+pub use tools::{actionlint, code_in_manual, in_checkout, pytest, read_document};
 pub use unprivileged::{Unprivileged, kernel_version};

@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use tempfile::TempDir;
 
@@ -19,6 +20,10 @@ impl Unprivileged {
         Self(directory)
     }
 
+    pub fn path(&self) -> PathBuf {
+        self.0.path().join("correlator")
+    }
+
     /// Run by `nobody`, with only these capabilities, such as `CAP_BPF`.
     pub fn correlator(&self, capabilities: &[&str], arguments: &str) -> Program {
         let granted: String =
@@ -26,7 +31,7 @@ impl Unprivileged {
         Program::new("setpriv")
             .args("--reuid 65534 --regid 65534 --clear-groups")
             .args(&format!("--inh-caps=-all{granted} --ambient-caps=-all{granted}"))
-            .arg(self.0.path().join("correlator"))
+            .arg(self.path())
             .args(arguments)
     }
 }

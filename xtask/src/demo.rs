@@ -4,7 +4,6 @@ use std::env;
 use std::ffi::OsString;
 
 use anyhow::Result;
-use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
 use crate::workspace::build_correlator;
@@ -17,24 +16,13 @@ pub fn run(sh: &Shell) -> Result<()> {
     let programs = ["demo/users.py", "demo/planner.py"].into_iter();
     for (program, variant) in programs.flat_map(|program| [(program, "faulty"), (program, "fixed")]) {
         eprintln!("\n$ correlator run -- python {program} {variant}");
-        // sudo resets PATH, so `env` sets it again on the other side.
-        let launcher = if geteuid().is_root() { cmd!(sh, "env") } else { cmd!(sh, "sudo -E env") };
-        launcher
-            .arg(&path)
-            .arg(&correlator)
-            .args(["run", "--"])
-            .arg(&python)
-            .args([program, variant])
-            .quiet()
-            .run()?;
+        cmd!(sh, "{correlator} run -- {python} {program} {variant}").env("PATH", &path).quiet().run()?;
     }
     Ok(())
 }
 
-/// A `PATH=…` assignment under which the demo finds `mcp-server-memory`.
+/// A `PATH` under which the demo finds `mcp-server-memory`.
 fn path_with_node_commands(sh: &Shell) -> Result<OsString> {
     let inherited = sh.var_os("PATH").unwrap_or_default();
-    let mut assignment = OsString::from("PATH=");
-    assignment.push(env::join_paths([node::commands()].into_iter().chain(env::split_paths(&inherited)))?);
-    Ok(assignment)
+    Ok(env::join_paths([node::commands()].into_iter().chain(env::split_paths(&inherited)))?)
 }

@@ -2,6 +2,7 @@
 
 mod apt;
 mod bench;
+mod conda;
 mod demo;
 mod dist;
 mod fuzz;

@@ -1,4 +1,4 @@
-//! The Node packages of `tests/package.json`: the MCP SDK, the reference servers and TypeScript.
+//! The Node packages of `tests/package.json`: the SDKs, the reference servers and TypeScript.
 
 use std::path::PathBuf;
 
@@ -15,6 +15,25 @@ fn modules() -> PathBuf {
 /// The directory that holds the packages' commands.
 pub fn commands() -> PathBuf {
     modules().join(".bin")
+}
+
+/// For a file in a package that is itself of no use here. Nothing that it depends on is installed.
+pub fn unpack(sh: &Shell, package: &str, version: &str) -> Result<()> {
+    let directory = workspace::root().join("target/npm").join(package);
+    install_once(sh, &directory, version, || {
+        let scratch = sh.create_temp_dir()?;
+        let _in_scratch = sh.push_dir(scratch.path());
+        let archive = cmd!(sh, "npm pack --silent {package}@{version}").read()?;
+        sh.create_dir(&directory)?;
+        Ok(cmd!(sh, "tar --extract --strip-components=1 --no-same-owner -f {archive} -C {directory}")
+            .run()?)
+    })
+}
+
+/// Checks the types of the rules' TypeScript examples, and compiles them for the live tests.
+pub fn build_examples(sh: &Shell) -> Result<()> {
+    let tsc = commands().join("tsc");
+    Ok(cmd!(sh, "{tsc} --project tests/programs/examples/typescript").run()?)
 }
 
 pub fn install(sh: &Shell) -> Result<()> {

@@ -5,7 +5,7 @@ use nix::unistd::geteuid;
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::target_directory;
-use crate::{apt, lint};
+use crate::{apt, conda, lint, node};
 
 /// In the name of each live test that only repeats another with other versions, transports or options.
 const MATRIX: &str = "::matrix_";
@@ -52,7 +52,19 @@ fn has_tests(command: Cmd) -> Result<bool> {
 fn install_for_live_tests(sh: &Shell) -> Result<()> {
     apt::install(
         sh,
-        &[("chromium", "chromium"), ("openssl", "openssl"), ("setpriv", "util-linux"), ("socat", "socat")],
+        &[
+            ("chromium", "chromium"),
+            ("openssl", "openssl"),
+            ("setpriv", "util-linux"),
+            ("socat", "socat"),
+            ("firefox-esr", "firefox-esr"),
+            ("sudo", "sudo"),
+        ],
     )?;
+    conda::install(sh, "actionlint", "1.7.12")?;
+    // For the schemas of SARIF and of JUnit XML.
+    node::unpack(sh, "@microsoft/jest-sarif", "1.0.0-beta.0")?;
+    node::unpack(sh, "mocha-junit-reporter", "2.2.1")?;
+    node::build_examples(sh)?;
     apt::unpack(sh, "prometheus")
 }

@@ -36,7 +36,7 @@ fn defect_case(defect: &Defect, outcome: &Outcome) -> String {
         format!(r#"<failure type="{level}" message="{message}">{details}</failure>"#)
     } else {
         let why = if defect.is_known { "in the baseline" } else { level };
-        format!("<skipped message=\"{why}: {message}\"/>\n      <system-out>{details}</system-out>")
+        format!("<skipped>{why}: {message}</skipped>\n      <system-out>{details}</system-out>")
     };
     format!(
         "    <testcase classname=\"correlator.{}\" name=\"{} [{}]\" time=\"0\">\n      {result}\n    </testcase>\n",
