@@ -85,7 +85,7 @@ impl Decoder {
                 self.process(time, pid, change(self.program(program)));
             }
             Event::Installed { time, pid, software } => {
-                self.process(time, pid, ProcessChange::Installed(software))
+                self.process(time, pid, ProcessChange::Installed(software));
             }
             Event::Exited { time, pid } => {
                 self.close(time, pid, 0..=u32::MAX, None, true);

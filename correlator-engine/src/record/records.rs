@@ -16,6 +16,10 @@ use crate::wire::{
     Transport,
 };
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every record is a call, and a box would cost each an allocation"
+)]
 pub enum Record {
     Call(Call),
     Cause(Box<Revised>),

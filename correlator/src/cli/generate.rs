@@ -55,3 +55,19 @@ fn sections(command: &str) -> &'static [&'static str] {
         _ => &[include_str!("../../man/correlator.roff"), EXIT_STATUS, ENVIRONMENT, FILES],
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_page_has_examples_and_exit_codes_and_the_long_running_commands_have_files_and_signals() {
+        for command in ["correlator", "run", "watch", "gate", "replay", "explain", "doctor"] {
+            let page = sections(command).concat();
+            let has = |heading| page.lines().any(|line| line.replace('"', "") == format!(".SH {heading}"));
+            let is_brief = ["explain", "doctor"].contains(&command);
+            let expected = [true, true, !is_brief, !is_brief];
+            assert_eq!(["EXAMPLES", "EXIT STATUS", "FILES", "SIGNALS"].map(has), expected, "{command}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 """Reads a file for CI with a real parser, and prints what is in it as JSON.
 
-Usage: read_document.py junit|sarif|markdown FILE PACKAGES. The schemas come with two npm packages under PACKAGES.
+Usage: read_document.py junit|sarif|markdown FILE PACKAGES. The schemas are in npm packages under PACKAGES.
 """
 
 import json

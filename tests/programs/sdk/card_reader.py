@@ -1,4 +1,4 @@
-"""Sends a message to an agent that it knows by its URL alone, so that the SDK first fetches the agent's card."""
+"""Sends a message to an agent that it knows only by its URL, so the SDK first fetches its card."""
 
 import asyncio
 import sys

@@ -1,8 +1,9 @@
 //! One defect is one finding to a reader, in the terminal and over OTLP.
 
-use correlator_tests::{Collector, Observer, correlator, plain};
+use correlator_tests::{Collector, Observer, Sdk, correlator, plain};
 
 use crate::loss::{obedient, order};
+use crate::workloads::{BLEED_WITH_PAUSES, worker};
 
 fn count(lines: &[String], expected: &str) -> usize {
     lines.iter().filter(|line| *line == expected).count()
@@ -63,4 +64,18 @@ fn watch_tells_growing_counts_and_marks_the_last_record() {
     ] {
         assert_eq!(count(&lines, line), expected, "`{line}` in {lines:#?}");
     }
+}
+
+/// The first of the three stale calls has ended before the second request confirms their fault.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_span_has_the_level_that_its_finding_reaches_soon_after() {
+    let collector = Collector::start("http/protobuf");
+    let run = correlator("run --otlp-endpoint").arg(&collector.url);
+    let report = Observer::run(run, worker(Sdk::Old, 3, BLEED_WITH_PAUSES)).finish();
+    assert!(report.exit.stderr.contains("suspected[session_scoped_context]"), "{}", report.exit.stderr);
+    let lines = collector.finish_after_all(3, 3);
+    // Only the finding's first log record is suspected.
+    assert_eq!(count(&lines, "-> correlation.level: Str(suspected)"), 1, "{lines:#?}");
+    assert_eq!(count(&lines, "Name : tools/call echo"), 3, "{lines:#?}");
 }

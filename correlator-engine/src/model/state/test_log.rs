@@ -46,7 +46,7 @@ impl TestLog {
         let Some(last) = own.next() else { return };
         match process.ancestors.last() {
             Some(&parent) if own.next().is_none() && now < last.since + MESSENGER_LIFE => {
-                last.runner = parent
+                last.runner = parent;
             }
             _ => self.mark(process.id, now, None),
         }
