@@ -6,12 +6,17 @@ use super::options::{Options, lists};
 use crate::{decode::framing::json::name, wire::Language};
 
 const NODE: Options = Options {
-    switches: "--no-* --experimental-* --trace-* --harmony* --allow-* --unstable* --inspect --inspect-brk --watch \
-               --hot --bun --smol --test --enable-source-maps --expose-gc --preserve-symlinks* --use-* -A -q --quiet",
+    // Node negates only switches. Each other family has members that take a value, so it is spelt out.
+    switches: "--no-* --inspect --inspect-brk --watch --hot --bun --smol --test --enable-source-maps --expose-gc \
+               --preserve-symlinks --preserve-symlinks-main --use-openssl-ca --use-bundled-ca --use-system-ca \
+               --use-env-proxy --trace-warnings --trace-deprecation --trace-uncaught --experimental-strip-types \
+               --experimental-transform-types --experimental-vm-modules --experimental-require-module \
+               --experimental-detect-module --experimental-import-meta-resolve --experimental-sqlite --permission \
+               --allow-all --allow-net --allow-env --allow-read --allow-write --allow-run --allow-sys -A -q --quiet",
     valued: "-r --require --import --loader --experimental-loader --experimental-config-file -C --conditions \
              --experimental-default-type --env-file --env-file-if-exists --disable-warning --watch-path --tsconfig \
              --preload --config",
-    entries: "--eval* --print* --run*",
+    entries: "--eval* --print* --run* --snapshot-blob*",
 };
 const JAVA: Options = Options {
     switches: "-D* -X* -javaagent:* -agentlib:* -agentpath:* -verbose* -ea* -da* -server -client --enable-preview",
@@ -19,15 +24,17 @@ const JAVA: Options = Options {
     entries: "--module=*",
 };
 const PACKAGE_RUNNERS: Options = Options {
-    switches: "-y --yes -q --quiet --silent -v --verbose --no-* --offline --prefer-* --isolated --refresh --frozen \
-               --locked --active --bun --native-tls --all-extras",
+    switches: "-y --yes -q --quiet --silent -v --verbose --offline --prefer-offline --prefer-online --isolated \
+               --refresh --frozen --locked --active --bun --native-tls --all-extras --no-install --no-cache --no-sync \
+               --no-dev --no-project --no-progress --no-config --no-env-file --no-editable",
     valued: "-p --package --from --with --with-* --python --index --index-url --default-index --extra-index-url \
-             --registry --directory --project --env-file --extra --group --spec",
+             --registry --directory --project --env-file --extra --group --no-extra --no-group --spec",
     entries: "--call* --script* --module* --gui-script*",
 };
 const SERVERS: Options = Options {
-    switches: "--reload --factory --preload --no-* --proxy-headers --access-log --use-colors --debug --daemon \
-               --capture-output --skip-env",
+    switches: "--reload --factory --preload --proxy-headers --access-log --use-colors --debug --daemon \
+               --capture-output --skip-env --no-access-log --no-proxy-headers --no-server-header --no-date-header \
+               --no-use-colors --no-reload --no-banner",
     valued: "",
     entries: "",
 };
@@ -64,8 +71,12 @@ pub fn read(arguments: &[u8]) -> Command {
 
 fn python<'a>(mut arguments: &'a [&'a str], command: &mut Command) -> Option<&'a str> {
     let (entry, rest) = loop {
-        let (&first, rest) = arguments.split_first()?;
-        let Some(letters) = first.strip_prefix('-') else {
+        let (first, rest, letters) = match arguments {
+            ["--", script, rest @ ..] if *script != "-" => (*script, rest, None),
+            [first, rest @ ..] => (*first, rest, first.strip_prefix('-')),
+            [] => return None,
+        };
+        let Some(letters) = letters else {
             command.script = Some(first.into());
             break (script_name(first)?, rest);
         };
@@ -96,7 +107,11 @@ fn node<'a>(arguments: &'a [&'a str], command: &mut Command) -> Option<&'a str> 
         ["run" | "serve", rest @ ..] => NODE.skip(rest)?.split_first().filter(|(it, _)| is_script(it))?,
         ["x", rest @ ..] => return package(rest),
         ["eval" | "test" | "task" | "repl", ..] => return None,
-        operands => operands.split_first()?,
+        operands if operands.len() == arguments.len() => operands.split_first()?,
+        // An option can change what the operand is, so behind one it must look like a program.
+        operands => operands
+            .split_first()
+            .filter(|(it, _)| is_script(it) || it.contains("node_modules/") || it.contains("/bin/"))?,
     };
     command.script = Some((*script).into());
     let entry = script_name(script)?;
@@ -123,6 +138,13 @@ fn launched<'a>(launcher: &str, arguments: &'a [&'a str]) -> Option<&'a str> {
             let application = SERVERS.sole_operand(arguments)?.split('(').next()?;
             application.split_once(':').filter(|(module, object)| is_dotted(module) && is_dotted(object))?;
             Some(application)
+        }
+        ("coverage", ["run", rest @ ..]) if let Some(at) = rest.iter().position(|it| *it == "-m") => {
+            let are_options = rest[..at].iter().all(|it| it.starts_with("--") && it.contains('='));
+            match are_options {
+                true => rest.get(at + 1).copied().filter(|module| is_dotted(module)),
+                false => launched(launcher, &arguments[..=at]),
+            }
         }
         (
             "fastmcp" | "mcp" | "fastapi" | "streamlit" | "chainlit" | "coverage",

@@ -28,8 +28,9 @@ impl Options {
     pub fn sole_operand<'a>(&self, arguments: &[&'a str]) -> Option<&'a str> {
         let mut may_be_value = false;
         for &argument in arguments.iter().take_while(|&&argument| argument != "--") {
-            let is_option = argument.starts_with('-');
-            if !is_option && !may_be_value {
+            // A lone dash is a value: it stands for the standard output.
+            let is_option = argument.starts_with('-') && argument != "-";
+            if !is_option && !may_be_value && argument != "-" {
                 return Some(argument);
             }
             may_be_value = is_option && !lists(self.switches, argument) && !has_own_value(argument);
@@ -39,7 +40,12 @@ impl Options {
 }
 
 fn has_own_value(option: &str) -> bool {
-    option.starts_with("--") && option.contains('=')
+    match option.as_bytes() {
+        [b'-', b'-', ..] => option.contains('='),
+        // Letters could be several options in one, but no option is a digit.
+        [b'-', _, digits @ ..] => !digits.is_empty() && digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
 }
 
 pub fn lists(words: &str, word: &str) -> bool {
