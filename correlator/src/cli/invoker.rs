@@ -3,7 +3,9 @@
 use std::{ffi::CString, process::Command, sync::OnceLock};
 
 use anyhow::{Context, Result};
-use nix::unistd::{Gid, Uid, User, getgrouplist, setgroups, setresgid, setresuid};
+use nix::unistd::{
+    Gid, Uid, User, getgrouplist, getgroups, setfsgid, setfsuid, setgroups, setresgid, setresuid,
+};
 
 /// Set if correlator called `sudo` itself, and so has the user's own environment.
 static CALLER: OnceLock<Invoker> = OnceLock::new();
@@ -44,6 +46,21 @@ impl Invoker {
     /// From now on it is the invoker whatever the variables say, with the groups that its own process has.
     pub fn stands_as(self, gid: Gid, groups: Option<Vec<Gid>>) {
         CALLER.get_or_init(|| Self { gid, groups: groups.unwrap_or(self.groups), user: None, ..self });
+    }
+
+    /// Someone who did not type `sudo` expects files to be written with their own rights, and no more.
+    pub fn with_callers_file_rights<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(caller) = CALLER.get() else { return work() };
+        let own_groups = getgroups()?;
+        let act_as = |uid, gid, groups: &[Gid]| {
+            // All three hold for this thread alone.
+            let groups: Vec<_> = groups.iter().map(|it| rustix::thread::Gid::from_raw(it.as_raw())).collect();
+            rustix::thread::set_thread_groups(&groups).map(|()| (setfsgid(gid), setfsuid(uid)))
+        };
+        act_as(caller.uid, caller.gid, &caller.groups)?;
+        let result = work();
+        act_as(Uid::effective(), Gid::effective(), &own_groups)?;
+        result
     }
 
     /// `sudo` has pointed these variables at root.

@@ -29,7 +29,7 @@ fn no_privilege() {
     let copy = directory.path().join("correlator");
     Program::new("install").arg(binary()).arg(&copy).run().has_code(0);
     let mut command = Program::new(copy).arg("run").args(COMMAND).command();
-    command.uid(65534).gid(65534);
+    command.uid(65534).gid(65534).env("PATH", directory.path());
     assert_refused(Process::spawn(command).finish(), CORRELATOR_FAILED, "sudo");
 }
 

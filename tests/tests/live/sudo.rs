@@ -67,6 +67,34 @@ fn the_command_keeps_the_users_environment_descriptors_and_exit_code() {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
+fn a_peer_sees_the_command_close_its_output() {
+    let host = Host::new("NOPASSWD:");
+    // The command ends only when the reader has seen the end of both pipes.
+    let command = shell("exec >&- 7>&-; until [ -e closed ]; do sleep 0.02; done");
+    let setup = "mkfifo -m 666 out; (cat out; touch closed) & exec >out 7>out;";
+    host.correlator(setup, "run").wrapping(command).run().has_code(0);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn outputs_are_written_with_the_users_own_rights() {
+    let (host, setup) = (Host::new("NOPASSWD:"), "mkdir -p roots; echo kept >roots/old; exec 7>&1;");
+    for output in ["--json roots/new", "--write-baseline roots/old"] {
+        let exit = host.correlator(setup, &format!("run {output} -- echo started")).run();
+        assert!(
+            exit.has_code(125).stderr.contains("Permission denied") && exit.stdout.is_empty(),
+            "{exit:?}"
+        );
+    }
+    assert_eq!(fs::read_dir(host.home.path().join("roots")).unwrap().count(), 1);
+    for _ in 0..2 {
+        let exit = host.correlator(setup, "run --json /dev/fd/7 --junit own.xml -- true").run();
+        assert!(exit.has_code(0).stdout[0].contains(r#""type":"start""#));
+    }
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
 fn a_signal_to_the_first_process_reaches_the_command_once() {
     let script = "trap 'echo USR1' USR1; trap 'exit 43' TERM; echo ready; while :; do sleep 0.02; done";
     let host = Host::new("NOPASSWD:");

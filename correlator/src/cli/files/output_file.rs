@@ -21,6 +21,7 @@ use nix::{
 };
 
 use super::path::{self, Entry};
+use crate::cli::invoker::Invoker;
 
 const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
 
@@ -59,7 +60,7 @@ impl std::error::Error for InUse {}
 
 impl OutputFile {
     pub fn open(path: &Path, invoker: Option<(Uid, Gid)>) -> Result<Self> {
-        Self::try_open(path, invoker)
+        Invoker::with_callers_file_rights(|| Self::try_open(path, invoker))
             .map_err(|cause| anyhow!("cannot write {}: {cause:#}; choose another path", path.display()))
     }
 
@@ -94,7 +95,8 @@ impl OutputFile {
         if std::mem::replace(&mut self.state, State::Ready) != State::ToBeReplaced {
             return Ok((self.file.try_clone()?, None));
         }
-        self.replace().map_err(|cause| anyhow!("cannot replace {}: {cause}; choose another path", self.name))
+        Invoker::with_callers_file_rights(|| self.replace())
+            .map_err(|cause| anyhow!("cannot replace {}: {cause}; choose another path", self.name))
     }
 
     fn replace(&self) -> Result<(File, Option<OsString>)> {

@@ -2,13 +2,17 @@
 
 use std::{
     ffi::OsString,
+    fs::File,
     io::{self, IsTerminal, Write},
     os::{
-        fd::AsFd,
+        fd::{AsFd, AsRawFd, OwnedFd, RawFd},
         linux::net::SocketAddrExt,
-        unix::net::{SocketAddr, UnixListener, UnixStream},
+        unix::{
+            fs::FileTypeExt,
+            net::{SocketAddr, UnixListener, UnixStream},
+        },
     },
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, anyhow};
@@ -18,7 +22,10 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::{Pid, Uid, getpgrp, tcgetpgrp},
 };
-use rustix::net::sockopt::socket_peercred;
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    net::sockopt::socket_peercred,
+};
 
 use super::parcel;
 use crate::{
@@ -42,11 +49,12 @@ pub fn is_needed(arguments: &[OsString]) -> bool {
 /// Gives the exit code of the second process.
 pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     let sudo = which::which("sudo").map_err(|_| refusal("there is no sudo"))?;
-    let descriptors = inherited_descriptors();
+    let mut sudo = Command::new(sudo);
+    let descriptors = withhold_descriptors(&mut sudo)?;
     let name = format!("correlator-{:032x}", fastrand::u128(..));
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
     listener.set_nonblocking(true)?;
-    let mut sudo = Command::new(sudo)
+    let mut sudo = sudo
         .args(if may_prompt() { &["-p", PROMPT, "--"][..] } else { &["-n", "--"] })
         .arg(std::env::current_exe()?)
         .arg(&arguments[1])
@@ -56,6 +64,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
         .map_err(|cause| refusal(&format!("sudo cannot be run: {cause}")))?;
     let signals = signals::receive(PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect())?;
     release_standard_streams()?;
+    drop((sudo.stdin.take(), sudo.stdout.take()));
 
     let (mut descriptors, mut elevated) = (Some(descriptors), None::<UnixStream>);
     loop {
@@ -90,6 +99,26 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
             }
         }
     }
+}
+
+/// Gives each with its number. While `sudo` held a copy, no peer would see the command close one.
+fn withhold_descriptors(sudo: &mut Command) -> io::Result<Vec<(RawFd, OwnedFd)>> {
+    let mut withheld = Vec::new();
+    for descriptor in inherited_descriptors() {
+        fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
+        withheld.push((descriptor.as_raw_fd(), descriptor));
+    }
+    for (number, stream) in (0..).zip([io::stdin().as_fd(), io::stdout().as_fd()]) {
+        let stream = File::from(stream.try_clone_to_owned()?);
+        let kind = stream.metadata()?.file_type();
+        if kind.is_fifo() || kind.is_socket() {
+            // A pipe in its place tells sudo to leave the terminal to the rest of the pipeline.
+            let replace = if number == 0 { Command::stdin } else { Command::stdout };
+            replace(sudo, Stdio::piped());
+            withheld.push((number, stream.into()));
+        }
+    }
+    Ok(withheld)
 }
 
 /// Only if a person is there to answer. Some CI servers give their jobs a terminal.

@@ -65,7 +65,7 @@ fn adopt(socket: UnixStream) -> Result<()> {
         for (name, value) in environment.iter().filter(|(name, _)| is_valid(name)) {
             std::env::set_var(name, value);
         }
-        for (number, descriptor) in descriptors.into_iter().filter(|(number, _)| *number > 2) {
+        for (number, descriptor) in descriptors {
             let _ = dup2_raw(descriptor, number)?.into_raw_fd();
         }
     }

@@ -5,7 +5,7 @@ use std::{
     io::{self, IoSlice, IoSliceMut, Read, Write},
     mem::MaybeUninit,
     os::{
-        fd::{AsFd, AsRawFd, OwnedFd, RawFd},
+        fd::{AsFd, OwnedFd, RawFd},
         unix::{ffi::OsStrExt, net::UnixStream},
     },
 };
@@ -27,23 +27,18 @@ pub struct Parcel {
     pub descriptors: Vec<(RawFd, OwnedFd)>,
 }
 
-pub fn send(mut socket: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<()> {
+pub fn send(mut socket: &UnixStream, descriptors: &[(RawFd, OwnedFd)]) -> io::Result<()> {
     let texts = std::env::vars_os().flat_map(<[OsString; 2]>::from);
     let environment: Vec<_> =
         texts.flat_map(|text| text.into_encoded_bytes().into_iter().chain([0])).collect();
     socket.write_all(&(environment.len() as u64).to_ne_bytes())?;
     socket.write_all(&environment)?;
-    for descriptor in descriptors {
+    for (number, descriptor) in descriptors {
         let (mut space, rights) =
             ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [descriptor.as_fd()]);
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&rights));
-        sendmsg(
-            socket,
-            &[IoSlice::new(&descriptor.as_raw_fd().to_ne_bytes())],
-            &mut control,
-            SendFlags::empty(),
-        )?;
+        sendmsg(socket, &[IoSlice::new(&number.to_ne_bytes())], &mut control, SendFlags::empty())?;
     }
     socket.write_all(&END.to_ne_bytes())
 }
