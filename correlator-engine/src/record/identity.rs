@@ -13,11 +13,18 @@ use crate::wire::Software;
 pub struct Identity {
     pub fingerprint: Fingerprint,
     pub service: Option<CompactString>,
-    /// Absent if it has no name, or if the finding's calls went to several.
-    pub server: Option<CompactString>,
+    /// Those that have names, sorted.
+    pub servers: Vec<CompactString>,
     /// What the process was started as, which is mostly the name of its script.
     pub started_as: Option<CompactString>,
     pub software: Rc<Software>,
+}
+
+impl Identity {
+    /// The one that is in the fingerprint. Calls to several servers have their cause in the caller.
+    pub fn server(&self) -> Option<&CompactString> {
+        if let [only] = &self.servers[..] { Some(only) } else { None }
+    }
 }
 
 /// Equal for all findings that one defect causes. Baselines hold these, so how they are made must never change.
@@ -40,8 +47,14 @@ fn without_ids(name: &str) -> String {
         is_number || (is_hex && word.len() >= 4 && (word.len() >= 8 || word.contains(char::is_numeric)))
     };
     let name = without_uuids(name);
-    let words = name.split(|letter: char| !letter.is_alphanumeric());
-    words.filter(|word| !is_id(word)).collect::<Vec<_>>().join(" ")
+    let words: Vec<_> = name.split(|letter: char| !letter.is_alphanumeric()).collect();
+    // As in `tier-1-support`, where it tells two services apart. A worker's number stands last, or before an ending.
+    let is_inner = |index: usize| {
+        let is_word = |at: usize| words.get(at).is_some_and(|word| !is_id(word) && word.len() > 3);
+        (1..=2).contains(&words[index].len()) && index > 0 && is_word(index - 1) && is_word(index + 1)
+    };
+    let kept = words.iter().enumerate().filter(|&(index, word)| !is_id(word) || is_inner(index));
+    kept.map(|(_, word)| *word).collect::<Vec<_>>().join(" ")
 }
 
 /// A part of one can consist of letters alone, and pass for a word.

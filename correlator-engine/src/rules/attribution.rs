@@ -1,6 +1,6 @@
 //! Whom a finding names: the service at fault, the server that it called, and the tests that were running.
 
-use std::rc::Rc;
+use std::{collections::BTreeSet, rc::Rc};
 
 use compact_str::CompactString;
 
@@ -11,21 +11,15 @@ use crate::{
     wire::{Direction, Software},
 };
 
+const MAX_SERVERS: usize = 64;
+
 #[derive(Default)]
 pub struct Attribution {
     service: Option<Rc<Service>>,
     /// Of a span at fault. One process can export those of several services.
     span_service: Option<CompactString>,
     span_software: Rc<Software>,
-    servers: Servers,
-}
-
-#[derive(Default)]
-enum Servers {
-    #[default]
-    None,
-    One(Rc<ServerName>),
-    Several,
+    servers: Vec<Rc<ServerName>>,
 }
 
 impl Attribution {
@@ -46,30 +40,26 @@ impl Attribution {
         let Some(server) = violation.call.or(violation.about).and_then(|call| world.server_of(call)) else {
             return;
         };
-        match &self.servers {
-            Servers::One(known) if Rc::ptr_eq(known, server) => {}
-            Servers::One(known) => match (known.name(), server.name()) {
-                (None, _) => self.servers = Servers::One(server.clone()),
-                (Some(one), Some(other)) if one != other => self.servers = Servers::Several,
-                _ => {}
-            },
-            Servers::None => self.servers = Servers::One(server.clone()),
-            Servers::Several => {}
+        let is_known = self.servers.iter().any(|known| Rc::ptr_eq(known, server))
+            || self.servers.iter().any(|known| known.name() == server.name());
+        if !is_known && self.servers.len() < MAX_SERVERS {
+            self.servers.push(server.clone());
         }
     }
 
     pub fn forget_servers(&mut self) {
-        self.servers = Servers::None;
+        self.servers.clear();
     }
 
     /// By the names as they are now.
     pub fn identity(&self, rule: Rule) -> Identity {
         let service = self.span_service.clone().or_else(|| self.service.as_ref()?.name());
-        let server = if let Servers::One(server) = &self.servers { server.name() } else { None };
+        let servers: BTreeSet<_> = self.servers.iter().filter_map(|server| server.name()).collect();
+        let server = servers.first().filter(|_| servers.len() == 1);
         Identity {
-            fingerprint: Fingerprint::of(rule, service.as_deref(), server.as_deref()),
+            fingerprint: Fingerprint::of(rule, service.as_deref(), server.map(CompactString::as_str)),
             service,
-            server,
+            servers: servers.into_iter().collect(),
             started_as: self.service.as_ref().and_then(|service| service.started_as().cloned()),
             software: self.service.as_ref().map_or_else(|| self.span_software.clone(), |it| it.software()),
         }

@@ -14,7 +14,7 @@ pub const TEXT: Text = Text {
         running or ended, or of another conversation with the model. If several requests could have caused \
         the call, its trace must belong to none of them.\n\
         - The same holds for three requests whose calls are matched to them only by a distinctive value, \
-        such as an order number.\n\
+        such as an order number, if the calls go to more than one other trace.\n\
         - Three requests send their calls in the traces of requests that had already been answered, and \
         threads or timing tie the calls to each of the three.\n\n\
         A thread ties a call to a request if the thread that read the request sent the call. Timing does so \

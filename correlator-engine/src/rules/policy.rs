@@ -7,10 +7,10 @@ use std::{collections::BTreeMap, rc::Rc};
 use compact_str::CompactString;
 use wildmatch::WildMatch;
 
-use super::violation::Violation;
+use super::{attribution::Attribution, violation::Violation};
 use crate::{
     model::{Call, Party, World},
-    record::{Evidence, Finding, Label, Level, Record, Rule, phrase},
+    record::{Evidence, Finding, Identity, Label, Level, Record, Rule, phrase},
     table::{Ledger, Table},
     wire::{Digest, Direction},
 };
@@ -33,6 +33,9 @@ pub struct Suppression {
     /// The server's address or program.
     pub server: Option<WildMatch>,
     pub tool: Option<WildMatch>,
+    /// The name that the process at fault has now, or the one that it started with.
+    pub service: Option<WildMatch>,
+    pub server_service: Option<WildMatch>,
 }
 
 impl Policy {
@@ -43,9 +46,14 @@ impl Policy {
     /// Whether every finding on this program would be silenced, so that its unread traffic hides none.
     pub fn excuses(&self, program: &str) -> bool {
         self.suppressions.iter().any(|suppression| match suppression {
-            Suppression { program: Some(pattern), rule: None, server: None, tool: None } => {
-                pattern.matches(program)
-            }
+            Suppression {
+                program: Some(pattern),
+                rule: None,
+                server: None,
+                tool: None,
+                service: None,
+                server_service: None,
+            } => pattern.matches(program),
             _ => false,
         })
     }
@@ -113,7 +121,7 @@ impl ActivePolicy {
     }
 
     fn matches(&self, suppression: &Suppression, world: &World, violation: &Violation) -> bool {
-        let Suppression { rule, program, server, tool } = suppression;
+        let Suppression { rule, program, server, tool, service, server_service } = suppression;
         let call = || violation.call.or(violation.about).or_else(|| world.call_of(violation.span?));
         let is_program = |pattern: &WildMatch| {
             let service = violation.span.and_then(|span| span.resource.service.as_ref());
@@ -130,10 +138,21 @@ impl ActivePolicy {
         let is_tool = |pattern: &WildMatch| {
             call().and_then(|call| call.request.tool.as_ref()).is_some_and(|it| pattern.matches(it))
         };
+        let is_service = |pattern: &WildMatch| {
+            let mut attribution = Attribution::default();
+            attribution.blame(world, violation);
+            let Identity { service, started_as, .. } = attribution.identity(violation.rule);
+            service.iter().chain(&started_as).any(|it| pattern.matches(it))
+        };
+        let is_server_service = |pattern: &WildMatch| {
+            call().and_then(|call| world.server_of(call)?.name()).is_some_and(|it| pattern.matches(&it))
+        };
         rule.is_none_or(|rule| rule == violation.rule)
             && program.as_ref().is_none_or(is_program)
             && server.as_ref().is_none_or(is_server)
             && tool.as_ref().is_none_or(is_tool)
+            && server_service.as_ref().is_none_or(is_server_service)
+            && service.as_ref().is_none_or(is_service)
     }
 }
 

@@ -83,7 +83,7 @@ impl Translator {
                     complete: process.complete != 0,
                     ..self.descriptions.remove(&pid)?
                 };
-                self.libraries.search(pid, &program);
+                self.libraries.search(pid, &program, header.kind == kind::FOUND);
                 consumer.event(Event::Running {
                     time,
                     pid,
@@ -111,7 +111,7 @@ impl Translator {
         program.place = self.places.find(program.cgroup, pid, program.parent);
         let time = self.clock.to_event(time);
         self.time = self.time.max(time);
-        self.libraries.search(pid, &program);
+        self.libraries.search(pid, &program, true);
         consumer.event(Event::Running { time, pid, program: &program, found: true });
     }
 

@@ -14,6 +14,7 @@ use correlator_engine::{record::Rule, wire::Language};
 
 const LANGUAGES: [Language; 2] = [Language::Python, Language::Node];
 const MARKDOWN_WIDTH: usize = 110;
+const CODE_NOTE: &str = "The code shows one way to cause such a fault. Yours may have another.";
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -86,7 +87,8 @@ fn list() -> Text {
 fn explanation(rule: Rule, languages: &[Language]) -> Text {
     let mut out = format!("{BOLD}{}{BOLD:#}: {}\n", rule.name(), rule.text().summary);
     for (index, (heading, body)) in rule.text().sections().into_iter().enumerate() {
-        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n{}", textwrap::indent(&filled(body, WIDTH - 2), "  "))?;
+        let body = if index == 0 { format!("{body}\n\n{CODE_NOTE}") } else { body.into() };
+        writeln!(out, "\n{BOLD}{heading}{BOLD:#}\n{}", textwrap::indent(&filled(&body, WIDTH - 2), "  "))?;
         for (title, _, code) in code_of(rule, languages).filter(|_| index == 0) {
             writeln!(out, "\n  {title}:\n\n{}", textwrap::indent(&code, "      "))?;
         }
@@ -121,6 +123,7 @@ fn markdown() -> Text {
     for &rule in Rule::ALL {
         writeln!(out, "\n## {}", rule.name())?;
         for (index, (heading, body)) in rule.text().sections().into_iter().enumerate() {
+            let body = body.replace("docs/advisories.md", "[Advisories](advisories.md)");
             writeln!(out, "\n{}", filled(&format!("**{heading}.** {body}"), MARKDOWN_WIDTH))?;
             for (title, language, code) in code_of(rule, &LANGUAGES).filter(|_| index == 0) {
                 writeln!(out, "\n{title}:\n\n```{}\n{code}\n```", language.to_lowercase())?;

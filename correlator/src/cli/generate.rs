@@ -9,6 +9,7 @@ use clap_mangen::Man;
 use super::exit::Failure;
 
 const EXIT_STATUS: &str = include_str!("../../man/exit_status.roff");
+const COMMAND_STATUS: &str = include_str!("../../man/command_status.roff");
 const FILES: &str = include_str!("../../man/files.roff");
 const ENDING_SIGNALS: &str = include_str!("../../man/ending_signals.roff");
 const ENVIRONMENT: &str = include_str!("../../man/environment.roff");
@@ -46,13 +47,13 @@ impl Generate {
 /// What follows the options on a command's page.
 fn sections(command: &str) -> &'static [&'static str] {
     match command {
-        "run" => &[include_str!("../../man/run.roff"), EXIT_STATUS, ENVIRONMENT, FILES],
+        "run" => &[include_str!("../../man/run.roff"), EXIT_STATUS, COMMAND_STATUS, ENVIRONMENT, FILES],
         "watch" => &[include_str!("../../man/watch.roff"), ENDING_SIGNALS, EXIT_STATUS, ENVIRONMENT, FILES],
         "gate" => &[include_str!("../../man/gate.roff"), ENDING_SIGNALS, EXIT_STATUS, ENVIRONMENT, FILES],
         "replay" => &[include_str!("../../man/replay.roff"), EXIT_STATUS, ENVIRONMENT, FILES],
         "explain" => &[include_str!("../../man/explain.roff")],
         "doctor" => &[include_str!("../../man/doctor.roff")],
-        _ => &[include_str!("../../man/correlator.roff"), EXIT_STATUS, ENVIRONMENT, FILES],
+        _ => &[include_str!("../../man/correlator.roff"), EXIT_STATUS, COMMAND_STATUS, ENVIRONMENT, FILES],
     }
 }
 

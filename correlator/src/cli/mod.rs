@@ -26,12 +26,22 @@ use clap::{CommandFactory, Parser, value_parser};
 use exit::Failure;
 
 /// Finds stale trace context in the MCP and A2A traffic of AI agents, with eBPF
+///
+/// A trace context that is swapped between users, taken once for a session, lost on a respawn or used after a cancel
+/// gives a trace that is well formed but wrong. correlator finds those faults with no change to the agent, and says
+/// which service to fix, and how.
 #[derive(Parser)]
 #[command(version, max_term_width = 100)]
 enum Command {
     /// Start a command, and observe it and its descendants
+    ///
+    /// correlator reads the command's MCP and A2A calls, and reports each one whose trace context is wrong. It prints
+    /// a summary when the command ends.
     Run(run::Run),
-    /// Observe what runs already, and all that it starts
+    /// Observe running processes or cgroups, and their descendants
+    ///
+    /// correlator reads their MCP and A2A calls, and reports each one whose trace context is wrong. It prints a
+    /// summary when it is stopped, or when the last of the processes has ended.
     Watch(watch::Watch),
     /// Judge recordings again; needs no root
     Replay(replay::Replay),

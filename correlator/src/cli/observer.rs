@@ -36,7 +36,7 @@ const GATE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args, Default)]
 pub struct Options {
-    /// Size of the kernel's buffer; a larger one rides out longer bursts [default: 64MiB]
+    /// Size of the kernel's buffer; a larger one loses less in a burst of traffic [default: 64MiB]
     #[arg(long, value_name = "SIZE")]
     ring_size: Option<RingSize>,
     /// Receive OTLP here, mark suspect spans and forward all; a bare port is on loopback

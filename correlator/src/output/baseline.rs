@@ -1,6 +1,11 @@
 //! The findings that a team has accepted for now: the file of `--baseline` and `--write-baseline`.
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::Read,
+    path::Path,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -12,6 +17,8 @@ use correlator_engine::record::{Finding, Fingerprint, Level};
 const FORMAT: &str = "correlator-baseline";
 const VERSION: u64 = 1;
 const MAX_FILE: u64 = 16 << 20;
+/// Of one defect.
+const MAX_SERVERS: usize = 256;
 
 /// The gravest level at which each is accepted.
 #[derive(Clone, Default)]
@@ -31,7 +38,7 @@ struct Body {
 /// All but the fingerprint and the level is for whoever reviews the file.
 #[serde_as]
 #[skip_serializing_none]
-#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     rule: Option<String>,
     service: Option<String>,
@@ -68,35 +75,49 @@ impl Baseline {
         Ok(baseline)
     }
 
-    /// One that has become graver is new.
-    pub fn accepts(&self, finding: &Finding) -> bool {
-        entries_for(finding).iter().any(|it| self.0.get(it).is_some_and(|&level| finding.level <= level))
+    /// One that has become graver is new, and so is one that has spread to another server.
+    pub fn accepts(&self, entries: &Entries) -> bool {
+        entries.0.values().all(|it| self.0.get(&it.fingerprint).is_some_and(|&level| it.level <= level))
     }
 
     /// How many of its entries are for none of these.
-    pub fn count_unused<'a>(&self, findings: impl Iterator<Item = &'a Finding>) -> usize {
+    pub fn count_unused<'a>(&self, found: impl Iterator<Item = &'a Entries>) -> usize {
         let mut unused = self.0.clone();
-        findings.flat_map(entries_for).for_each(|fingerprint| _ = unused.remove(&fingerprint));
+        found.flat_map(|entries| entries.0.keys()).for_each(|fingerprint| _ = unused.remove(fingerprint));
         unused.len()
     }
 }
 
-/// A defect that showed on several servers may show on only one of them in another run.
-fn entries_for(finding: &Finding) -> [Fingerprint; 2] {
-    [finding.identity.fingerprint, Fingerprint::of(finding.rule, finding.identity.service.as_deref(), None)]
+/// What a baseline needs to accept a defect: an entry for each server, since the next run may call only one of them.
+#[derive(Clone, Default)]
+pub struct Entries(BTreeMap<Fingerprint, Entry>);
+
+impl Entries {
+    pub fn of(finding: &Finding) -> Self {
+        let mut entries = Self::default();
+        entries.add(finding);
+        entries
+    }
+
+    pub fn add(&mut self, &Finding { rule, level, ref identity, .. }: &Finding) {
+        let service = identity.service.as_deref();
+        let servers = identity.servers.iter().map(|server| Some(server.as_str()));
+        for server in servers.chain(identity.servers.is_empty().then_some(None)) {
+            let fingerprint = Fingerprint::of(rule, service, server);
+            if let Some(entry) = self.0.get_mut(&fingerprint) {
+                entry.level = level.max(entry.level);
+            } else if self.0.len() < MAX_SERVERS {
+                let [rule, service, server_service] =
+                    [Some(rule.name()), service, server].map(|it| it.map(Into::into));
+                self.0.insert(fingerprint, Entry { rule, service, server_service, level, fingerprint });
+            }
+        }
+    }
 }
 
 /// Sorted, one on each line and with no counts, so that a diff shows only what came and went.
-pub fn write<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<u8> {
-    let entry = |finding: &Finding| Entry {
-        rule: Some(finding.rule.name().into()),
-        service: finding.identity.service.as_deref().map(Into::into),
-        server_service: finding.identity.server.as_deref().map(Into::into),
-        level: finding.level,
-        fingerprint: finding.identity.fingerprint,
-    };
-    let mut entries: Vec<_> = findings.map(entry).collect();
-    entries.sort();
+pub fn write<'a>(found: impl Iterator<Item = &'a Entries>) -> Vec<u8> {
+    let entries: BTreeSet<_> = found.flat_map(|entries| entries.0.values()).collect();
     let mut out =
         format!("{{\n  \"format\": \"{FORMAT}\",\n  \"version\": {VERSION},\n  \"findings\": [").into_bytes();
     for (index, entry) in entries.iter().enumerate() {
@@ -122,29 +143,39 @@ mod tests {
     #[test]
     fn it_accepts_what_was_written_and_nothing_graver_or_elsewhere() {
         let known = finding_on("fares");
-        let text = String::from_utf8(write([&known].into_iter())).unwrap();
+        let text = String::from_utf8(write([&Entries::of(&known)].into_iter())).unwrap();
         let reformatted = format!("{:#}", serde_json::from_str::<serde_json::Value>(&text).unwrap());
         for variant in [format!("\u{feff}{}", text.replace('\n', "\r\n")), reformatted, text] {
             let baseline = Baseline::parse(&variant).unwrap();
             let levels = [Level::Notice, Level::Suspected, Level::Confirmed];
             assert_eq!(
-                levels.map(|level| baseline.accepts(&Finding { level, ..known.clone() })),
+                levels.map(|level| baseline.accepts(&Entries::of(&Finding { level, ..known.clone() }))),
                 [true, true, false]
             );
-            assert!(!baseline.accepts(&finding_on("hotels")));
+            assert!(!baseline.accepts(&Entries::of(&finding_on("hotels"))));
             assert_eq!(
-                [&known, &finding_on("hotels")].map(|it| baseline.count_unused([it].into_iter())),
+                [&known, &finding_on("hotels")]
+                    .map(|it| baseline.count_unused([&Entries::of(it)].into_iter())),
                 [0, 1]
             );
         }
     }
 
     #[test]
-    fn an_entry_with_no_server_accepts_any() {
-        let mut several = finding_on("fares");
-        several.identity.fingerprint = Fingerprint::of(several.rule, Some("agent"), None);
-        let baseline = Baseline::parse(str::from_utf8(&write([&several].into_iter())).unwrap()).unwrap();
-        assert!(baseline.accepts(&finding_on("hotels")));
+    fn a_finding_on_several_servers_is_accepted_on_those_and_no_other() {
+        let on = |servers: &str| {
+            let mut finding = finding_on("fares");
+            finding.identity.servers = servers.split_whitespace().map(Into::into).collect();
+            Entries::of(&finding)
+        };
+        let accepted = |written: &str| {
+            let baseline =
+                Baseline::parse(str::from_utf8(&write([&on(written)].into_iter())).unwrap()).unwrap();
+            ["", "cars", "cars fares", "cars hotels"].map(|found| baseline.accepts(&on(found)))
+        };
+        assert_eq!(accepted("cars fares"), [false, true, true, false]);
+        assert_eq!(accepted("cars"), [false, true, false, false]);
+        assert_eq!(accepted(""), [true, false, false, false]);
     }
 
     #[test]

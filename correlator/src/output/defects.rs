@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use compact_str::CompactString;
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Entries};
 use correlator_engine::record::{Finding, Fingerprint, Level, LevelCounts, Revision};
 
 /// The findings of any further defects are still told one by one, and counted.
@@ -20,6 +20,7 @@ pub struct Defect {
     pub count: u64,
     pub occurrences: u64,
     pub tests: Vec<CompactString>,
+    pub entries: Entries,
     /// The baseline accepts it.
     pub is_known: bool,
 }
@@ -61,7 +62,7 @@ impl Defects {
             self.groups.get_mut(&former).into_iter().for_each(|group| group.standing.remove(level));
         }
         let former = before.map(|(former, _)| former).filter(|&former| former != fingerprint);
-        let is_known = self.is_known(finding);
+        let is_known = self.baseline.as_ref().is_some_and(|baseline| baseline.accepts(&Entries::of(finding)));
         if !self.has_room_for(fingerprint) {
             if finding.revision == Revision::Last {
                 self.unlisted.add(level);
@@ -80,18 +81,16 @@ impl Defects {
         News { level: group.standing.gravest(), is_first, former, is_known }
     }
 
-    /// Whether a finding of this defect has had its last record, and stands.
-    pub fn has_closed(&self, fingerprint: Fingerprint) -> bool {
-        self.groups.get(&fingerprint).is_some_and(|group| group.closed.is_some())
-    }
-
     /// Those that stand, the gravest and then the largest first.
     pub fn list(&self) -> Vec<Defect> {
         let mut all: BTreeMap<_, _> = self.groups.iter().map(|(&key, it)| (key, it.closed.clone())).collect();
         for finding in self.open.values().filter(|finding| finding.level != Level::Withdrawn) {
             add(all.entry(finding.identity.fingerprint).or_default(), finding);
         }
-        let with_baseline = |defect: Defect| Defect { is_known: self.is_known(&defect.sample), ..defect };
+        let with_baseline = |defect: Defect| Defect {
+            is_known: self.baseline.as_ref().is_some_and(|it| it.accepts(&defect.entries)),
+            ..defect
+        };
         let mut defects: Vec<_> = all.into_values().flatten().map(with_baseline).collect();
         defects.sort_by_key(|it| {
             (Reverse(it.sample.level), Reverse((it.count, it.occurrences)), it.sample.time)
@@ -103,10 +102,6 @@ impl Defects {
         let mut counts = self.unlisted;
         self.groups.values().for_each(|group| counts.add(group.standing.gravest()));
         counts
-    }
-
-    fn is_known(&self, finding: &Finding) -> bool {
-        self.baseline.as_ref().is_some_and(|baseline| baseline.accepts(finding))
     }
 
     fn has_room_for(&mut self, fingerprint: Fingerprint) -> bool {
@@ -125,12 +120,14 @@ fn add(defect: &mut Option<Defect>, finding: &Finding) {
         count: 0,
         occurrences: 0,
         tests: Vec::new(),
+        entries: Entries::default(),
         is_known: false,
     });
     if (finding.level, Reverse(finding.time)) > (defect.sample.level, Reverse(defect.sample.time)) {
         defect.sample = sample();
     }
     (defect.count, defect.occurrences) = (defect.count + finding.count, defect.occurrences + 1);
+    defect.entries.add(finding);
     for test in &finding.tests {
         if defect.tests.len() < MAX_TESTS && !defect.tests.contains(test) {
             defect.tests.push(test.clone());

@@ -2,6 +2,8 @@
 
 use super::{
     defects::{Defects, MAX_DEFECTS},
+    export::Priority,
+    otlp::Leads,
     terminal::{Findings, Notices},
 };
 use correlator_engine::{
@@ -85,6 +87,48 @@ fn a_new_name_makes_no_new_defect() {
     assert_eq!((reader.listed(), reader.defects.counts().confirmed), (vec!["confirmed desk 2".into()], 1));
     assert_eq!(reader.printed, ["confirmed agent.py"]);
     assert!(!reader.terminal.is_owed(&reader.defects.list()[0]));
+}
+
+#[test]
+fn a_defect_that_comes_back_is_in_the_next_update() {
+    let mut reader = Reader::new();
+    reader.give(1, "agent", Suspected, First);
+    reader.give(1, "agent", Withdrawn, LevelChanged);
+    reader.give(2, "agent", Suspected, First);
+    let defect = &reader.defects.list()[0];
+    assert_eq!([(); 2].map(|()| reader.terminal.has_grown(defect)), [true, false]);
+}
+
+#[test]
+fn with_a_baseline_a_run_prints_a_finding_only_under_its_final_name() {
+    for (notices, printed) in [(Notices::AtTheEnd, 0), (Notices::AtOnce, 1)] {
+        let mut reader = Reader { terminal: Findings::new(notices), ..Reader::new() };
+        reader.terminal.await_names();
+        reader.give(1, "agent.py", Confirmed, First);
+        reader.give(1, "desk", Confirmed, Last);
+        let is_owed = reader.terminal.is_owed(&reader.defects.list()[0]);
+        assert_eq!((reader.printed.len(), is_owed), (printed, printed == 0));
+    }
+}
+
+#[test]
+fn a_final_record_never_overtakes_an_earlier_one_of_its_finding() {
+    use Priority::*;
+    let (sample, mut leads) = (Reader::new().sample, Leads::default());
+    for (key, records) in [
+        &[(First, true, Urgent), (LevelChanged, true, Urgent), (Last, false, Urgent)][..],
+        &[(First, true, Urgent), (Update, false, Low), (Last, false, Normal)],
+        &[(First, false, Low), (LevelChanged, true, Urgent), (Last, false, Normal)],
+        &[(First, false, Low), (Last, true, Normal)],
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        for &(revision, is_first, expected) in records {
+            let finding = Finding { key: key.to_string(), revision, ..sample.clone() };
+            assert_eq!(leads.priority(&finding, is_first), expected, "{key}");
+        }
+    }
 }
 
 #[test]

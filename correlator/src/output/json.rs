@@ -168,7 +168,7 @@ impl<'a> From<&'a Finding> for FindingLine<'a> {
             pid: finding.pid,
             program: finding.program.as_deref(),
             service: identity.service.as_deref(),
-            server_service: identity.server.as_deref(),
+            server_service: identity.server().map(|it| it.as_str()),
             language: identity.software.language,
             libraries: Some(&identity.software.libraries).filter(|libraries| !libraries.is_empty()),
             test: finding.tests.first().map(CompactString::as_str),

@@ -49,7 +49,7 @@ use report::Report;
 use terminal::{Notices, Terminal};
 
 use correlator_engine::{
-    record::{Finding, Level, LevelCounts, Record, Revision, Summary},
+    record::{Finding, LevelCounts, Record, Summary},
     recording::Line,
 };
 
@@ -127,6 +127,9 @@ impl Outputs {
     }
 
     pub fn set_baseline(&mut self, baseline: Option<Baseline>) {
+        if baseline.is_some() {
+            self.terminal.await_names();
+        }
         self.defects.baseline = baseline;
     }
 
@@ -258,13 +261,10 @@ impl Outputs {
     }
 
     fn finding(&mut self, finding: &Finding) {
-        let is_first_to_close =
-            finding.revision == Revision::Last && !self.defects.has_closed(finding.identity.fingerprint);
         let news = self.defects.record(finding);
         self.terminal.finding(finding, news);
-        if let Some(otlp) = &self.otlp {
-            let closes_defect = is_first_to_close && finding.level != Level::Withdrawn;
-            otlp.finding(finding, !news.is_first && !closes_defect);
+        if let Some(otlp) = &mut self.otlp {
+            otlp.finding(finding, news);
         }
         if let Some(report) = &mut self.report {
             report.finding(finding, news);
@@ -274,7 +274,7 @@ impl Outputs {
 
 fn compare(baseline: &Baseline, defects: &[Defect]) -> String {
     let known = defects.iter().filter(|defect| defect.is_known).count();
-    let gone = match baseline.count_unused(defects.iter().map(|defect| &defect.sample)) {
+    let gone = match baseline.count_unused(defects.iter().map(|defect| &defect.entries)) {
         0 => String::new(),
         gone => format!(", {gone} no longer found; --write-baseline drops those"),
     };

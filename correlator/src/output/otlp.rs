@@ -19,11 +19,12 @@ use opentelemetry_proto::tonic::{
 
 use super::{
     advice::Advice,
-    export::{Config, Exporter, Progress},
+    defects::News,
+    export::{Config, Exporter, Priority, Progress},
     terminal, wording,
 };
 use correlator_engine::{
-    record::{Call, Finding, Judgement, Level, Record, Revision, Suspicion, Verdict, Written},
+    record::{Call, Finding, Fingerprint, Judgement, Level, Record, Revision, Suspicion, Verdict, Written},
     rules::Marks,
     wire::{CallId, Context, Failure, Outcome, Parent, Protocol, Request, SpanId, TraceId, Transport},
 };
@@ -47,8 +48,29 @@ pub struct Otlp {
     exporter: Exporter,
     spans: Spans,
     ids: Ids,
+    leads: Leads,
     /// Calls whose marks may yet change, each with when its span is due. A span cannot be taken back.
     held: BTreeMap<CallId, (Instant, Call)>,
+}
+
+/// The keys of the open findings whose records have all been urgent. The engine bounds how many are open.
+#[derive(Default)]
+pub(super) struct Leads(ahash::HashSet<String>);
+
+impl Leads {
+    /// A final record must not overtake an earlier one of its finding, so it is urgent only if they all were.
+    pub(super) fn priority(&mut self, finding: &Finding, is_first: bool) -> Priority {
+        let leads = self.0.remove(&finding.key) || finding.revision == Revision::First;
+        match finding.revision {
+            Revision::Last if leads => Priority::Urgent,
+            Revision::Last => Priority::Normal,
+            _ if is_first => {
+                self.0.extend(leads.then(|| finding.key.clone()));
+                Priority::Urgent
+            }
+            _ => Priority::Low,
+        }
+    }
 }
 
 /// Derives ids from keys, so that the revisions of a finding share a trace, and one call's span can link to another's.
@@ -77,7 +99,7 @@ impl Otlp {
         let resource =
             Attributes::default().text("host.name", host).text("service.version", env!("CARGO_PKG_VERSION"));
         let exporter = Exporter::start(config, resource.0, terminal::warn_directly)?;
-        Ok(Self { exporter, spans, ids: Ids::default(), held: BTreeMap::new() })
+        Ok(Self { exporter, spans, ids: Ids::default(), leads: Leads::default(), held: BTreeMap::new() })
     }
 
     pub fn record(&mut self, record: &Record) {
@@ -102,9 +124,9 @@ impl Otlp {
     }
 
     /// A record that only repeats what has been said of its defect gives way to those that do not.
-    pub fn finding(&self, finding: &Finding, is_repeat: bool) {
-        let send = if is_repeat { Exporter::log } else { Exporter::log_urgently };
-        send(&self.exporter, log_record(finding, &self.ids));
+    pub fn finding(&mut self, finding: &Finding, news: News) {
+        let priority = self.leads.priority(finding, news.is_first);
+        self.exporter.log(log_record(finding, news.former, &self.ids), priority);
     }
 
     fn hold(&mut self, call: &Call) {
@@ -157,7 +179,7 @@ fn may_change(call: &Call) -> bool {
     call.is_unsettled || call.suspicion.as_ref().is_some_and(|suspicion| suspicion.level == Level::Suspected)
 }
 
-fn log_record(finding: &Finding, ids: &Ids) -> LogRecord {
+fn log_record(finding: &Finding, former: Option<Fingerprint>, ids: &Ids) -> LogRecord {
     let (severity, severity_text) = match finding.level {
         Level::Confirmed => (SeverityNumber::Error, "ERROR"),
         Level::Suspected => (SeverityNumber::Warn, "WARN"),
@@ -176,9 +198,10 @@ fn log_record(finding: &Finding, ids: &Ids) -> LogRecord {
         .text("correlation.level", finding.level.name())
         .text("correlation.key", &finding.key)
         .text("correlation.fingerprint", identity.fingerprint)
+        .some("correlation.former_fingerprint", former)
         .flag("correlation.final", finding.revision == Revision::Last)
         .some("correlation.service", identity.service.as_ref())
-        .some("correlation.server_service", identity.server.as_ref())
+        .some("correlation.server_service", identity.server())
         .some("correlation.libraries", Some(libraries).filter(|libraries| !libraries.is_empty()))
         .some("correlation.advisory", advisory.as_ref().map(|it| it.id))
         .some("correlation.cause", advisory.as_ref().map(|it| &it.cause))

@@ -74,8 +74,13 @@ pub fn culprit(finding: &Finding) -> String {
 }
 
 fn server_clause(finding: &Finding) -> String {
-    let server = finding.identity.server.as_ref().filter(|&server| server != service(finding));
-    server.map(|server| format!(", server {server}")).unwrap_or_default()
+    match &finding.identity.servers[..] {
+        [] => String::new(),
+        [only] if only == service(finding) => String::new(),
+        [only] => format!(", server {only}"),
+        few @ [_, _] => format!(", servers {}", few.join(" and ")),
+        [first, rest @ ..] => format!(", servers {first} and {} more", rest.len()),
+    }
 }
 
 /// Such as `40 calls in 10 occurrences`.

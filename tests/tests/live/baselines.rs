@@ -52,7 +52,11 @@ fn a_baseline_is_replaced_only_at_the_end_and_the_old_one_is_kept() {
     drop(killed);
     assert_eq!(fs::read_to_string(&path).unwrap(), old);
 
-    let exit = writing().arg("--baseline").arg(&path).wrapping(shell("exit 1")).run();
+    assert_says(writing().wrapping(shell("true")).run().has_code(0), "was not written, since no call");
+    assert_eq!(fs::read_to_string(&path).unwrap(), old);
+
+    let failing = sequence([plain("client.py pipe initialize call"), shell("exit 1")]);
+    let exit = writing().arg("--baseline").arg(&path).wrapping(failing).run();
     assert_says(exit.has_code(1), "the baseline may lack findings: the command failed");
     let mut files: Vec<_> =
         fs::read_dir(&directory).unwrap().map(|it| fs::read_to_string(it.unwrap().path()).unwrap()).collect();

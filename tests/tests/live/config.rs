@@ -44,7 +44,7 @@ fn configuration_alone_can_drive_watch() {
     group.containing(fault()).run().has_code(0);
     watch.signal(Signal::SIGTERM);
     let exit = watch.finish();
-    for words in ["metrics are at", "1 confirmed", "] -> python", "/r.html"] {
+    for words in ["metrics are at", "1 confirmed", "] -> plain", "/r.html"] {
         assert!(exit.has_code(3).stderr.contains(words), "{words} in {}", exit.stderr);
     }
     assert!(fs::read_to_string(file.0.path().join("r.jsonl")).unwrap().contains(r#""calls":3,"#));
@@ -80,9 +80,14 @@ fn suppressed_calls_fail_nothing_and_are_counted() {
     report.is_quiet().every_call_has("suspect", json!(null));
     assert_eq!(report.summary["suppressed"], json!({ "session_scoped_context": 2 }));
     assert!(report.exit.stderr.contains("suppressed session_scoped_context: 2 times"));
+    assert!(report.exit.stderr.contains("No operation could be tied to its job"));
     let mut browser = Browser::open(&file.0.path().join("r.html"));
-    assert_eq!(browser.texts("#verdict a"), ["2 suppressed."]);
+    let reservation = "Coverage is incomplete: no operation could be judged.";
+    assert_eq!(browser.texts("#verdict a"), [reservation, "2 suppressed."]);
     browser.close();
+
+    let file = File::new("[[suppress]]\nservice = 'client.py'\nserver_service = 'plain'");
+    Observer::run(file.given_to("run --fail-on notice"), fault()).finish().is_quiet();
 }
 
 #[test]

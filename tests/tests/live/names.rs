@@ -83,6 +83,19 @@ fn libraries_are_those_of_the_process_also_after_a_late_attach() {
     assert_eq!(seen, json!(["agent.mjs", "mcp-servers/everything", "1.32.3"]));
 }
 
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn libraries_are_found_for_a_process_that_has_given_itself_a_title() {
+    let mut agent = python(Sdk::Old, "plain/retitled.py pipe pause initialize stale pause").start();
+    assert_eq!(agent.read_line(), "paused");
+    let observer = Observer::watch(correlator(&format!("watch --pid {}", agent.pid())));
+    agent.write_line("");
+    agent.finish().has_code(0);
+    let finding = &observer.finish().findings[0];
+    let seen = json!([finding["service"], finding["language"], finding["libraries"]["mcp"]]);
+    assert_eq!(seen, json!(["pool: worker", "python", "1.30.0"]));
+}
+
 /// The environment's path leads to an empty directory on the host.
 #[test]
 #[ignore = "needs root: cargo xtask test"]

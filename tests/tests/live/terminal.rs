@@ -33,7 +33,7 @@ fn status_line_stays_at_the_foot_with_colour_or_without() {
         let lines = |when: &str| serde_json::from_value::<Vec<String>>(shown[when].clone()).unwrap();
         let (mut before, after) = (lines("before"), lines("after"));
         assert_eq!(before.pop().unwrap(), STATUS);
-        assert_eq!(before.iter().filter(|line| line.contains("] -> python")).count(), 3, "{before:#?}");
+        assert_eq!(before.iter().filter(|line| line.contains("] -> plain")).count(), 3, "{before:#?}");
         assert!(
             !before.iter().chain(&after).any(|line| line.contains("B lost") || line.contains("^C")),
             "{after:#?}"
@@ -54,7 +54,7 @@ fn piped_output_is_plain_lines_and_calls_are_printed_only_if_asked() {
         agent.finish().has_code(0);
         let text = observer.finish().exit.stderr;
         assert!(!text.contains(['\x1b', '\r']) && !text.contains("B lost"), "{text:?}");
-        assert_eq!(text.matches("] -> python").count(), lines, "{text}");
+        assert_eq!(text.matches("] -> plain").count(), lines, "{text}");
         assert_eq!(text.matches("suspect: session_scoped_context").count(), lines / 3, "{text}");
     }
 }

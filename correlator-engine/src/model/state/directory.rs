@@ -4,7 +4,7 @@ use std::{cell::RefCell, rc::Rc};
 
 use compact_str::CompactString;
 
-use super::service::{Namesakes, ServerName, Service};
+use super::service::{Exported, ServerName, Service};
 use crate::{
     table::{Ledger, Table},
     wire::{AgentCard, Digest, Language, Program, Software},
@@ -14,7 +14,7 @@ const MAX_NAMES: usize = 4096;
 
 pub struct Directory {
     /// By the command line, the cgroup and the configured name.
-    namesakes: Table<(Digest, u64, Option<CompactString>), Rc<RefCell<Namesakes>>>,
+    namesakes: Table<(Digest, u64, Option<CompactString>), Rc<RefCell<Exported>>>,
     /// The latest `serverInfo` of each MCP endpoint, for sessions whose opener was not seen.
     pub(in crate::model) endpoints: Table<Digest, CompactString>,
     /// By the server, and the agent at it.

@@ -12,28 +12,45 @@ use crate::wire::{ClientInfo, Software};
 
 #[derive(Default)]
 pub struct Service {
-    /// The `service.name` of its first spans.
-    exported: OnceCell<CompactString>,
+    exported: RefCell<Exported>,
+    /// By its forks and workers, for those of them that export nothing before they end.
+    exported_by_forks: RefCell<Exported>,
     /// Absent if its variables and its command line say nothing, nor its program.
     started_as: Option<CompactString>,
     /// The process of which it is a fork or a worker. That is itself neither.
     original: Option<Rc<Self>>,
-    namesakes: Option<Rc<RefCell<Namesakes>>>,
+    /// By all that were started in the same way. A respawn that dies before its first export is still that service.
+    namesakes: Option<Rc<RefCell<Exported>>>,
     software: RefCell<Rc<Software>>,
 }
 
-/// What the processes that were started in the same way have called themselves. A respawn or a worker that dies
-/// before its first export is still the same service.
+/// The `service.name` in the spans of one process or of several. Which of two comes first is chance, so neither counts.
 #[derive(Default)]
-pub enum Namesakes {
+pub enum Exported {
     #[default]
-    Silent,
-    Agreed(CompactString),
-    Divided,
+    Nothing,
+    One(CompactString),
+    Several,
+}
+
+impl Exported {
+    /// Returns whether that is news.
+    fn add(&mut self, name: &CompactString) -> bool {
+        *self = match self {
+            Self::Nothing => Self::One(name.clone()),
+            Self::One(known) if known != name => Self::Several,
+            _ => return false,
+        };
+        true
+    }
+
+    fn name(&self) -> Option<CompactString> {
+        if let Self::One(name) = self { Some(name.clone()) } else { None }
+    }
 }
 
 impl Service {
-    pub fn started(name: CompactString, software: Software, namesakes: Rc<RefCell<Namesakes>>) -> Self {
+    pub fn started(name: CompactString, software: Software, namesakes: Rc<RefCell<Exported>>) -> Self {
         let software = RefCell::new(software.into());
         Self { started_as: Some(name), namesakes: Some(namesakes), software, ..Self::default() }
     }
@@ -49,13 +66,15 @@ impl Service {
     }
 
     pub fn name(&self) -> Option<CompactString> {
-        match (self.exported.get(), &self.original) {
-            (Some(name), _) => Some(name.clone()),
-            (None, Some(original)) => original.name(),
-            (None, None) => match self.namesakes.as_deref().map(RefCell::borrow).as_deref() {
-                Some(Namesakes::Agreed(name)) => Some(name.clone()),
-                _ => self.started_as.clone(),
-            },
+        match (&*self.exported.borrow(), &self.original) {
+            (Exported::One(name), _) => Some(name.clone()),
+            (Exported::Several, _) => self.started_as().cloned(),
+            (Exported::Nothing, Some(original)) => (original.exported.borrow().name())
+                .or_else(|| original.exported_by_forks.borrow().name())
+                .or_else(|| original.name()),
+            (Exported::Nothing, None) => {
+                self.namesakes.as_ref().and_then(|it| it.borrow().name()).or_else(|| self.started_as.clone())
+            }
         }
     }
 
@@ -68,21 +87,14 @@ impl Service {
         self.original.as_deref().unwrap_or(self).software.borrow().clone()
     }
 
-    /// Returns whether that has changed any name.
+    /// Returns whether that can have changed any name.
     pub(in crate::model) fn note_export(&self, name: &CompactString) -> bool {
-        if self.exported.get().is_some() {
+        let before = self.name();
+        if !self.exported.borrow_mut().add(name) {
             return false;
         }
-        let is_renamed = self.name().as_ref() != Some(name);
-        self.exported.get_or_init(|| name.clone());
-        if let Some(namesakes) = &self.namesakes {
-            namesakes.replace_with(|known| match known {
-                Namesakes::Agreed(agreed) if agreed != name => Namesakes::Divided,
-                Namesakes::Divided => Namesakes::Divided,
-                _ => Namesakes::Agreed(name.clone()),
-            });
-        }
-        is_renamed
+        let kin = self.original.as_ref().map(|it| &it.exported_by_forks).or(self.namesakes.as_deref());
+        kin.is_some_and(|kin| kin.borrow_mut().add(name)) || self.name() != before
     }
 
     /// What is on disk counts before what requests say, which may be another's that a proxy passes on.

@@ -66,7 +66,11 @@ impl World {
                 self.processes.with_pid(pid).into_iter().for_each(|it| it.service.note_installed(&software));
             }
             ProcessChange::Announced(software) => {
-                self.processes.with_pid(pid).into_iter().for_each(|it| it.service.note_announced(&software));
+                // A proxy passes on its clients' `User-Agent`.
+                let may_be_proxy =
+                    |it: &&Process| it.load.begun > 0 && it.service.software().language.is_none();
+                let process = self.processes.with_pid(pid).filter(|it| !may_be_proxy(it));
+                process.into_iter().for_each(|it| it.service.note_announced(&software));
             }
             ProcessChange::Testing(test) => {
                 let runner = self.enter_process(pid, pid.pid).id;

@@ -1,11 +1,12 @@
 //! Whom calls and findings name, and the fingerprints that come of that.
 
 use serde_json::json;
+use wildmatch::WildMatch;
 
 use super::*;
 use crate::{
     record::{Finding, Fingerprint, Revision, Rule},
-    rules::Options,
+    rules::{Options, Policy, Suppression},
     scenario::Link,
     wire::Language,
 };
@@ -30,8 +31,8 @@ fn export_as(process: &Process, service: &str, span: u64) {
 }
 
 fn parties(finding: &Finding) -> String {
-    let [service, server] = [&finding.identity.service, &finding.identity.server].map(|it| it.as_deref());
-    format!("{} > {}", service.unwrap_or("-"), server.unwrap_or("-"))
+    let servers = Some(finding.identity.servers.join("+")).filter(|it| !it.is_empty());
+    format!("{} > {}", finding.identity.service.as_deref().unwrap_or("-"), servers.as_deref().unwrap_or("-"))
 }
 
 fn all_parties(scenario: &Scenario) -> Vec<String> {
@@ -101,6 +102,49 @@ fn spans_rename_a_process_its_forks_and_its_respawns_but_not_a_namesake_that_dif
 }
 
 #[test]
+fn a_silent_fork_goes_by_the_name_of_its_siblings() {
+    let scenario = Scenario::new();
+    let (master, tools) = (scenario.process("python serve.py"), scenario.unobserved("tools"));
+    stale_session(&master.fork(), &tools, "fares", 1);
+    export_as(&master.fork(), "desk", 1);
+    assert_eq!(all_parties(&scenario), ["desk > fares"]);
+}
+
+#[test]
+fn a_process_that_exports_two_names_goes_by_neither() {
+    for names in [["desk", "mailer"], ["mailer", "desk"]] {
+        let scenario = Scenario::new();
+        let runner = scenario.process("python both.py");
+        stale_session(&runner, &scenario.unobserved("tools"), "fares", 1);
+        (1..).zip(names).for_each(|(span, name)| export_as(&runner, name, span));
+        assert_eq!(all_parties(&scenario), ["both.py > fares"]);
+    }
+}
+
+#[test]
+fn a_suppression_matches_the_names_that_a_finding_shows() {
+    let pattern = |text: &str| Some(WildMatch::new(text)).filter(|_| !text.is_empty());
+    for (service, server, left) in [
+        ("agent.py", "", &["desk > fares"][..]),
+        ("de*", "", &["agent.py > fares", "agent.py > hotels"]),
+        ("main.py", "", &["agent.py > fares", "agent.py > hotels"]),
+        ("agent.py", "fares", &["agent.py > hotels", "desk > fares"]),
+        ("python", "", &["agent.py > fares", "agent.py > hotels", "desk > fares"]),
+    ] {
+        let suppression =
+            Suppression { service: pattern(service), server_service: pattern(server), ..Default::default() };
+        let policy = Policy { suppressions: vec![suppression], ..Policy::default() }.into();
+        let scenario = Scenario::with(Options { policy, ..Options::default() });
+        let [agent, desk] = ["python agent.py", "python main.py"].map(|it| scenario.process(it));
+        export_as(&desk, "desk", 1);
+        for (trace, (client, name)) in (1..).zip([(&agent, "fares"), (&agent, "hotels"), (&desk, "fares")]) {
+            stale_session(client, &scenario.unobserved("tools"), name, trace);
+        }
+        assert_eq!(all_parties(&scenario), left, "{service} {server}");
+    }
+}
+
+#[test]
 fn a_client_that_is_not_observed_is_known_by_its_opener() {
     let scenario = Scenario::new();
     let tools = scenario.unobserved("client").session(&scenario.process("tools"));
@@ -135,8 +179,22 @@ fn what_is_on_disk_counts_before_what_requests_say() {
 }
 
 #[test]
-fn a_finding_on_a_process_names_a_server_only_if_it_has_just_one() {
-    for (servers, expected) in [(["fares", "fares"], "agent > fares"), (["fares", "hotels"], "agent > -")] {
+fn a_proxy_does_not_get_the_libraries_of_its_client() {
+    let scenario = Scenario::new();
+    let (proxy, ask) =
+        (scenario.process("gateway"), |it| tool(it).field("user-agent", "Agents/Python 0.1.0"));
+    let _served = scenario.unobserved("client").http(&proxy).send(ask(Some(context(1, 1))));
+    proxy.http(&scenario.unobserved("tools")).call(ask(None));
+    let verdict = scenario.finish();
+    let finding = verdict.findings().find(|it| it.identity.service.as_deref() == Some("gateway")).unwrap();
+    assert_eq!(*finding.identity.software, Default::default());
+}
+
+#[test]
+fn a_finding_on_a_process_names_each_of_its_servers_once() {
+    for (servers, expected) in
+        [(["fares", "fares"], "agent > fares"), (["hotels", "fares"], "agent > fares+hotels")]
+    {
         let scenario = Scenario::new();
         let agent = scenario.process("agent");
         for (trace, name) in (1..).zip(servers) {
@@ -166,6 +224,8 @@ fn a_fingerprint_is_fixed_and_holds_no_id() {
     {
         assert_ne!(of(service, server), "3f0e4286e13b796c");
     }
+    assert_ne!(of("agent.py", "tier-1-support"), of("agent.py", "tier-2-support"));
+    assert_eq!(of("agent-1.jar", "tools-8102-main"), of("agent-2.jar", "tools-8103-main"));
 }
 
 fn mark(runner: &Process, test: Option<&str>) {

@@ -158,6 +158,8 @@ pub struct Filter(pub Suppression);
 #[serde(deny_unknown_fields, expecting = "a table, [[suppress]]")]
 struct FilterKeys {
     rule: Option<RuleName>,
+    service: Option<Name<String>>,
+    server_service: Option<Name<String>>,
     program: Option<Name<String>>,
     server: Option<Name<String>>,
     tool: Option<Name<String>>,
@@ -165,12 +167,22 @@ struct FilterKeys {
 
 impl<'de> Deserialize<'de> for Filter {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        checked(deserializer, |FilterKeys { rule, program, server, tool }| {
-            if rule.is_none() && [&program, &server, &tool].iter().all(|key| key.is_none()) {
-                return Err("this would suppress everything; give rule, program, server or tool".into());
+        checked(deserializer, |FilterKeys { rule, service, server_service, program, server, tool }| {
+            let patterns =
+                [service, server_service, program, server, tool].map(|key| Some(WildMatch::new(&key?.0)));
+            if rule.is_none() && patterns.iter().all(Option::is_none) {
+                let keys = "rule, service, server_service, program, server or tool";
+                return Err(format!("this would suppress everything; give {keys}"));
             }
-            let [program, server, tool] = [program, server, tool].map(|key| Some(WildMatch::new(&key?.0)));
-            Ok(Self(Suppression { rule: rule.map(|rule| rule.0), program, server, tool }))
+            let [service, server_service, program, server, tool] = patterns;
+            Ok(Self(Suppression {
+                rule: rule.map(|rule| rule.0),
+                service,
+                server_service,
+                program,
+                server,
+                tool,
+            }))
         })
     }
 }

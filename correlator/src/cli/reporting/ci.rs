@@ -11,7 +11,7 @@ pub struct Ci {
     /// Exit with 3 on a finding at this level or above, and with 4 if the run proves nothing
     #[arg(long, value_name = "LEVEL")]
     fail_on: Option<FailOn>,
-    /// With --fail-on, exit with 4 also if anything could not be read or was forgotten [default: true]
+    /// With --fail-on, exit with 4 also if traffic could not be read or a table overflowed [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     pub require_coverage: Option<bool>,

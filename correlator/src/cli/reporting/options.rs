@@ -38,7 +38,7 @@ pub struct Reporting {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     pub(super) calls: Option<bool>,
-    /// How often to tell of findings whose counts have grown [default: 60]
+    /// How often to print and export the new counts of findings that have grown [default: 60]
     #[arg(long, value_name = "SECONDS")]
     update_every: Option<Seconds>,
     /// Serve Prometheus /metrics, and /healthz; a bare port is on loopback
@@ -53,7 +53,7 @@ pub struct Reporting {
     /// Which calls to export as spans [default: suspect]
     #[arg(long, value_name = "WHICH")]
     pub(super) otlp_spans: Option<Spans>,
-    /// Also enforce house rules that go beyond the specifications
+    /// Also confirm patterns that the specifications allow, but some teams ban
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     strict: Option<bool>,

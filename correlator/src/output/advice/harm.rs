@@ -21,14 +21,14 @@ fn one_wrong_carrier(finding: &Finding, request: &Request) -> Option<String> {
     let may_be_right = |trace| trace != wrong && finding.intended.is_none_or(|it| it.trace == trace);
     if wrong == header && may_be_right(meta) {
         Some(format!(
-            "only the HTTP header is wrong. Spans that follow `{name}` are in the job's trace; those of HTTP \
-             clients, proxies and middleware, and of a server that reads only the header, are not"
+            "only the HTTP header is wrong. Spans that follow `{name}` are not affected; those of HTTP \
+             clients, proxies and middleware, and of a server that reads only the header, are"
         ))
     } else {
         (wrong == meta && may_be_right(header)).then(|| {
             format!(
-                "only `{name}` is wrong. Spans that follow the HTTP header are in the job's trace; those of a \
-                 server that reads `{name}` are not"
+                "only `{name}` is wrong. Spans that follow the HTTP header are not affected; those of a \
+                 server that reads `{name}` are"
             )
         })
     }
@@ -43,9 +43,7 @@ fn ignored_carrier(request: &Request) -> Option<String> {
         (false, true) => "the HTTP header, the only carrier of this call's context".into(),
         (false, false) => return None,
     };
-    Some(format!(
-        "the server ignores {ignored}. The caller's spans are right; the server's are cut off from them"
-    ))
+    Some(format!("the server ignores {ignored}, so its spans are cut off from the caller's"))
 }
 
 fn by_rule(rule: Rule) -> Option<&'static str> {

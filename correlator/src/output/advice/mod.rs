@@ -40,6 +40,8 @@ pub struct KnownFault {
     /// Begins with the library and its version.
     pub cause: String,
     pub report: Option<&'static str>,
+    /// The usual help. The application's own code can cause the same fault, and a library can be unused.
+    pub otherwise: &'static str,
 }
 
 impl Advice {
@@ -50,13 +52,15 @@ impl Advice {
             Language::Python => PYTHON.get(rule.name()),
             Language::Node => NODE.get(rule.name()),
         });
+        let usual = by_language.map_or(rule.text().help, String::as_str);
         Self {
-            fix: advisory.map(|it| &it.fix).or(by_language).map_or(rule.text().help, String::as_str),
+            fix: advisory.map_or(usual, |it| &it.fix),
             harm: harm::of(finding),
             advisory: advisory.map(|it| KnownFault {
                 id: &it.id,
                 cause: format!("{} {} {}", it.library, software.libraries[it.library.as_str()], it.cause),
                 report: it.report.as_deref(),
+                otherwise: usual,
             }),
         }
     }

@@ -44,16 +44,15 @@ fn row(out: &mut String, defect: &Defect, outcome: &Outcome) -> fmt::Result {
         level if outcome.is_failure(defect) => format!("**{level}**"),
         level => level.into(),
     };
-    let [server, test] =
-        [sample.identity.server.as_ref(), defect.tests.first()].map(|it| it.map(|it| code(it)));
+    let servers: Vec<_> = sample.identity.servers.iter().map(|it| code(it)).collect();
     writeln!(
         out,
         "| {level} | `{}` | {} | {} | {} | {} |",
         sample.rule.name(),
         code(wording::service(sample)),
-        server.unwrap_or_default(),
+        servers.join(", "),
         wording::size(defect),
-        test.unwrap_or_default()
+        defect.tests.first().map(|it| code(it)).unwrap_or_default()
     )
 }
 

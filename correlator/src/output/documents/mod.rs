@@ -36,7 +36,12 @@ impl Document {
             Format::Junit => junit::render(outcome).into_bytes(),
             Format::Sarif => sarif::render(outcome),
             Format::Markdown => markdown::render(outcome).into_bytes(),
-            Format::Baseline => baseline::write(outcome.defects.iter().map(|defect| &defect.sample)),
+            Format::Baseline
+                if outcome.summary.calls + outcome.summary.spans == 0 && outcome.defects.is_empty() =>
+            {
+                return Ok(Some(format!("{} was not written, since no call or span was seen", self.name)));
+            }
+            Format::Baseline => baseline::write(outcome.defects.iter().map(|defect| &defect.entries)),
         };
         let (file, remark) = (self.open)()?;
         Blocking(file).write_all(&bytes).with_context(|| format!("{} is incomplete", self.name))?;

@@ -71,7 +71,7 @@ fn result(defect: &Defect) -> Value {
             "level": sample.level,
             "count": defect.count,
             "service": identity.service,
-            "server_service": identity.server,
+            "server_service": identity.server(),
             "tests": defect.tests,
             "libraries": identity.software.libraries,
         },

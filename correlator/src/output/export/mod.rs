@@ -43,8 +43,8 @@ pub(crate) use connection::{Compression, Message};
 pub(crate) use credentials::OWN_HEADERS;
 use destination::Destination;
 pub(crate) use flags::{Flags, Protocol};
-pub(crate) use queue::Progress;
 use queue::Queue;
+pub(crate) use queue::{Priority, Progress};
 pub(crate) use reply::{Code, ExportResponse, Failure, Receipt, Status};
 pub(crate) use retry::Retry;
 use signal::Signal;
@@ -112,23 +112,16 @@ impl Exporter {
     }
 
     /// Never blocks: with the queue full, the record is dropped and counted.
-    pub(crate) fn log(&self, record: LogRecord) {
+    pub(crate) fn log(&self, record: LogRecord, priority: Priority) {
         if let Some(queue) = &self.logs {
-            queue.push(record);
-        }
-    }
-
-    /// The same for a record that no flood of others may push out.
-    pub(crate) fn log_urgently(&self, record: LogRecord) {
-        if let Some(queue) = &self.logs {
-            queue.push_urgent(record);
+            queue.push(record, priority);
         }
     }
 
     /// Never blocks: with the queue full, the span is dropped and counted.
     pub(crate) fn span(&self, span: Span) {
         if let Some(queue) = &self.spans {
-            queue.push(span);
+            queue.push(span, Priority::Normal);
         }
     }
 

@@ -14,6 +14,15 @@ pub(super) const BATCH_BYTES: usize = 3 << 20;
 const URGENT_CAPACITY: usize = 4096;
 const BATCH_DELAY: Duration = Duration::from_millis(200);
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Priority {
+    /// It leaves the last quarter of the queue to others.
+    Low,
+    Normal,
+    /// It has room of its own, and goes first.
+    Urgent,
+}
+
 /// Drops are the difference of two counts, so no way of losing a record can go uncounted.
 #[derive(Default)]
 pub(super) struct Counters {
@@ -57,19 +66,14 @@ pub(super) struct Queue<T> {
 }
 
 impl<T> Queue<T> {
-    pub fn push(&self, record: T) {
-        self.offer(&self.sender, record);
-    }
-
-    /// Where more than a batch is waiting, it has room of its own and goes first. Otherwise it keeps its place.
-    pub fn push_urgent(&self, record: T) {
-        let has_backlog = self.sender.max_capacity() - self.sender.capacity() >= BATCH_RECORDS;
-        self.offer(if has_backlog { &self.urgent } else { &self.sender }, record);
-    }
-
-    fn offer(&self, lane: &mpsc::Sender<T>, record: T) {
+    pub fn push(&self, record: T, priority: Priority) {
+        let lane = match priority {
+            Priority::Urgent => Some(&self.urgent),
+            Priority::Low if self.sender.capacity() <= self.sender.max_capacity() / 4 => None,
+            Priority::Low | Priority::Normal => Some(&self.sender),
+        };
         self.counters.offered.fetch_add(1, Relaxed);
-        if lane.try_send(record).is_err() {
+        if lane.is_none_or(|lane| lane.try_send(record).is_err()) {
             self.counters.given_up.fetch_add(1, Relaxed);
         }
     }

@@ -68,7 +68,7 @@ impl Findings {
     pub fn entries(&self, defects: &[Defect]) -> Value {
         let mut calls = BTreeMap::<_, Vec<_>>::new();
         self.listed.iter().for_each(|(call, fingerprint)| calls.entry(fingerprint).or_default().push(call.0));
-        let entry = |Defect { sample, count, occurrences, tests, is_known }: &Defect| {
+        let entry = |Defect { sample, count, occurrences, tests, is_known, .. }: &Defect| {
             json!({
                 "fingerprint": sample.identity.fingerprint,
                 "level": sample.level,

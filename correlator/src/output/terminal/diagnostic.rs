@@ -36,10 +36,13 @@ pub fn diagnostic(finding: &Finding) -> impl Display {
             footnote(f, "test", test)?;
         }
         let Advice { fix, harm, advisory } = Advice::on(finding);
-        let (cause, report) = advisory.map(|it| (it.cause, it.report)).unzip();
+        let (report, otherwise) = advisory.as_ref().map(|it| (it.report, it.otherwise)).unzip();
+        let cause = advisory.map(|it| it.cause);
         let notes =
             [("harm", harm), ("with", libraries(finding)), ("cause", cause), ("help", Some(fix.into()))];
-        for (label, text) in notes.into_iter().chain([("bug", report.flatten().map(Into::into))]) {
+        let last =
+            [("bug", report.flatten()), ("else", otherwise)].map(|(label, it)| (label, it.map(Into::into)));
+        for (label, text) in notes.into_iter().chain(last) {
             text.map_or(Ok(()), |text| footnote(f, label, &text))?;
         }
         let language = finding.identity.software.language.map(|it| wording::language(it).to_lowercase());

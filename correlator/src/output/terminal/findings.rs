@@ -24,16 +24,26 @@ struct Printed {
 
 pub struct Findings {
     notices: Notices,
+    /// Nothing is printed before the end.
+    is_deferred: bool,
     printed: Table<Fingerprint, Printed>,
 }
 
 impl Findings {
     pub fn new(notices: Notices) -> Self {
-        Self { notices, printed: Table::new(Limit::cache(2 * MAX_DEFECTS)) }
+        Self { notices, is_deferred: false, printed: Table::new(Limit::cache(2 * MAX_DEFECTS)) }
+    }
+
+    /// Only a finding's final names say whether a baseline accepts it. A run that will end can wait for those.
+    pub fn await_names(&mut self) {
+        self.is_deferred = self.notices == Notices::AtTheEnd;
     }
 
     /// Whether this record is to be printed now.
     pub fn admit(&mut self, finding: &Finding, news: News) -> bool {
+        if self.is_deferred {
+            return false;
+        }
         // Under another name it is still the defect that has been printed.
         let earlier = news.former.and_then(|former| self.printed.get(&former)).cloned();
         let printed =
@@ -56,11 +66,15 @@ impl Findings {
         !defect.is_known && printed.and_then(|it| it.levels.last()) != Some(&defect.sample.level)
     }
 
-    /// Whether it has grown since it was last printed or asked about.
+    /// Whether it has grown since it was last printed or asked about, or has come back to an earlier level.
     pub fn has_grown(&mut self, defect: &Defect) -> bool {
         let printed =
             self.printed.get_mut(&defect.sample.identity.fingerprint).filter(|it| !it.levels.is_empty());
         let size = (defect.count, defect.occurrences);
-        printed.is_some_and(|printed| std::mem::replace(&mut printed.size, size) < size)
+        let Some(printed) = printed else { return false };
+        let has_returned = printed.levels.last() != Some(&defect.sample.level);
+        printed.levels.retain(|&level| level != defect.sample.level);
+        printed.levels.push(defect.sample.level);
+        std::mem::replace(&mut printed.size, size) < size || has_returned
     }
 }

@@ -48,6 +48,10 @@ impl Terminal {
         })
     }
 
+    pub fn await_names(&mut self) {
+        self.findings.await_names();
+    }
+
     pub fn show_calls(&mut self) {
         self.unshown_calls = Some(0);
     }

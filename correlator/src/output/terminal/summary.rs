@@ -56,7 +56,18 @@ impl Tally {
                 writeln!(f, "  switched off {}", rule.name())?;
             }
             coverage(f, summary, &self.owners)?;
-            reservations(f, summary)
+            reservations(f, summary)?;
+            if defects.is_empty()
+                && summary.operations > 0
+                && summary.verdicts.not_judged == summary.operations
+            {
+                writeln!(
+                    f,
+                    "  No operation could be tied to its job, so a context could be stale unnoticed. Let the agent\n  \
+                     serve requests, or ask a model over HTTP, or export its spans over OTLP."
+                )?;
+            }
+            Ok(())
         })
     }
 }

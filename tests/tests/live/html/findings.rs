@@ -149,14 +149,15 @@ fn report_keeps_wire_text_as_text_and_holds_no_payload() {
         let line = &mut defect["sample"]["line"];
         line["service"] = json!(sent);
         line["libraries"] = json!({ "mcp": sent });
-        line["advisory"] = json!({ "id": "id", "cause": sent, "report": "javascript:alert(1)" });
+        line["advisory"] =
+            json!({ "id": "id", "cause": sent, "otherwise": sent, "report": "javascript:alert(1)" });
         line["language"] = Value::Null;
     });
     page.in_each_browser(|browser| {
         let request = format!("tools/call {shown}");
         assert_eq!(browser.texts("#calls .request"), ["initialize", &request, &request]);
         assert!(browser.texts(".evidence dd")[1].contains(&request));
-        for selector in [".where", ".tests", ".libraries", ".advisory"] {
+        for selector in [".where", ".tests", ".libraries", ".advisory", ".otherwise"] {
             assert!(browser.text(selector).contains(&shown), "{selector}");
         }
         assert_eq!(

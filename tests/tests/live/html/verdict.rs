@@ -12,14 +12,15 @@ use crate::spans::exporting;
 #[ignore = "needs root: cargo xtask test"]
 fn report_tells_a_sound_run_from_one_that_proves_nothing() {
     let incomplete = |calls, why| format!("? no findings in {calls}. Coverage is incomplete: {why}.");
-    let sound = plain("client.py pipe initialize call");
+    let sound = python(Sdk::New, "../../demo/users.py fixed");
     let crashed = sequence([plain("client.py pipe initialize"), shell("exit 1")]);
     let no_tool = "the command failed with exit code 1, no tool call or other operation was seen";
     for (program, settings, verdict) in [
-        (sound.clone(), "", "✔ no findings in 2 calls. Nothing was lost or unreadable.".into()),
+        (sound.clone(), "", "✔ no findings in 5 calls. Nothing was lost or unreadable.".into()),
+        (plain("client.py pipe initialize call"), "", incomplete("2 calls", "no operation could be judged")),
         (shell("true"), "", incomplete("0 calls", "no MCP or A2A call was seen")),
         (crashed, "", incomplete("1 call", no_tool)),
-        (sound, "rules.ghost_call = 'off'", incomplete("2 calls", "1 rule switched off")),
+        (sound, "rules.ghost_call = 'off'", incomplete("5 calls", "1 rule switched off")),
     ] {
         let page = Page::new();
         let config = page.file("config");

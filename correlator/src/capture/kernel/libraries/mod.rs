@@ -29,7 +29,8 @@ const MAX_ENVIRONMENTS: usize = 256;
 
 struct Search {
     pid: Pid,
-    language: Language,
+    /// Absent if the process may have written a title over its command line, as gunicorn's workers do.
+    language: Option<Language>,
     interpreter: String,
     script: Option<String>,
 }
@@ -57,11 +58,11 @@ impl Libraries {
     }
 
     /// Never blocks.
-    pub fn search(&mut self, pid: Pid, program: &RawProgram) {
-        let command::Command { language: Some(language), script, .. } = command::read(&program.arguments)
-        else {
+    pub fn search(&mut self, pid: Pid, program: &RawProgram, was_running: bool) {
+        let command::Command { language, script, .. } = command::read(&program.arguments);
+        if language.is_none() && !was_running {
             return;
-        };
+        }
         let interpreter = program.arguments.split(|&byte| byte == 0).next().unwrap_or_default();
         let search =
             Search { pid, language, interpreter: String::from_utf8_lossy(interpreter).into(), script };
@@ -76,12 +77,17 @@ impl Libraries {
 
 impl Search {
     fn run(&self, sites: &mut python::Sites) -> Option<Software> {
-        let start = Start::of(self.pid, self.script.as_deref())?;
-        let mut software = Software::in_language(Some(self.language));
-        match self.language {
+        let mut start = Start::of(self.pid, self.script.as_deref())?;
+        let language =
+            self.language.or_else(|| Language::of_interpreter(start.executable.file_name()?.to_str()?))?;
+        if self.language.is_none() {
+            start.python_path.extend(start::loaded_site(self.pid));
+        }
+        let mut software = Software::in_language(Some(language));
+        match language {
             Language::Python => sites.add_libraries(&start, &self.interpreter, &mut software),
             Language::Node => node::add_libraries(&start, &mut software),
         }
-        (!software.libraries.is_empty()).then_some(software)
+        (self.language.is_none() || !software.libraries.is_empty()).then_some(software)
     }
 }

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use procfs::process::MMapPath;
+
 use crate::capture::kernel::root::Root;
 use correlator_engine::wire::Pid;
 
@@ -47,4 +49,13 @@ impl Start {
     pub fn base(&self) -> &Path {
         self.script.as_deref().and_then(Path::parent).unwrap_or(&self.directory)
     }
+}
+
+/// The `site-packages` from which a Python process has loaded a native module. Whatever sets a title is one.
+pub fn loaded_site(pid: Pid) -> Option<PathBuf> {
+    let maps = procfs::process::Process::new(pid as i32).ok()?.maps().ok()?;
+    maps.iter().find_map(|map| {
+        let MMapPath::Path(path) = &map.pathname else { return None };
+        path.ancestors().find(|it| it.ends_with("site-packages")).map(Path::to_owned)
+    })
 }

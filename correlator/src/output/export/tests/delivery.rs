@@ -29,7 +29,7 @@ fn finding() -> LogRecord {
 /// Exports three log records in one batch, and gives the result with the warnings.
 fn export(url: &str, variables: &[(&str, &str)]) -> (Delivery, Vec<String>) {
     let (exporter, warnings) = start(&[&[("ENDPOINT", url)], variables].concat());
-    (0..3).for_each(|_| exporter.log(finding()));
+    (0..3).for_each(|_| exporter.log(finding(), super::super::Priority::Normal));
     (exporter.finish(), warnings.try_iter().collect())
 }
 
@@ -65,7 +65,7 @@ fn protobuf_arrives_gzipped_with_headers_resource_and_scope() {
 fn json_has_hex_ids_and_a_signal_without_an_endpoint_is_not_counted() {
     let collector = Collector::start([]);
     let (exporter, _) = start(&[("TRACES_ENDPOINT", &collector.url), ("PROTOCOL", "http/json")]);
-    exporter.log(finding());
+    exporter.log(finding(), super::super::Priority::Normal);
     exporter.span(Span { span_id: vec![0xab; 8], kind: 2, start_time_unix_nano: 7, ..Default::default() });
 
     let request = collector.next_request();
@@ -174,7 +174,7 @@ fn stuck_spans_neither_displace_nor_delay_logs() {
     (0..flood).for_each(|_| exporter.span(Span::default()));
     assert!(warnings.recv_timeout(PATIENCE).unwrap().contains("HTTP 429"));
 
-    exporter.log(finding());
+    exporter.log(finding(), super::super::Priority::Normal);
     logs.next_request();
     let delivery = exporter.finish();
     assert_eq!((delivery.logs_sent, delivery.logs_dropped, delivery.spans_dropped), (1, 0, flood));

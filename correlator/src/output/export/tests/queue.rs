@@ -1,10 +1,10 @@
-use super::super::queue::{self, BATCH_BYTES, BATCH_RECORDS};
+use super::super::queue::{self, BATCH_BYTES, BATCH_RECORDS, Priority};
 
 /// Offers records of these sizes, and gives the length of each batch and the number dropped.
 async fn batch(capacity: usize, sizes: &[usize]) -> (Vec<usize>, u64) {
     let (queue, mut batches) = queue::bounded(capacity);
     for &size in sizes {
-        queue.push(vec![0u8; size]);
+        queue.push(vec![0u8; size], Priority::Normal);
     }
     let tally = queue.close();
     let mut lengths = Vec::new();
@@ -37,7 +37,7 @@ async fn a_source_that_waits_loses_nothing_and_does_not_wait_for_a_failing_colle
     let offer = |queue: &queue::Queue<Vec<u8>>| {
         for _ in 0..100 {
             queue.await_room();
-            queue.push(vec![0]);
+            queue.push(vec![0], Priority::Normal);
         }
     };
     let source = std::thread::spawn(move || {
@@ -56,12 +56,11 @@ async fn a_source_that_waits_loses_nothing_and_does_not_wait_for_a_failing_colle
 }
 
 #[tokio::test]
-async fn an_urgent_record_passes_a_backlog_and_otherwise_keeps_its_place() {
-    for (waiting, place) in [(3, 3), (5 * BATCH_RECORDS, 0)] {
-        let (queue, mut batches) = queue::bounded(2 * BATCH_RECORDS);
-        (0..waiting).for_each(|_| queue.push(vec![0u8]));
-        queue.push_urgent(vec![1]);
-        queue.close();
-        assert_eq!(batches.next().await.unwrap().iter().position(|record| record == &[1]), Some(place));
-    }
+async fn a_flood_of_low_priority_leaves_room_for_the_others() {
+    let (queue, mut batches) = queue::bounded(8);
+    (0..100).for_each(|_| queue.push(vec![0u8], Priority::Low));
+    (0..100).for_each(|_| queue.push(vec![1], Priority::Normal));
+    queue.push(vec![2], Priority::Urgent);
+    queue.close();
+    assert_eq!(batches.next().await.unwrap().concat(), [2, 0, 0, 0, 0, 0, 0, 1, 1]);
 }

@@ -12,6 +12,7 @@ function advice({ harm, advisory, fix }) {
       html("b", {}, "Known cause: "), prose(advisory.cause), " (", html("code", {}, advisory.id), ").",
       report && [" ", html("a", { href: report, rel: "noreferrer" }, "Upstream report")]),
     html("p", { class: "fix" }, html("b", {}, "Fix: "), prose(fix), "."),
+    advisory && html("p", { class: "otherwise" }, html("b", {}, "If that is not the cause: "), prose(advisory.otherwise), "."),
   ];
 }
 

@@ -43,5 +43,5 @@ function chainFigure({ job, asked, call, other, overlapping, link }, { rule, lev
   const attributes = { class: "timeline chain", viewBox: `0 0 ${chartWidth} ${rows.length * step}`, role: "img", "aria-label": description };
   return html("figure", {},
     html("div", { class: "scroll" }, svg("svg", attributes, drawn)),
-    html("figcaption", {}, "Letters are traces. The link from the job to the call is ", html("code", {}, link), ". Time is in order, and not to scale."));
+    html("figcaption", {}, "Each letter stands for one trace. The call is tied to its job by evidence of the kind ", html("code", {}, link), ". Time is not to scale."));
 }

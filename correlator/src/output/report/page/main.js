@@ -4,13 +4,14 @@
  * Why the absence of a finding may mean nothing.
  * @type {(run: Run) => string[]}
  */
-function reservations({ summary, has_wire: hasWire }) {
+function reservations({ summary, findings, has_wire: hasWire }) {
   const { command_exit: exit, left_running: survivors = [], rules_off: rulesOff } = summary;
   const hasGaps = Object.values(summary.gaps).reduce((a, b) => a + b, 0) > summary.excused_gaps;
   return [
     Boolean(exit) && `the command failed with exit code ${exit}`,
     hasWire && summary.calls === 0 && "no MCP or A2A call was seen",
     summary.calls > 0 && summary.operations === 0 && "no tool call or other operation was seen",
+    findings.length === 0 && summary.operations > 0 && summary.not_judged === summary.operations && "no operation could be judged",
     !hasWire && summary.spans === 0 && "no span was seen",
     rulesOff.length > 0 && `${counted(rulesOff.length, "rule")} switched off`,
     hasGaps && summary.lost_bytes > 0 && `${counted(summary.lost_bytes, "byte")} lost`,

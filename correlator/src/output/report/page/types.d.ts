@@ -36,7 +36,7 @@ interface FindingLine {
   language?: Language;
   libraries?: Record<string, string>;
   harm?: string;
-  advisory?: { id: string; cause: string; report?: string };
+  advisory?: { id: string; cause: string; report?: string; otherwise: string };
   calls: string[];
   evidence: { label: string; text: string }[];
 }
