@@ -160,6 +160,8 @@ impl Restorer {
             is_echoed: memory.echoed,
             entries: self.entries(memory.entries),
         });
+        let resumes = request.request_state.map(|state| self.digest(state));
+        let client = request.client.map(|it| ClientInfo { name: it.name, software: software(it.software) });
         Request {
             protocol: request.protocol.into(),
             role: request.role.into(),
@@ -178,13 +180,10 @@ impl Restorer {
             agent: self.digest(request.agent.unwrap_or_default()),
             streams: request.streams,
             is_stateless: request.stateless,
-            resumes: request.request_state.map(|state| self.digest(state).into()),
             has_resume_nonce: request.resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: memory.map(Box::new),
-            client: request
-                .client
-                .map(|it| ClientInfo { name: it.name, software: software(it.software) }.into()),
+            extras: (resumes.is_some() || client.is_some()).then(|| McpExtras { resumes, client }.into()),
             clues: request.clues.map(|clues| clues.restore(&|id| self.apart(id)).into()),
         }
     }

@@ -192,7 +192,7 @@ impl Tape {
             agent: (request.agent != Digest::default()).then(|| self.token(request.agent.0)),
             streams: request.streams,
             stateless: request.is_stateless,
-            request_state: self.digest(request.resumes.as_deref().copied()),
+            request_state: self.digest(request.resumes()),
             resume_nonce: request.has_resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: request.memory.as_ref().map(|memory| format::Memory {
@@ -202,8 +202,7 @@ impl Tape {
                 entries: self.entries(&memory.entries),
             }),
             client: request
-                .client
-                .as_ref()
+                .client()
                 .map(|it| format::Client { name: it.name.clone(), software: software(&it.software) }),
             clues: request
                 .clues

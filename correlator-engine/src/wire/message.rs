@@ -86,15 +86,21 @@ pub struct Request {
     pub streams: bool,
     /// Of MCP 2026-07-28, where closing the response stream cancels the call.
     pub is_stateless: bool,
-    /// The `requestState` with which it repeats a call that asked for input.
-    pub resumes: Option<Box<Digest>>,
     pub has_resume_nonce: bool,
     pub task_status: Option<TaskState>,
     pub memory: Option<Box<MemoryAccess>>,
-    /// Only of an opener.
-    pub client: Option<Box<ClientInfo>>,
+    pub extras: Option<Box<McpExtras>>,
     /// Of the end that saw it.
     pub clues: Option<Rc<Clues>>,
+}
+
+/// What few MCP requests have.
+#[derive(Clone, Debug, Default)]
+pub struct McpExtras {
+    /// The `requestState` with which it repeats a call that asked for input.
+    pub resumes: Option<Digest>,
+    /// Only of an opener.
+    pub client: Option<ClientInfo>,
 }
 
 impl Request {
@@ -117,11 +123,10 @@ impl Request {
             agent: Digest::default(),
             streams: false,
             is_stateless: false,
-            resumes: None,
             has_resume_nonce: false,
             task_status: None,
             memory: None,
-            client: None,
+            extras: None,
             clues: None,
         }
     }
@@ -129,6 +134,14 @@ impl Request {
     /// Plain HTTP is no call in the user's sense.
     pub fn has_record(&self) -> bool {
         self.protocol != Protocol::Http
+    }
+
+    pub fn resumes(&self) -> Option<Digest> {
+        self.extras.as_ref()?.resumes
+    }
+
+    pub fn client(&self) -> Option<&ClientInfo> {
+        self.extras.as_ref()?.client.as_ref()
     }
 
     pub fn writes_memory(&self) -> bool {

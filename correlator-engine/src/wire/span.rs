@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use compact_str::{CompactString, format_compact};
+use thin_vec::ThinVec;
 
 use super::{
     context::{Parent, SpanId},
@@ -61,7 +62,7 @@ pub struct Span {
     /// By the application's clock.
     pub start: Time,
     pub end: Time,
-    pub links: Box<[Parent]>,
+    pub links: ThinVec<Parent>,
     pub has_unknown_links: bool,
     pub resource: Rc<Resource>,
     /// The process that was seen to export it.

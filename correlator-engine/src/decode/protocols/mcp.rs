@@ -32,7 +32,8 @@ impl Parser for Mcp {
         if role == Role::Opener {
             let info =
                 params.client_info.or_else(|| params.meta_text?.field("io.modelcontextprotocol/clientInfo"));
-            request.client = Some(info.map(introductions::client).unwrap_or_default().into());
+            request.extras.get_or_insert_default().client =
+                Some(info.map(introductions::client).unwrap_or_default());
         }
         if role == Role::Operation {
             read_operation(&mut request, params, digester);
@@ -88,6 +89,6 @@ fn read_operation(request: &mut Request, params: &Params, digester: &Digester) {
     }
     if params.request_state.or(params.input_responses).is_some() {
         let state = params.request_state.map(|state| digester.value(state));
-        request.resumes = Some(state.unwrap_or_default().into());
+        request.extras.get_or_insert_default().resumes = Some(state.unwrap_or_default());
     }
 }

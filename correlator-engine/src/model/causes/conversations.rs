@@ -173,7 +173,7 @@ impl World {
             let Some(job) = jobs.at_mut(handle) else { continue };
             job.has_conversation |= candidates.only().is_some();
             if job.twins.is_empty() {
-                job.twins.clone_from(&twins);
+                job.twins = twins[..].into();
             }
         }
     }

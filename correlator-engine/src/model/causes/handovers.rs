@@ -60,7 +60,8 @@ impl World {
         }
         if has_arrivals {
             let is_full = job.waits.len() == MAX_WAITS;
-            let joined = job.waits.pop_if(|last| is_full || since <= *last.end());
+            let joins = job.waits.last().is_some_and(|last| is_full || since <= *last.end());
+            let joined = if joins { job.waits.pop() } else { None };
             job.waits.push(joined.map_or(since, |last| since.min(*last.start()))..=self.now);
         }
     }

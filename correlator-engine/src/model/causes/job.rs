@@ -3,6 +3,7 @@
 use std::{ops::RangeInclusive, rc::Rc};
 
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use crate::{
     model::state::{call::Call, process::ProcessId, task::TaskKey},
@@ -71,19 +72,19 @@ pub struct Job {
     pub(super) concluded: Option<Time>,
     pub(super) last_prompt: Option<Parent>,
     /// When its asks were waiting to be acted on, as far as other requests came meanwhile. One may be an approval.
-    pub(super) waits: Vec<RangeInclusive<Time>>,
+    pub(super) waits: ThinVec<RangeInclusive<Time>>,
     /// Those of the requests that brought no context, each with when the wait ended.
-    pub(super) heirs: Vec<(Handle<Job>, Time)>,
+    pub(super) heirs: ThinVec<(Handle<Job>, Time)>,
     /// When it may first have passed to such a request that is not among them, or to a script's next step.
     pub(super) resumed: Option<Time>,
     /// When it went on after each ask that had no call, and took long enough for a person.
-    pub(super) pauses: Vec<Time>,
+    pub(super) pauses: ThinVec<Time>,
     /// When a call first waited that long, or too much went on to tell.
     pub(super) held: Option<Time>,
     /// Earlier jobs with the same text, which seemed to be done.
-    pub(super) twins: Vec<Handle<Job>>,
+    pub(super) twins: ThinVec<Handle<Job>>,
     /// The later jobs with its text whose calls went into its trace.
-    pub(super) afterthoughts: Vec<Handle<Job>>,
+    pub(super) afterthoughts: ThinVec<Handle<Job>>,
     /// Of a conversation, the request that had been answered when its text went into the first prompt.
     pub(super) quoted: Option<Handle<Job>>,
     /// The latest, of those that have no other candidate.
@@ -112,13 +113,13 @@ impl Job {
             first_answer: None,
             concluded: None,
             last_prompt: None,
-            waits: Vec::new(),
-            heirs: Vec::new(),
+            waits: ThinVec::new(),
+            heirs: ThinVec::new(),
             resumed: None,
-            pauses: Vec::new(),
+            pauses: ThinVec::new(),
             held: None,
-            twins: Vec::new(),
-            afterthoughts: Vec::new(),
+            twins: ThinVec::new(),
+            afterthoughts: ThinVec::new(),
             quoted: None,
             calls: SmallVec::new(),
             is_tallied: false,

@@ -223,7 +223,7 @@ impl World {
         // One ask explains one call, and a repeat only if that failed or asked for input.
         asks.retain(|ask| {
             let is_repeated =
-                |it: &Call| it.outcome.is_some() && (!it.succeeded() || call.request.resumes.is_some());
+                |it: &Call| it.outcome.is_some() && (!it.succeeded() || call.request.resumes().is_some());
             ask.call.is_none_or(|earlier| self.calls.get(earlier).is_some_and(is_repeated))
         });
         if asks.iter().any(|ask| self.now < ask.time + STALE_ASK) {

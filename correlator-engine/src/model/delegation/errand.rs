@@ -8,6 +8,7 @@ use std::{
 
 use compact_str::CompactString;
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use crate::{
     model::state::{
@@ -45,7 +46,7 @@ pub struct Errand {
     /// Until when its sender can be said to wait for the outcome. Absent if that has not shown any interest.
     pub(super) awaited_until: Option<Time>,
     /// The latest calls that may be for it, since it was threatened.
-    pub(super) late_calls: SmallVec<[Handle<Call>; 2]>,
+    pub(super) late_calls: ThinVec<Handle<Call>>,
     /// When its task was last reported to be at work, once it is threatened.
     pub last_at_work: Time,
     /// When its work came to an end by itself.

@@ -47,7 +47,7 @@ impl World {
             owner,
             hung_up_for: None,
             awaited_until: Some(Time::END),
-            late_calls: SmallVec::new(),
+            late_calls: Default::default(),
             last_at_work: Time::default(),
             finished: None,
             cancel: None,

@@ -7,7 +7,7 @@ use crate::{
         state::{call::Call, process::ProcessId},
         world::World,
     },
-    table::{Handle, push_recent},
+    table::Handle,
     wire::{CallId, Time},
 };
 
@@ -28,7 +28,10 @@ impl World {
         self.errands.watched.push_back(call);
         for &errand in &owner.errands {
             if let Some(errand) = self.errands.all.at_mut(errand) {
-                push_recent(&mut errand.late_calls, MAX_LATE_CALLS, call);
+                if errand.late_calls.len() >= MAX_LATE_CALLS {
+                    errand.late_calls.remove(0);
+                }
+                errand.late_calls.push(call);
             }
         }
         for wait in [FORWARDING, SETTLING] {

@@ -1,10 +1,10 @@
 //! The names that outlive a process or a session, and so name the next one.
 
-use std::{cell::RefCell, rc::Rc};
+use std::rc::Rc;
 
 use compact_str::CompactString;
 
-use super::service::{Exported, ServerName, Service};
+use super::service::{Namesakes, ServerName, Service};
 use crate::{
     table::{Ledger, Table},
     wire::{AgentCard, Digest, Language, Program, Software},
@@ -13,8 +13,8 @@ use crate::{
 const MAX_NAMES: usize = 4096;
 
 pub struct Directory {
-    /// By the command line, the cgroup and the configured name.
-    namesakes: Table<(Digest, u64, Option<CompactString>), Rc<RefCell<Exported>>>,
+    /// By the command line, the cgroup and the name at the start.
+    namesakes: Table<(Digest, u64, CompactString), Rc<Namesakes>>,
     /// The latest `serverInfo` of each MCP endpoint, for sessions whose opener was not seen.
     pub(in crate::model) endpoints: Table<Digest, CompactString>,
     /// By the server, and the agent at it.
@@ -34,11 +34,11 @@ impl Directory {
     }
 
     pub(in crate::model) fn service_of(&mut self, program: &Program) -> Service {
-        let namesakes =
-            self.namesakes.touch_or_default((program.command, program.cgroup, program.service.clone()));
-        let language = program.language.or_else(|| Language::of_interpreter(&program.name));
         let name = program.service.as_ref().unwrap_or(&program.name);
-        Service::started(name.clone(), Software::in_language(language), namesakes.clone())
+        let language = program.language.or_else(|| Language::of_interpreter(&program.name));
+        let new = || Namesakes::new(Some(name.clone()), Software::in_language(language));
+        let key = (program.command, program.cgroup, name.clone());
+        Service::started(self.namesakes.touch_or_insert_with(key, new).clone())
     }
 
     pub(in crate::model) fn add_card(&mut self, AgentCard { name, server, agents }: AgentCard) {

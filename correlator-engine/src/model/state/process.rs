@@ -8,6 +8,7 @@ use std::{
 
 use compact_str::CompactString;
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::service::Service;
 use crate::{
@@ -41,7 +42,7 @@ pub struct Process {
     /// The nearest last.
     pub ancestors: SmallVec<[ProcessId; 2]>,
     /// Exited processes of the same program that it may be replacing, the latest last.
-    pub predecessors: Vec<Rc<Predecessor>>,
+    pub predecessors: ThinVec<Rc<Predecessor>>,
     pub(in crate::model) load: Load,
     /// When observation began, if the process was running by then.
     pub(in crate::model) attached: Option<Time>,
@@ -62,7 +63,7 @@ pub struct Process {
     /// The latest contexts with a `tracestate` that it sent, one for each trace.
     pub(in crate::model) stateful: SmallVec<[Rc<Context>; 1]>,
     /// The servers that it has called with no session.
-    pub(in crate::model) sessionless: Vec<Digest>,
+    pub(in crate::model) sessionless: ThinVec<Digest>,
 }
 
 /// The threads that have read a process's requests.
@@ -216,7 +217,7 @@ impl Processes {
             program: None,
             service: Rc::default(),
             ancestors: SmallVec::new(),
-            predecessors: Vec::new(),
+            predecessors: ThinVec::new(),
             load: Load::default(),
             attached: Some(now),
             last_gap: None,
@@ -229,7 +230,7 @@ impl Processes {
             unasked_writes: 0,
             is_copy: false,
             stateful: SmallVec::new(),
-            sessionless: Vec::new(),
+            sessionless: ThinVec::new(),
         };
         self.0.enter(pid, found, |_, process| evicted(process.id)).1
     }

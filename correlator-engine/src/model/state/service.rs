@@ -12,21 +12,39 @@ use crate::wire::{ClientInfo, Software};
 
 #[derive(Default)]
 pub struct Service {
-    exported: RefCell<Exported>,
-    /// By its forks and workers, for those of them that export nothing before they end.
-    exported_by_forks: RefCell<Exported>,
-    /// Absent if its variables and its command line say nothing, nor its program.
-    started_as: Option<CompactString>,
+    /// Absent until it or one of its forks exports spans, which most processes never do.
+    exports: OnceCell<Box<Exports>>,
     /// The process of which it is a fork or a worker. That is itself neither.
     original: Option<Rc<Self>>,
-    /// By all that were started in the same way. A respawn that dies before its first export is still that service.
-    namesakes: Option<Rc<RefCell<Exported>>>,
+    namesakes: Option<Rc<Namesakes>>,
     software: RefCell<Rc<Software>>,
+}
+
+#[derive(Default)]
+struct Exports {
+    own: RefCell<Exported>,
+    /// For those of its forks and workers that export nothing before they end.
+    of_forks: RefCell<Exported>,
+}
+
+/// What all processes share that were started in the same way. A respawn that dies before its first export is still
+/// the same service.
+#[derive(Default)]
+pub struct Namesakes {
+    started_as: Option<CompactString>,
+    software: Rc<Software>,
+    exported: RefCell<Exported>,
+}
+
+impl Namesakes {
+    pub fn new(started_as: Option<CompactString>, software: Software) -> Rc<Self> {
+        Rc::new(Self { started_as, software: software.into(), exported: RefCell::default() })
+    }
 }
 
 /// The `service.name` in the spans of one process or of several. Which of two comes first is chance, so neither counts.
 #[derive(Default)]
-pub enum Exported {
+enum Exported {
     #[default]
     Nothing,
     One(CompactString),
@@ -50,9 +68,9 @@ impl Exported {
 }
 
 impl Service {
-    pub fn started(name: CompactString, software: Software, namesakes: Rc<RefCell<Exported>>) -> Self {
-        let software = RefCell::new(software.into());
-        Self { started_as: Some(name), namesakes: Some(namesakes), software, ..Self::default() }
+    pub fn started(namesakes: Rc<Namesakes>) -> Self {
+        let software = namesakes.software.clone().into();
+        Self { exports: OnceCell::new(), original: None, namesakes: Some(namesakes), software }
     }
 
     pub fn working_for(parent: &Rc<Self>) -> Self {
@@ -62,25 +80,25 @@ impl Service {
 
     /// One that is not observed.
     pub fn of_client(ClientInfo { name, software }: ClientInfo) -> Self {
-        Self { started_as: name, software: RefCell::new(software.into()), ..Self::default() }
+        Self::started(Namesakes::new(name, software))
     }
 
     pub fn name(&self) -> Option<CompactString> {
-        match (&*self.exported.borrow(), &self.original) {
-            (Exported::One(name), _) => Some(name.clone()),
-            (Exported::Several, _) => self.started_as().cloned(),
-            (Exported::Nothing, Some(original)) => (original.exported.borrow().name())
-                .or_else(|| original.exported_by_forks.borrow().name())
+        match (self.exports.get().map(|it| it.own.borrow()).as_deref(), &self.original) {
+            (Some(Exported::One(name)), _) => Some(name.clone()),
+            (Some(Exported::Several), _) => self.started_as().cloned(),
+            (_, Some(original)) => (original.exports.get())
+                .and_then(|it| it.own.borrow().name().or_else(|| it.of_forks.borrow().name()))
                 .or_else(|| original.name()),
-            (Exported::Nothing, None) => {
-                self.namesakes.as_ref().and_then(|it| it.borrow().name()).or_else(|| self.started_as.clone())
+            (_, None) => {
+                self.namesakes.as_ref()?.exported.borrow().name().or_else(|| self.started_as().cloned())
             }
         }
     }
 
     /// Its name before any spans, which is mostly that of its script.
     pub fn started_as(&self) -> Option<&CompactString> {
-        self.original.as_deref().unwrap_or(self).started_as.as_ref()
+        self.original.as_deref().unwrap_or(self).namesakes.as_ref()?.started_as.as_ref()
     }
 
     pub fn software(&self) -> Rc<Software> {
@@ -90,10 +108,14 @@ impl Service {
     /// Returns whether that can have changed any name.
     pub(in crate::model) fn note_export(&self, name: &CompactString) -> bool {
         let before = self.name();
-        if !self.exported.borrow_mut().add(name) {
+        if !self.exports().own.borrow_mut().add(name) {
             return false;
         }
-        let kin = self.original.as_ref().map(|it| &it.exported_by_forks).or(self.namesakes.as_deref());
+        let kin = self
+            .original
+            .as_ref()
+            .map(|it| &it.exports().of_forks)
+            .or(self.namesakes.as_ref().map(|it| &it.exported));
         kin.is_some_and(|kin| kin.borrow_mut().add(name)) || self.name() != before
     }
 
@@ -109,6 +131,10 @@ impl Service {
         if joined != *known {
             self.set_software(joined.into());
         }
+    }
+
+    fn exports(&self) -> &Exports {
+        self.exports.get_or_init(Box::default)
     }
 
     fn set_software(&self, software: Rc<Software>) {

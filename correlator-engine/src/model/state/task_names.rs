@@ -57,7 +57,7 @@ impl Tasks {
     pub(in crate::model) fn named_by(&self, call: &Call) -> Option<TaskKey> {
         match &call.request.task_id {
             Some(id) => Some(self.key_in(call, id)),
-            None => Some(self.round_trip_key(call, *call.request.resumes.as_deref()?)),
+            None => Some(self.round_trip_key(call, call.request.resumes()?)),
         }
     }
 }

@@ -41,7 +41,7 @@ impl World {
         let known = self.directory.endpoints.get(&call.server).filter(|_| call.request.role != Role::Opener);
         session.server_name = known.cloned().map(ServerName::introduced).unwrap_or_default().into();
         let (sender, info) =
-            (call.sender.filter(|_| call.direction == Direction::ToServer), call.request.client.as_deref());
+            (call.sender.filter(|_| call.direction == Direction::ToServer), call.request.client());
         session.client = match sender.and_then(|sender| self.processes.get(sender)) {
             Some(process) => {
                 info.iter().for_each(|info| process.service.note_announced(&info.software));

@@ -39,7 +39,7 @@ impl World {
                 let service = self.service_of(pid, &program);
                 let process = self.enter_process(pid, pid.pid);
                 process.service = service;
-                (process.program, process.predecessors) = (Some(program.into()), predecessors);
+                (process.program, process.predecessors) = (Some(program.into()), predecessors.into());
                 (process.attached, process.is_copy) = (None, false);
                 process.load.forget();
                 let id = process.id;

@@ -177,8 +177,8 @@ impl OpenExchange {
                 shared.servers.note_a2a(&self.route.server);
             }
             if let (Message::Request(request), Some(software)) = (&mut message, &head.client)
-                && request.client.is_some()
-                && let Some(client) = &mut Rc::make_mut(request).client
+                && request.client().is_some()
+                && let Some(client) = Rc::make_mut(request).extras.as_mut().and_then(|it| it.client.as_mut())
             {
                 client.software = software.clone().joined(&client.software);
             }
