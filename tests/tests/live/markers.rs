@@ -10,17 +10,18 @@ use tempfile::TempDir;
 const TESTS: &str = r#"
 import os, pathlib, subprocess, sys, time
 
-def client(step):
+def client(*steps):
     here = pathlib.Path(__file__).parent
-    (here / f"{step}.begun").touch()
+    (here / f"{steps[-1]}.begun").touch()
     while "PYTEST_XDIST_WORKER" in os.environ and len(list(here.glob("*.begun"))) < 2:
         time.sleep(0.01)
-    subprocess.run([sys.executable, "-B", os.environ["CLIENT"], "pipe", "initialize", step], check=True)
+    subprocess.run([sys.executable, "-B", os.environ["CLIENT"], "pipe", *steps], check=True)
 
 def test_refund():
-    client("stale")
+    client("initialize", "stale")
 
 def test_login():
+    # Every client opens with the same context, so a second session could make the stale call a ghost of this one.
     client("token")
 "#;
 
