@@ -12,6 +12,15 @@ fn stale() -> Program {
     plain("client.py pipe initialize stale")
 }
 
+fn attached_late(script: &str) -> Report {
+    let mut agent = python(Sdk::Old, &format!("{script} pipe pause initialize stale pause")).start();
+    assert_eq!(agent.read_line(), "paused");
+    let observer = Observer::watch(correlator(&format!("watch --pid {}", agent.pid())));
+    agent.write_line("");
+    agent.finish().has_code(0);
+    observer.finish()
+}
+
 fn service_of(report: &Report) -> &str {
     report.findings[0]["service"].as_str().unwrap()
 }
@@ -65,12 +74,7 @@ fn no_other_argument_is_in_any_output_and_a_replay_has_the_same_names() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn libraries_are_those_of_the_process_also_after_a_late_attach() {
-    let mut agent = python(Sdk::Old, "plain/client.py pipe pause initialize stale pause").start();
-    assert_eq!(agent.read_line(), "paused");
-    let observer = Observer::watch(correlator(&format!("watch --pid {}", agent.pid())));
-    agent.write_line("");
-    agent.finish().has_code(0);
-    let finding = &observer.finish().findings[0];
+    let finding = &attached_late("plain/client.py").findings[0];
     let seen = json!([finding["service"], finding["language"], finding["libraries"]["a2a-sdk"]]);
     assert_eq!(seen, json!(["client.py", "python", "1.1.5"]));
 
@@ -86,12 +90,7 @@ fn libraries_are_those_of_the_process_also_after_a_late_attach() {
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn libraries_are_found_for_a_process_that_has_given_itself_a_title() {
-    let mut agent = python(Sdk::Old, "plain/retitled.py pipe pause initialize stale pause").start();
-    assert_eq!(agent.read_line(), "paused");
-    let observer = Observer::watch(correlator(&format!("watch --pid {}", agent.pid())));
-    agent.write_line("");
-    agent.finish().has_code(0);
-    let finding = &observer.finish().findings[0];
+    let finding = &attached_late("plain/retitled.py").findings[0];
     let seen = json!([finding["service"], finding["language"], finding["libraries"]["mcp"]]);
     assert_eq!(seen, json!(["pool: worker", "python", "1.30.0"]));
 }
