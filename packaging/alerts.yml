@@ -36,6 +36,15 @@ groups:
         annotations:
           summary: "Traffic on {{ $labels.instance }} could not be read: {{ $labels.reason }}"
 
+      # A long-lived connection is one gap, but its process stays unread.
+      - alert: CorrelatorCannotReadProcess
+        expr: correlator_unread_processes > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The TLS of {{ $labels.program }} on {{ $labels.instance }} is not read; the log says why"
+
       - alert: CorrelatorForgets
         expr: increase(correlator_evictions_total[15m]) > 0
         for: 30m

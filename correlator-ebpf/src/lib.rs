@@ -33,6 +33,9 @@ pub const PLAINTEXT: u32 = 1 << 31;
 /// Marks the made-up descriptor of plaintext whose socket is unknown.
 pub const UNTIED: u32 = 3 << 30;
 
+/// The descriptor of plaintext that is held back until its cipher is tied to a socket.
+pub const HELD: u32 = u32::MAX;
+
 /// In place of a descriptor that another thread closed while the system call ran.
 pub const CLOSED_MEANWHILE: u32 = (1 << 30) - 1;
 
@@ -100,6 +103,10 @@ pub mod kind {
     pub const SHARED: u16 = 14;
     /// A [`Transfer`](super::Transfer) whose bytes came in `SHARED` records of the pipe's other end.
     pub const ECHO: u16 = 15;
+    /// A [`Tie`](super::Tie).
+    pub const TIE: u16 = 32;
+    /// A [`Header`](super::Header): a cipher's arguments were not as expected, so its connection is not read.
+    pub const MISFIT: u16 = 33;
 }
 
 /// Bits of a uprobe's cookie, which say what the function does.
@@ -109,6 +116,19 @@ pub mod function {
     /// The length comes back through the fourth argument.
     pub const EX: u64 = 4;
     pub const FREE: u64 = 8;
+    /// It takes a step of the handshake.
+    pub const HANDSHAKES: u64 = 16;
+    /// It is in a stripped BoringSSL.
+    pub const BORING: u64 = 32;
+    /// It is Go code. The probe for `READS` is on a `ret`, and the probe for `WRITES` follows the stack check.
+    pub const GO: u64 = 64;
+    /// It is a method of one of rustls's ciphers.
+    pub const RUSTLS: u64 = 128;
+
+    /// A return probe changes the return address, which crashes Go when it moves a stack.
+    pub const fn needs_return_probe(function: u64) -> bool {
+        function & (READS | WRITES) != 0 && function & GO == 0
+    }
 }
 
 /// Indexes of the `COUNTERS` map.
@@ -121,7 +141,7 @@ pub mod counter {
     pub const MAP_FULL: u32 = 2;
     /// System calls of 32-bit targets.
     pub const COMPAT_CALLS: u32 = 3;
-    /// Calls of OpenSSL that found every copier of their CPU in use.
+    /// Calls of a TLS library that found every copier of their CPU in use.
     pub const NO_COPIER: u32 = 4;
 
     /// One value of a map, so that one system call reads them all.
@@ -235,6 +255,27 @@ pub struct Decrypting {
     pub socket: u64,
     /// Non-zero if it began before the process had its probes.
     pub is_late: u64,
+}
+
+/// Gives the plaintext that a cipher has sent as [`HELD`] its place in a socket's stream.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Tie {
+    /// Where the first held byte belongs.
+    pub transfer: Transfer,
+    /// The stream under which it was sent.
+    pub cipher: u64,
+    pub length: u64,
+}
+
+/// What correlator has done for a process: a value of `PROBED`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Probed {
+    /// Since when it has had all its probes.
+    pub since: u64,
+    /// Non-zero if its TLS is read at the ciphers, whose records must be looked for on its sockets.
+    pub has_ciphers: u64,
 }
 
 /// Tells the thread that attaches uprobes that a process's code has changed, or that it has gone.

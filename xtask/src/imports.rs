@@ -18,7 +18,7 @@ type Module = Vec<String>;
 type Imports = BTreeMap<Module, Vec<Module>>;
 
 pub fn check(sh: &Shell) -> Result<()> {
-    for root in ["correlator-engine/src/lib.rs", "correlator/src/main.rs"] {
+    for root in ["correlator-engine/src/lib.rs", "correlator-runtimes/src/lib.rs", "correlator/src/main.rs"] {
         let mut imports = Imports::new();
         read(sh, Path::new(root), &Module::new(), &mut imports)?;
         judge(&imports)?;

@@ -17,9 +17,10 @@ use crate::{
 const LATEST_OFFSET: u64 = 1024;
 /// OpenSSL 3 has the number within this many words of the structure's start.
 const INLINE_WORDS: u64 = 96;
-/// OpenSSL 1.1.1 has it within this many words of where the member `s3` points.
+/// OpenSSL 1.1.1 and BoringSSL have it within this many words of where the member `s3` points.
 const S3_WORDS: u64 = 32;
-const S3_MEMBER: u64 = 168;
+const OPENSSL_S3: u64 = 168;
+pub const BORING_S3: u64 = 48;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -47,20 +48,20 @@ static HELLOS: LruHashMap<Key, Hello> = LruHashMap::with_max_entries(MAX_HANDSHA
 #[map]
 static HELLO_DRAFTS: PerCpuArray<(Key, Hello)> = PerCpuArray::with_max_entries(1, 0);
 
-/// For the bytes of a socket, never for plaintext.
+/// For the bytes of a socket, never for plaintext. Returns whether they are a hello.
 #[inline(never)]
-pub fn note(transfer: &Transfer, source: &Source) {
+pub fn note(transfer: &Transfer, source: &Source) -> bool {
     if transfer.offset > LATEST_OFFSET {
-        return;
+        return false;
     }
     let start = source.start();
     let random = match read_user::<u64>(start).to_le_bytes() {
         [0x16, 3, _, _, _, 1, 0, _] => read_user(start + 11),
         // A blocking server reads the record's header by itself.
         [1, 0, _, _, 3, 3, _, _] => read_user(start + 6),
-        _ => return,
+        _ => return false,
     };
-    let Some(draft) = HELLO_DRAFTS.get_ptr_mut(0) else { return };
+    let Some(draft) = HELLO_DRAFTS.get_ptr_mut(0) else { return true };
     // SAFETY: only `sys_exit` comes here, and the kernel never re-enters a probe on one CPU.
     let (key, hello) = unsafe { &mut *draft };
     *key = Key { random, pid: transfer.header.pid, flow: transfer.header.flow.into() };
@@ -68,11 +69,11 @@ pub fn note(transfer: &Transfer, source: &Source) {
     hello.descriptor = transfer.descriptor.into();
     hello.ends = transfer.ends;
     let _ = HELLOS.insert(&*key, &*hello, 0);
+    true
 }
 
 struct Search {
     ssl: u64,
-    s3: u64,
     key: Key,
 }
 
@@ -85,14 +86,18 @@ pub struct Mark {
 
 #[inline(always)]
 pub fn find(pid: u32, ssl: u64) -> Option<Mark> {
-    let mut search = Search { ssl, s3: read_user(ssl + S3_MEMBER), key: Key { random: 0, pid, flow: 0 } };
-    repeat((INLINE_WORDS + S3_WORDS) as u32, try_word, &mut search);
+    let mut search = Search { ssl, key: Key { random: 0, pid, flow: 0 } };
+    repeat((INLINE_WORDS + 2 * S3_WORDS) as u32, try_word, &mut search);
     (search.key.random != 0).then_some(Mark { address: search.ssl, random: search.key.random })
 }
 
 extern "C" fn try_word(index: u64, search: &mut Search) -> i64 {
-    let address =
-        if index < INLINE_WORDS { search.ssl + index * 8 } else { search.s3 + (index - INLINE_WORDS) * 8 };
+    // BoringSSL's `SSL` is small, so its `s3` is tried before words that may be another object's.
+    let address = match index.checked_sub(2 * S3_WORDS) {
+        Some(word) => search.ssl + word * 8,
+        None if index < S3_WORDS => read_user::<u64>(search.ssl + BORING_S3) + index * 8,
+        None => read_user::<u64>(search.ssl + OPENSSL_S3) + (index - S3_WORDS) * 8,
+    };
     let key = Key { random: read_user(address), ..search.key };
     if key.random == 0 || !(is_known(key, READ) || is_known(key, WRITE)) {
         return 0;

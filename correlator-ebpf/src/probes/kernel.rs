@@ -3,11 +3,11 @@
 use core::{arch::asm, ffi::c_void, ptr};
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_probe_read_kernel, bpf_probe_read_user, generated};
+use bytemuck::Zeroable;
 use correlator_ebpf::{FOREIGN_PID, Settings};
 
 #[unsafe(no_mangle)]
-// SAFETY: `Settings` is plain integers.
-pub static SETTINGS: Settings = unsafe { core::mem::zeroed() };
+pub static SETTINGS: Settings = zeroed();
 
 /// The value that the loader wrote, not the zero that the compiler sees.
 macro_rules! setting {
@@ -26,6 +26,12 @@ macro_rules! at {
 pub fn volatile<T: Copy>(value: &T) -> T {
     // SAFETY: a reference is valid for reads.
     unsafe { ptr::read_volatile(value) }
+}
+
+/// For a static from which new map entries are copied, since the stack has no room to make them.
+pub const fn zeroed<T: Zeroable>() -> T {
+    // SAFETY: that is what `Zeroable` promises.
+    unsafe { core::mem::zeroed() }
 }
 
 /// Writes a word that other CPUs read, whole and in its turn.

@@ -11,13 +11,19 @@
 #[macro_use]
 mod kernel;
 mod cgroups;
+mod cipher;
 mod copy;
 mod descriptors;
+mod go;
 mod hello;
+mod java;
 mod members;
+mod openssl;
 mod pipe;
 mod process;
 mod ring;
+mod rustls;
+mod session;
 mod signals;
 mod source;
 mod stream;

@@ -9,14 +9,14 @@ use bytemuck::Zeroable;
 use correlator_ebpf::{Ends, MAX_STREAMS, medium};
 
 use crate::{
-    kernel::{now, read},
+    kernel::{now, read, zeroed},
     members::{Members, Scratch},
     pipe::Pipe,
 };
 
 const S_IFMT: u16 = 0o170000;
 const S_IFIFO: u16 = 0o010000;
-const S_IFSOCK: u16 = 0o140000;
+pub const S_IFSOCK: u16 = 0o140000;
 const SOCK_STREAM: u16 = 1;
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
@@ -44,6 +44,10 @@ pub struct Stream {
 pub struct Entry {
     pub stream: Stream,
     pub pipe: Pipe,
+    /// Of a socket: when it carried a TLS hello, or zero.
+    pub hello: u64,
+    /// Of plaintext: what correlator has been told of its socket, as `cipher.rs` counts it.
+    pub told: u64,
 }
 
 /// An eviction loses no byte: the next transfer makes a new entry, with a new epoch.
@@ -54,6 +58,28 @@ static STREAMS: LruHashMap<u64, Entry> = LruHashMap::with_max_entries(MAX_STREAM
 /// round each one up to 32.
 #[map]
 static DRAFTS: PerCpuArray<Entry> = PerCpuArray::with_max_entries(1, 0);
+
+static BLANK: Entry = zeroed();
+
+#[inline(always)]
+pub fn find(id: u64) -> Option<&'static mut Entry> {
+    // SAFETY: map memory stays valid while a probe runs, and what other CPUs change is read word by word.
+    STREAMS.get_ptr_mut(id).map(|entry| unsafe { &mut *entry })
+}
+
+/// For a stream that is no kernel object. Its maker fills in the ends while their medium is zero.
+#[inline(always)]
+pub fn find_or_add(id: u64) -> Option<&'static mut Entry> {
+    find(id).or_else(|| {
+        let _ = STREAMS.insert(id, &BLANK, BPF_NOEXIST.into());
+        find(id)
+    })
+}
+
+#[inline(always)]
+pub fn remove(id: u64) {
+    let _ = STREAMS.remove(id);
+}
 
 /// The id and entry of a pipe or a stream socket. Files and terminals give nothing.
 #[inline(always)]
@@ -97,7 +123,7 @@ fn add(id: u64, file: u64, format: u16) -> Option<*mut Entry> {
 }
 
 #[inline(always)]
-fn describe_socket(socket: u64, ends: &mut Ends) -> Option<()> {
+pub fn describe_socket(socket: u64, ends: &mut Ends) -> Option<()> {
     if read::<u16>(socket + at!(socket_type)) != SOCK_STREAM {
         return None;
     }

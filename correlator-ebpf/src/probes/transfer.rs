@@ -1,9 +1,9 @@
 //! Reports the bytes that a system call has moved through a descriptor.
 
 use aya_ebpf::programs::BtfTracePointContext;
-use correlator_ebpf::{WRITE, medium};
+use correlator_ebpf::{PLAINTEXT, WRITE, medium};
 
-use crate::{copy::Copier, descriptors, hello, kernel::Task, pipe::Slots, stream};
+use crate::{cipher, copy::Copier, descriptors, hello, java, kernel::Task, pipe::Slots, stream};
 
 const STANDARD_ERROR: u32 = 2;
 
@@ -12,8 +12,9 @@ const STANDARD_ERROR: u32 = 2;
 #[inline(never)]
 pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     let file = descriptors::file_of(copier);
+    let found = stream::behind(file, &mut copier.scratch).or_else(|| java::announced(copier));
+    let Some((id, entry)) = found else { return };
     let descriptor = copier.record.transfer.descriptor;
-    let Some((id, entry)) = stream::behind(file, &mut copier.scratch) else { return };
     // What is written there is only a log. One byte tells correlator who writes it.
     if descriptor == STANDARD_ERROR && copier.record.transfer.header.flow == WRITE {
         copier.to_copy = copier.to_copy.min(1);
@@ -21,9 +22,12 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     copier.number(id, &mut entry.stream);
     let transfer = &mut copier.record.transfer;
     copier.mark = 0;
-    if copier.to_copy != 0 {
+    if copier.to_copy != 0 && descriptor & PLAINTEXT == 0 {
         if transfer.ends.medium != medium::PIPE {
-            hello::note(transfer, &copier.source);
+            if hello::note(transfer, &copier.source) {
+                entry.hello = transfer.header.time;
+            }
+            cipher::seen_on_socket(copier);
         } else if copier.source.is_in_memory() && transfer.in_flight == 0 {
             let slots = Slots::of(file, &mut copier.scratch);
             copier.mark = entry.pipe.plan(&slots, transfer, copier.to_copy as u32);

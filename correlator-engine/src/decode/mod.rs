@@ -92,7 +92,7 @@ impl Decoder {
                 self.shared.matcher.forget(pid);
                 self.process(time, pid, ProcessChange::Exited);
             }
-            Event::Decrypting { .. } => {}
+            Event::Decrypting { .. } | Event::Undecrypted { .. } | Event::Searched { .. } => {}
             Event::Blind { time, reason } => self.blind(time, reason),
             Event::ClockStep { time, ahead } => {
                 self.shared.observations.push(Observation::ClockStep(time, ahead));

@@ -167,6 +167,17 @@ pub enum Event<'a> {
         /// It began before the process had its probes.
         is_late: bool,
     },
+    /// Plaintext that could be given to no socket, so that a connection may be read only in part.
+    Undecrypted {
+        time: Time,
+        pid: Pid,
+    },
+    /// A process's files have been searched for TLS libraries.
+    Searched {
+        pid: Pid,
+        /// Whether plaintext can come from any of them.
+        is_readable: bool,
+    },
     /// Something was missed, and the kernel cannot say whose it was.
     Blind {
         time: Time,

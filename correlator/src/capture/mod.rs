@@ -1,27 +1,30 @@
 //! Loads the probes, tells them whom to observe, and turns their records into [`Event`]s.
 
 mod clock;
+mod consumer;
+mod held;
 mod kernel;
 mod records;
 
 use std::{os::fd::BorrowedFd, time::Duration};
 
 use anyhow::Result;
+pub use consumer::Consumer;
 use correlator_ebpf::{self as abi, counter};
 #[cfg(test)]
 pub use kernel::is_known_library;
 pub use kernel::{
-    BTF_PATH, Cgroup, RingSize, Targets, check_kernel, code_files, harm_of_uprobes, kernel_layout, privilege,
-    try_uprobes,
+    BTF_PATH, Cgroup, CodeFile, RingSize, Sight, StartLine, Targets, check_kernel, code_files,
+    harm_of_uprobes, kernel_layout, privilege, try_uprobes,
 };
 use kernel::{Libraries, Probes, Renewal};
 use nix::sys::signal::Signal;
-pub use records::Consumer;
 use records::Translator;
 
 use correlator_engine::{
     record::Survivor,
-    wire::{Event, GapReason, Skip, Time},
+    table::{Limit, Table},
+    wire::{Event, GapReason, Pid, Skip, Time},
 };
 
 /// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
@@ -29,11 +32,17 @@ const MAX_BATCH: usize = 4096;
 /// How often to look for what no record tells.
 const RECHECK: Duration = Duration::from_secs(1);
 
+/// Plaintext that was held for less than this at the detach was merely on its way to its socket.
+const IN_TRANSIT: Duration = Duration::from_secs(1);
+/// An eviction costs only the reason for a process's unread TLS.
+const MAX_SIGHTS: usize = 16_384;
+
 /// Dropping it detaches the probes.
 pub struct Capture {
     probes: Probes,
     translator: Translator,
     counters: counter::All,
+    sights: Table<Pid, Sight>,
     /// Losses taken from the kernel, to be told once every record before them has been.
     losses: Vec<abi::Transfer>,
     recursion_misses: u64,
@@ -61,6 +70,7 @@ impl Capture {
             probes,
             translator,
             counters,
+            sights: Table::new(Limit::cache(MAX_SIGHTS)),
             losses: Vec::new(),
             recursion_misses: 0,
             misses_checked: Time::default(),
@@ -108,15 +118,35 @@ impl Capture {
         Ok(command != 0 && command + within.as_nanos() as u64 >= launcher)
     }
 
+    /// What can be read of a process's TLS, as far as that is known. It outlasts the process.
+    pub fn sight(&self, pid: Pid) -> Option<&Sight> {
+        self.sights.get(&pid)
+    }
+
+    pub fn is_running(&self, pid: Pid) -> bool {
+        self.probes.has_process(pid)
+    }
+
+    /// Where the command waits for its uprobes, if it can have any.
+    pub fn take_start_line(&mut self) -> Option<StartLine> {
+        self.probes.take_start_line()
+    }
+
     /// How many processes started too fast for their libraries to be looked up.
     pub fn skipped_searches(&self) -> u64 {
         self.translator.libraries.skipped
     }
 
     /// Stops new records. Those in the ring can still be drained.
-    pub fn detach(&mut self) {
+    pub fn detach(&mut self, consumer: &mut impl Consumer) {
+        self.tell_sights(consumer);
         self.probes.detach();
         self.misses_checked = Time::default();
+    }
+
+    /// Once the last record has been drained, what is still held will find no socket.
+    pub fn finish(&mut self, consumer: &mut impl Consumer) {
+        self.translator.held.expire(self.now() + held::PATIENCE - IN_TRANSIT, consumer);
     }
 
     pub fn drain(&mut self, consumer: &mut impl Consumer) -> Result<Drained> {
@@ -128,9 +158,11 @@ impl Capture {
             // At the time of the last record, so that it comes before the exit of a process that was brief.
             consumer.event(Event::Installed { time: self.translator.time, pid, software });
         }
+        self.tell_sights(consumer);
         for records in 0..MAX_BATCH {
             let Some(record) = self.probes.next_record() else {
                 self.tell_losses(Time::END, consumer);
+                self.translator.held.expire(began, consumer);
                 return Ok(Drained { records, complete_until: began, has_more: false });
             };
             self.translator.translate(&record, consumer);
@@ -141,13 +173,24 @@ impl Capture {
         }
         let complete_until = began.min(self.translator.time);
         self.tell_losses(complete_until, consumer);
+        self.translator.held.expire(complete_until, consumer);
         Ok(Drained { records: MAX_BATCH, complete_until, has_more: true })
+    }
+
+    fn tell_sights(&mut self, consumer: &mut impl Consumer) {
+        while let Some((pid, sight)) = self.probes.next_sight() {
+            consumer.event(Event::Searched { pid, is_readable: sight.is_readable });
+            self.sights.insert(pid, sight);
+        }
     }
 
     fn tell_losses(&mut self, until: Time, consumer: &mut impl Consumer) {
         let is_due = |loss: &mut abi::Transfer| self.translator.clock.to_event(loss.header.time) <= until;
         for loss in self.losses.extract_if(.., is_due) {
-            consumer.event(Event::Dropped(&self.translator.position(&loss)));
+            // What a cipher lost before it was tied shows when it is.
+            if loss.descriptor != abi::HELD {
+                consumer.event(Event::Dropped(&self.translator.position(&loss)));
+            }
         }
     }
 

@@ -3,29 +3,26 @@
 use std::net::IpAddr;
 
 use bytemuck::{Pod, must_cast};
-use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Transfer, kind, medium};
+use correlator_ebpf::{self as abi, Decrypting, Descriptors, Header, Process, Tie, Transfer, kind, medium};
 
 use super::{
     clock::Clock,
+    consumer::Consumer,
+    held::Held,
     kernel::{Libraries, Places},
 };
 use correlator_engine::{
     table::{Limit, Table},
-    wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, Skip, StreamId, Time},
+    wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, StreamId, Time},
 };
 
 /// Descriptions in progress are one for each CPU, and those whose last record was lost.
 const MAX_DESCRIPTIONS: usize = 1024;
 
-/// Takes events, and may answer with bytes that need no copying.
-pub trait Consumer {
-    fn event(&mut self, event: Event);
-    fn next_skip(&mut self) -> Option<Skip>;
-}
-
 pub struct Translator {
     pub clock: Clock,
     pub libraries: Libraries,
+    pub held: Held,
     places: Places,
     /// Of the last record.
     pub time: Time,
@@ -40,6 +37,7 @@ impl Translator {
             exits: 0,
             clock,
             libraries,
+            held: Held::new(),
             places: Places::new(),
             descriptions: Table::new(Limit::cache(MAX_DESCRIPTIONS)),
         }
@@ -52,8 +50,18 @@ impl Translator {
         match header.kind {
             kind::DATA => {
                 let (transfer, bytes) = split(record)?;
-                consumer.event(Event::Data(&self.position(&transfer), bytes));
+                let at = self.position(&transfer);
+                if at.descriptor == abi::HELD {
+                    self.held.keep(&at, bytes, consumer);
+                } else {
+                    consumer.event(Event::Data(&at, bytes));
+                }
             }
+            kind::TIE => {
+                let (Tie { transfer, cipher, length }, _) = split(record)?;
+                self.held.release(StreamId(cipher), &self.position(&transfer), length, consumer);
+            }
+            kind::MISFIT => consumer.event(Event::Undecrypted { time, pid }),
             kind::SHARED | kind::ECHO => {
                 let (transfer, bytes) = split(record)?;
                 consumer.event(Event::Portion(&self.position(&transfer), transfer.portion, bytes));

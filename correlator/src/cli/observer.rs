@@ -25,7 +25,8 @@ use crate::{
 };
 use correlator_engine::{
     Engine,
-    wire::{Event, GapReason, LATE_WRITE, Skip},
+    record::Record,
+    wire::{Event, Gap, GapReason, LATE_WRITE, Skip},
 };
 
 /// The probes wake the reader only as the ring fills, so these bound how long an event waits.
@@ -154,15 +155,31 @@ impl<'a> Observer<'a> {
             self.engine.command_ended(code, self.capture.survivors());
         }
         self.renew_cgroups();
-        self.capture.detach();
+        self.capture.detach(&mut self.engine);
         while !self.drain()? {}
-        if let Some(gate) = self.gate {
+        self.capture.finish(&mut self.engine);
+        if let Some(gate) = self.gate.take() {
             self.outputs.say(&gate.finish(&mut self.engine, self.capture.now() - LATE_WRITE));
         }
         self.engine.finish(self.capture.now());
-        self.engine.records().for_each(|record| self.outputs.record(&record));
-        self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
+        self.pass_records();
         Ok(self.reporting.conclude(self.outputs, &self.engine.summary(), command_exit))
+    }
+
+    fn pass_records(&mut self) {
+        for record in self.engine.records() {
+            self.outputs.record(&record);
+            if let Record::Gap(gap @ Gap { reason: GapReason::Tls, pid: Some(pid), excused: false, .. }) =
+                &record
+            {
+                let sight = self.capture.sight(*pid);
+                let reason = harm_of_uprobes().or_else(|| sight?.reason());
+                if let Some(warning) = self.outputs.unread.note(gap, reason) {
+                    self.outputs.warn(&warning);
+                }
+            }
+        }
+        self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
     }
 
     fn renew_cgroups(&mut self) {
@@ -184,8 +201,8 @@ impl<'a> Observer<'a> {
             let now = self.capture.now();
             gate.serve(&mut self.engine, now, (drained.complete_until - LATE_WRITE).max(now - GATE_PATIENCE));
         }
-        self.engine.records().for_each(|record| self.outputs.record(&record));
-        self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
+        self.pass_records();
+        self.outputs.unread.forget_ended(|pid| self.capture.is_running(pid));
         self.updates.give_if_due(&mut self.engine, &mut self.outputs);
         self.outputs.refresh(|| {
             let mut summary = self.engine.summary();

@@ -52,16 +52,16 @@ impl Run {
             return Err(Failure::usage(error));
         }
         let inherited = inherited_descriptors();
-        let command = self.prepare()?;
+        let mut command = self.prepare()?;
         locate(command.get_program())?;
         let signals = PASSED_ON.into_iter().chain([SIGCHLD]).collect();
-        let mut observer = Observer::start(
-            &self.options,
-            &Targets::own_children(),
-            signals,
-            Notices::AtTheEnd,
-            unless_signalled,
-        )?;
+        let mut targets = Targets::own_children();
+        targets.command = self.command.clone();
+        let mut observer =
+            Observer::start(&self.options, &targets, signals, Notices::AtTheEnd, unless_signalled)?;
+        if let Some(line) = observer.capture.take_start_line() {
+            line.hold(&mut command);
+        }
         let mut child = spawn(command)?;
         drop(inherited);
         release_standard_streams()?;

@@ -25,6 +25,7 @@ mod recorder;
 mod report;
 mod spool;
 pub mod terminal;
+mod unread;
 pub mod wording;
 
 use std::{
@@ -47,6 +48,7 @@ pub use otlp::Spans;
 use recorder::Recorder;
 use report::Report;
 use terminal::{Notices, Terminal};
+use unread::Unread;
 
 use correlator_engine::{
     record::{Finding, LevelCounts, Record, Summary},
@@ -57,6 +59,7 @@ use correlator_engine::{
 const REFRESH: Duration = Duration::from_millis(200);
 
 pub struct Outputs {
+    pub unread: Unread,
     terminal: Terminal,
     defects: Defects,
     documents: Vec<Document>,
@@ -78,6 +81,7 @@ impl Outputs {
 
     pub fn of_host(host: String, notices: Notices) -> Result<Self> {
         Ok(Self {
+            unread: Unread::default(),
             terminal: Terminal::new(notices)?,
             defects: Defects::default(),
             documents: Vec::new(),
@@ -158,6 +162,7 @@ impl Outputs {
                 summary,
                 counts: counter.counts.clone(),
                 exports: self.otlp.as_ref().map(Otlp::progress).unwrap_or_default(),
+                unread: self.unread.by_program(),
                 json_dropped: self.json.as_ref().map_or(0, JsonLines::dropped),
             });
         }

@@ -113,5 +113,5 @@ fn tls_library_is_named_or_missed() {
     let with_openssl = examine(plain("http_server.py"));
     after_line(with_openssl.has_code(0), "ok tls read: OpenSSL in /");
     let without = examine(shell("echo ready; read -r line"));
-    assert!(after_line(without.has_code(0), "warning tls it has no OpenSSL").starts_with("help:"));
+    assert!(after_line(without.has_code(0), "warning tls it has no known TLS library").starts_with("help:"));
 }

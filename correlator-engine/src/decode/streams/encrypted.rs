@@ -1,20 +1,28 @@
 //! Which encrypted sockets stayed unread, and whose they were. A connection can lie idle after its handshake
-//! for any time, so the verdict waits until it has been used or closed.
+//! for any time, so the verdict waits until it has been used or closed, unless its process has no readable library.
 
 use std::time::Duration;
 
-use super::programs::Programs;
+use super::{MAX_STREAMS, programs::Programs};
 use crate::{
-    table::{Ledger, Table},
-    wire::{Event, Gap, GapReason, Observation, Pid, Position, ProcessChange, StreamId, Time},
+    table::{Ledger, Limit, Table},
+    wire::{Event, Flow, Gap, GapReason, Observation, Pid, Position, ProcessChange, StreamId, Time},
 };
 
 /// Longer than any handshake that succeeds in practice, and than plaintext lags behind its socket.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Long enough for a library that has just been loaded to get its probes.
+const PROMPT: Duration = Duration::from_millis(500);
 const MAX_SOCKETS: usize = 32_768;
 const MAX_PROCESSES: usize = 16_384;
 
+const HANDSHAKE: u8 = 0x16;
+const APPLICATION_DATA: u8 = 0x17;
+
 pub struct Encrypted {
+    /// The sockets whose client has sent only its hello, which hides nothing. Pools give up many such connections.
+    /// It has room for every stream.
+    greeting: Table<StreamId, Greeting>,
     /// What to report for each socket that may have carried no more than a handshake.
     idle: Table<StreamId, Gap>,
     /// What to report for each other socket, and when, unless its plaintext comes.
@@ -23,23 +31,43 @@ pub struct Encrypted {
     read: Table<StreamId, ()>,
     /// How many streams of plaintext each process has that could not be tied to a socket.
     untied: Table<Pid, u32>,
+    /// The processes with no readable library, and each new socket with when to look for its process among them.
+    /// An eviction only delays a report.
+    unreadable: Table<Pid, ()>,
+    new: Table<StreamId, (Time, Pid)>,
+}
+
+struct Greeting {
+    client: Flow,
+    is_answered: bool,
 }
 
 impl Encrypted {
     pub fn new(ledger: &mut Ledger) -> Self {
         Self {
+            greeting: Table::new(Limit::cache(MAX_STREAMS)),
             idle: Table::new(ledger.recent("idle encrypted sockets", MAX_SOCKETS)),
             unread: Table::new(ledger.recent("encrypted sockets", MAX_SOCKETS)),
             read: Table::new(ledger.recent("decrypted sockets", MAX_SOCKETS)),
             untied: Table::new(ledger.live("processes with untied plaintext", MAX_PROCESSES)),
+            unreadable: Table::new(Limit::cache(MAX_PROCESSES)),
+            new: Table::new(Limit::cache(MAX_SOCKETS)),
         }
     }
 
     pub fn event(&mut self, event: &Event, programs: &Programs, observations: &mut Vec<Observation>) {
         match *event {
             Event::Forked { pid, .. } => drop(self.untied.remove(&pid)),
+            Event::Searched { pid, is_readable: true } => drop(self.unreadable.remove(&pid)),
+            Event::Searched { pid, is_readable: false } => self.unreadable.insert(pid, ()),
+            Event::Undecrypted { time, pid } => {
+                observations.push(Observation::Gap(programs.gap(GapReason::Tls, time, pid)));
+                observations.push(Observation::Process(time, pid.into(), ProcessChange::Unseen));
+            }
             Event::Decrypting { time, pid, socket, is_late } => {
+                self.unreadable.remove(&pid);
                 if let Some(socket) = socket {
+                    self.greeting.remove(&socket);
                     self.idle.remove(&socket);
                     self.unread.remove(&socket);
                     self.read.insert(socket, ());
@@ -56,7 +84,26 @@ impl Encrypted {
     }
 
     /// The stream has proved to carry TLS records.
-    pub fn note(&mut self, at: &Position, programs: &Programs, observations: &mut Vec<Observation>) {
+    pub fn note(
+        &mut self,
+        at: &Position,
+        bytes: &[u8],
+        programs: &Programs,
+        observations: &mut Vec<Observation>,
+    ) {
+        if bytes.first() == Some(&HANDSHAKE) && self.read.get(&at.stream).is_none() {
+            self.greeting.insert(at.stream, Greeting { client: at.flow, is_answered: false });
+        } else {
+            self.watch(at, programs, observations);
+        }
+    }
+
+    /// Whether the socket's next bytes are still needed.
+    pub fn is_greeting(&self, socket: StreamId) -> bool {
+        self.greeting.get(&socket).is_some()
+    }
+
+    fn watch(&mut self, at: &Position, programs: &Programs, observations: &mut Vec<Observation>) {
         let is_noted = self.idle.get(&at.stream).is_some() || self.unread.get(&at.stream).is_some();
         if self.read.touch(&at.stream).is_some() || is_noted {
             return;
@@ -65,16 +112,33 @@ impl Encrypted {
             self.judge(oldest, observations);
         }
         self.idle.insert(at.stream, programs.gap(GapReason::Tls, at.time, at.pid));
+        self.new.insert(at.stream, (at.time + PROMPT, at.pid));
     }
 
-    pub fn used(&mut self, at: &Position, observations: &mut Vec<Observation>) {
-        if self.idle.get(&at.stream).is_some_and(|gap| gap.time + PATIENCE <= at.time) {
+    pub fn used(
+        &mut self,
+        at: &Position,
+        bytes: &[u8],
+        programs: &Programs,
+        observations: &mut Vec<Observation>,
+    ) {
+        if let Some(greeting) = self.greeting.get_mut(&at.stream) {
+            greeting.is_answered |= at.flow != greeting.client;
+            // An alert, or a change of cipher by itself.
+            let is_empty = matches!(bytes, [0x15, 3, _, 0, 2, _, _] | [0x14, 3, 3, 0, 1, 1]);
+            let goes_on = greeting.is_answered || bytes.starts_with(&[APPLICATION_DATA, 3, 3]);
+            if at.flow == greeting.client && goes_on && !is_empty {
+                self.greeting.remove(&at.stream);
+                self.watch(at, programs, observations);
+            }
+        } else if self.idle.get(&at.stream).is_some_and(|gap| gap.time + PATIENCE <= at.time) {
             self.expect_plaintext(at.stream, at.time, observations);
         }
     }
 
     /// Whatever the socket carried should have shown by now, or will in a moment.
     pub fn expect_plaintext(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
+        self.greeting.remove(&socket);
         let Some(gap) = self.idle.remove(&socket) else { return };
         if let Some((_, (_, oldest))) = self.unread.make_room() {
             self.judge(oldest, observations);
@@ -83,6 +147,13 @@ impl Encrypted {
     }
 
     pub fn advance(&mut self, now: Time, observations: &mut Vec<Observation>) {
+        while let Some((socket, (_, pid))) = self.new.pop_if(|(due, _)| *due <= now) {
+            if self.unreadable.get(&pid).is_some()
+                && let Some(gap) = self.idle.remove(&socket).or_else(|| Some(self.unread.remove(&socket)?.1))
+            {
+                observations.push(Observation::Gap(gap));
+            }
+        }
         while let Some((_, (_, gap))) = self.unread.pop_if(|(due, _)| *due <= now) {
             self.judge(gap, observations);
         }

@@ -84,7 +84,9 @@ impl Half {
             Nature::Unknown | Nature::Foreign => {
                 content.is_binary[at.flow as usize] = memchr::memchr(0, bytes).is_some();
             }
-            Nature::Unreadable => shared.encrypted.used(at, &mut shared.observations),
+            Nature::Unreadable => {
+                shared.encrypted.used(at, bytes, &shared.programs, &mut shared.observations)
+            }
             _ => {}
         }
         let may_be_late = matches!(content.nature, Nature::Unknown | Nature::Foreign | Nature::Lines);
@@ -100,7 +102,7 @@ impl Half {
                 self.began = at.time;
                 if at.ends != Endpoints::Pipe && is_tls_record(bytes) && content.nature != Nature::Lines {
                     content.nature = Nature::Unreadable;
-                    return shared.encrypted.note(at, &shared.programs, &mut shared.observations);
+                    return shared.encrypted.note(at, bytes, &shared.programs, &mut shared.observations);
                 }
             }
             bytes = self.framer.advance(bytes, &mut Reader::new(at, self.began, content, shared));
@@ -147,6 +149,7 @@ impl Half {
             self.skip.as_ref().is_some_and(|skip| at.time < skip.until_time && next < skip.until_offset);
         let (until_offset, until_time) = match content.nature {
             _ if is_skipping => return,
+            Nature::Unreadable if shared.encrypted.is_greeting(at.stream) => return,
             Nature::Unreadable => (MUTED, at.time + MUTE),
             Nature::Unknown | Nature::Foreign if self.framer.foreign > limit => {
                 content.nature = Nature::Foreign;

@@ -27,7 +27,7 @@ fn close(wire: &mut Wire) {
 
 fn idle_connection() -> Wire {
     let mut wire = Wire::client();
-    wire.write(HELLO);
+    wire.write(HELLO).read(HELLO).write(DATA);
     assert_eq!(wait(&mut wire, 3600), NOTHING);
     wire
 }
@@ -60,6 +60,27 @@ fn a_connection_that_closes_with_no_plaintext_is_one_gap() {
     assert_eq!(wait(&mut wire, 1), NOTHING);
     assert_eq!(wait(&mut wire, 10), ["gap Tls"]);
     assert_eq!(finish(&mut wire), NOTHING);
+}
+
+#[test]
+fn a_handshake_that_is_given_up_is_no_gap() {
+    for last in [&b""[..], b"\x15\x03\x03\x00\x02\x02\x30"] {
+        let mut wire = Wire::client();
+        wire.write(HELLO).read(HELLO).read(DATA).write(last);
+        close(&mut wire);
+        assert_eq!(finish(&mut wire), NOTHING);
+    }
+}
+
+#[test]
+fn a_process_with_no_readable_library_is_reported_within_a_second() {
+    for (is_readable, expected) in [(false, &["gap Tls"][..]), (true, &[])] {
+        let mut wire = Wire::client();
+        wire.decoder.event(Event::Searched { pid: wire.end.at.pid, is_readable });
+        wire.write(HELLO).read(HELLO).write(DATA);
+        assert_eq!(wait(&mut wire, 1), expected);
+        assert_eq!(finish(&mut wire).len(), 1 - expected.len());
+    }
 }
 
 #[test]

@@ -22,4 +22,4 @@ pub use load::{RingSize, check_kernel};
 pub use places::Places;
 pub use probes::{Probes, try_uprobes};
 pub use targets::{Cgroup, Targets};
-pub use tls::{code_files, harm_of_uprobes};
+pub use tls::{CodeFile, Sight, StartLine, code_files, harm_of_uprobes};

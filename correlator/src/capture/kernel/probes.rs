@@ -21,7 +21,7 @@ use super::{
     load::{self, RingSize, SIGNAL_HOOK},
     object::{Processes, Words, take_map},
     targets::{self, Targets},
-    tls::{self, ProbedSince, Tls, Uprobes, harm_of_uprobes},
+    tls::{self, ProbedProcesses, Sight, StartLine, Tls, Uprobes, harm_of_uprobes},
 };
 use crate::capture::clock::monotonic;
 use correlator_engine::{
@@ -46,7 +46,7 @@ pub struct Probes {
     tls: Option<Tls>,
 }
 
-type UnstartedTls = (Uprobes, RingBuf<MapData>, ProbedSince);
+type UnstartedTls = (Uprobes, RingBuf<MapData>, ProbedProcesses);
 
 impl Probes {
     /// Returns once they are live. Each process of a `--pid` tree that runs already is `found`, as of that
@@ -63,8 +63,8 @@ impl Probes {
             found(time, pid, program);
             running.push(pid);
         })?;
-        if let Some((uprobes, notices, since)) = tls {
-            probes.tls = Some(Tls::start(uprobes, notices, since, &running)?);
+        if let Some((uprobes, notices, probed)) = tls {
+            probes.tls = Some(Tls::start(uprobes, notices, probed, &running, &targets.command)?);
         }
         Ok(probes)
     }
@@ -113,11 +113,11 @@ impl Probes {
         if !reads_tls {
             return Ok((probes, None));
         }
-        let (notices, since) = (take_map(&mut object, "NOTICES")?, take_map(&mut object, "PROBED")?);
+        let (notices, probed) = (take_map(&mut object, "NOTICES")?, take_map(&mut object, "PROBED")?);
         let uprobes = multi
             .map_or_else(|| Uprobes::load_perf_events(object), Ok)
             .inspect_err(|error| log::warn!("TLS will be reported as unreadable: {error:#}"));
-        Ok((probes, uprobes.ok().map(|uprobes| (uprobes, notices, since))))
+        Ok((probes, uprobes.ok().map(|uprobes| (uprobes, notices, probed))))
     }
 
     /// Stops new records. Those in the ring can still be read.
@@ -125,6 +125,19 @@ impl Probes {
         // Plaintext that outlasted the other hooks would have no process or close to go with it.
         self.tls = None;
         self.links.clear();
+    }
+
+    /// News of what can be read of a process's TLS.
+    pub fn next_sight(&self) -> Option<(Pid, Sight)> {
+        self.tls.as_ref()?.sights.try_recv().ok()
+    }
+
+    pub fn take_start_line(&mut self) -> Option<StartLine> {
+        self.tls.as_mut()?.start_line.take()
+    }
+
+    pub fn has_process(&self, pid: Pid) -> bool {
+        self.processes.get(&pid, 0).is_ok()
     }
 
     /// Its room in the ring is given back when it is dropped.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsString,
     fs::{self, File},
     os::fd::{AsFd, AsRawFd, BorrowedFd},
     path::{Path, PathBuf},
@@ -55,6 +56,8 @@ impl AsFd for Cgroup {
 
 pub struct Targets {
     pub own_children: bool,
+    /// The command line that we are about to run.
+    pub command: Vec<OsString>,
     pub(super) cgroups: Vec<Cgroup>,
     pids: BTreeSet<Pid>,
 }
@@ -62,7 +65,7 @@ pub struct Targets {
 impl Targets {
     /// Whatever correlator itself starts.
     pub fn own_children() -> Self {
-        Self { own_children: true, cgroups: Vec::new(), pids: BTreeSet::new() }
+        Self { own_children: true, command: Vec::new(), cgroups: Vec::new(), pids: BTreeSet::new() }
     }
 
     pub fn running(pids: &[Pid], cgroups: Vec<Cgroup>) -> Result<Self> {
@@ -71,7 +74,12 @@ impl Targets {
             Ok(status) if is_alive(pid) => Ok(status.tgid as Pid),
             _ => bail!("no process has pid {pid}; look it up with `pgrep`"),
         };
-        Ok(Self { own_children: false, cgroups, pids: pids.iter().map(leader).collect::<Result<_>>()? })
+        Ok(Self {
+            own_children: false,
+            command: Vec::new(),
+            cgroups,
+            pids: pids.iter().map(leader).collect::<Result<_>>()?,
+        })
     }
 
     /// The processes now in the watched cgroups. The probes find each only at its next system call.

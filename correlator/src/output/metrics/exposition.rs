@@ -1,4 +1,4 @@
-//! The Prometheus text format. Every label value is a name from our own source, never from the wire.
+//! The Prometheus text format. Every label value is a name from our own source, or a program's name in plain letters.
 //!
 //! prometheus-client writes only OpenMetrics, whose counters `promtool check metrics` rejects as having no help.
 
@@ -17,6 +17,8 @@ pub struct Snapshot {
     /// For each signal that is exported.
     pub exports: Vec<(&'static str, Progress)>,
     pub json_dropped: u64,
+    /// By program.
+    pub unread: BTreeMap<String, u64>,
 }
 
 /// Labels, and a value.
@@ -25,7 +27,7 @@ type Series = Vec<(String, u64)>;
 impl Snapshot {
     /// Those without `_total` are gauges.
     fn families(&self) -> Vec<(&'static str, &'static str, Series)> {
-        let Self { summary, counts, exports, json_dropped } = self;
+        let Self { summary, counts, exports, json_dropped, unread } = self;
         let single = |value| vec![(String::new(), value)];
         let by_signal = |figure: fn(&Progress) -> u64| {
             exports.iter().map(|(signal, progress)| (label("signal", signal), figure(progress))).collect()
@@ -66,6 +68,11 @@ impl Snapshot {
                 "unreadable_streams_total",
                 "Streams that could not be decoded.",
                 single(summary.unreadable_streams),
+            ),
+            (
+                "unread_processes",
+                "Running processes whose TLS is not read.",
+                unread.iter().map(|(program, &count)| (label("program", program), count)).collect(),
             ),
             ("gaps_total", "Times that something could not be read.", gaps.collect()),
             ("evictions_total", "Entries that a full table gave up.", evictions.collect()),

@@ -11,6 +11,7 @@ use nix::libc;
 
 use crate::capture::kernel::root::{Root, readable};
 use correlator_engine::wire::Pid;
+use correlator_runtimes::AGENT_FILE;
 
 /// A part of a file that is mapped as code.
 pub struct Mapping<'a> {
@@ -51,6 +52,12 @@ impl Mapping<'_> {
                 .filter(|file| file.metadata().is_ok_and(|it| it.ino() == self.inode)),
         }
     }
+}
+
+pub fn has_java_agent(pid: Pid) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let mut paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+    paths.any(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(AGENT_FILE)))
 }
 
 /// Python can send a request a few milliseconds after it loads libssl, so it gets its probes before.

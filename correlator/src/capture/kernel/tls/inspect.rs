@@ -6,21 +6,31 @@ use anyhow::{Context, Result};
 use correlator_ebpf::function::READS;
 use procfs::process::Process;
 
-use super::{
-    files,
-    symbols::{FileId, Function, Symbols},
-    uprobes::Uprobes,
-};
+use super::{files, sight, uprobes::Uprobes};
 use correlator_engine::wire::Pid;
+use correlator_runtimes::{Probe, language, libraries};
 
-/// For each file whose code the process runs: whether it has OpenSSL, if it can be opened.
-pub fn code_files(pid: Pid) -> BTreeMap<String, Option<bool>> {
-    let (maps, mut symbols) = (files::maps(pid), Symbols::new());
-    let mut has_openssl =
-        |file: File| Some(!symbols.of(FileId::from(&file.metadata().ok()?), &file).is_empty());
-    let describe =
-        |mapping: files::Mapping| (mapping.path.to_owned(), mapping.open(pid).and_then(&mut has_openssl));
-    files::code(&maps).map(describe).collect()
+/// A file whose code a process runs.
+pub struct CodeFile {
+    pub path: String,
+    pub language: Option<String>,
+    /// Each TLS library's name, and why it is not read.
+    pub libraries: Vec<(String, Option<&'static str>)>,
+}
+
+/// Those that can be opened.
+pub fn code_files(pid: Pid) -> Vec<CodeFile> {
+    let maps = files::maps(pid);
+    let opened: BTreeMap<_, _> = files::code(&maps).filter_map(|it| Some((it.path, it.open(pid)?))).collect();
+    let describe = |(path, mut file): (&str, File)| CodeFile {
+        path: path.into(),
+        language: language(&mut file),
+        libraries: libraries(&mut file)
+            .into_iter()
+            .map(|it| (it.name, sight::obstacle(&it.access, pid)))
+            .collect(),
+    };
+    opened.into_iter().map(describe).collect()
 }
 
 /// Puts a uprobe on this very function, past which we are already, and takes it off again.
@@ -29,6 +39,6 @@ pub fn try_on_ourselves(uprobes: &mut Uprobes) -> Result<()> {
     let mut maps = Process::myself()?.maps()?.into_iter();
     let code =
         maps.find(|map| (map.address.0..map.address.1).contains(&address)).context("no code is mapped")?;
-    let function = Function { offset: address - code.address.0 + code.offset, cookie: READS };
-    uprobes.attach(std::process::id(), &File::open("/proc/self/exe")?, &[function]).map(drop)
+    let probe = Probe { offset: address - code.address.0 + code.offset, cookie: READS };
+    uprobes.attach(std::process::id(), &File::open("/proc/self/exe")?, &[probe]).map(drop)
 }

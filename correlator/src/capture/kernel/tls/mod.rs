@@ -1,15 +1,18 @@
-//! Puts uprobes on OpenSSL in target processes, and in no others, since each hit costs microseconds.
+//! Puts uprobes on the TLS libraries of target processes, and in no others, since each hit costs microseconds.
 //!
-//! A process is never held while this happens. What it sends before is reported as a gap.
+//! Only the command of `run` waits for this, before its `exec`. What another process sends first is reported as a gap.
 
 mod attacher;
 mod files;
 mod inspect;
+mod launch;
 mod multi;
-mod symbols;
+mod searches;
+mod sight;
 mod uprobes;
 
 use std::{
+    ffi::OsString,
     io::{self, PipeReader, PipeWriter},
     os::fd::AsFd,
     sync::mpsc::{self, Receiver},
@@ -18,14 +21,17 @@ use std::{
 
 use anyhow::Result;
 use attacher::Attacher;
-pub use attacher::ProbedSince;
+pub use attacher::ProbedProcesses;
 use aya::maps::{MapData, RingBuf};
 use correlator_ebpf::{Notice, kind};
-pub use inspect::{code_files, try_on_ourselves};
+pub use inspect::{CodeFile, code_files, try_on_ourselves};
+use launch::Launch;
+pub use launch::StartLine;
 use nix::{
     libc,
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
+pub use sight::Sight;
 use uprobes::Link;
 pub use uprobes::{MULTI_LINKS, Uprobes, harm_of_uprobes};
 
@@ -34,31 +40,39 @@ use correlator_engine::wire::Pid;
 /// Removing a link is mostly waiting, and waits can overlap.
 const MAX_REMOVERS: usize = 32;
 const MAX_BATCH: usize = 1024;
+/// Beyond these, a process's unread TLS is reported later, and with no reason.
+const MAX_SIGHTS: usize = 4096;
 
 /// Dropping it removes every uprobe. So does correlator's death, since links are descriptors.
 pub struct Tls {
     stop: Option<PipeWriter>,
     threads: Vec<JoinHandle<()>>,
+    /// What can be read of each process, whenever that changes.
+    pub sights: Receiver<(Pid, Sight)>,
+    pub start_line: Option<StartLine>,
 }
 
 impl Tls {
-    /// Returns once the processes that are `running` have their probes.
+    /// Returns once the processes that are `running` have their probes, and the files of `command` have been searched.
     pub fn start(
         uprobes: Uprobes,
         notices: RingBuf<MapData>,
-        since: ProbedSince,
+        probed: ProbedProcesses,
         running: &[Pid],
+        command: &[OsString],
     ) -> Result<Self> {
-        let (remover, unwanted) = mpsc::channel();
-        let mut attacher = Attacher::new(uprobes, since, remover)?;
+        let ((remover, unwanted), (teller, sights)) = (mpsc::channel(), mpsc::sync_channel(MAX_SIGHTS));
+        let mut attacher = Attacher::new(uprobes, probed, remover, teller)?;
+        let (launch, start_line) = Launch::prepare(command, &mut attacher)?;
         running.iter().for_each(|&pid| attacher.scan(pid));
+        attacher.await_searches();
         let (stopped, stop) = io::pipe()?;
         let named = |name: &str| thread::Builder::new().name(name.into());
         let threads = vec![
-            named("attach").spawn(move || follow(notices, &stopped, attacher))?,
+            named("attach").spawn(move || follow(notices, &stopped, attacher, launch))?,
             named("detach").spawn(move || remove(&unwanted))?,
         ];
-        Ok(Self { stop: Some(stop), threads })
+        Ok(Self { stop: Some(stop), threads, sights, start_line: Some(start_line) })
     }
 }
 
@@ -69,13 +83,20 @@ impl Drop for Tls {
     }
 }
 
-fn follow(mut notices: RingBuf<MapData>, stopped: &PipeReader, mut attacher: Attacher) {
+fn follow(mut notices: RingBuf<MapData>, stopped: &PipeReader, mut attacher: Attacher, mut launch: Launch) {
     hurry();
     loop {
-        let mut awaited = [notices.as_fd(), stopped.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
-        if poll(&mut awaited, PollTimeout::NONE).is_ok() && awaited[1].any() == Some(true) {
+        let awaited = [stopped.as_fd(), launch.as_fd(), notices.as_fd(), attacher.search_wakeups()];
+        let mut awaited = awaited.map(|it| PollFd::new(it, PollFlags::POLLIN));
+        let _ = poll(&mut awaited, PollTimeout::NONE);
+        let [is_stopped, is_launched, ..] = awaited.map(|it| it.any() == Some(true));
+        if is_stopped {
             return;
         }
+        if is_launched {
+            launch.probe_command(&mut attacher);
+        }
+        attacher.finish_searches();
         let next = || bytemuck::try_pod_read_unaligned::<Notice>(&notices.next()?).ok();
         // One scan answers many notices, and a process that has gone needs none.
         let mut changed: Vec<(Pid, bool)> = Vec::new();

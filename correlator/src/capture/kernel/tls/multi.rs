@@ -19,8 +19,8 @@ use aya_obj::{
 };
 use nix::libc;
 
-use super::symbols::Function;
 use correlator_engine::wire::Pid;
+use correlator_runtimes::Probe;
 
 /// Loads programs of `object` so that they share the maps of `loaded`, which was made from it.
 pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 2]> {
@@ -68,15 +68,9 @@ pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 
     Ok([entry?, exit?])
 }
 
-pub fn attach(
-    program: &OwnedFd,
-    path: &str,
-    pid: Pid,
-    functions: &[Function],
-    on_return: bool,
-) -> Result<OwnedFd> {
+pub fn attach(program: &OwnedFd, path: &str, pid: Pid, places: &[Probe], on_return: bool) -> Result<OwnedFd> {
     let path = CString::new(path)?;
-    let (offsets, cookies): (Vec<_>, Vec<_>) = functions.iter().map(|it| (it.offset, it.cookie)).unzip();
+    let (offsets, cookies): (Vec<_>, Vec<_>) = places.iter().map(|it| (it.offset, it.cookie)).unzip();
     Ok(bpf(bpf_cmd::BPF_LINK_CREATE, |attributes| {
         // SAFETY: every member of these unions is plain integers.
         let probes = unsafe { &mut attributes.link_create.__bindgen_anon_3.uprobe_multi };

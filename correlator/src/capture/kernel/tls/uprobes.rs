@@ -15,11 +15,12 @@ use aya::{
     },
     util::KernelVersion,
 };
-use correlator_ebpf::function::FREE;
+use correlator_ebpf::function::needs_return_probe;
 
-use super::{multi, symbols::Function};
+use super::multi;
 use crate::capture::kernel::object::OBJECT;
 use correlator_engine::wire::Pid;
+use correlator_runtimes::Probe;
 
 const PROGRAMS: [&str; 2] = ["tls_entered", "tls_returned"];
 /// Earlier kernels have such links too, but run them for a process's first thread alone.
@@ -52,23 +53,30 @@ impl Uprobes {
         Ok(Self::PerfEvents(object.into()))
     }
 
+    /// The most descriptors that these probes will take.
+    pub fn links_for(&self, probes: &[Probe]) -> usize {
+        if matches!(self, Self::Multi(_)) { 2 } else { 2 * probes.len() }
+    }
+
     /// Returns are probed first, so no call is entered whose end would be missed.
-    pub fn attach(&mut self, pid: Pid, file: &File, functions: &[Function]) -> Result<Vec<Link>> {
+    pub fn attach(&mut self, pid: Pid, file: &File, probes: &[Probe]) -> Result<Vec<Link>> {
         // To the kernel, zero means every process.
         let process = NonZeroU32::new(pid).context("no process has pid 0")?;
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let transfers: Vec<_> =
-            functions.iter().copied().filter(|function| function.cookie != FREE).collect();
+        let returns: Vec<_> =
+            probes.iter().copied().filter(|probe| needs_return_probe(probe.cookie)).collect();
         let mut links: Vec<Link> = Vec::new();
-        for (on_return, functions) in [(true, &*transfers), (false, functions)] {
+        for (on_return, probes) in
+            [(true, &*returns), (false, probes)].into_iter().filter(|it| !it.1.is_empty())
+        {
             let index = usize::from(on_return);
             match self {
                 Self::Multi(programs) => {
-                    links.push(Box::new(multi::attach(&programs[index], &path, pid, functions, on_return)?));
+                    links.push(Box::new(multi::attach(&programs[index], &path, pid, probes, on_return)?));
                 }
                 Self::PerfEvents(object) => {
                     let program = program(object, PROGRAMS[index])?;
-                    for &Function { offset, cookie } in functions {
+                    for &Probe { offset, cookie } in probes {
                         let point = UProbeAttachPoint { location: offset.into(), cookie: Some(cookie) };
                         let link = program.attach(point, &path, UProbeScope::OneProcess(process))?;
                         links.push(Box::new(program.take_link(link)?));

@@ -1,0 +1,87 @@
+//! Plaintext, taken where it enters and leaves OpenSSL or BoringSSL. Each `SSL*` is a stream of its own.
+
+use aya_ebpf::programs::RetProbeContext;
+use correlator_ebpf::{Descriptors, READ, WRITE, function, kind};
+
+use crate::{
+    copy::Copier,
+    hello,
+    kernel::{copy_words, read_user},
+    ring,
+    session::{self, Call, Key, Session},
+    source::Source,
+};
+
+/// Where BoringSSL's `s3` keeps the client's random number.
+const BORING_RANDOM: u64 = 48;
+
+/// For the functions that move no data.
+#[inline(always)]
+pub fn entered(pid: u32, call: &Call) {
+    let key = [pid.into(), call.arguments[0]];
+    let session = Session::find(&key);
+    if !session.as_ref().is_some_and(|session| session.is_current()) {
+        // It has carried nothing, and if its handshake fails it never will, so its socket hides nothing.
+        open(&key, call.function, None);
+    }
+    if call.function & function::FREE == 0 {
+        return;
+    }
+    // A tied session ends when its socket is closed, which can be long before it is freed.
+    if let Some(session) = Session::find(&key).filter(|session| !session.is_tied()) {
+        let (header, first) = (ring::header(kind::CLOSE, pid), session.descriptor as u32);
+        ring::send(&Descriptors { header, first, last: first, reopened: 0 });
+    }
+    Session::remove(&key);
+}
+
+#[inline(always)]
+pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: &Call) -> Option<()> {
+    let [ssl, address, _, length_out] = call.arguments;
+    let length = match context.ret::<u64>() as i32 {
+        ..=0 => 0,
+        _ if call.function & function::EX != 0 => read_user(length_out),
+        moved => moved as u64,
+    };
+    let flow = if call.function & function::WRITES != 0 { WRITE } else { READ };
+    let key = [pid.into(), ssl];
+    if !Session::find(&key).is_some_and(|session| session.is_current()) {
+        // A client speaks first, in text. Only an HTTP/2 server may be sooner, and its frame starts with zero.
+        let is_client = (length != 0).then(|| (flow == WRITE) == (read_user::<u8>(address) != 0));
+        open(&key, call.function, is_client);
+    }
+    if length == 0 {
+        return None;
+    }
+    let session = Session::find(&key)?;
+    copier.prepare(pid, flow, session.descriptor, length, Source { address, length, ..Source::default() });
+    session::send(context, copier, session.id, &mut session.stream);
+    None
+}
+
+/// Starts a session. A call that moved nothing has no `is_client`, and starts one only if it finds the socket.
+#[inline(never)]
+fn open(key: &Key, function: u64, is_client: Option<bool>) {
+    let (pid, ssl) = (key[0] as u32, key[1]);
+    if let Some(mark) = hello::find(pid, ssl)
+        && let Some(hello) = hello::claim(pid, mark, is_client)
+    {
+        let Some(session) = Session::add(key) else { return };
+        copy_words(&mut session.stream.ends, &hello.ends);
+        session.tie(hello.stream, hello.descriptor);
+        session.mark(mark.address);
+        // No data precedes the handshake.
+        let is_late = function & function::HANDSHAKES == 0 && session::began_unprobed(pid, hello.time);
+        session::announce(pid, hello.stream, is_late);
+    } else if is_client.is_some() {
+        let Some(session) = Session::add(key) else { return };
+        session.leave_untied(key);
+        // A stripped copy has no probe on `SSL_free`.
+        if function & function::BORING != 0 {
+            session.mark(read_user::<u64>(ssl + hello::BORING_S3) + BORING_RANDOM);
+        }
+        session::announce(pid, 0, true);
+    } else {
+        Session::remove(key);
+    }
+}
