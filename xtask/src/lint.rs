@@ -10,6 +10,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     imports::check(sh)?;
     lint_python(sh)?;
     lint_page(sh)?;
+    crate::java::build(sh)?;
     lint_rust(sh)
 }
 

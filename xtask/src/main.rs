@@ -7,6 +7,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod imports;
+mod java;
 mod lint;
 mod node;
 mod python;
