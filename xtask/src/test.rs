@@ -66,5 +66,6 @@ fn install_for_live_tests(sh: &Shell) -> Result<()> {
     node::unpack(sh, "@microsoft/jest-sarif", "1.0.0-beta.0")?;
     node::unpack(sh, "mocha-junit-reporter", "2.2.1")?;
     node::build_examples(sh)?;
+    crate::java::build_for_tests(sh)?;
     apt::unpack(sh, "prometheus")
 }

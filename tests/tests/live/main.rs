@@ -26,6 +26,7 @@ mod grouping;
 mod grpc;
 mod html;
 mod http2;
+mod java_agent;
 mod legs;
 mod links;
 mod loss;
