@@ -12,6 +12,7 @@ mod process;
 mod program;
 mod prometheus;
 mod report;
+mod runtime;
 mod tools;
 mod unprivileged;
 
@@ -24,5 +25,6 @@ pub use process::{Exit, Process};
 pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
 pub use prometheus::{Prometheus, http_get, promtool};
 pub use report::Report;
+pub use runtime::{Runtime, bun, deno, installed};
 pub use tools::{actionlint, code_in_manual, in_checkout, pytest, read_document};
 pub use unprivileged::{Unprivileged, kernel_version};

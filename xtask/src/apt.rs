@@ -1,7 +1,7 @@
 //! Debian packages: commands that go onto the system, and packages that are only unpacked.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use crate::stamp::install_once;
 use crate::workspace;
 
 /// Installs the package of each `(command, package)` whose command is not on `PATH`.
+/// The absolute path of a file can stand for a command.
 pub fn install(sh: &Shell, wanted: &[(&str, &str)]) -> Result<()> {
     let missing = wanted.iter().filter(|(command, _)| which(command).is_none());
     let packages: Vec<_> = missing.map(|&(_, package)| package).collect();
@@ -51,6 +52,31 @@ pub fn unpack(sh: &Shell, package: &str) -> Result<()> {
         sh.create_dir(&directory)?;
         Ok(cmd!(sh, "dpkg-deb --extract {archives...} {directory}").run()?)
     })
+}
+
+/// Unpacks the upstream source of a Debian 12 package. The machine's own lists of packages stay as they are.
+pub fn unpack_source(sh: &Shell, package: &str, directory: &Path) -> Result<()> {
+    update(sh);
+    let scratch = sh.create_temp_dir()?;
+    let _in_scratch = sh.push_dir(scratch.path());
+    let line = "deb-src $(REPO_URI) $(RELEASE) main";
+    let sources = cmd!(sh, "apt-get indextargets --format {line} 'Codename: bookworm'").read()?;
+    let source = sources.lines().next().with_context(|| format!("the tests need Debian 12's {package}"))?;
+    sh.write_file("sources.list", source)?;
+    sh.create_dir("lists/partial")?;
+    let here = scratch.path().display();
+    let options = &[
+        format!("-oDir::Etc::SourceList={here}/sources.list"),
+        format!("-oDir::State::Lists={here}/lists"),
+        format!("-oDir::Cache={here}"),
+    ];
+    let apt_get = || cmd!(sh, "apt-get -qq -oAPT::Sandbox::User=root -oDir::Etc::SourceParts=- {options...}");
+    apt_get().arg("update").run()?;
+    apt_get().args(["source", "--download-only", package]).run()?;
+    let archive = sh.read_dir(".")?.into_iter().find(|it| it.to_string_lossy().ends_with(".orig.tar.gz"));
+    let archive = archive.with_context(|| format!("{package} has no upstream archive"))?;
+    sh.create_dir(directory)?;
+    Ok(cmd!(sh, "tar --extract --strip-components=1 --no-same-owner -f {archive} -C {directory}").run()?)
 }
 
 pub fn which(command: &str) -> Option<PathBuf> {

@@ -1,5 +1,7 @@
 //! Programs that Debian lacks, from conda-forge.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
@@ -11,10 +13,15 @@ pub fn install(sh: &Shell, name: &str, version: &str) -> Result<()> {
     if apt::which(name).is_some() {
         return Ok(());
     }
-    let prefix = workspace::root().join("target/conda").join(name);
-    install_once(sh, &prefix, version, || {
-        cmd!(sh, "micromamba create --yes --quiet -p {prefix} -c conda-forge {name}={version}")
+    create(sh, &workspace::root().join("target/conda").join(name), &[&format!("{name}={version}")])
+}
+
+/// Makes an environment of packages, each as `NAME=VERSION`.
+pub fn create(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()> {
+    let wanted = packages.join(" ");
+    install_once(sh, prefix, &wanted, || {
+        cmd!(sh, "micromamba create --yes --quiet -p {prefix} -c conda-forge {packages...}")
             .run()
-            .with_context(|| format!("the tests need {name}: put it or micromamba on PATH"))
+            .with_context(|| format!("the tests need {wanted}, and so micromamba on PATH"))
     })
 }

@@ -12,6 +12,7 @@ mod lint;
 mod node;
 mod python;
 mod release;
+mod runtimes;
 mod setup;
 mod stamp;
 mod test;
@@ -44,7 +45,7 @@ enum Task {
     Dist(workspace::Binary),
     /// Measure what correlator costs, as root
     Bench {
-        /// `--rounds N`, and any of: engine, scaling, causes, unpaced, large, daemon, ping-pong, python, bystanders, gate
+        /// `--rounds N`, and any of: engine, scaling, causes, unpaced, large, daemon, ping-pong, python, tls, bystanders, gate
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },

@@ -1,6 +1,6 @@
 //! The Node packages of `tests/package.json`: the SDKs, the reference servers and TypeScript.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
@@ -19,12 +19,15 @@ pub fn commands() -> PathBuf {
 
 /// For a file in a package that is itself of no use here. Nothing that it depends on is installed.
 pub fn unpack(sh: &Shell, package: &str, version: &str) -> Result<()> {
-    let directory = workspace::root().join("target/npm").join(package);
-    install_once(sh, &directory, version, || {
+    unpack_into(sh, &workspace::root().join("target/npm").join(package), package, version)
+}
+
+pub fn unpack_into(sh: &Shell, directory: &Path, package: &str, version: &str) -> Result<()> {
+    install_once(sh, directory, version, || {
         let scratch = sh.create_temp_dir()?;
         let _in_scratch = sh.push_dir(scratch.path());
         let archive = cmd!(sh, "npm pack --silent {package}@{version}").read()?;
-        sh.create_dir(&directory)?;
+        sh.create_dir(directory)?;
         Ok(cmd!(sh, "tar --extract --strip-components=1 --no-same-owner -f {archive} -C {directory}")
             .run()?)
     })

@@ -5,7 +5,7 @@ use nix::unistd::geteuid;
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::target_directory;
-use crate::{apt, conda, lint, node};
+use crate::{apt, conda, lint, node, runtimes};
 
 /// In the name of each live test that only repeats another with other versions, transports or options.
 const MATRIX: &str = "::matrix_";
@@ -28,13 +28,15 @@ fn run_tests(sh: &Shell, filters: &[String]) -> Result<()> {
     cmd!(sh, "cargo build {packages...} --all-targets").run()?;
     let unit = || cmd!(sh, "cargo test {packages...} --lib --bins --test recordings -- {filters...}");
     let live = || cmd!(sh, "cargo test {packages...} --test live -- --ignored {filters...}");
-    let (has_unit, has_live) = (has_tests(unit())?, has_tests(live())?);
+    let live_tests = list(live())?;
+    let (has_unit, has_live) = (!list(unit())?.is_empty(), !live_tests.is_empty());
     ensure!(has_unit || has_live, "no test has `{}` in its name", filters.join("` or `"));
     if has_unit {
         unit().run()?;
     }
     if has_live && geteuid().is_root() {
         install_for_live_tests(sh)?;
+        install_runtimes(sh, &live_tests)?;
         live().env("CORRELATOR_BIN", target_directory(sh).join("debug/correlator")).run()?;
     } else if has_live {
         eprintln!("The live tests were NOT run: they load eBPF probes, which needs root. To run them:");
@@ -44,9 +46,21 @@ fn run_tests(sh: &Shell, filters: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn has_tests(command: Cmd) -> Result<bool> {
+fn list(command: Cmd) -> Result<Vec<String>> {
     let listing = command.arg("--list").quiet().ignore_stderr().read()?;
-    Ok(listing.lines().any(|line| line.ends_with(": test")))
+    Ok(listing.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
+}
+
+/// The toolchains are large, so only those that the chosen tests need are installed.
+fn install_runtimes(sh: &Shell, tests: &[String]) -> Result<()> {
+    let chosen: Vec<_> = tests.iter().filter(|name| name.starts_with("runtimes::")).collect();
+    if !chosen.is_empty() {
+        runtimes::install_common(sh)?;
+    }
+    if chosen.iter().any(|name| name.contains(MATRIX)) {
+        runtimes::install_matrix(sh)?;
+    }
+    Ok(())
 }
 
 fn install_for_live_tests(sh: &Shell) -> Result<()> {

@@ -119,6 +119,8 @@ def take_steps(connect, steps):
             sys.stdin.readline()
         elif step in ("stale", "fresh"):
             client.run_jobs(step == "stale")
+        elif step == "malformed":
+            client.call("hello", new_trace()[:-1])
         elif step == "large":
             client.call("x" * (1 << 20), new_trace())
         elif step == "parallel":

@@ -1,7 +1,12 @@
-"""Both ends of A2A's gRPC binding, with OpenTelemetry's interceptors."""
+"""Both ends of A2A's gRPC binding, with OpenTelemetry's interceptors.
+
+With TEST_CERTIFICATES, the directory of the keys, they use TLS.
+"""
 
 import asyncio
+import os
 import sys
+from pathlib import Path
 
 import grpc
 from a2a.compat.v0_3 import a2a_v0_3_pb2_grpc
@@ -12,13 +17,28 @@ from opentelemetry.instrumentation.grpc import aio_client_interceptors, aio_serv
 
 import telemetry
 
+KEYS = os.environ.get("TEST_CERTIFICATES")
+
+
+def read(name):
+    return Path(KEYS, name).read_bytes()
+
 
 def channel(address, compressed):
-    return grpc.aio.insecure_channel(
-        address,
-        compression=grpc.Compression.Gzip if compressed else None,
-        interceptors=aio_client_interceptors(tracer_provider=telemetry.provider),
-    )
+    options = {
+        "compression": grpc.Compression.Gzip if compressed else None,
+        "interceptors": aio_client_interceptors(tracer_provider=telemetry.provider),
+    }
+    if not KEYS:
+        return grpc.aio.insecure_channel(address, **options)
+    return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(read("authority.pem")), **options)
+
+
+def listen(server):
+    if not KEYS:
+        return server.add_insecure_port("127.0.0.1:0")
+    keys = grpc.ssl_server_credentials([(read("server.key"), read("server.pem"))])
+    return server.add_secure_port("127.0.0.1:0", keys)
 
 
 async def serve(handler_at, compressed):
@@ -27,7 +47,7 @@ async def serve(handler_at, compressed):
         compression=grpc.Compression.Deflate if compressed else None,
         interceptors=[aio_server_interceptor(tracer_provider=telemetry.provider)],
     )
-    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    address = f"127.0.0.1:{listen(server)}"
     handler = handler_at(address)
     a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(handler), server)
     a2a_v0_3_pb2_grpc.add_A2AServiceServicer_to_server(CompatGrpcHandler(handler), server)

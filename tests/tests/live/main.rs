@@ -42,6 +42,7 @@ mod protocol;
 mod relays;
 mod replay;
 mod respawn;
+mod runtimes;
 mod safety;
 mod service;
 mod session_context;

@@ -1,5 +1,5 @@
 // Each runtime's own server and client. With TEST_NODE_API, Bun and Deno take Node's instead.
-// TEST_TLS_VERSION is the highest version that Node's server offers.
+// TEST_TLS_VERSION is the highest version that Node offers.
 
 import assert from "node:assert";
 import { once } from "node:events";
@@ -10,6 +10,7 @@ import process from "node:process";
 import { text } from "node:stream/consumers";
 
 const { Bun, Deno } = process.env.TEST_NODE_API ? {} : globalThis;
+const maxVersion = process.env.TEST_TLS_VERSION;
 const read = (name) => readFileSync(`${process.env.TEST_CERTIFICATES}/${name}`, "utf8");
 
 /** Serves `answer`, and gives the port. */
@@ -23,12 +24,13 @@ export async function listen(answer) {
   if (Bun) return Bun.serve({ ...address, tls: keys, http2: true, idleTimeout: 0, fetch }).port;
   if (Deno) return Deno.serve({ ...address, ...keys, onListen() {} }, fetch).addr.port;
 
-  const server = http2.createSecureServer({ ...keys, allowHTTP1: true, maxVersion: process.env.TEST_TLS_VERSION });
+  const server = http2.createSecureServer({ ...keys, allowHTTP1: true, maxVersion });
   server.keepAliveTimeout = 0;
   server.on("request", async (request, response) => {
     // A client may silently fall back to another version than the one that a test asked for.
     const version = `http${request.httpVersionMajor}`;
     assert.equal(request.headers["x-version"] ?? version, version);
+    if (maxVersion) assert.equal(request.socket.getProtocol(), maxVersion);
     const { headers, body } = answer(await text(request));
     response.writeHead(200, headers).end(body);
   });
@@ -53,7 +55,7 @@ function overFetch(url, options) {
 }
 
 function overHttp1(url, ca) {
-  const agent = new https.Agent({ keepAlive: true, maxSockets: 1, ca });
+  const agent = new https.Agent({ keepAlive: true, maxSockets: 1, ca, maxVersion });
   return async (headers, body) => {
     const [response] = await once(https.request(url, { method: "POST", headers, agent, ca }).end(body), "response");
     return { session: response.headers["mcp-session-id"], body: await text(response) };
@@ -63,7 +65,7 @@ function overHttp1(url, ca) {
 function overHttp2(url, ca) {
   let connection;
   return async (headers, body) => {
-    connection ??= http2.connect(url, { ca });
+    connection ??= http2.connect(url, { ca, maxVersion });
     const stream = connection.request({ ":method": "POST", ":path": "/mcp", ...headers });
     stream.end(body);
     const [response] = await once(stream, "response");
