@@ -9,6 +9,7 @@ mod link;
 mod loads;
 mod messages;
 mod observers;
+mod runtimes;
 mod setup;
 mod soak;
 mod users;

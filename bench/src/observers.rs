@@ -90,6 +90,8 @@ pub struct Observer {
 pub struct Reported {
     /// Those written with their context and their reply.
     pub calls: u64,
+    /// Those written with their reply, with or without a context.
+    pub answered: u64,
     pub spans: u64,
     pub lost_bytes: u64,
     /// It said by its exit code that its output lacks records.
@@ -170,6 +172,7 @@ impl Observer {
         for line in BufReader::new(fs::File::open(self.output())?).lines() {
             let record: Value = serde_json::from_str(&line?)?;
             reported.calls += u64::from(record["traceparent"].is_string() && record["outcome"] == "ok");
+            reported.answered += u64::from(record["type"] == "call" && record["outcome"] == "ok");
             reported.spans += record["spans"].as_u64().unwrap_or_default();
             reported.lost_bytes += record["lost_bytes"].as_u64().unwrap_or_default();
         }

@@ -8,7 +8,7 @@ use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
 use crate::workspace::{build_correlator, cargo_on_probes, root, target_directory};
-use crate::{apt, python, stamp};
+use crate::{apt, python, runtimes, stamp};
 
 /// The commit that is measured beside this one.
 const RELEASED: &str = "5637f43";
@@ -24,6 +24,12 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         r#"the benchmark loads probes: run sudo -E env "PATH=$PATH" cargo xtask bench"#
     );
     apt::install(sh, &[("strace", "strace")])?;
+    let groups: Vec<_> = arguments.iter().filter(|word| word.starts_with(char::is_alphabetic)).collect();
+    if groups.is_empty() || groups.iter().any(|group| *group == "tls") {
+        apt::install(sh, &[("openssl", "openssl")])?;
+        runtimes::install_common(sh)?;
+        runtimes::build_rustls_releases(sh)?;
+    }
     cargo_on_probes(sh, "build", "floor", "x86_64").run()?;
     let (released, harness, correlator) = (build_released(sh)?, build_harness(sh)?, build_correlator(sh)?);
     let floor = "target/probes-x86_64/bpfel-unknown-none/probes/floor";

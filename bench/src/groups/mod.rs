@@ -5,6 +5,7 @@ mod daemon;
 mod engine;
 mod gate;
 mod kept;
+mod tls;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -21,6 +22,7 @@ pub enum Group {
     Daemon,
     PingPong,
     Python,
+    Tls,
     Bystanders,
     Gate,
 }
@@ -39,6 +41,7 @@ pub fn measure(setup: &Setup, chosen: &[Group]) -> Result<()> {
             Group::Daemon => daemon::measure(setup),
             Group::PingPong => agent::ping_pong(setup),
             Group::Python => agent::python(setup),
+            Group::Tls => tls::measure(setup),
             Group::Bystanders => agent::bystanders(setup),
             Group::Gate => gate::measure(setup),
         };
