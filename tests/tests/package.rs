@@ -40,6 +40,17 @@ fn tarball_has_the_same_files() {
 
 #[test]
 #[ignore = "needs the packages: cargo xtask release-check"]
+fn installed_agent_hooks_a_jvm() {
+    let root = installed();
+    let agent = root.path().join("usr/share/correlator/correlator-agent.jar");
+    let java = Program::new("java").arg(format!("-javaagent:{}", agent.display()));
+    let exit = java.args("-Xlog:class+load --version").run();
+    assert!(!exit.has_code(0).stderr.contains("correlator-agent"), "{}", exit.stderr);
+    assert!(exit.stdout.iter().any(|line| line.contains("sun.security.ssl.CorrelatorHook")));
+}
+
+#[test]
+#[ignore = "needs the packages: cargo xtask release-check"]
 fn unit_is_valid_and_hardened() {
     let root = installed();
     // systemd looks for the program, and for the manual page, on this machine.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::apt;
 use crate::workspace::{self, Binary};
+use crate::{apt, java};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const DOCUMENTS: &str = "usr/share/doc/correlator";
@@ -25,6 +25,8 @@ pub fn run(sh: &Shell, binary: &Binary) -> Result<()> {
     let name = format!("correlator-{VERSION}-{ARCH}-linux");
     let tree = scratch.path().join(&name);
     stage(sh, &binary, &tree)?;
+    let (agent, installed) = (java::build(sh)?, tree.join("usr/share/correlator/correlator-agent.jar"));
+    cmd!(sh, "install -D --mode=644 {agent} {installed}").quiet().run()?;
 
     let (parent, tarball) = (scratch.path(), directory().join(format!("{name}.tar.gz")));
     cmd!(sh, "tar --create --gzip --sort=name --owner=0 --group=0 -f {tarball} -C {parent} {name}").run()?;
@@ -35,7 +37,7 @@ pub fn run(sh: &Shell, binary: &Binary) -> Result<()> {
     Ok(())
 }
 
-/// Lays the files out under `tree` as they are installed.
+/// Lays the files out under `tree` as they are installed, but for the Java agent, which takes a JDK to build.
 pub fn stage(sh: &Shell, binary: &Path, tree: &Path) -> Result<()> {
     let put = |from: &Path, to: &str| {
         let to = tree.join(to);

@@ -8,7 +8,7 @@ import java.util.List;
  * Turns each call of a cipher's {@code encrypt} or {@code decrypt} into a call of the hook.
  *
  * <p>The hook takes the cipher as its first argument, so the new instruction has the same length and the same
- * effect on the stack. No offset or stack map changes, and no member is added, which retransformation forbids.
+ * effect on the stack. No offset or stack map changes. No member is added, which a loaded class forbids.
  */
 final class Patcher {
     private static final int MAGIC = 0xcafebabe;
