@@ -6,18 +6,28 @@ use bytemuck::{Pod, Zeroable};
 /// A path such as `task_struct.files`, and a number of bytes past it.
 pub type Member = (&'static str, u32);
 
+/// The offset of an optional member that this kernel lacks.
+pub const ABSENT: u32 = u32::MAX;
+
 macro_rules! layout {
-    ($($field:ident: $($path:literal $(+ $past:literal)?)|+,)*) => {
+    (
+        $($field:ident: $($path:literal $(+ $past:literal)?)|+,)*
+        @optional $($optional:ident: $($optional_path:literal)|+,)*
+    ) => {
         #[repr(C)]
         #[derive(Clone, Copy, Pod, Zeroable)]
         pub struct Layout {
             $(pub $field: u32,)*
+            $(pub $optional: u32,)*
         }
 
         impl Layout {
             /// Asks for each field's offset, given the members that it may be on different kernels.
             pub fn resolve<E>(mut offset: impl FnMut(&[Member]) -> Result<u32, E>) -> Result<Self, E> {
-                Ok(Self { $($field: offset(&[$(($path, 0 $(+ $past)?)),+])?,)* })
+                Ok(Self {
+                    $($field: offset(&[$(($path, 0 $(+ $past)?)),+])?,)*
+                    $($optional: offset(&[$(($optional_path, 0)),+]).unwrap_or(ABSENT),)*
+                })
             }
         }
     };
@@ -64,6 +74,7 @@ layout! {
     table_size: "fdtable.max_fds",
     table_files: "fdtable.fd",
     file_inode: "file.f_inode",
+    file_mode: "file.f_mode",
     file_private: "file.private_data",
     file_release: "file.f_task_work" | "file.f_rcuhead" | "file.f_u",
     inode_mode: "inode.i_mode",
@@ -92,4 +103,40 @@ layout! {
     net_inode: "net.ns.inum",
     unix_peer: "unix_sock.peer",
     unix_name: "unix_sock.addr",
+
+    @optional
+    request_file: "io_kiocb.file",
+    request_operation: "io_kiocb.opcode",
+    request_flags: "io_kiocb.flags",
+    request_descriptor: "io_kiocb.cqe.fd",
+    request_ring: "io_kiocb.ctx",
+    // A request points to its task before Linux 6.13, and to the task's `io_uring_task` from then on.
+    request_task: "io_kiocb.task",
+    request_submitter: "io_kiocb.tctx",
+    submitter_task: "io_uring_task.task",
+    ring_file_count: "io_ring_ctx.file_table.data.nr" | "io_ring_ctx.nr_user_files",
+    ring_files: "io_ring_ctx.file_table.data.nodes" | "io_ring_ctx.file_table.files",
+    // Before Linux 6.13, the table holds the files themselves.
+    slot_file: "io_rsrc_node.file_ptr",
+    splice_input: "io_splice.splice_fd_in",
+    splice_flags: "io_splice.flags",
+}
+
+impl Layout {
+    /// False if the kernel has no io_uring, or one that the probes do not know.
+    pub fn knows_io_uring(&self) -> bool {
+        ![
+            self.request_file,
+            self.request_operation,
+            self.request_flags,
+            self.request_descriptor,
+            self.request_ring,
+            self.request_task.min(self.request_submitter.max(self.submitter_task)),
+            self.ring_file_count,
+            self.ring_files,
+            self.splice_input,
+            self.splice_flags,
+        ]
+        .contains(&ABSENT)
+    }
 }

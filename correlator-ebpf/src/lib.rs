@@ -6,7 +6,7 @@
 mod layout;
 
 use bytemuck::{Pod, Zeroable};
-pub use layout::{Layout, Member};
+pub use layout::{ABSENT, Layout, Member};
 
 /// The most payload in one record. Twice this must fit in a per-CPU value, which the kernel caps at 32 KiB.
 pub const CHUNK: usize = 16_000;
@@ -38,6 +38,9 @@ pub const HELD: u32 = u32::MAX;
 
 /// In place of a descriptor that another thread closed while the system call ran.
 pub const CLOSED_MEANWHILE: u32 = (1 << 30) - 1;
+/// In place of the descriptor of a stream that is used through an io_uring. The record has the process's name for
+/// its bytes, and its offset is zero only the first time.
+pub const THROUGH_IO_URING: u32 = (1 << 30) - 2;
 
 /// Marks the global pid of a process that has none in correlator's PID namespace.
 pub const FOREIGN_PID: u32 = 1 << 31;

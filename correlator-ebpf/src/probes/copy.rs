@@ -3,7 +3,7 @@
 
 use aya_ebpf::{
     EbpfContext,
-    helpers::{bpf_probe_read_user, generated},
+    helpers::generated,
     macros::map,
     maps::{Array, HashMap, PerCpuArray},
 };
@@ -99,7 +99,8 @@ impl Copier {
     pub fn prepare(&mut self, pid: u32, flow: u16, descriptor: u64, length: u64, source: Source) {
         self.record.transfer.header = Header { kind: kind::DATA, flow, pid, time: 0 };
         self.record.transfer.descriptor = descriptor as u32;
-        (self.source, self.to_copy) = (source, length);
+        self.source.set(source);
+        self.to_copy = length;
     }
 
     /// Gives what was prepared its place in a stream, where it is in flight until [`Self::finish`]. Other CPUs
@@ -126,16 +127,26 @@ impl Copier {
 
     /// Sends what was numbered. The record is left as `SHARED` only if all went out, and some as that.
     #[inline(always)]
-    pub fn send(mut self: &mut Self, context: &impl EbpfContext, stream: &mut Stream) {
-        if volatile(&self.to_copy) == 0 {
-            self.record.transfer.header.kind = kind::END;
-            ring::send(&self.record.transfer);
-            return;
+    pub fn send(&mut self, context: &impl EbpfContext, stream: &mut Stream) {
+        if volatile(&self.to_copy) != 0 {
+            self.send_bytes(context, stream);
+            if !volatile(&self.source.is_last) {
+                return;
+            }
         }
+        self.record.transfer.header.kind = kind::END;
+        ring::send(&self.record.transfer);
+    }
+
+    #[inline(always)]
+    fn send_bytes(mut self: &mut Self, context: &impl EbpfContext, stream: &mut Stream) {
         if self.skip_unwanted(stream) {
             return;
         }
         let transfer = &mut self.record.transfer;
+        if self.source.is_lent {
+            transfer.header.kind = kind::DATA;
+        }
         if volatile(&transfer.header.kind) == kind::SHARED && transfer.portion.length != 0 {
             self.to_skip = echo(transfer);
         }
@@ -228,19 +239,7 @@ extern "C" fn step(_: u64, copier: &mut &mut Copier) -> i64 {
     const STOP: i64 = 1;
     let source = &mut copier.source;
     if source.length == 0 {
-        if source.segments == 0 {
-            return STOP;
-        }
-        // SAFETY: the helper handles faults, and a `struct iovec` is two words.
-        let Ok(segment) = (unsafe { bpf_probe_read_user(source.vector as *const [u64; 2]) }) else {
-            return STOP;
-        };
-        *source = Source {
-            address: segment[0],
-            length: segment[1],
-            vector: source.vector + 16,
-            segments: source.segments - 1,
-        };
+        return source.advance().map_or(STOP, |()| 0);
     }
     if copier.to_skip != 0 {
         let skipped = copier.to_skip.min(source.length);

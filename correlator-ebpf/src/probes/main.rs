@@ -10,12 +10,15 @@
 
 #[macro_use]
 mod kernel;
+mod batch;
 mod cgroups;
 mod cipher;
 mod copy;
 mod descriptors;
+mod file;
 mod go;
 mod hello;
+mod io_uring;
 mod java;
 mod members;
 mod openssl;
@@ -71,6 +74,24 @@ fn cgroup_mkdir(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "signal_generate")]
 fn signal_generate(context: BtfTracePointContext) -> i32 {
     signals::sent(context.arg(0), Task(context.arg(2)));
+    0
+}
+
+#[btf_tracepoint(function = "io_uring_submit_req")]
+fn io_uring_submit_req(context: BtfTracePointContext) -> i32 {
+    io_uring::submitted(io_uring::Request(context.arg(0)));
+    0
+}
+
+#[btf_tracepoint(function = "io_uring_complete")]
+fn io_uring_complete(context: BtfTracePointContext) -> i32 {
+    io_uring::completed(io_uring::Request(context.arg(1)));
+    0
+}
+
+#[btf_tracepoint(function = "io_uring_task_add")]
+fn io_uring_task_add(context: BtfTracePointContext) -> i32 {
+    io_uring::woken(io_uring::Request(context.arg(0)));
     0
 }
 

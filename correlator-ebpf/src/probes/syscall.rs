@@ -5,8 +5,9 @@ use aya_ebpf::programs::BtfTracePointContext;
 use correlator_ebpf::{READ, WRITE, counter, kind, role};
 
 use crate::{
+    batch,
     copy::Copier,
-    descriptors,
+    descriptors, file,
     kernel::{Registers, current_pid, read_user},
     process, ring,
     source::Source,
@@ -17,6 +18,8 @@ const MSG_OOB: u64 = 0x1;
 const MSG_PEEK: u64 = 0x2;
 const MSG_TRUNC: u64 = 0x20;
 const MSG_ERRQUEUE: u64 = 0x2000;
+/// With any of these, a read takes nothing from the stream.
+const NOT_FROM_STREAM: u64 = MSG_PEEK | MSG_OOB | MSG_ERRQUEUE;
 const SHUT_RD: u32 = 0;
 const CLOSE_RANGE_CLOEXEC: u64 = 0x4;
 const PROT_EXEC: u64 = 0x4;
@@ -57,7 +60,11 @@ syscalls! {
     Recvmsg = 47, 212;
     Shutdown = 48, 210;
     Splice = 275, 76;
+    Tee = 276, 77;
+    Vmsplice = 278, 75;
     Dup3 = 292, 24;
+    Recvmmsg = 299, 243;
+    Sendmmsg = 307, 269;
     Preadv2 = 327, 286;
     Pwritev2 = 328, 287;
     CloseRange = 436, 436;
@@ -108,8 +115,9 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
         Dup2 | Dup3 => return closed(kind::REPLACE, second, second),
         // After `SHUT_RD`, bytes already queued can still be read.
         Shutdown if second as u32 == SHUT_RD => return,
-        Sendfile | Splice if moved == 0 => return,
+        Sendfile | Splice | Tee if moved == 0 => return,
         Shutdown | Sendfile => copier.prepare(pid, WRITE, descriptor, moved, Source::default()),
+        Tee => copier.prepare(pid, WRITE, second, moved, Source::default()),
         Splice => {
             copier.prepare(pid, READ, descriptor, moved, Source::default());
             transfer::report_lost(context, copier);
@@ -124,7 +132,7 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
             // With `MSG_TRUNC`, TCP throws the bytes away without filling the buffer.
             let is_discarded = flags & MSG_TRUNC != 0 && moved != 0;
             let source = if is_discarded { Source::default() } else { source(syscall, second, third) };
-            if flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE) != 0 || (result == 0 && !has_room(&source)) {
+            if flags & NOT_FROM_STREAM != 0 || (result == 0 && !source.has_room()) {
                 return;
             }
             copier.prepare(pid, READ, descriptor, moved, source);
@@ -132,6 +140,21 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
         Write | Writev | Pwritev2 | Sendto | Sendmsg if result == 0 => return,
         Write | Writev | Pwritev2 | Sendto | Sendmsg => {
             copier.prepare(pid, WRITE, descriptor, moved, source(syscall, second, third));
+        }
+        Vmsplice => {
+            copier.prepare(pid, READ, descriptor, moved, source(syscall, second, third));
+            if !direct_vmsplice(copier, result == 0) {
+                return;
+            }
+        }
+        Recvmmsg if fourth & NOT_FROM_STREAM != 0 => return,
+        Sendmmsg | Recvmmsg => {
+            let flow = if syscall == Sendmmsg { WRITE } else { READ };
+            copier.prepare(pid, flow, descriptor, 0, Source::default());
+            // The result counts messages here. An error has ended the flow, as with any other call.
+            if result >= 0 && !batch::measure(copier, second, moved, fourth & MSG_TRUNC != 0) {
+                return;
+            }
         }
     }
     transfer::report(context, copier);
@@ -141,15 +164,20 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
 fn source(syscall: Syscall, second: u64, third: u64) -> Source {
     use Syscall::*;
     let [vector, segments] = match syscall {
-        Readv | Writev | Preadv2 | Pwritev2 => [second, third],
+        Readv | Writev | Preadv2 | Pwritev2 | Vmsplice => [second, third],
         Sendmsg | Recvmsg => read_user(second + 16),
         _ => return Source { address: second, length: third, ..Source::default() },
     };
     Source { vector, segments, ..Source::default() }
 }
 
-/// Only a read that had room for a byte proves, by returning none, that the stream has ended.
-#[inline(always)]
-fn has_room(source: &Source) -> bool {
-    source.length != 0 || (source.segments != 0 && read_user::<[u64; 2]>(source.vector)[1] != 0)
+/// `vmsplice` writes if its end of the pipe allows that, and otherwise reads. Returns whether there is anything
+/// to report.
+#[inline(never)]
+fn direct_vmsplice(copier: &mut Copier, returned_zero: bool) -> bool {
+    if !file::is_writable(descriptors::file_of(copier)) {
+        return !returned_zero || copier.source.has_room();
+    }
+    (copier.record.transfer.header.flow, copier.source.is_lent) = (WRITE, true);
+    !returned_zero
 }

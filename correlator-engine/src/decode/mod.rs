@@ -69,6 +69,9 @@ impl Decoder {
         self.shared.programs.event(&event);
         self.shared.encrypted.event(&event, &self.shared.programs, &mut self.shared.observations);
         match event {
+            Event::Data(at, name) if streams::io_uring::is_used(at) => {
+                streams::io_uring::note(at, name, &mut self.shared);
+            }
             Event::Data(at, bytes) => self.transfer(at, bytes, None, false),
             Event::Portion(at, portion, bytes) => self.transfer(at, bytes, Some(portion), false),
             Event::Dropped(at) => self.transfer(at, &[], None, false),

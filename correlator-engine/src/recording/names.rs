@@ -70,6 +70,7 @@ words! {
         ProbeSkipped = "probe_skipped",
         RecordingIncomplete = "recording_incomplete",
         CgroupReplaced = "cgroup_replaced",
+        IoUring = "io_uring",
     }
 }
 

@@ -50,6 +50,7 @@ pub enum GapReason {
     ProbeSkipped,
     RecordingIncomplete,
     CgroupReplaced,
+    IoUring,
 }
 
 impl GapReason {
@@ -64,13 +65,14 @@ impl GapReason {
                 | ContentEncoding
                 | DroppedUnrecognised
                 | Program32Bit
+                | IoUring
         )
     }
 
     pub fn describe(self) -> &'static str {
         match self {
             Self::Dropped => {
-                "bytes dropped by a full ring (raise --ring-size), or moved by splice or sendfile"
+                "bytes dropped by a full ring (raise --ring-size), or moved by splice, tee or sendfile"
             }
             Self::Skipped => "bytes skipped while their stream looked like something else",
             Self::MessageTooLarge => "messages above the size limit",
@@ -93,6 +95,7 @@ impl GapReason {
             Self::ProbeSkipped => "system calls for which the kernel skipped the probe",
             Self::RecordingIncomplete => "places where a recording lacks lines, or is cut short",
             Self::CgroupReplaced => "the first moments of a watched cgroup that was made anew",
+            Self::IoUring => "pipes and connections that were read or written through io_uring",
         }
     }
 }

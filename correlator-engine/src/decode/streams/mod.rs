@@ -5,6 +5,7 @@ pub mod content;
 pub mod descriptors;
 pub mod encrypted;
 mod half;
+pub mod io_uring;
 pub mod programs;
 pub mod reader;
 pub mod sequence;

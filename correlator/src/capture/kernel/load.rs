@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path, str::FromStr};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::{
     Btf, Ebpf, EbpfLoader,
-    programs::{BtfTracePoint, ProgramError},
+    programs::{BtfTracePoint, ProgramError, tp_btf::BtfTracePointLink},
     util::KernelVersion,
 };
 use bytesize::ByteSize;
@@ -16,6 +16,12 @@ use super::{btf, object::OBJECT, privilege, targets::Targets};
 
 /// An interrupt can make the kernel skip this one, and no traffic is lost by that.
 pub const SIGNAL_HOOK: &str = "signal_generate";
+/// Each with the name that its tracepoint has on older kernels. All else works without them.
+const IO_URING_HOOKS: [(&str, Option<&str>); 3] = [
+    ("io_uring_submit_req", Some("io_uring_submit_sqe")),
+    ("io_uring_complete", None),
+    ("io_uring_task_add", None),
+];
 /// The first with `bpf_loop`.
 const OLDEST_KERNEL: KernelVersion = KernelVersion::new(5, 17, 0);
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -58,11 +64,43 @@ pub fn load(targets: &Targets, RingSize(ring_size): RingSize) -> Result<Ebpf> {
         .load(OBJECT)?;
     let types = Btf::from_sys_fs()?;
     for hook in hooks(targets) {
-        let program = program(&mut object, hook)?;
-        program.load(hook, &types)?;
-        log::debug!("{hook}: {:?} instructions verified", program.info()?.verified_instruction_count());
+        verify(&mut object, hook, hook, &types)?;
+    }
+    if settings.layout.knows_io_uring() {
+        for (hook, former_name) in IO_URING_HOOKS {
+            let loaded = verify(&mut object, hook, hook, &types).or_else(|error| match former_name {
+                Some(tracepoint) => verify(&mut object, hook, tracepoint, &types),
+                None => Err(error),
+            });
+            if let Err(error) = loaded {
+                log::warn!(
+                    "streams that are used through io_uring may go unnoticed, since {hook} did not load"
+                );
+                log::debug!("{error:#}");
+            }
+        }
     }
     Ok(object)
+}
+
+fn verify(object: &mut Ebpf, hook: &str, tracepoint: &str, types: &Btf) -> Result<()> {
+    let program = program(object, hook)?;
+    program.load(tracepoint, types)?;
+    log::debug!("{hook}: {:?} instructions verified", program.info()?.verified_instruction_count());
+    Ok(())
+}
+
+/// Attaches those of the hooks for io_uring that this kernel has taken.
+pub fn attach_to_io_uring(object: &mut Ebpf) -> Result<Vec<BtfTracePointLink>> {
+    let mut links = Vec::new();
+    for (hook, _) in IO_URING_HOOKS {
+        let program = program(object, hook)?;
+        if program.fd().is_ok() {
+            let link = program.attach()?;
+            links.push(program.take_link(link)?);
+        }
+    }
+    Ok(links)
 }
 
 /// `sys_exit` comes last, so no process is seen moving bytes before its forks are followed.

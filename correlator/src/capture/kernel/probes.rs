@@ -97,6 +97,7 @@ impl Probes {
                 programs.push(program.fd()?.try_clone()?);
             }
         }
+        links.extend(load::attach_to_io_uring(&mut object)?);
         let probes = Self {
             ring: take_map(&mut object, "RING")?,
             counters: take_map(&mut object, "COUNTERS")?,

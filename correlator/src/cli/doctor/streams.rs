@@ -72,7 +72,7 @@ pub fn checks(process: &Process) -> ProcResult<Vec<Check>> {
     if counts.contains_key(&Kind::IoUring) {
         checks.push(Check::warning(
             "streams",
-            "it has an io_uring, and bytes that go through one are not seen",
+            "it has an io_uring, and each pipe or socket that it uses through one is a gap",
             "if it uses that for pipes or sockets, turn it off or observe the other end; Node does not",
         ));
     }
