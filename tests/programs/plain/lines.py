@@ -6,6 +6,7 @@ import select
 import socket
 
 from messages import encode
+from raw_calls import MSG_WAITFORONE, Vector, batch, libc, room, vmsplice
 
 IOV_MAX = 1024
 READ_SIZE = 65536
@@ -92,4 +93,43 @@ class Peeking(SocketLines):
         return self.socket.recv(READ_SIZE)
 
 
-STYLES = {"plain": Lines, "partial": Partial, "vectored": Vectored, "messages": Messages, "peeking": Peeking}
+class Batches(Lines):
+    """`sendmmsg`, which takes what fits, and `recvmmsg`, after a peek. Some of their parts are empty."""
+
+    def write(self, data):
+        first, *others = (Vector([b"", *split(part, 3)]) for part in split(data, 4))
+        select.select([], [self.output_fd], [])
+        messages = [Vector([]), first, Vector([b""]), *others]
+        return sum(map(len, batch(libc.sendmmsg, self.output_fd, messages, socket.MSG_DONTWAIT)))
+
+    def read(self):
+        batch(libc.recvmmsg, self.input_fd, [room(50), room(50)], MSG_WAITFORONE | socket.MSG_PEEK)
+        messages = [room(7, 0, 30), room(1), room(20_000, 3, 20_000), room(100)]
+        return b"".join(batch(libc.recvmmsg, self.input_fd, messages, MSG_WAITFORONE))
+
+
+class Lending(Lines):
+    """`vmsplice` in both directions. The pipe refers to what was written, so that is never freed."""
+
+    def __init__(self, input_fd, output_fd):
+        super().__init__(input_fd, output_fd)
+        self.lent = []
+
+    def write(self, data):
+        self.lent.append(Vector(split(data, 3)))
+        return vmsplice(self.output_fd, self.lent[-1])
+
+    def read(self):
+        vector = room(7, 0, READ_SIZE)
+        return vector.first(vmsplice(self.input_fd, vector))
+
+
+STYLES = {
+    "plain": Lines,
+    "partial": Partial,
+    "vectored": Vectored,
+    "messages": Messages,
+    "peeking": Peeking,
+    "batches": Batches,
+    "lending": Lending,
+}

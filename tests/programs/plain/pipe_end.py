@@ -1,17 +1,21 @@
 """Writes requests to a FIFO and reads them from it, as ordered on standard input, and confirms each order."""
 
+import ctypes
 import fcntl
+import mmap
 import os
 import random
 import sys
 import time
 
 from messages import encode, tool_call, traceparent
+from raw_calls import lend, libc
 
 LAST_CONTEXT = 50
 
 fifo = os.open(sys.argv[1], os.O_RDWR)
 spare_output, spare_input = os.pipe()
+page = mmap.mmap(-1, mmap.PAGESIZE)
 
 
 def request(number, size):
@@ -40,6 +44,14 @@ for order in sys.stdin:
             os.splice(spare_output, fifo, size)
         case "splice-out", int(size):
             os.splice(fifo, os.open(os.devnull, os.O_WRONLY), size)
+        case "lend", int(number), int(size):
+            page[:size] = request(number, size)
+            lend(fifo, ctypes.addressof(ctypes.c_char.from_buffer(page)), size)
+        case "alter", int(number), int(size):
+            page[:size] = request(number, size)
+        case "tee-in", int(size):
+            os.write(spare_input, b"\n" * size)
+            libc.tee(spare_output, fifo, size, 0)
         case "noise", int(size):
             os.write(fifo, b"\0" * (size - 1) + b"\n")
         case "log", int(size):

@@ -21,7 +21,7 @@ fn assert_exact_calls(report: &Report) {
 }
 
 #[track_caller]
-fn exchange(channel: &str, options: &str) -> Report {
+pub fn exchange(channel: &str, options: &str) -> Report {
     let report = observe(plain(&format!("client.py {channel} {STEPS} {options}")));
     assert_exact_calls(&report);
     for call in &report.calls {

@@ -236,6 +236,24 @@ fn spliced_bytes_are_counted_at_the_end_that_spliced_them() {
     fifo.expect(&interrupt_with_loss(observer, 612), "W4- W5R W6R");
 }
 
+/// The pipe holds the writer's own page, so the reader gets another request than was written.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn each_end_of_a_vmsplice_is_credited_with_its_own_bytes() {
+    assert_calls("WR", "W lend 4 512, R read 512, W write 5 512, R read 512", "W4R W5R");
+    assert_calls("WR", "W lend 4 512, W alter 5 512, R read 512, W write 6 512, R read 512", "W4- -5R W6R");
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn bytes_that_tee_puts_in_a_pipe_are_counted() {
+    let mut fifo = Fifo::with("WR");
+    let observer = fifo.watch("");
+    fifo.warm_up();
+    fifo.play("W tee-in 100, R read 100, W write 4 512, R read 512");
+    fifo.expect(&interrupt_with_loss(observer, 100), "W4R");
+}
+
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn a_muted_pipe_still_gives_both_ends_of_its_messages() {
