@@ -35,7 +35,7 @@ pub const OTHERS: [Runtime; 7] = [
     Runtime { name: "grpcio", command: "python tests/programs/runtimes/over_grpcio.py", is_grpc: true },
     over_http1(
         "Java",
-        "java -javaagent:target/java/correlator-agent.jar -cp target/runtimes/programs/java Program",
+        "java -javaagent:target/java/correlator-agent.jar -cp target/java/programs.jar Program",
     ),
 ];
 

@@ -49,11 +49,14 @@ impl Runtime {
         Self::new(python(Sdk::New, "runtimes/over_grpcio.py")).speaking(Self::HTTP2)
     }
 
-    /// With correlator's agent. The JDK's own server lacks HTTP/2.
-    pub fn java() -> Self {
-        let agent = format!("-javaagent:{}", in_checkout("target/java/correlator-agent.jar").display());
-        let program = Program::new("java").arg(agent).arg("-cp").arg(installed("programs/java"));
-        Self { server_versions: Self::HTTP1, ..Self::new(program.arg("Program")) }
+    /// A JVM with correlator's agent. The JDK's own server lacks HTTP/2.
+    pub fn java(jvm: Program) -> Self {
+        Self { server_versions: Self::HTTP1, ..Self::new(with_agent(jvm).arg("Program")) }
+    }
+
+    /// The same, with Jetty as its server.
+    pub fn jetty(jvm: Program) -> Self {
+        Self::new(with_agent(jvm).arg("JettyProgram"))
     }
 
     pub fn speaking(self, versions: &'static [&'static str]) -> Self {
@@ -94,4 +97,11 @@ pub fn installed(path: &str) -> PathBuf {
 
 fn source(path: &str) -> PathBuf {
     in_checkout("tests/programs/runtimes").join(path)
+}
+
+fn with_agent(jvm: Program) -> Program {
+    let jar = |name| in_checkout("target/java").join(name);
+    jvm.arg(format!("-javaagent:{}", jar("correlator-agent.jar").display()))
+        .arg("-cp")
+        .arg(jar("programs.jar"))
 }

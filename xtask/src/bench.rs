@@ -8,7 +8,7 @@ use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
 use crate::workspace::{build_correlator, cargo_on_probes, root, target_directory};
-use crate::{apt, python, runtimes, stamp};
+use crate::{apt, java, python, runtimes, stamp};
 
 /// The commit that is measured beside this one.
 const RELEASED: &str = "5637f43";
@@ -27,6 +27,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let groups: Vec<_> = arguments.iter().filter(|word| word.starts_with(char::is_alphabetic)).collect();
     if groups.is_empty() || groups.iter().any(|group| *group == "tls") {
         apt::install(sh, &[("openssl", "openssl")])?;
+        java::build_for_tests(sh)?;
         runtimes::install_common(sh)?;
         runtimes::build_rustls_releases(sh)?;
     }

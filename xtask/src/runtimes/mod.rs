@@ -19,11 +19,7 @@ pub fn install_common(sh: &Shell) -> Result<()> {
     install_go(sh, "1.26", "1.26.3")?;
     build_go(sh, "1.26", "-stripped", &["-ldflags=-s -w"])?;
     install_bun(sh, "1.5", "1.5.0")?;
-    conda::create(sh, &directory("deno-2.8"), &["deno=2.8.0"])?;
-    apt::install(sh, &[("javac", "default-jdk-headless")])?;
-    // Run from its source, the program would be compiled anew at each start.
-    let classes = program("java");
-    Ok(cmd!(sh, "javac -d {classes} {SOURCES}/Program.java").run()?)
+    conda::create(sh, &directory("deno-2.8"), &["deno=2.8.0"])
 }
 
 /// What only the matrix tests need.
@@ -48,6 +44,7 @@ pub fn install_matrix(sh: &Shell) -> Result<()> {
     node::unpack_into(sh, &directory("deno-2.9"), "@deno/linux-x64-glibc", "2.9.6")?;
     build_rustls_releases(sh)?;
 
+    conda::create(sh, &directory("java-25"), &["openjdk=25.0.2"])?;
     conda::create(sh, &directory("python-3.13"), &["python=3.13.16"])?;
     conda::create(sh, &directory("node-24"), &["nodejs=24.16.0"])?;
     pythons::build_with_static_openssl(sh, &directory("python-static"))?;

@@ -41,7 +41,11 @@ export async function listen(answer) {
 /** Gives a function that posts to the URL. Only Bun's `fetch` shares its connections with other such functions. */
 export function connect(url, version) {
   const ca = read("authority.pem");
-  if (Bun) return overFetch(url, version === "http2" ? { tls: { ca }, protocol: "http2" } : { tls: { ca } });
+  if (Bun) {
+    // Bun 1.2 keeps no connection that has TLS options of its own.
+    const trust = process.env.NODE_EXTRA_CA_CERTS ? {} : { tls: { ca } };
+    return overFetch(url, version === "http2" ? { ...trust, protocol: "http2" } : trust);
+  }
   if (!Deno) return version === "http2" ? overHttp2(url, ca) : overHttp1(url, ca);
   const versions = { http1: version === "http1", http2: version === "http2" };
   return overFetch(url, { client: Deno.createHttpClient({ caCerts: [ca], ...versions }) });

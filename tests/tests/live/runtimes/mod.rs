@@ -73,13 +73,19 @@ fn assert_read_over_tls_1_2(observed: Runtime, end: End, attach: Attach) {
     mcp::assert_read_against(Runtime::node().env("TEST_TLS_VERSION", "TLSv1.2"), observed, end, attach);
 }
 
+/// Node's client cannot talk to the `node:http2` server of Bun 1.3, observed or not.
+#[track_caller]
+fn assert_read_against_go(observed: Runtime, end: End, attach: Attach) {
+    mcp::assert_read_against(Runtime::built("go-1.26"), observed, end, attach);
+}
+
 at_both_ends! {
     mcp::assert_read;
     go_1_26_stripped: Runtime::built("go-1.26-stripped"),
     bun_1_5: bun_1_5(),
     deno_2_8: deno_2_8(),
     rustls_debug: Runtime::rustls_debug(),
-    java: Runtime::java(),
+    java: Runtime::jetty(Program::new("java")),
 
     matrix_go_1_26: Runtime::built("go-1.26"),
     matrix_go_1_26_pie: Runtime::built("go-1.26-pie"),
@@ -92,7 +98,6 @@ at_both_ends! {
     matrix_bun_1_5_compiled: Runtime::built("bun-1.5-compiled").env("DO_NOT_TRACK", "1"),
     matrix_bun_1_5_with_node_api: with_node_api(bun_1_5()),
     matrix_bun_1_3: older_bun("1.3"),
-    matrix_bun_1_3_with_node_http2: with_node_api(older_bun("1.3")).speaking(Runtime::HTTP2),
     matrix_bun_1_2: older_bun("1.2"),
     matrix_bun_1_2_with_node_http2: with_node_api(older_bun("1.2")).speaking(Runtime::HTTP2),
 
@@ -103,12 +108,20 @@ at_both_ends! {
     matrix_rustls_lto: Runtime::built("rustls-lto"),
     matrix_rustls_lto_stripped: Runtime::built("rustls-lto-stripped"),
 
+    matrix_java_with_sockets: Runtime::java(Program::new("java").arg("-Dsockets=true")).speaking(Runtime::HTTP1),
+    matrix_java_25: Runtime::jetty(Program::new(installed("java-25/bin/java"))),
+
     matrix_node: Runtime::node(),
     matrix_node_24: Runtime::javascript(Program::new(installed("node-24/bin/node"))),
     matrix_python: system_python(),
     matrix_python_3_13: python("python-3.13/bin/python"),
     matrix_python_with_static_openssl: python("python-static/python"),
     matrix_python_on_musl: python("python-musl/python"),
+}
+
+at_both_ends! {
+    assert_read_against_go;
+    matrix_bun_1_3_with_node_http2: with_node_api(older_bun("1.3")).speaking(Runtime::HTTP2),
 }
 
 at_both_ends! {
@@ -122,7 +135,7 @@ at_both_ends! {
     matrix_tls_1_2_in_bun: bun_1_5(),
     matrix_tls_1_2_in_deno: deno_2_8(),
     matrix_tls_1_2_in_rustls: Runtime::built("rustls-release-stripped"),
-    matrix_tls_1_2_in_java: Runtime::java(),
+    matrix_tls_1_2_in_java: Runtime::jetty(Program::new("java")),
     matrix_tls_1_2_in_node: Runtime::node(),
 }
 
@@ -132,7 +145,7 @@ under_load! {
     matrix_load_on_deno: deno_2_8(),
     matrix_load_on_rustls: Runtime::built("rustls-release-stripped"),
     matrix_load_on_grpcio: Runtime::grpcio(),
-    matrix_load_on_java: Runtime::java(),
+    matrix_load_on_java: Runtime::jetty(Program::new("java")),
     matrix_load_on_node: Runtime::node(),
     matrix_load_on_python: system_python(),
 }
