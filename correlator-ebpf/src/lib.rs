@@ -107,9 +107,9 @@ pub mod kind {
     /// A [`Transfer`](super::Transfer) whose bytes came in `SHARED` records of the pipe's other end.
     pub const ECHO: u16 = 15;
     /// A [`Tie`](super::Tie).
-    pub const TIE: u16 = 32;
+    pub const TIE: u16 = 16;
     /// A [`Header`](super::Header): a cipher's arguments were not as expected, so its connection is not read.
-    pub const MISFIT: u16 = 33;
+    pub const MISFIT: u16 = 17;
 }
 
 /// Bits of a uprobe's cookie, which say what the function does.

@@ -5,13 +5,12 @@
 use aya_ebpf::{macros::map, maps::LruHashMap};
 use bytemuck::Zeroable;
 use correlator_ebpf::{
-    HELD, Header, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, READ, Tie, WRITE, counter, kind, medium,
+    HELD, Header, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, READ, WRITE, counter, kind, medium,
 };
 
 use crate::{
     copy::Copier,
     kernel::{Task, copy_words, fetch_add, now, read_user, repeat, zeroed},
-    members::Scratch,
     ring,
     session::{self, Key},
     stream::{self, Entry},
@@ -183,9 +182,7 @@ fn tie(cipher: &mut Cipher, copier: &mut Copier) {
 fn send_tie(cipher: &Cipher, plaintext: &mut Entry, length: u64, copier: &mut Copier) {
     let header = Header { kind: kind::TIE, time: now(), ..copier.record.transfer.header };
     let counts = &mut plaintext.stream.counts[usize::from(header.flow & 1)];
-    // SAFETY: the scratch is aligned and long enough, and any bytes are a valid `Tie`.
-    let tie = unsafe { &mut *copier.scratch.as_mut_ptr().cast::<Tie>() };
-    const { assert!(size_of::<Tie>() <= size_of::<Scratch>()) };
+    let tie = &mut copier.tie;
     let transfer = &mut tie.transfer;
     (transfer.header, transfer.thread) = (header, Task::current().thread());
     (transfer.stream, transfer.descriptor) =

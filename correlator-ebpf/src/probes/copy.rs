@@ -7,7 +7,9 @@ use aya_ebpf::{
     macros::map,
     maps::{Array, HashMap, PerCpuArray},
 };
-use correlator_ebpf::{CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Transfer, counter, kind};
+use correlator_ebpf::{
+    CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Tie, Transfer, counter, kind,
+};
 
 use crate::{
     kernel::{Task, copy_words, fetch_add, now, opaque, read_user, repeat, store, volatile},
@@ -37,6 +39,8 @@ pub struct Copier {
     /// Where it leaves its end of a pipe.
     pub mark: u64,
     pub scratch: Scratch,
+    /// Made here, since the stack has no room for it.
+    pub tie: Tie,
     pub record: Record,
 }
 

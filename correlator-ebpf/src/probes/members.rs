@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
 
 use crate::kernel::read;
 
-pub type Scratch = [u8; 144];
+pub type Scratch = [u8; 128];
 
 /// Offsets are constants to the verifier, so it keeps only one side of each test here.
 pub struct Members<'a> {

@@ -86,7 +86,7 @@ fn encrypted(copier: &mut Copier, pid: u32, message: &[u64; 5], result: &[u64; 4
     let length = if content as u8 == APPLICATION_DATA { length } else { 0 };
     copier.prepare(pid, WRITE, 0, length, Source { address: first, length, ..Source::default() });
     if vector != 0 {
-        copier.source = Source { vector, segments: first, ..Source::default() };
+        copier.source.set(Source { vector, segments: first, ..Source::default() });
         repeat(MAX_CHUNKS, skip_chunk, &mut (&mut copier.source, second));
     }
     Some(read_user(ciphertext + whole - 8))
