@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    ops::Deref,
+    ops::{Deref, DerefMut},
     rc::Rc,
 };
 
@@ -25,7 +25,8 @@ const WORTH_REUSING: usize = 16 << 10;
 /// The most that is kept so. It is freed before it and the buffers together would exceed the budget.
 const MAX_SPARE: usize = 12 << 20;
 const MAX_SPARE_BLOCKS: usize = 4;
-/// HTTP/2's header tables last as long as their connections, so they have a budget of their own.
+/// HTTP/2's header tables and WebSocket's windows last as long as their connections, so they have a budget of
+/// their own.
 const TABLE_BUDGET: usize = 128 << 20;
 
 #[derive(Clone, Default)]
@@ -111,7 +112,7 @@ impl Drop for Reservation {
     }
 }
 
-/// What one header table holds.
+/// What one header table or window holds.
 pub struct TableMemory {
     bytes: usize,
     budget: Budget,
@@ -207,6 +208,12 @@ impl Deref for Buffer {
 
     fn deref(&self) -> &[u8] {
         &self.bytes
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
     }
 }
 

@@ -253,7 +253,15 @@ pub struct Request {
     pub task_status: Option<TaskState>,
     pub memory: Option<Memory>,
     pub client: Option<Client>,
+    pub websocket: Option<WebSocketServer>,
     pub clues: Option<Clues>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct WebSocketServer {
+    pub endpoint: Token,
+    pub address: Option<SocketAddr>,
 }
 
 #[skip_serializing_none]

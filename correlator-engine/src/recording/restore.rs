@@ -162,6 +162,10 @@ impl Restorer {
         });
         let resumes = request.request_state.map(|state| self.digest(state));
         let client = request.client.map(|it| ClientInfo { name: it.name, software: software(it.software) });
+        let websocket = request
+            .websocket
+            .map(|it| Rc::new(WebSocketServer { endpoint: self.digest(it.endpoint), address: it.address }));
+        let has_extras = resumes.is_some() || client.is_some() || websocket.is_some();
         Request {
             protocol: request.protocol.into(),
             role: request.role.into(),
@@ -183,7 +187,7 @@ impl Restorer {
             has_resume_nonce: request.resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: memory.map(Box::new),
-            extras: (resumes.is_some() || client.is_some()).then(|| McpExtras { resumes, client }.into()),
+            extras: has_extras.then(|| McpExtras { resumes, client, websocket }.into()),
             clues: request.clues.map(|clues| clues.restore(&|id| self.apart(id)).into()),
         }
     }

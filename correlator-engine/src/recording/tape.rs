@@ -201,6 +201,10 @@ impl Tape {
                 echoed: memory.is_echoed,
                 entries: self.entries(&memory.entries),
             }),
+            websocket: request.websocket().map(|server| format::WebSocketServer {
+                endpoint: self.token(server.endpoint.0),
+                address: server.address,
+            }),
             client: request
                 .client()
                 .map(|it| format::Client { name: it.name.clone(), software: software(&it.software) }),

@@ -1,6 +1,6 @@
 //! Messages, with their identity and context and no payload.
 
-use std::{fmt, rc::Rc};
+use std::{fmt, net::SocketAddr, rc::Rc};
 
 use compact_str::CompactString;
 use serde::Serialize;
@@ -101,6 +101,17 @@ pub struct McpExtras {
     pub resumes: Option<Digest>,
     /// Only of an opener.
     pub client: Option<ClientInfo>,
+    /// Present if it went over a WebSocket.
+    pub websocket: Option<Rc<WebSocketServer>>,
+}
+
+/// The end of a WebSocket that accepted it.
+#[derive(Debug)]
+pub struct WebSocketServer {
+    /// Host, port and path.
+    pub endpoint: Digest,
+    /// Absent for a Unix socket.
+    pub address: Option<SocketAddr>,
 }
 
 impl Request {
@@ -142,6 +153,10 @@ impl Request {
 
     pub fn client(&self) -> Option<&ClientInfo> {
         self.extras.as_ref()?.client.as_ref()
+    }
+
+    pub fn websocket(&self) -> Option<&WebSocketServer> {
+        self.extras.as_ref()?.websocket.as_deref()
     }
 
     pub fn writes_memory(&self) -> bool {

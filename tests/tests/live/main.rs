@@ -58,4 +58,5 @@ mod tls;
 mod uprobes;
 mod variables;
 mod vendors;
+mod websocket;
 mod workloads;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::exchange::OpenExchange;
+use super::{exchange::OpenExchange, head::Head};
 use crate::{
     decode::sink::Sink,
     wire::{BodyEnd, Flow, GapReason, LATE_WRITE},
@@ -116,6 +116,11 @@ impl Conversation {
     /// The exchange that an upgrade carries over to HTTP/2.
     pub fn take_upgraded(&mut self) -> Option<OpenExchange> {
         self.exchanges.pop_back()
+    }
+
+    /// The head of the request that is being answered with an upgrade to WebSocket.
+    pub fn take_upgrading_head(&mut self) -> Option<Head> {
+        self.responding()?.take_head()
     }
 
     pub fn lose_count(&mut self) {

@@ -1,4 +1,5 @@
-//! The third stage, for sockets: HTTP/1, HTTP/2 and gRPC, as exchanges of one request and its response.
+//! The third stage, for sockets: HTTP/1, HTTP/2 and gRPC, as exchanges of one request and its response, and the
+//! WebSocket that an exchange may open.
 
 pub mod body;
 pub mod conversation;
@@ -8,3 +9,4 @@ pub mod head;
 pub mod http2;
 mod inflater;
 pub mod servers;
+pub mod websocket;

@@ -170,7 +170,7 @@ impl Reply {
             }
             b"content_block_stop" | b"step.stop" => self.asks.close(|other| other == slot),
             b"response.output_item.done" => item.into_iter().for_each(|item| self.item(item)),
-            b"response.completed" | b"response.incomplete" => {
+            b"response.completed" | b"response.incomplete" | b"response.done" => {
                 each(response.and_then(|it| it.field("output")), |item| self.item(item));
                 self.is_over = true;
             }

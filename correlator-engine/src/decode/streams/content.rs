@@ -1,10 +1,8 @@
 //! What a stream has proved to carry, which both of its flows share.
 
+use super::framed::Framed;
 use crate::{
-    decode::{
-        http::{conversation::Conversation, http2},
-        shared::Shared,
-    },
+    decode::{http::conversation::Conversation, shared::Shared},
     wire::{Channel, GapReason, Position},
 };
 
@@ -17,7 +15,8 @@ pub enum Nature {
     Unreadable,
     Lines,
     Http,
-    Http2,
+    /// HTTP/2 or WebSocket.
+    Framed,
 }
 
 pub struct Content {
@@ -25,9 +24,11 @@ pub struct Content {
     /// The one that it is read from.
     pub incoming: Channel,
     pub conversation: Option<Box<Conversation>>,
-    pub http2: Option<Box<http2::Connection>>,
+    pub framed: Option<Box<Framed>>,
     /// By flow. The latest bytes held a zero, while the stream was not recognised.
     pub is_binary: [bool; 2],
+    /// Bytes have gone by while it was not recognised, which may have been frames.
+    pub has_unframed: bool,
     /// By flow.
     pub has_hung_up: [bool; 2],
     /// Of a pipe, that means that both of its ends are observed.

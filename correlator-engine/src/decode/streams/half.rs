@@ -10,7 +10,12 @@ use super::{
     sequence::{Piece, Sequence},
 };
 use crate::{
-    decode::{buffer::MAX_MESSAGE, framing::framer::Framer, http::http2, shared::Shared},
+    decode::{
+        buffer::MAX_MESSAGE,
+        framing::framer::Framer,
+        http::{http2, websocket::signs},
+        shared::Shared,
+    },
     wire::{Endpoints, Flow, GapReason, Position, Skip, Time},
 };
 
@@ -93,9 +98,21 @@ impl Half {
         if may_be_late && at.ends != Endpoints::Pipe && http2::is_traffic(bytes) {
             Reader::new(at, at.time, content, shared).begin_http2(http2::Start::Unseen);
         }
+        if matches!(content.nature, Nature::Unknown | Nature::Foreign) && at.ends != Endpoints::Pipe {
+            if self.framer.is_between_messages() && signs::are_control_frames(bytes) {
+                return;
+            }
+            match signs::sent_by_client(bytes, &shared.budget) {
+                Some(is_from_client) => {
+                    Reader::new(at, at.time, content, shared).find_websocket(is_from_client)
+                }
+                None => content.has_unframed = true,
+            }
+        }
         while !bytes.is_empty() && !matches!(content.nature, Nature::Unreadable | Nature::Log) {
-            if content.nature == Nature::Http2 {
-                Reader::new(at, at.time, content, shared).multiplex(|http2, sink| http2.bytes(bytes, sink));
+            if content.nature == Nature::Framed {
+                Reader::new(at, at.time, content, shared)
+                    .with_frames(|framed, sink| framed.bytes(bytes, sink));
                 break;
             }
             if self.framer.is_between_messages() {
@@ -124,7 +141,7 @@ impl Half {
                 shared.unseen(at);
             }
             Nature::Http if is_unwanted => {}
-            Nature::Lines | Nature::Http | Nature::Http2 => {
+            Nature::Lines | Nature::Http | Nature::Framed => {
                 let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == MUTED);
                 shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
                 shared.unseen(at);
@@ -134,7 +151,7 @@ impl Half {
             }
         }
         let mut reader = Reader::new(at, self.began, content, shared);
-        reader.multiplex(|http2, sink| http2.gap(length, sink));
+        reader.with_frames(|framed, sink| framed.gap(length, sink));
         self.framer.gap(length, &mut reader);
     }
 

@@ -4,6 +4,7 @@ pub mod connections;
 pub mod content;
 pub mod descriptors;
 pub mod encrypted;
+mod framed;
 mod half;
 pub mod io_uring;
 pub mod programs;

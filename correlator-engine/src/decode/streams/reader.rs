@@ -1,6 +1,9 @@
 //! Takes the frames of one flow to the interpreter or to the HTTP conversation.
 
-use super::content::{Content, Nature};
+use super::{
+    content::{Content, Nature},
+    framed::Framed,
+};
 use crate::{
     decode::{
         framing::{
@@ -9,7 +12,8 @@ use crate::{
         },
         http::{
             conversation::Conversation,
-            http2::{Connection, Start},
+            http2::{self, Start},
+            websocket::{self, Terms},
         },
         naming::test_marker,
         protocols::reply,
@@ -63,17 +67,39 @@ impl<'a> Reader<'a> {
         result
     }
 
-    /// Does nothing unless the stream is HTTP/2.
-    pub fn multiplex(&mut self, act: impl FnOnce(&mut Connection, &mut Sink)) {
-        if let Some(mut connection) = self.content.http2.take() {
+    /// Does nothing unless the stream is HTTP/2 or WebSocket.
+    pub fn with_frames(&mut self, act: impl FnOnce(&mut Framed, &mut Sink)) {
+        if let Some(mut connection) = self.content.framed.take() {
             act(&mut connection, &mut self.sink());
-            self.content.http2 = Some(connection);
+            self.content.framed = Some(connection);
         }
     }
 
     pub fn begin_http2(&mut self, start: Start) {
-        self.recognise(Nature::Http2);
-        self.content.http2 = Some(Connection::new(start, &self.shared.budget).into());
+        self.begin_frames(Framed::Http2(http2::Connection::new(start, &self.shared.budget)));
+    }
+
+    /// The bytes in hand are frames of a connection that was open before the attach.
+    pub fn find_websocket(&mut self, is_from_client: bool) {
+        let from_client = if is_from_client { self.at.flow } else { self.at.flow.opposite() };
+        let connection =
+            websocket::Connection::found(from_client, self.content.has_unframed, &mut self.sink());
+        self.begin_frames(Framed::WebSocket(connection.into()));
+    }
+
+    fn begin_frames(&mut self, framed: Framed) {
+        self.recognise(Nature::Framed);
+        self.content.framed = Some(framed.into());
+    }
+
+    fn upgrade(&mut self, headers: &[httparse::Header]) {
+        let Some(terms) = Terms::of(headers) else {
+            return self.content.give_up(GapReason::Websocket, self.at, self.shared);
+        };
+        let connection = self.converse(|conversation, sink| {
+            websocket::Connection::upgraded(terms, conversation.take_upgrading_head(), sink)
+        });
+        self.begin_frames(Framed::WebSocket(connection.into()));
     }
 
     /// Returns whether it was a message. With `may_recur`, the other end may bring the same text.
@@ -113,7 +139,8 @@ impl<'a> Reader<'a> {
     }
 
     fn recognise(&mut self, nature: Nature) {
-        if self.content.nature != nature && !matches!(self.content.nature, Nature::Unreadable | Nature::Http2)
+        if self.content.nature != nature
+            && !matches!(self.content.nature, Nature::Unreadable | Nature::Framed)
         {
             self.content.recognise(nature, self.at, self.shared);
         }
@@ -138,7 +165,7 @@ impl Frames for Reader<'_> {
         }
         let has_body = self.converse(|conversation, sink| conversation.response(head, sink));
         if head.code == Some(101) {
-            self.content.give_up(GapReason::Websocket, self.at, self.shared);
+            self.upgrade(head.headers);
         }
         has_body
     }

@@ -7,12 +7,13 @@ use correlator_ebpf::SHARING_TIME;
 use super::{
     content::{Content, Nature},
     descriptors::{User, Users},
+    framed::Framed,
     half::{Half, writes_standard_error},
     reader::Reader,
     shared_write::SharedWrite,
 };
 use crate::{
-    decode::{http::http2, shared::Shared},
+    decode::shared::Shared,
     wire::{BodyEnd, Endpoints, Flow, GapReason, LATE_WRITE, Message, Portion, Position, Route, Time},
 };
 
@@ -36,8 +37,9 @@ impl Stream {
             nature,
             incoming,
             conversation: None,
-            http2: None,
+            framed: None,
             is_binary: [false; 2],
+            has_unframed: false,
             has_hung_up: [false; 2],
             has_both_flows: false,
             is_closed_here: false,
@@ -217,7 +219,7 @@ impl Stream {
             shared.unseen(&last);
         }
         let at = Position { time: time.max(last.time), ..last };
-        Reader::new(&at, at.time, &mut self.content, shared).multiplex(http2::Connection::abandon);
+        Reader::new(&at, at.time, &mut self.content, shared).with_frames(Framed::abandon);
         if let Some(mut conversation) = self.content.conversation.take() {
             conversation
                 .abandon(BodyEnd::Lost, &mut Reader::new(&at, at.time, &mut self.content, shared).sink());
@@ -241,7 +243,7 @@ impl Stream {
         let mut reader = Reader::new(at, at.time, &mut self.content, shared);
         match reader.content.nature {
             Nature::Http => reader.converse(|conversation, sink| conversation.hang_up(sink)),
-            Nature::Http2 => reader.multiplex(http2::Connection::hang_up),
+            Nature::Framed => reader.with_frames(Framed::hang_up),
             Nature::Lines => reader.sink().emit(Route::Lines, Message::Hangup),
             _ => {}
         }

@@ -181,7 +181,7 @@ fn what_cannot_be_read_is_named() {
     assert!(Wire::client().write(export).seen().contains(&"gap ContentEncoding of 2".into()));
     let export = request("POST /v1/traces", "Content-Type: application/x-protobuf\r\n", [0x0a, 0x7f, 1]);
     assert!(Wire::client().write(export).seen().contains(&"gap Malformed of 3".into()));
-    let upgraded = "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n";
+    let upgraded = "HTTP/1.1 101 Switching Protocols\r\nUpgrade: SPDY/3.1\r\n\r\n";
     assert!(answered_by(upgraded).contains(&"gap Websocket".into()));
 
     let mut wire = Wire::client();

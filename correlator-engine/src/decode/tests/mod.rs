@@ -14,4 +14,7 @@ mod properties;
 mod samples;
 mod shared_writes;
 mod untied;
+mod websocket;
+mod websocket_frames;
+mod websocket_models;
 mod wire;

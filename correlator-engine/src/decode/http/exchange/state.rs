@@ -105,6 +105,10 @@ impl OpenExchange {
         self.head.is_none()
     }
 
+    pub fn take_head(&mut self) -> Option<Head> {
+        self.head.take()
+    }
+
     pub fn first_seen(&self) -> (Time, u32) {
         self.first_seen
     }

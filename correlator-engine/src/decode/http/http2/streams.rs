@@ -133,6 +133,10 @@ impl Streams {
 
     fn request(&mut self, id: u32, fields: &Fields, sink: &mut Sink) {
         self.last_requested = id;
+        // A WebSocket in one stream (RFC 8441) is not read.
+        if fields.get(":protocol").is_some() && sink.shared.connections.claim_unreadable(sink.at) {
+            sink.shared.gap(GapReason::Websocket, sink.at, None);
+        }
         let mut headers = fields.headers();
         let mut head = httparse::Request::new(&mut headers);
         (head.method, head.path) = (fields.get(":method"), fields.get(":path"));
