@@ -24,6 +24,7 @@ mod gateway;
 mod ghost;
 mod grouping;
 mod grpc;
+mod grpc_late;
 mod html;
 mod http2;
 mod io_uring;

@@ -80,6 +80,10 @@ impl Body {
         Self { content: Content::Grpc(Messages::new(budget).into()), inflater: None }
     }
 
+    pub fn is_grpc(&self) -> bool {
+        matches!(self.content, Content::Grpc(_))
+    }
+
     pub fn is_ignored(&self) -> bool {
         matches!(self.content, Content::Ignored)
     }

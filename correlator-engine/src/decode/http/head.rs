@@ -8,7 +8,7 @@ use crate::{
         content::{Surroundings, credentials},
         digest::Digester,
         framing::{
-            headers::{header, mentions, size_of_headers},
+            headers::{header, may_be_grpc, mentions, size_of_headers},
             json::name,
         },
         models,
@@ -16,6 +16,7 @@ use crate::{
         protocols::{
             a2a,
             carrier::Carried,
+            grpc_shapes,
             parser::{Bodies, HttpHead},
             registry,
         },
@@ -38,6 +39,8 @@ pub struct Head {
     /// Present if a protocol has taken the request for a call of its own.
     pub bodies: Option<Box<dyn Bodies>>,
     pub is_grpc_export: bool,
+    /// Its path is unknown, so only its body can tell whether it is gRPC, and of which method.
+    pub awaits_shape: bool,
     pub last_event_id: Option<Digest>,
     pub size: u64,
     pub query: Digest,
@@ -151,6 +154,7 @@ impl Head {
             request,
             bodies,
             is_grpc_export: spans::is_grpc_export(path, content_type),
+            awaits_shape: head.path.is_none() && may_be_grpc(content_type),
             last_event_id: if method == "GET" {
                 header(headers, "last-event-id").map(|id| digester.of(id))
             } else {
@@ -159,6 +163,21 @@ impl Head {
             size: size_of_headers(headers),
             query: digester.of(query),
         }
+    }
+
+    /// Takes the method from the shape of the first gRPC message, and returns whether that is known.
+    pub fn learn_from_shape(&mut self, message: &[u8], digester: &Digester) -> bool {
+        let Some(path) = grpc_shapes::path_of(message) else { return false };
+        let asked = HttpHead { method: "POST", path, content_type: None, server_speaks_a2a: false };
+        if let Some(call) = registry::ask(|parser| parser.http_call(&asked, digester)) {
+            let (spelling, header) = (self.request.spelling, self.carried.context.clone());
+            self.request = Request { spelling, header, streams: true, ..call.request };
+            self.carried.annotate(&mut self.request);
+            self.bodies = Some(call.bodies);
+        }
+        self.is_grpc_export = spans::is_grpc_export(path, None);
+        (self.purpose, self.searched) = (Purpose::None, None);
+        true
     }
 
     pub fn is_grpc(&self) -> bool {

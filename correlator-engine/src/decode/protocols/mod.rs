@@ -6,6 +6,7 @@ pub mod a2a;
 mod a2a_grpc;
 pub mod carrier;
 mod echoes;
+pub mod grpc_shapes;
 pub mod interpret;
 mod jsonrpc;
 pub mod mcp;

@@ -14,20 +14,20 @@ use crate::wire::{
     Observation, Role, TaskState,
 };
 
-const GRPC: &str = "application/grpc";
+pub const GRPC: &str = "application/grpc";
 const NEW: &str = "/lf.a2a.v1.A2AService/";
 const OLD: &str = "/a2a.v1.A2AService/";
-const WORKING: u8 = 2;
-const COMPLETED: u8 = 3;
+pub const WORKING: u8 = 2;
+pub const COMPLETED: u8 = 3;
 
-fn field(tag: u32, content: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn field(tag: u32, content: impl AsRef<[u8]>) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_key(tag, WireType::LengthDelimited, &mut bytes);
     encode_varint(content.as_ref().len() as u64, &mut bytes);
     [&bytes, content.as_ref()].concat()
 }
 
-fn prefixed(flag: u8, message: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn prefixed(flag: u8, message: impl AsRef<[u8]>) -> Vec<u8> {
     [&[flag][..], &(message.as_ref().len() as u32).to_be_bytes(), message.as_ref()].concat()
 }
 
@@ -36,7 +36,7 @@ fn message() -> Vec<u8> {
 }
 
 /// A task, or an update to its status.
-fn task(state: u8) -> Vec<u8> {
+pub fn task(state: u8) -> Vec<u8> {
     [field(1, "t"), field(3, [8, state])].concat()
 }
 

@@ -4,6 +4,7 @@ mod bad_input;
 mod encrypted;
 mod framing;
 mod grpc;
+mod grpc_shapes;
 mod http;
 mod http2;
 mod json;

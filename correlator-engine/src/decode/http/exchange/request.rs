@@ -59,15 +59,30 @@ impl OpenExchange {
 
     pub(super) fn take_request_body(&mut self, bytes: &[u8], sink: &mut Sink) {
         let mut body = std::mem::replace(&mut self.request_body, Body::IGNORED);
+        if let Some(head) = self.head.as_mut().filter(|head| head.awaits_shape && !body.is_grpc()) {
+            // A gRPC message begins with a flag that says whether it is compressed.
+            head.awaits_shape = matches!(bytes, [0 | 1, ..]) && !self.has_lost_request_body;
+            if head.awaits_shape {
+                body = Body::grpc(&sink.shared.budget);
+            }
+        }
+        let may_be_foreign = self.awaits_shape();
         body.push(bytes, &mut |event| match event {
+            // The connection counts as a gap already, and this may not even be gRPC.
+            Event::Lost(..) if may_be_foreign && !self.route.is_grpc => self.learn_from_shape(&[], sink),
             Event::Message(message) => self.read_grpc_request(message, sink),
             Event::Endpoint(_) => {}
             Event::Lost(reason, bytes) => sink.lost(reason, bytes),
         });
-        self.request_body = body;
+        if !may_be_foreign || self.route.is_grpc || self.awaits_shape() {
+            self.request_body = body;
+        }
         // An upload is served from its first byte.
-        let is_awaited =
-            if self.route.is_grpc { !self.has_grpc_request } else { self.request_text().is_some() };
+        let is_awaited = if self.route.is_grpc {
+            !self.has_grpc_request
+        } else {
+            self.awaits_shape() || self.request_text().is_some()
+        };
         if !is_awaited && !self.is_announced {
             self.announce(sink);
         }
@@ -87,7 +102,23 @@ impl OpenExchange {
         (self.request_body, self.is_requested) = (Body::IGNORED, true);
     }
 
+    fn awaits_shape(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.awaits_shape)
+    }
+
+    /// Does nothing unless this is the first message of a request whose path is unknown.
+    fn learn_from_shape(&mut self, message: &[u8], sink: &mut Sink) {
+        let Some(head) = self.head.as_mut().filter(|head| head.awaits_shape) else { return };
+        head.awaits_shape = false;
+        self.route.is_grpc = head.learn_from_shape(message, &sink.shared.interpreter.digester);
+        // It may be the cancel of a task whose start was seen.
+        if !self.route.is_grpc && sink.shared.servers.speaks_a2a(&self.route.server) {
+            sink.shared.unseen(sink.at);
+        }
+    }
+
     fn read_grpc_request(&mut self, message: &[u8], sink: &mut Sink) {
+        self.learn_from_shape(message, sink);
         let Some(head) = &mut self.head else { return };
         if head.is_grpc_export {
             sink.spans(message, Encoding::Protobuf);
