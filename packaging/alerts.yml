@@ -43,7 +43,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The TLS of {{ $labels.program }} on {{ $labels.instance }} is not read; the log says why"
+          summary: "{{ $labels.program }} on {{ $labels.instance }} cannot be read: {{ $labels.reason }}"
 
       - alert: CorrelatorForgets
         expr: increase(correlator_evictions_total[15m]) > 0

@@ -79,3 +79,18 @@ tests:
           - exp_labels: { instance: a, job: correlator, severity: warning }
             exp_annotations:
               summary: "correlator on a is down or stalled"
+
+  - interval: 1m
+    input_series:
+      - series: correlator_unread_processes{instance="a", program="java", reason="tls"}
+        values: 1x60 0x10
+    alert_rule_test:
+      - alertname: CorrelatorCannotReadProcess
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: { instance: a, program: java, reason: tls, severity: warning }
+            exp_annotations:
+              summary: "java on a cannot be read: tls"
+      - alertname: CorrelatorCannotReadProcess
+        eval_time: 65m
+        exp_alerts: []

@@ -8,7 +8,7 @@ use crate::{
     rules::{Marks, Options, Rules},
     table::Ledger,
     wall_clock::WallClock,
-    wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Sighting, Skip, Time},
+    wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Pid, Sighting, Skip, Time},
 };
 
 /// Observations go on to the model this many at a time, since the code of both stages does not fit in the cache.
@@ -53,6 +53,11 @@ impl Engine {
         if self.decoder.waiting_observations() >= BATCH {
             self.pass_on();
         }
+    }
+
+    /// A process for each open TLS connection that has given no plaintext.
+    pub fn processes_with_unread_tls(&mut self) -> impl Iterator<Item = Pid> {
+        self.decoder.processes_with_unread_tls()
     }
 
     pub fn next_skip(&mut self) -> Option<Skip> {

@@ -1,6 +1,6 @@
 //! Go's `crypto/tls`. The runtime needs a table of its functions for stack traces, so a stripped program has one too.
 
-use correlator_ebpf::function::{GO, READS, WRITES};
+use correlator_ebpf::function::{CODE_LEFT_SHIFT, GO, READS, WRITES};
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use crate::{
@@ -19,8 +19,8 @@ const MAX_FUNCTION: u64 = 64 << 10;
 /// Where `runtime.moduledata` has the start of the code.
 const MODULE_TEXT: u64 = 176;
 
-const NO_TABLE: &str = "it is older than Go 1.18, or its table of functions is obfuscated";
-const UNKNOWN_CODE: &str = "its crypto/tls is not as in any known release";
+const NO_TABLE: &str = "its table of functions is obfuscated, or older than Go 1.18";
+const UNKNOWN_CODE: &str = "it is not as in any known release";
 
 pub fn search(elf: &Elf) -> Option<Library> {
     let (name, probes) = (name(elf)?, probes(elf));
@@ -49,7 +49,10 @@ fn probes(elf: &Elf) -> Search {
     let returns = returns_with_arguments_kept(&read).ok_or(UNKNOWN_CODE)?;
     let entry = body(&write).and_then(<[_]>::first).ok_or(UNKNOWN_CODE)?.ip();
     let places = returns.into_iter().map(|address| (address, READS)).chain([(entry, WRITES)]);
-    places.map(|(address, role)| elf.probe(address, role | GO).ok_or(UNKNOWN_CODE)).collect()
+    let end = table.end_of_code().ok_or(NO_TABLE)?;
+    let probe =
+        |(address, role)| elf.probe(address, role | GO | end.checked_sub(address)? << CODE_LEFT_SHIFT);
+    places.map(probe).collect::<Option<_>>().ok_or(UNKNOWN_CODE)
 }
 
 /// A function first checks for room on its stack, and starts again from its last lines once the stack has grown. The
@@ -122,7 +125,14 @@ impl<'a, 'file> Table<'a, 'file> {
         };
         let part = |from: u64, to| section.part(address.checked_add(from)?, to);
         let names = part(names, address.checked_add(units)?)?;
-        Some(Self { elf, text, names, functions: part(functions, section.address + section.size)?, count })
+        let functions = part(functions, section.address + section.size)?;
+        (count < functions.size / 8).then_some(Self { elf, text, names, functions, count })
+    }
+
+    /// The index has one more entry than there are functions.
+    fn end_of_code(&self) -> Option<u64> {
+        let [end] = self.elf.numbers::<1, 4>(self.functions.address + self.count * 8)?;
+        self.text.checked_add(end)
     }
 
     fn code(&self, (name, arguments): (&str, u64)) -> Option<Vec<Instruction>> {
@@ -144,7 +154,7 @@ impl<'a, 'file> Table<'a, 'file> {
     /// Where a function's code begins and ends, if the index agrees that this is its description.
     fn extent(&self, description: u64) -> Option<(u64, u64)> {
         let [start] = self.elf.numbers::<1, 4>(description)?;
-        let (mut low, mut high) = (0, self.count.min(self.functions.size / 8));
+        let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = low.midpoint(high);
             let [found, offset, end] = self.elf.numbers::<3, 4>(self.functions.address + middle * 8)?;

@@ -17,7 +17,7 @@ impl Runtime {
     pub const HTTP2: &[&str] = &["http2"];
     pub const BOTH: &[&str] = &["http1", "http2"];
 
-    fn new(program: Program) -> Self {
+    pub fn new(program: Program) -> Self {
         Self { program, client_versions: Self::BOTH, server_versions: Self::BOTH }
     }
 

@@ -4,13 +4,13 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::workspace::cargo_on_probes;
-use crate::{imports, node, python, setup};
+use crate::{imports, java, node, python, setup};
 
 pub fn run(sh: &Shell) -> Result<()> {
     imports::check(sh)?;
     lint_python(sh)?;
     lint_page(sh)?;
-    crate::java::build(sh)?;
+    java::build(sh)?;
     lint_rust(sh)
 }
 

@@ -5,7 +5,7 @@ use nix::unistd::geteuid;
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace::target_directory;
-use crate::{apt, conda, lint, node, runtimes};
+use crate::{apt, conda, java, lint, node, runtimes};
 
 /// In the name of each live test that only repeats another with other versions, transports or options.
 const MATRIX: &str = "::matrix_";
@@ -69,6 +69,7 @@ fn install_for_live_tests(sh: &Shell) -> Result<()> {
         &[
             ("chromium", "chromium"),
             ("openssl", "openssl"),
+            ("gnutls-cli", "gnutls-bin"),
             ("setpriv", "util-linux"),
             ("socat", "socat"),
             ("firefox-esr", "firefox-esr"),
@@ -80,6 +81,6 @@ fn install_for_live_tests(sh: &Shell) -> Result<()> {
     node::unpack(sh, "@microsoft/jest-sarif", "1.0.0-beta.0")?;
     node::unpack(sh, "mocha-junit-reporter", "2.2.1")?;
     node::build_examples(sh)?;
-    crate::java::build_for_tests(sh)?;
+    java::build_for_tests(sh)?;
     apt::unpack(sh, "prometheus")
 }

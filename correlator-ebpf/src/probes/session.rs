@@ -35,7 +35,7 @@ pub struct Session {
     pub stream: Stream,
 }
 
-/// A pid, and the address of the library's object or the id of its socket.
+/// A pid, and the address of the library's object or a number made from its descriptor.
 pub type Key = [u64; 2];
 
 /// After an eviction, the connection goes on with a gap.

@@ -141,6 +141,10 @@ impl Decoder {
         spans::read(body, encoding, &self.shared.interpreter.digester)
     }
 
+    pub fn processes_with_unread_tls(&mut self) -> impl Iterator<Item = Pid> {
+        self.shared.encrypted.processes_with_unread_sockets()
+    }
+
     pub fn next_skip(&mut self) -> Option<Skip> {
         self.shared.skips.pop()
     }
@@ -219,7 +223,7 @@ impl Decoder {
         self.waiting.remove(&id);
         self.unused.remove(&id);
         self.descriptors.forget(id, &stream.users);
-        self.shared.encrypted.expect_plaintext(id, time, &mut self.shared.observations);
+        self.shared.encrypted.closed(id, time, &mut self.shared.observations);
         stream.dispose(time, &mut self.shared);
     }
 

@@ -26,7 +26,7 @@ use crate::{
 use correlator_engine::{
     Engine,
     record::Record,
-    wire::{Event, Gap, GapReason, LATE_WRITE, Skip},
+    wire::{Event, GapReason, LATE_WRITE, Skip},
 };
 
 /// The probes wake the reader only as the ring fills, so these bound how long an event waits.
@@ -169,12 +169,9 @@ impl<'a> Observer<'a> {
     fn pass_records(&mut self) {
         for record in self.engine.records() {
             self.outputs.record(&record);
-            if let Record::Gap(gap @ Gap { reason: GapReason::Tls, pid: Some(pid), excused: false, .. }) =
-                &record
-            {
-                let sight = self.capture.sight(*pid);
-                let reason = harm_of_uprobes().or_else(|| sight?.reason());
-                if let Some(warning) = self.outputs.unread.note(gap, reason) {
+            if let Record::Gap(gap) = &record {
+                let obstacle = harm_of_uprobes().or_else(|| self.capture.sight(gap.pid?)?.reason());
+                if let Some(warning) = self.outputs.unread.note(gap, obstacle) {
                     self.outputs.warn(&warning);
                 }
             }
@@ -202,7 +199,10 @@ impl<'a> Observer<'a> {
             gate.serve(&mut self.engine, now, (drained.complete_until - LATE_WRITE).max(now - GATE_PATIENCE));
         }
         self.pass_records();
-        self.outputs.unread.forget_ended(|pid| self.capture.is_running(pid));
+        self.outputs.unread.forget_ended(
+            |pid| self.capture.is_running(pid),
+            || self.engine.processes_with_unread_tls().collect(),
+        );
         self.updates.give_if_due(&mut self.engine, &mut self.outputs);
         self.outputs.refresh(|| {
             let mut summary = self.engine.summary();

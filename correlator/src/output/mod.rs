@@ -162,7 +162,7 @@ impl Outputs {
                 summary,
                 counts: counter.counts.clone(),
                 exports: self.otlp.as_ref().map(Otlp::progress).unwrap_or_default(),
-                unread: self.unread.by_program(),
+                unread: self.unread.counts(),
                 json_dropped: self.json.as_ref().map_or(0, JsonLines::dropped),
             });
         }

@@ -1,94 +1,141 @@
-//! The running processes whose TLS is not read: a warning when each program is first met, and a count while they last.
+//! The processes with traffic that cannot be read: a warning when each program is first met, and a count while it lasts.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
-use correlator_engine::wire::{Gap, Pid};
+use correlator_engine::wire::{Gap, GapReason, Pid};
 
 const MAX_PROCESSES: usize = 4096;
 /// Further programs are counted together, and named only in the summary.
-const MAX_PROGRAMS: usize = 64;
+const MAX_LABELS: usize = 64;
 const OTHER_PROGRAMS: &str = "(other)";
-/// Where no reason is known, as when a new process was faster than its probes, the trouble may be over.
-const WITHOUT_REASON: Duration = Duration::from_secs(300);
+/// Unless its cause is known to last, a gap counts for so long. A new process may only have been faster than its probes.
+const DOUBT: Duration = Duration::from_secs(300);
 const RECHECK: Duration = Duration::from_secs(1);
+
+/// A program's name in plain letters, and what cannot be read.
+type Label = (String, GapReason);
 
 #[derive(Default)]
 pub struct Unread {
-    /// Each with its program's label, and when it stops counting if it still runs then.
-    processes: BTreeMap<Pid, (String, Option<Instant>)>,
+    /// Each with when it stops counting, if that is before it ends.
+    processes: BTreeMap<(Pid, Label), Option<Instant>>,
     /// A label stays, with a count of zero.
-    labels: BTreeSet<String>,
-    warned: BTreeSet<(String, Option<String>)>,
+    labels: BTreeSet<Label>,
+    warned: BTreeSet<(Label, String)>,
     checked: Option<Instant>,
 }
 
 impl Unread {
-    /// Takes the gap of an encrypted connection, and gives a warning if that is news.
-    pub fn note(&mut self, gap: &Gap, reason: Option<&str>) -> Option<String> {
+    /// Gives a warning if the gap is news. `obstacle` is what keeps the process's TLS from being read, if that is known.
+    pub fn note(&mut self, gap: &Gap, obstacle: Option<&str>) -> Option<String> {
+        let (traffic, cause, lasts) = match (gap.reason, obstacle) {
+            _ if gap.excused => return None,
+            (GapReason::Tls, Some(obstacle)) => ("a TLS connection", obstacle, true),
+            (GapReason::Tls, None) => (
+                "a TLS connection",
+                "it was over before the probes were attached, or its library is unknown",
+                false,
+            ),
+            (GapReason::IoUring, _) => ("a stream", "it goes through io_uring", true),
+            (GapReason::Websocket | GapReason::ContentEncoding, _) => {
+                ("some traffic", gap.reason.describe(), false)
+            }
+            _ => return None,
+        };
         let (pid, program) = (gap.pid?, gap.program.as_deref().unwrap_or("unknown"));
-        // A process chooses its own name.
-        let mut label = program.replace(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it), "_");
-        if self.labels.len() >= MAX_PROGRAMS && !self.labels.contains(&label) {
-            label = OTHER_PROGRAMS.into();
+        let label = self.label(program, gap.reason);
+        let process = (pid, label.clone());
+        if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&process) {
+            self.processes.insert(process, (!lasts).then(|| Instant::now() + DOUBT));
+        }
+        let is_news = self.warned.len() < 2 * MAX_LABELS && self.warned.insert((label, cause.into()));
+        is_news.then(|| format!("cannot read {traffic} of {program} (pid {pid}): {cause}"))
+    }
+
+    /// `connected` gives the processes with an unread TLS connection that is still open.
+    pub fn forget_ended(
+        &mut self,
+        is_running: impl Fn(Pid) -> bool,
+        connected: impl FnOnce() -> BTreeSet<Pid>,
+    ) {
+        if !self.processes.is_empty() && self.checked.is_none_or(|checked| checked.elapsed() >= RECHECK) {
+            self.forget_at(Instant::now(), is_running, &connected());
+        }
+    }
+
+    pub fn counts(&self) -> BTreeMap<Label, u64> {
+        let count = |label: &Label| self.processes.keys().filter(|(_, known)| known == label).count() as u64;
+        self.labels.iter().map(|label| (label.clone(), count(label))).collect()
+    }
+
+    fn forget_at(&mut self, now: Instant, is_running: impl Fn(Pid) -> bool, connected: &BTreeSet<Pid>) {
+        self.checked = Some(now);
+        self.processes.retain(|(pid, (_, reason)), until| {
+            let is_connected = *reason == GapReason::Tls && connected.contains(pid);
+            is_running(*pid) && (is_connected || until.is_none_or(|until| now < until))
+        });
+    }
+
+    /// A process chooses its own name.
+    fn label(&mut self, program: &str, reason: GapReason) -> Label {
+        let mut label =
+            (program.replace(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it), "_"), reason);
+        if self.labels.len() >= MAX_LABELS && !self.labels.contains(&label) {
+            label.0 = OTHER_PROGRAMS.into();
         }
         self.labels.insert(label.clone());
-        if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&pid) {
-            let until = reason.is_none().then(|| Instant::now() + WITHOUT_REASON);
-            self.processes.insert(pid, (label.clone(), until));
-        }
-        let is_news =
-            self.warned.len() < 2 * MAX_PROGRAMS && self.warned.insert((label, reason.map(String::from)));
-        is_news.then(|| match reason {
-            Some(reason) => format!("the TLS of {program} (pid {pid}) is not read: {reason}"),
-            None => format!(
-                "a TLS connection of {program} (pid {pid}) is not read: it was over before the probes were attached, \
-                 or its library is unknown"
-            ),
-        })
-    }
-
-    pub fn forget_ended(&mut self, is_running: impl Fn(Pid) -> bool) {
-        if self.processes.is_empty() || self.checked.is_some_and(|checked| checked.elapsed() < RECHECK) {
-            return;
-        }
-        let now = *self.checked.insert(Instant::now());
-        self.processes.retain(|&pid, (_, until)| is_running(pid) && until.is_none_or(|until| now < until));
-    }
-
-    pub fn by_program(&self) -> BTreeMap<String, u64> {
-        let count =
-            |label: &String| self.processes.values().filter(|(known, _)| known == label).count() as u64;
-        self.labels.iter().map(|label| (label.clone(), count(label))).collect()
+        label
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use correlator_engine::wire::{GapReason, Time};
+    use correlator_engine::wire::Time;
 
     fn gap(pid: Pid, program: &str) -> Gap {
         Gap { pid: Some(pid), program: Some(program.into()), ..Gap::new(GapReason::Tls, Time(1)) }
+    }
+
+    fn count(unread: &Unread, program: &str) -> u64 {
+        unread.counts()[&(program.into(), GapReason::Tls)]
     }
 
     #[test]
     fn a_program_is_warned_of_once_and_each_process_counts_until_it_ends() {
         let mut unread = Unread::default();
         let warnings = [1, 1, 2].map(|pid| unread.note(&gap(pid, "wget"), Some("why")));
-        assert_eq!(warnings, [Some("the TLS of wget (pid 1) is not read: why".into()), None, None]);
-        assert_eq!(unread.by_program()["wget"], 2);
-        unread.forget_ended(|pid| pid == 2);
-        assert_eq!(unread.by_program()["wget"], 1);
+        assert_eq!(warnings, [Some("cannot read a TLS connection of wget (pid 1): why".into()), None, None]);
+        assert_eq!(count(&unread, "wget"), 2);
+        unread.forget_at(Instant::now() + 2 * DOUBT, |pid| pid == 2, &BTreeSet::new());
+        assert_eq!(count(&unread, "wget"), 1);
+    }
+
+    #[test]
+    fn with_no_known_cause_a_process_counts_for_a_while_or_as_long_as_its_connection() {
+        let mut unread = Unread::default();
+        (1..=2).for_each(|pid| drop(unread.note(&gap(pid, "python"), None)));
+        for (wait, connected, expected) in [(DOUBT / 2, 0, 2), (2 * DOUBT, 1, 1), (2 * DOUBT, 0, 0)] {
+            unread.forget_at(Instant::now() + wait, |_| true, &[connected].into());
+            assert_eq!(count(&unread, "python"), expected);
+        }
+    }
+
+    #[test]
+    fn an_excused_program_is_neither_named_nor_counted() {
+        let mut unread = Unread::default();
+        assert_eq!(unread.note(&Gap { excused: true, ..gap(1, "git") }, Some("why")), None);
+        assert!(unread.counts().is_empty());
     }
 
     #[test]
     fn labels_are_plain_and_few() {
         let mut unread = Unread::default();
         (0..100).for_each(|pid| drop(unread.note(&gap(pid, &format!("a\"\n{pid}")), None)));
-        let counts = unread.by_program();
-        assert_eq!((counts.len(), counts["a__0"], counts[OTHER_PROGRAMS]), (MAX_PROGRAMS + 1, 1, 36));
+        let counts = (unread.counts().len(), count(&unread, "a__0"), count(&unread, OTHER_PROGRAMS));
+        assert_eq!(counts, (MAX_LABELS + 1, 1, 36));
     }
 }

@@ -227,29 +227,25 @@ fn a_library_inside_a_container_is_read() {
     assert_read(&observer.interrupt(), 1, json!({}));
 }
 
-/// correlator's own exporter uses rustls, so one correlator serves as the unreadable program of another.
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn tls_of_another_library_is_reported_by_process() {
-    let certificates = Certificates::make();
-    let file = |name| certificates.path().join(name);
-    let receiver =
-        python(Sdk::New, "otlp/tls_receiver.py").arg(file("server.pem")).arg(file("server.key")).start();
-    let exporter = correlator("run --otlp-endpoint")
-        .arg(receiver.read_line())
-        .env("OTEL_EXPORTER_OTLP_CERTIFICATE", file("authority.pem"))
-        .wrapping(plain("client.py pipe initialize call stale stale"));
-    let report = Observer::run(correlator("run"), exporter).finish_with(0);
+    let site = Site::outside();
+    let script = r#"gnutls-cli --x509cafile "$SSL_CERT_FILE" --port "$1" 127.0.0.1 < /dev/null"#;
+    let report = Observer::run(correlator("run"), site.caller(shell(script))).finish_with(0);
 
     let gaps = gaps(&report);
     report.check("unreadable streams", &report.summary["unreadable_streams"], &gaps.len().into());
     let pid = &gaps.first().expect("a gap")["pid"];
     for gap in &gaps {
-        let expected = [&json!("tls"), &json!("correlator"), pid];
+        let expected = [&json!("tls"), &json!("gnutls-cli"), pid];
         report.check("the gap", [&gap["reason"], &gap["program"], &gap["pid"]], expected);
     }
-    let line = format!("{} in correlator (pid {pid})", gaps.len());
-    report.check(&line, report.exit.stderr.contains(&line), true);
+    let line = format!("{} in gnutls-cli (pid {pid})", gaps.len());
+    let warning = format!("of gnutls-cli (pid {pid}): GnuTLS: correlator has no probes for it");
+    for line in [line, warning] {
+        report.check(&line, report.exit.stderr.contains(&line), true);
+    }
 }
 
 #[test]

@@ -16,10 +16,12 @@ use crate::workspace::Binary;
 
 const KERNEL_PACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"];
 /// The live tests that depend on the kernel, and need no more than Python's standard library.
-const TESTS: [&str; 12] = [
+const TESTS: [&str; 14] = [
     "capture::",
     "descriptors::a_blocked_read",
     "pipes::",
+    "rare_calls::",
+    "io_uring::",
     "targets::",
     "privilege::",
     "service::",

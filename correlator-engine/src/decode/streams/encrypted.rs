@@ -35,6 +35,8 @@ pub struct Encrypted {
     /// An eviction only delays a report.
     unreadable: Table<Pid, ()>,
     new: Table<StreamId, (Time, Pid)>,
+    /// The sockets that are still open and have given no plaintext.
+    open: Table<StreamId, Pid>,
 }
 
 struct Greeting {
@@ -51,6 +53,7 @@ impl Encrypted {
             read: Table::new(ledger.recent("decrypted sockets", MAX_SOCKETS)),
             untied: Table::new(ledger.live("processes with untied plaintext", MAX_PROCESSES)),
             unreadable: Table::new(Limit::cache(MAX_PROCESSES)),
+            open: Table::new(Limit::cache(MAX_STREAMS)),
             new: Table::new(Limit::cache(MAX_SOCKETS)),
         }
     }
@@ -68,6 +71,7 @@ impl Encrypted {
                 self.unreadable.remove(&pid);
                 if let Some(socket) = socket {
                     self.greeting.remove(&socket);
+                    self.open.remove(&socket);
                     self.idle.remove(&socket);
                     self.unread.remove(&socket);
                     self.read.insert(socket, ());
@@ -112,6 +116,7 @@ impl Encrypted {
             self.judge(oldest, observations);
         }
         self.idle.insert(at.stream, programs.gap(GapReason::Tls, at.time, at.pid));
+        self.open.insert(at.stream, at.pid);
         self.new.insert(at.stream, (at.time + PROMPT, at.pid));
     }
 
@@ -136,9 +141,18 @@ impl Encrypted {
         }
     }
 
-    /// Whatever the socket carried should have shown by now, or will in a moment.
-    pub fn expect_plaintext(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
+    pub fn closed(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
         self.greeting.remove(&socket);
+        self.open.remove(&socket);
+        self.expect_plaintext(socket, now, observations);
+    }
+
+    pub fn processes_with_unread_sockets(&mut self) -> impl Iterator<Item = Pid> {
+        self.open.values_mut().map(|pid| *pid)
+    }
+
+    /// Whatever the socket carried should have shown by now, or will in a moment.
+    fn expect_plaintext(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
         let Some(gap) = self.idle.remove(&socket) else { return };
         if let Some((_, (_, oldest))) = self.unread.make_room() {
             self.judge(oldest, observations);

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt};
 use crate::output::{counts::Counts, export::Progress};
 use correlator_engine::{
     record::{Level, Rule, Summary, Verdict},
-    wire::Outcome,
+    wire::{GapReason, Outcome},
 };
 
 #[derive(Clone, Default)]
@@ -17,8 +17,7 @@ pub struct Snapshot {
     /// For each signal that is exported.
     pub exports: Vec<(&'static str, Progress)>,
     pub json_dropped: u64,
-    /// By program.
-    pub unread: BTreeMap<String, u64>,
+    pub unread: BTreeMap<(String, GapReason), u64>,
 }
 
 /// Labels, and a value.
@@ -36,6 +35,9 @@ impl Snapshot {
             .gaps
             .iter()
             .map(|(reason, &count)| (format!("reason={}", serde_json::json!(reason)), count));
+        let unread = unread.iter().map(|((program, reason), &count)| {
+            (format!("{},reason={}", label("program", program), serde_json::json!(reason)), count)
+        });
         let evictions = summary.evictions.iter().map(|(table, &count)| (label("table", table), count));
         let aged = summary.aged.iter().map(|(table, &count)| (label("table", table), count));
         let verdicts = Verdict::ALL.map(|it| (label("verdict", it.name()), *summary.verdicts.clone().of(it)));
@@ -69,11 +71,7 @@ impl Snapshot {
                 "Streams that could not be decoded.",
                 single(summary.unreadable_streams),
             ),
-            (
-                "unread_processes",
-                "Running processes whose TLS is not read.",
-                unread.iter().map(|(program, &count)| (label("program", program), count)).collect(),
-            ),
+            ("unread_processes", "Running processes with traffic that cannot be read.", unread.collect()),
             ("gaps_total", "Times that something could not be read.", gaps.collect()),
             ("evictions_total", "Entries that a full table gave up.", evictions.collect()),
             ("aged_total", "Entries about the past that made room for newer ones.", aged.collect()),

@@ -6,6 +6,7 @@ mod load;
 mod mcp;
 mod scene;
 mod sdk;
+mod unread;
 
 use correlator_tests::{Program, Runtime, bun, deno, in_checkout, installed};
 use scene::{Attach, End};
