@@ -37,7 +37,7 @@ impl Arrivals {
     }
 
     pub fn check<'a>(&mut self, call: &'a Call) -> Option<Violation<'a>> {
-        if !call.is_operation() || call.transport == Transport::Stdio {
+        if !call.is_operation() || matches!(call.transport, Transport::Stdio | Transport::Websocket) {
             return None;
         }
         let (write, trace) = (call.written?, call.request.traces().next()?);

@@ -55,6 +55,7 @@ pub enum Transport {
     Http,
     Sse,
     Grpc,
+    Websocket,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

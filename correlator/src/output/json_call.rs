@@ -62,6 +62,7 @@ impl CallWriter {
                 Transport::Http => r#","transport":"http""#,
                 Transport::Sse => r#","transport":"sse""#,
                 Transport::Grpc => r#","transport":"grpc""#,
+                Transport::Websocket => r#","transport":"websocket""#,
             },
         );
         raw(out, if call.tls { r#","tls":true"# } else { r#","tls":false"# });
@@ -263,12 +264,13 @@ mod tests {
         let (mut call, writer) = (sample(), &mut CallWriter::default());
         let directions = [Direction::ToServer, Direction::ToClient];
         let protocols = [Protocol::Mcp, Protocol::A2a, Protocol::Unknown, Protocol::Http];
-        let transports = [Transport::Stdio, Transport::Http, Transport::Sse, Transport::Grpc];
+        let transports =
+            [Transport::Stdio, Transport::Http, Transport::Sse, Transport::Grpc, Transport::Websocket];
         let outcomes = [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Unanswered];
         for (index, time) in [0, SECOND - 1, SECOND, SECOND + 1000, 999, u64::MAX].into_iter().enumerate() {
             (call.direction, call.protocol) = (directions[index % 2], protocols[index % 4]);
             (call.transport, call.outcome, call.start) =
-                (transports[index % 4], outcomes[index % 4], Time(time));
+                (transports[index % 5], outcomes[index % 4], Time(time));
             let keys = ["key", "direction", "protocol", "transport", "outcome", "start"];
             assert_eq!(
                 json!(keys.map(|key| field(writer, &call, key))),

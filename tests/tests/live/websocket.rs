@@ -10,6 +10,7 @@ fn agent(options: &str) -> Program {
 #[track_caller]
 fn has_all_calls(report: &Report) -> &Report {
     report.has_calls(&[("initialize", 1), ("tools/list", 1), ("tools/call", 4), ("elicitation/create", 2)]);
+    report.every_call_has("transport", "websocket");
     report.every_call_has("outcome", "ok").every_call_has("session", report.calls[0]["session"].clone())
 }
 

@@ -104,7 +104,7 @@ impl Half {
             }
             match signs::sent_by_client(bytes, &shared.budget) {
                 Some(is_from_client) => {
-                    Reader::new(at, at.time, content, shared).find_websocket(is_from_client)
+                    Reader::new(at, at.time, content, shared).find_websocket(is_from_client);
                 }
                 None => content.has_unframed = true,
             }

@@ -102,7 +102,7 @@ impl Stitcher {
     ) -> Handle<Call> {
         self.serial += 1;
         let (id, opened) = (CallId(self.serial), self.timeline.place(seen.time));
-        let (session_key, transport, server) = self.destination(seen, route, protocol);
+        let (session_key, transport, server) = self.destination(seen, route, request, protocol);
         let earlier = earlier.and_then(|earlier| self.open.calls.get_mut(earlier));
         let call = calls.0.insert(|handle| Call {
             handle,
@@ -117,7 +117,7 @@ impl Stitcher {
             address: if let Route::Http(exchange) = route {
                 exchange.server.address.map(Box::new)
             } else {
-                None
+                request.websocket().and_then(|server| server.address).map(Box::new)
             },
             began: seen.began,
             opened,
@@ -194,10 +194,14 @@ impl Stitcher {
         &self,
         seen: &Sighting,
         route: &Route,
+        request: &Request,
         protocol: Protocol,
     ) -> (SessionKey, Transport, Digest) {
         let session = self.peers.session(seen.channel, route);
         match route {
+            Route::Lines if let Some(server) = request.websocket() => {
+                (session, Transport::Websocket, server.endpoint)
+            }
             Route::Lines => (session, Transport::Stdio, Digest(self.hasher.hash_one(session))),
             Route::Events => (session, Transport::Http, Digest(self.hasher.hash_one(session))),
             Route::Http(exchange) if protocol != Protocol::Mcp => {

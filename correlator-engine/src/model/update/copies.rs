@@ -69,7 +69,7 @@ impl World {
             // Over HTTP, the reply is yet to pass the relay.
             Some((
                 Standing::Copy { of, .. },
-                &Call { transport: Transport::Stdio, receiver, failure, .. },
+                &Call { transport: Transport::Stdio | Transport::Websocket, receiver, failure, .. },
             )) => {
                 let of = self.answered_as(of, judge);
                 if let Some(original) = self.calls.open_mut(of) {
