@@ -5,6 +5,7 @@ use std::net::TcpListener;
 
 use correlator_tests::{
     Certificates, Observer, Program, Report, Runtime, correlator, in_checkout, installed, observe, shell,
+    traceparent,
 };
 use serde_json::json;
 
@@ -59,9 +60,9 @@ fn observe_traefik(is_late: bool, steps: &str) -> Report {
     for version in Runtime::BOTH {
         certificates.given_to(node.client(&format!("{url}/mcp"))).arg(version).args(steps).run().has_code(0);
     }
-    let Some(proxy) = watched else { return observer.finish() };
+    let Some(proxy) = watched else { return observer.finish_with(0) };
     proxy.finish().has_code(0);
-    observer.interrupt()
+    observer.interrupt_with_gaps()
 }
 
 #[track_caller]
@@ -73,10 +74,10 @@ fn assert_traefik_is_read(is_late: bool) {
     faulty.has_findings(&[("session_scoped_context", "suspected", 4); 2]).has_notices(&[]);
     for report in [twin, faulty] {
         report.every_call_has("tls", true).every_call_has("outcome", "ok");
-        report.check("gaps", &report.summary["gaps"], &json!({}));
         for field in ["client_program", "server_program"] {
             report.has_calls_by(field, &[("traefik", report.calls.len() / 2)]);
         }
+        report.check("gaps", &report.summary["gaps"], &json!({}));
     }
 }
 
@@ -110,7 +111,7 @@ fn matrix_grpcurl() {
         report.has_calls(&[("SendMessage", 1)]).every_call_has("tls", true).every_call_has("outcome", "ok");
         report
     };
-    let valid = correlator_tests::traceparent(1);
+    let valid = traceparent(1);
     run(&valid[..valid.len() - 1]).has_only("invalid_context", "confirmed", 1);
     run(&valid).every_call_has("traceparent", valid.as_str()).is_quiet();
 }
