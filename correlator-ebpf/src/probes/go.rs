@@ -12,6 +12,8 @@ use crate::{
     stream::{self, S_IFSOCK},
 };
 
+/// It starts no session on a new connection, since a proxy provokes one by reading a hello with a spare `tls.Conn`.
+const ALERT: u8 = 21;
 const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 const CLIENT_HELLO: u8 = 1;
@@ -86,6 +88,7 @@ fn choose_session(key: &mut Key, content: u8, end_of_code: u64, copier: &mut Cop
             Some(session) if session.mark == conn => return,
             // TLS inside TLS, as through an HTTPS proxy.
             Some(_) => key[1] = conn,
+            None if content == ALERT && !began_unprobed(pid, socket) => return,
             None => {
                 let Some(session) = Session::add(key) else { return };
                 stream::describe_socket(read(file + at!(file_private)), &mut session.stream.ends);
@@ -95,10 +98,18 @@ fn choose_session(key: &mut Key, content: u8, end_of_code: u64, copier: &mut Cop
             }
         }
     }
+    if content == ALERT {
+        return;
+    }
     let Some(session) = Session::add(key) else { return };
     session.leave_untied(key);
     session.mark(conn + 8);
     session::announce(pid, 0, content != HANDSHAKE);
+}
+
+#[inline(always)]
+fn began_unprobed(pid: u32, socket: u64) -> bool {
+    stream::find(socket).is_none_or(|socket| session::began_unprobed(pid, socket.hello))
 }
 
 /// From a `tls.Conn` down to its socket, through each wrapper's first field that can hold a `net.Conn`.

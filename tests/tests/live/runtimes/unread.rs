@@ -91,7 +91,7 @@ fn a_function_that_is_not_what_its_name_says_gets_no_probe() {
     let (mut file, directory) =
         (fs::read(installed("programs/go-1.26-stripped")).unwrap(), TempDir::new().unwrap());
     let find = |name: &[u8]| file.windows(name.len()).position(|it| it == name).unwrap();
-    let names = [&b"\0crypto/tls.(*Conn).Read\0"[..], b"\0internal/poll.(*FD).Init\0"];
+    let names = [&b"\0crypto/tls.(*Conn).Read\0"[..], b"\0internal/poll.(*FD).Close\0"];
     let [read, other] = names.map(find);
     file[read + 1] = b'C';
     file[other..][..names[0].len()].copy_from_slice(names[0]);

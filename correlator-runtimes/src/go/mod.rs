@@ -1,23 +1,21 @@
-//! Go's `crypto/tls`. The runtime needs a table of its functions for stack traces, so a stripped program has one too.
+//! Go's `crypto/tls`. A return probe would crash Go, so `Read` gets a probe on each of its `ret` instructions.
+
+mod table;
 
 use correlator_ebpf::function::{CODE_LEFT_SHIFT, GO, READS, WRITES};
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use crate::{
-    elf::{Elf, Section},
+    elf::Elf,
     library::{Library, ONLY_X86_64, Search},
-    x86::{self, Code},
+    x86,
 };
+use table::Table;
 
 /// With the bytes that their arguments take.
 const READ: (&str, u64) = ("crypto/tls.(*Conn).Read", 32);
 /// Unlike `Write`, it runs under the connection's lock, and sees the handshake too.
 const WRITE: (&str, u64) = ("crypto/tls.(*Conn).writeRecordLocked", 40);
-/// The table's first bytes since Go 1.20, and since Go 1.18.
-const HEADERS: [&[u8]; 2] = [b"\xf1\xff\xff\xff\0\0\x01\x08", b"\xf0\xff\xff\xff\0\0\x01\x08"];
-const MAX_FUNCTION: u64 = 64 << 10;
-/// Where `runtime.moduledata` has the start of the code.
-const MODULE_TEXT: u64 = 176;
 
 const NO_TABLE: &str = "its table of functions is obfuscated, or older than Go 1.18";
 const UNKNOWN_CODE: &str = "it is not as in any known release";
@@ -98,71 +96,40 @@ fn returns_with_arguments_kept(code: &[Instruction]) -> Option<Vec<u64>> {
     (!returns.is_empty()).then_some(returns)
 }
 
-/// `runtime.pclntab`.
-struct Table<'a, 'file> {
-    elf: &'a Elf<'file>,
-    text: u64,
-    names: Section,
-    /// Each function's offsets in the code and in this section, in order, and then their descriptions.
-    functions: Section,
-    count: u64,
-}
+#[cfg(test)]
+mod tests {
+    use iced_x86::Decoder;
 
-impl<'a, 'file> Table<'a, 'file> {
-    fn find(elf: &'a Elf<'file>) -> Option<Self> {
-        // An external linker can merge its section into another.
-        let own = elf.sections.iter().find(|section| section.name.ends_with(".gopclntab"));
-        let section = own.or(elf.section(".data.rel.ro"))?;
-        let mut starts =
-            own.map(|it| it.address).into_iter().chain(HEADERS.iter().flat_map(|it| elf.find(section, it)));
-        let address = starts.find(|&at| elf.bytes(at, 8).is_some_and(|it| HEADERS.contains(&&*it)))?;
-        let [_, count, _, _, names, units, _, _, functions] = elf.numbers::<9, 8>(address)?;
-        // Go 1.26 moved the start of the code out of the table.
-        let pointer = elf.section(".go.module").map_or(address + 24, |it| it.address + MODULE_TEXT);
-        let text = match elf.numbers::<1, 8>(pointer)? {
-            [0] => *elf.relocated(pointer, 8)?.first()?,
-            [text] => text,
-        };
-        let part = |from: u64, to| section.part(address.checked_add(from)?, to);
-        let names = part(names, address.checked_add(units)?)?;
-        let functions = part(functions, section.address + section.size)?;
-        (count < functions.size / 8).then_some(Self { elf, text, names, functions, count })
+    use super::*;
+
+    const CHECK: &[u8] = &[0x49, 0x3b, 0x66, 0x10, 0x76, 0x12]; // cmp rsp, [r14+16]; jbe grow
+    const KEEP_RECEIVER: &[u8] = &[0x48, 0x89, 0x44, 0x24, 0x10]; // mov [rsp+16], rax
+    const KEEP_BUFFER: &[u8] = &[0x48, 0x89, 0x5c, 0x24, 0x18]; // mov [rsp+24], rbx
+    const REST: &[u8] = &[0xe8, 0, 0, 0, 0, 0x5d, 0xc3, 0xeb, 0xe6]; // call; pop rbp; ret; grow: jmp start
+
+    fn returns(code: &[u8]) -> Option<Vec<u64>> {
+        returns_with_arguments_kept(&Vec::from_iter(Decoder::new(64, code, 0)))
     }
 
-    /// The index has one more entry than there are functions.
-    fn end_of_code(&self) -> Option<u64> {
-        let [end] = self.elf.numbers::<1, 4>(self.functions.address + self.count * 8)?;
-        self.text.checked_add(end)
+    fn function(first: &[u8], second: &[u8]) -> Vec<u8> {
+        [CHECK, &[0x55], first, second, REST].concat()
     }
 
-    fn code(&self, (name, arguments): (&str, u64)) -> Option<Vec<Instruction>> {
-        let found = self.elf.find(&self.names, format!("\0{name}\0").as_bytes());
-        let offset = (found.first()? + 1 - self.names.address) as u32;
-        // A description begins with the offsets of the code and of the name, and the size of the arguments.
-        let described = [offset.to_le_bytes(), (arguments as u32).to_le_bytes()].concat();
-        let (start, end) = self
-            .elf
-            .find(&self.functions, &described)
-            .into_iter()
-            .find_map(|at| self.extent(at.checked_sub(4)?))?;
-        let start_address = self.text.checked_add(start)?;
-        let code =
-            Code::read(self.elf, start_address, end.checked_sub(start).filter(|&it| it <= MAX_FUNCTION)?)?;
-        Some(code.from(start_address).collect())
-    }
-
-    /// Where a function's code begins and ends, if the index agrees that this is its description.
-    fn extent(&self, description: u64) -> Option<(u64, u64)> {
-        let [start] = self.elf.numbers::<1, 4>(description)?;
-        let (mut low, mut high) = (0, self.count);
-        while low < high {
-            let middle = low.midpoint(high);
-            let [found, offset, end] = self.elf.numbers::<3, 4>(self.functions.address + middle * 8)?;
-            if found == start {
-                return (self.functions.address + offset == description).then_some((start, end));
-            }
-            (low, high) = if found < start { (middle + 1, high) } else { (low, middle) };
+    #[test]
+    fn a_function_is_probed_only_from_its_true_start() {
+        let code = function(KEEP_RECEIVER, KEEP_BUFFER);
+        assert_eq!(returns(&code), Some(vec![23]));
+        for skipped in 1..code.len() {
+            assert_eq!(returns(&code[skipped..]), None, "{skipped}");
         }
-        None
+    }
+
+    #[test]
+    fn a_function_that_does_not_keep_its_buffer_is_refused() {
+        let elsewhere = [0x48, 0x89, 0x5c, 0x24, 0x20]; // mov [rsp+32], rbx
+        let other_register = [0x48, 0x89, 0x4c, 0x24, 0x18]; // mov [rsp+24], rcx
+        for store in [elsewhere, other_register] {
+            assert_eq!(returns(&function(KEEP_RECEIVER, &store)), None);
+        }
     }
 }
