@@ -79,6 +79,7 @@ impl<'a> Launcher<'a> {
         command.args(options.split_whitespace()).args(arguments.split_whitespace());
         command.envs([("DENO_NO_UPDATE_CHECK", "1"), ("DO_NOT_TRACK", "1")]);
         command.env("TEST_CERTIFICATES", self.certificates.path());
+        command.env("NODE_EXTRA_CA_CERTS", self.certificates.path().join("authority.pem"));
         pin(core)?;
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         pin(OBSERVER_CORE)?;

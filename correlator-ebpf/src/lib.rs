@@ -125,6 +125,8 @@ pub mod function {
     pub const BORING: u64 = 32;
     /// It is Go code. The probe for `READS` is on a `ret`, and the probe for `WRITES` follows the stack check.
     pub const GO: u64 = 64;
+    /// With `EX`: flags are the fourth argument, and the length comes back through the fifth.
+    pub const FLAGS: u64 = 256;
     /// With `GO`, the bits from here on say how far the program's code goes on after the probe.
     pub const CODE_LEFT_SHIFT: u64 = 32;
     /// It is a method of one of rustls's ciphers.

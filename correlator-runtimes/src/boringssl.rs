@@ -10,17 +10,13 @@ use memchr::memmem;
 use crate::{
     elf::Elf,
     library::{Library, ONLY_X86_64, Search},
-    x86::{self, Code, Function},
+    x86::{self, Function},
 };
 
 const SOURCE_FILE: &[u8] = b"ssl/ssl_lib.cc\0";
 const MAX_PATH: u64 = 256;
-/// How far from one of its errors a function may begin or end.
-const REACH: u64 = 4096;
 /// How many bytes of code it takes to report an error.
 const CALL: u64 = 32;
-/// The file reports about 80 errors.
-const MAX_REFERENCES: usize = 256;
 
 const SHOULD_NOT_HAVE_BEEN_CALLED: u64 = 66;
 const BAD_LENGTH: u64 = 111;
@@ -58,7 +54,9 @@ fn probes(elf: &Elf, found: u64) -> Search {
     }
     let file_name = start_of_text(elf, found).ok_or(NOT_FOUND)?;
     let references = x86::references(elf, file_name);
-    let all = candidates(elf, file_name, &references).ok_or(NOT_FOUND)?;
+    let functions = x86::functions_near(elf, &references).ok_or(NOT_FOUND)?.into_iter();
+    let all: Vec<_> =
+        functions.map(|function| Candidate { errors: errors(&function, file_name), function }).collect();
     let write = only(&all, |it| it.reports(&[BAD_LENGTH, HANDSHAKE_FAILURE, UNINITIALIZED]))?;
     let fill =
         only(&all, |it| it.reports(&[HANDSHAKE_FAILURE, UNINITIALIZED]) && !it.reports(&[BAD_LENGTH]))?;
@@ -104,22 +102,6 @@ fn only(all: &[Candidate], is_wanted: impl Fn(&Candidate) -> bool) -> Result<&Ca
 fn start_of_text(elf: &Elf, inside: u64) -> Option<u64> {
     let before = elf.bytes(inside.checked_sub(MAX_PATH)?, MAX_PATH)?;
     Some(inside - before.iter().rev().take_while(|byte| byte.is_ascii_graphic()).count() as u64)
-}
-
-fn candidates(elf: &Elf, file_name: u64, references: &[u64]) -> Option<Vec<Candidate>> {
-    let text = elf.section(".text")?;
-    if references.len() > MAX_REFERENCES {
-        return None;
-    }
-    let mut all = Vec::new();
-    for near in references.chunk_by(|earlier, later| later - earlier <= 2 * REACH) {
-        let start = near[0].saturating_sub(REACH).max(text.address);
-        let code = Code::read(elf, start, near[near.len() - 1] + REACH - start)?;
-        all.extend(
-            code.functions().map(|function| Candidate { errors: errors(&function, file_name), function }),
-        );
-    }
-    Some(all)
 }
 
 fn errors(function: &Function, file_name: u64) -> Vec<BTreeSet<u64>> {

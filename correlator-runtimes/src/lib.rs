@@ -13,6 +13,7 @@ mod library;
 mod openssl;
 mod others;
 mod rustls;
+mod stripped_openssl;
 mod x86;
 
 use elf::Elf;
@@ -24,7 +25,8 @@ pub use library::{Access, Library, Probe};
 type Runtime = fn(&Elf) -> Option<Library>;
 
 /// A file has at most one of these. The quickest searches come first, since a new process is racing them.
-const RUNTIMES: [Runtime; 5] = [go::search, openssl::search, java::search, boringssl::search, others::search];
+const RUNTIMES: [Runtime; 6] =
+    [go::search, openssl::search, java::search, boringssl::search, stripped_openssl::search, others::search];
 
 /// The TLS libraries in a file. It reads much of a large executable that has no symbols.
 pub fn libraries(input: &mut dyn Input) -> Vec<Library> {

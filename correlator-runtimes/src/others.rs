@@ -12,9 +12,6 @@ const LIBRARIES: [(&str, &str); 5] = [
 ];
 
 pub fn search(elf: &Elf) -> Option<Library> {
-    if let Some((name, _)) = LIBRARIES.iter().find(|(_, function)| elf.has_function(function)) {
-        return Some(Library::new(*name, Err("correlator has no probes for it")));
-    }
-    elf.find_constant(b"ssl/ssl_lib.c\0").first()?;
-    Some(Library::new("OpenSSL", Err("it is linked in, and stripped of its symbols")))
+    let (name, _) = LIBRARIES.iter().find(|(_, function)| elf.has_function(function))?;
+    Some(Library::new(*name, Err("correlator has no probes for it")))
 }

@@ -8,7 +8,13 @@ use crate::elf::Elf;
 
 const LEA: u8 = 0x8d;
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
-const MAX_INSTRUCTIONS: usize = 4096;
+/// How far from a place in it a function may begin or end.
+const REACH: u64 = 4096;
+/// BoringSSL refers to its main source file in about 80 places, near which lie a few hundred functions.
+const MAX_PLACES: usize = 256;
+const MAX_FUNCTIONS: usize = 2048;
+const MAX_STARTS: usize = 8192;
+const MAX_INSTRUCTIONS: usize = 2048;
 /// The registers that a function must give back as it got them.
 const SAVED: [Register; 6] =
     [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
@@ -31,9 +37,9 @@ impl Code {
     }
 
     /// The functions that begin here by saving registers.
-    pub fn functions(&self) -> impl Iterator<Item = Function> {
+    fn functions(&self) -> impl Iterator<Item = Function> {
         let starts = (0..self.bytes.len()).filter(|&at| self.may_begin_function(at));
-        starts.filter_map(|at| self.function(self.address + at as u64))
+        starts.take(MAX_STARTS).filter_map(|at| self.function(self.address + at as u64))
     }
 
     /// A push that follows padding, or an instruction from which control cannot go on.
@@ -77,13 +83,7 @@ impl Code {
         loop {
             let instruction = instructions.next().filter(|it| !it.is_invalid())?;
             *budget = budget.checked_sub(1)?;
-            // After a call that never returns, another function follows.
-            let is_next_function = pushed_register(&instruction).is_some()
-                && block
-                    .iter()
-                    .rfind(|it: &&Instruction| !is_padding(it))
-                    .is_some_and(|it| it.is_call_near());
-            if is_next_function {
+            if follows_last_call(&block, &instruction) {
                 return Some(block);
             }
             block.push(instruction);
@@ -137,8 +137,11 @@ impl Function {
 /// Where the code takes this address into a register, to within an instruction.
 pub fn references(elf: &Elf, target: u64) -> Vec<u64> {
     let Some(text) = elf.section(".text") else { return Vec::new() };
-    if !elf.is_position_independent {
-        return elf.find(text, &(target as u32).to_le_bytes());
+    // Code that may be anywhere can also be linked into a program with a fixed address.
+    let absolute =
+        if elf.is_position_independent { Vec::new() } else { elf.find(text, &(target as u32).to_le_bytes()) };
+    if !absolute.is_empty() {
+        return absolute;
     }
     elf.scan(text, 6, |address, piece| {
         let is_reference = |&at: &usize| match piece[at..] {
@@ -152,6 +155,18 @@ pub fn references(elf: &Elf, target: u64) -> Vec<u64> {
     })
 }
 
+/// The functions around these places, which are in order.
+pub fn functions_near(elf: &Elf, places: &[u64]) -> Option<Vec<Function>> {
+    let text = elf.section(".text").filter(|_| places.len() <= MAX_PLACES)?;
+    let mut all = Vec::new();
+    for near in places.chunk_by(|earlier, later| later - earlier <= 2 * REACH) {
+        let start = near[0].saturating_sub(REACH).max(text.address);
+        let code = Code::read(elf, start, near[near.len() - 1] + REACH - start)?;
+        all.extend(code.functions().take(MAX_FUNCTIONS - all.len()));
+    }
+    (all.len() < MAX_FUNCTIONS).then_some(all)
+}
+
 /// Its last operand, if that is a number.
 pub fn immediate(instruction: &Instruction) -> Option<u64> {
     instruction.try_immediate(instruction.op_count().checked_sub(1)?).ok()
@@ -163,8 +178,19 @@ pub fn is_store(instruction: &Instruction) -> bool {
         && !matches!(instruction.mnemonic(), Cmp | Test | Call | Jmp | Nop | Push | Bt)
 }
 
-pub fn is_padding(instruction: &Instruction) -> bool {
+fn is_padding(instruction: &Instruction) -> bool {
     matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64 | Mnemonic::Int3)
+}
+
+/// Whether the block has ended in a call that never returns, so that this is part of another function.
+fn follows_last_call(block: &[Instruction], next: &Instruction) -> bool {
+    let is_call = |it: &Instruction| it.mnemonic() == Mnemonic::Call;
+    let makes_frame = next.mnemonic() == Mnemonic::Sub && next.op0_register() == Register::RSP;
+    match block {
+        // As when a check of the stack has failed.
+        [only] if is_call(only) && (is_padding(next) || makes_frame) => true,
+        _ => pushed_register(next).is_some() && block.iter().rfind(|it| !is_padding(it)).is_some_and(is_call),
+    }
 }
 
 /// By a return, or by a jump once the registers are restored.

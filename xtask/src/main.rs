@@ -43,6 +43,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Build a tarball and a Debian package in target/dist
     Dist(workspace::Binary),
+    /// Build target/java/correlator-agent.jar, which lets correlator read a JVM's TLS
+    JavaAgent,
     /// Measure what correlator costs, as root
     Bench {
         /// `--rounds N`, and any of: engine, scaling, causes, unpaced, large, daemon, ping-pong, python, tls, bystanders, gate
@@ -58,6 +60,7 @@ fn main() -> Result<()> {
     let sh = workspace::shell()?;
     match task {
         Task::Build | Task::Dist(_) | Task::Fuzz(_) => setup::for_building(&sh)?,
+        Task::JavaAgent => {}
         _ => setup::for_running(&sh)?,
     }
     match task {
@@ -68,6 +71,7 @@ fn main() -> Result<()> {
         Task::Vm(options) => vm::run(&sh, &options),
         Task::Fuzz(options) => fuzz::run(&sh, &options),
         Task::Dist(binary) => dist::run(&sh, &binary),
+        Task::JavaAgent => java::build(&sh).map(|path| println!("{}", path.display())),
         Task::Bench { arguments } => bench::run(&sh, &arguments),
         Task::Demo => demo::run(&sh),
     }

@@ -11,7 +11,7 @@ use crate::{
 
 const CALLS_PER_BURST: usize = 100;
 const BURSTS: usize = 10;
-/// The compilers of Java and JavaScript need thousands of calls to settle.
+/// The compilers of Java and JavaScript need thousands of calls to settle. Python needs only to connect.
 const WARM_UP_BURSTS: usize = 100;
 
 /// Microseconds of CPU for a call.
@@ -39,9 +39,8 @@ fn beside_python(setup: &Setup, launcher: &Launcher, runtime: Runtime) -> Result
     let bursts = WARM_UP_BURSTS + setup.rounds * 2 * (1 + BURSTS);
     let start = |runtime| launcher.pair(runtime, bursts, CALLS_PER_BURST);
     let mut pairs = [start(PYTHON)?, start(runtime)?];
-    for pair in &mut pairs {
-        alternate(WARM_UP_BURSTS, [0, 1], |copy| pair.clients[copy].burst())?;
-    }
+    alternate(WARM_UP_BURSTS, [0, 1], |copy| pairs[1].clients[copy].burst())?;
+    alternate(1, [0, 1], |copy| pairs[0].clients[copy].burst())?;
     let [python, own] = alternate(setup.rounds, [0, 1], |index| cost(setup, &mut pairs[index]))?;
     let [python_added, added] = [&python, &own].map(|samples| samples.map(|cost| cost.added));
     let ratio = added.ratio(&python_added);

@@ -4,9 +4,9 @@
 
 use aya_ebpf::{
     macros::map,
-    maps::{LruHashMap, PerCpuArray},
+    maps::{Array, LruHashMap, PerCpuArray},
 };
-use correlator_ebpf::{Ends, MAX_HANDSHAKES, READ, Transfer, WRITE};
+use correlator_ebpf::{Ends, MAX_HANDSHAKES, READ, Transfer, WRITE, function};
 
 use crate::{
     kernel::{read_user, repeat},
@@ -20,7 +20,7 @@ const INLINE_WORDS: u64 = 96;
 /// OpenSSL 1.1.1 and BoringSSL have it within this many words of where the member `s3` points.
 const S3_WORDS: u64 = 32;
 const OPENSSL_S3: u64 = 168;
-pub const BORING_S3: u64 = 48;
+const BORING_S3: u64 = 48;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -48,6 +48,16 @@ static HELLOS: LruHashMap<Key, Hello> = LruHashMap::with_max_entries(MAX_HANDSHA
 #[map]
 static HELLO_DRAFTS: PerCpuArray<(Key, Hello)> = PerCpuArray::with_max_entries(1, 0);
 
+/// By pid: the time of a process's latest hello. Processes that share a slot cost each other only a search.
+#[map]
+static LATEST: Array<u64> = Array::with_max_entries(LATEST_SLOTS, 0);
+const LATEST_SLOTS: u32 = 4096;
+
+#[inline(always)]
+pub fn latest(pid: u32) -> u64 {
+    LATEST.get(pid % LATEST_SLOTS).copied().unwrap_or(0)
+}
+
 /// For the bytes of a socket, never for plaintext. Returns whether they are a hello.
 #[inline(never)]
 pub fn note(transfer: &Transfer, source: &Source) -> bool {
@@ -69,6 +79,7 @@ pub fn note(transfer: &Transfer, source: &Source) -> bool {
     hello.descriptor = transfer.descriptor.into();
     hello.ends = transfer.ends;
     let _ = HELLOS.insert(&*key, &*hello, 0);
+    let _ = LATEST.set(key.pid % LATEST_SLOTS, &hello.time, 0);
     true
 }
 
@@ -85,14 +96,15 @@ pub struct Mark {
 }
 
 #[inline(always)]
-pub fn find(pid: u32, ssl: u64) -> Option<Mark> {
+pub fn find(pid: u32, ssl: u64, function: u64) -> Option<Mark> {
     let mut search = Search { ssl, key: Key { random: 0, pid, flow: 0 } };
-    repeat((INLINE_WORDS + 2 * S3_WORDS) as u32, try_word, &mut search);
+    // BoringSSL's `SSL` is small, and the words after it may be another connection's.
+    let words = if function & function::BORING != 0 { S3_WORDS } else { 2 * S3_WORDS + INLINE_WORDS };
+    repeat(words as u32, try_word, &mut search);
     (search.key.random != 0).then_some(Mark { address: search.ssl, random: search.key.random })
 }
 
 extern "C" fn try_word(index: u64, search: &mut Search) -> i64 {
-    // BoringSSL's `SSL` is small, so its `s3` is tried before words that may be another object's.
     let address = match index.checked_sub(2 * S3_WORDS) {
         Some(word) => search.ssl + word * 8,
         None if index < S3_WORDS => read_user::<u64>(search.ssl + BORING_S3) + index * 8,

@@ -6,21 +6,20 @@ use correlator_ebpf::{Descriptors, READ, WRITE, function, kind};
 use crate::{
     copy::Copier,
     hello,
-    kernel::{copy_words, read_user},
+    kernel::{copy_words, now, read_user},
     ring,
     session::{self, Call, Key, Session},
     source::Source,
 };
 
-/// Where BoringSSL's `s3` keeps the client's random number.
-const BORING_RANDOM: u64 = 48;
+/// In nanoseconds.
+const HELLO_TAKEN_UP: u64 = 1_000_000_000;
 
 /// For the functions that move no data.
 #[inline(always)]
 pub fn entered(pid: u32, call: &Call) {
     let key = [pid.into(), call.arguments[0]];
-    let session = Session::find(&key);
-    if !session.as_ref().is_some_and(|session| session.is_current()) {
+    if !has_session(&key, call.function) {
         // It has carried nothing, and if its handshake fails it never will, so its socket hides nothing.
         open(&key, call.function, None);
     }
@@ -45,7 +44,7 @@ pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: 
     };
     let flow = if call.function & function::WRITES != 0 { WRITE } else { READ };
     let key = [pid.into(), ssl];
-    if !Session::find(&key).is_some_and(|session| session.is_current()) {
+    if !has_session(&key, call.function) {
         // A client speaks first, in text. Only an HTTP/2 server may be sooner, and its frame starts with zero.
         let is_client = (length != 0).then(|| (flow == WRITE) == (read_user::<u8>(address) != 0));
         open(&key, call.function, is_client);
@@ -59,11 +58,30 @@ pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: 
     None
 }
 
+/// An address is used again after `SSL_clear` or `exec` with no `SSL_free` between, and a stripped copy has no probe on that.
+#[inline(never)]
+fn has_session(key: &Key, function: u64) -> bool {
+    let Some(session) = Session::find(key) else { return false };
+    if session.is_tied() {
+        return session.is_current();
+    }
+    // An untied session's mark is the time of the latest hello that was looked for in it. A server takes up a hello
+    // some calls after it has read it, so the search goes on for a while.
+    let latest = hello::latest(key[0] as u32);
+    if session.mark == latest {
+        return true;
+    }
+    if now() - latest > HELLO_TAKEN_UP {
+        session.mark = latest;
+    }
+    hello::find(key[0] as u32, key[1], function).is_none()
+}
+
 /// Starts a session. A call that moved nothing has no `is_client`, and starts one only if it finds the socket.
 #[inline(never)]
 fn open(key: &Key, function: u64, is_client: Option<bool>) {
     let (pid, ssl) = (key[0] as u32, key[1]);
-    if let Some(mark) = hello::find(pid, ssl)
+    if let Some(mark) = hello::find(pid, ssl, function)
         && let Some(hello) = hello::claim(pid, mark, is_client)
     {
         let Some(session) = Session::add(key) else { return };
@@ -76,10 +94,6 @@ fn open(key: &Key, function: u64, is_client: Option<bool>) {
     } else if is_client.is_some() {
         let Some(session) = Session::add(key) else { return };
         session.leave_untied(key);
-        // A stripped copy has no probe on `SSL_free`.
-        if function & function::BORING != 0 {
-            session.mark(read_user::<u64>(ssl + hello::BORING_S3) + BORING_RANDOM);
-        }
         session::announce(pid, 0, true);
     } else {
         Session::remove(key);

@@ -28,7 +28,9 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
         copier.release();
         return None;
     }
-    let arguments = [context.arg(0)?, context.arg(1)?, context.arg(2)?, context.arg(3)?];
+    let [fourth, fifth]: [u64; 2] = [context.arg(3)?, context.arg(4)?];
+    let last = if function & function::FLAGS != 0 { fifth } else { fourth };
+    let arguments = [context.arg(0)?, context.arg(1)?, context.arg(2)?, last];
     let mut call = Call { function, arguments, noted: [0; 5] };
     if !function::needs_return_probe(function) {
         openssl::entered(pid, &call);

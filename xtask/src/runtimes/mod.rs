@@ -47,7 +47,11 @@ pub fn install_matrix(sh: &Shell) -> Result<()> {
     conda::create(sh, &directory("java-25"), &["openjdk=25.0.2"])?;
     conda::create(sh, &directory("python-3.13"), &["python=3.13.16"])?;
     conda::create(sh, &directory("node-24"), &["nodejs=24.16.0"])?;
-    pythons::build_with_static_openssl(sh, &directory("python-static"))?;
+    let (python, newer) = (directory("python-static"), directory("openssl-3.6"));
+    pythons::build_with_static_openssl(sh, &python)?;
+    conda::create(sh, &newer, &["libopenssl-static=3.6.4"])?;
+    pythons::link_stripped(sh, &python, "python-stripped-3.0", None)?;
+    pythons::link_stripped(sh, &python, "python-stripped-3.6", Some(&newer.join("lib")))?;
     pythons::build_on_musl(sh, &directory("python-musl"))
 }
 

@@ -32,6 +32,14 @@ pub fn build_with_static_openssl(sh: &Shell, directory: &Path) -> Result<()> {
     })
 }
 
+/// Links that interpreter again, with the OpenSSL in `libraries` or the system's, and with no symbols.
+pub fn link_stripped(sh: &Shell, directory: &Path, name: &str, libraries: Option<&Path>) -> Result<()> {
+    let _inside = sh.push_dir(directory);
+    let search = libraries.map(|path| format!("-L{}", path.display()));
+    let inputs = ["Programs/python.o", "libpython3.11.a", "-l:libssl.a", "-l:libcrypto.a", "-lm"];
+    Ok(cmd!(sh, "cc -s -o {name} {search...} {inputs...}").run()?)
+}
+
 /// As on Alpine, musl's loader brings in `libssl.so.3` when `ssl` is imported.
 pub fn build_on_musl(sh: &Shell, directory: &Path) -> Result<()> {
     let openssl = directory.join("openssl");
@@ -60,7 +68,9 @@ fn build_python(sh: &Shell, directory: &Path, compiler: &str, modules: &str) -> 
     apt::unpack_source(sh, "python3.11", directory)?;
     let _inside = sh.push_dir(directory);
     sh.write_file("Modules/Setup.local", modules)?;
-    cmd!(sh, "./configure --quiet CC={compiler} OPT=-DNDEBUG").run()?;
+    // Left to guess, it stops when it finds musl behind a compiler that was made for glibc.
+    let machine = cmd!(sh, "{compiler} -dumpmachine").read()?;
+    cmd!(sh, "./configure --quiet --build={machine} CC={compiler} OPT=-DNDEBUG").run()?;
     make(sh, &["pybuilddir.txt", "oldsharedmods"])?;
     // An interpreter that is not installed looks for its shared modules in the directory that this file names.
     let libraries = sh.read_file("pybuilddir.txt")?;

@@ -11,7 +11,8 @@ import { text } from "node:stream/consumers";
 
 const { Bun, Deno } = process.env.TEST_NODE_API ? {} : globalThis;
 const maxVersion = process.env.TEST_TLS_VERSION;
-const read = (name) => readFileSync(`${process.env.TEST_CERTIFICATES}/${name}`, "utf8");
+const path = (name) => `${process.env.TEST_CERTIFICATES}/${name}`;
+const read = (name) => readFileSync(path(name), "utf8");
 
 /** Serves `answer`, and gives the port. */
 export async function listen(answer) {
@@ -43,7 +44,7 @@ export function connect(url, version) {
   const ca = read("authority.pem");
   if (Bun) {
     // Bun 1.2 keeps no connection that has TLS options of its own.
-    const trust = process.env.NODE_EXTRA_CA_CERTS ? {} : { tls: { ca } };
+    const trust = process.env.NODE_EXTRA_CA_CERTS === path("authority.pem") ? {} : { tls: { ca } };
     return overFetch(url, version === "http2" ? { ...trust, protocol: "http2" } : trust);
   }
   if (!Deno) return version === "http2" ? overHttp2(url, ca) : overHttp1(url, ca);

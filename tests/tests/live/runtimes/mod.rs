@@ -117,6 +117,8 @@ at_both_ends! {
     matrix_python: system_python(),
     matrix_python_3_13: python("python-3.13/bin/python"),
     matrix_python_with_static_openssl: python("python-static/python"),
+    matrix_stripped_openssl_3_0: python("python-static/python-stripped-3.0"),
+    matrix_stripped_openssl_3_6: python("python-static/python-stripped-3.6"),
     matrix_python_on_musl: python("python-musl/python"),
 }
 
