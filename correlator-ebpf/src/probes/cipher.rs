@@ -130,11 +130,11 @@ pub fn seen_on_socket(copier: &mut Copier) {
     }
     if flow == READ {
         let _ = TAILS.insert(&tail, &[transfer.stream, transfer.descriptor.into()], 0);
-    // SAFETY: as above. The library is still in its write, so it does not use the cipher now.
-    } else if let Some(cipher) =
-        unsafe { TAILS.get(&tail).and_then(|key| CIPHERS.get_ptr_mut(key)?.as_mut()) }
-        && cipher.socket == 0
-    {
+        return;
+    }
+    // SAFETY: map memory stays valid while a probe runs. The library is still in its write, and not in the cipher.
+    let writer = unsafe { TAILS.get(&tail).and_then(|key| CIPHERS.get_ptr_mut(key)?.as_mut()) };
+    if let Some(cipher) = writer.filter(|cipher| cipher.socket == 0) {
         (cipher.socket, cipher.descriptor) = (transfer.stream, transfer.descriptor.into());
         tie(cipher, copier);
     }

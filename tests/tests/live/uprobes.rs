@@ -1,7 +1,7 @@
 //! Which processes get probes in OpenSSL, how soon, and what is said of TLS that they do not reach.
 
 use correlator_tests::{
-    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, correlator, node, observe, plain, python,
+    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, correlator, node, observe, python,
     sequence, shell,
 };
 use nix::sys::signal::Signal;

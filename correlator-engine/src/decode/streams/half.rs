@@ -90,7 +90,7 @@ impl Half {
                 content.is_binary[at.flow as usize] = memchr::memchr(0, bytes).is_some();
             }
             Nature::Unreadable => {
-                shared.encrypted.used(at, bytes, &shared.programs, &mut shared.observations)
+                shared.encrypted.used(at, bytes, &shared.programs, &mut shared.observations);
             }
             _ => {}
         }
