@@ -166,7 +166,7 @@ fn tie(cipher: &mut Cipher, copier: &mut Copier) {
         copy_words(&mut plaintext.stream.ends, &socket.stream.ends);
         plaintext.stream.ends.epoch = now() as u32;
     }
-    let is_late = cipher.is_late != 0 || session::began_unprobed(pid, socket.hello);
+    let is_late = cipher.is_late != 0 || session::began_unprobed(pid, socket.answered);
     let news = if is_late { TOLD_LATE } else { TOLD_WHOLE };
     if plaintext.told < news {
         plaintext.told = news;

@@ -109,7 +109,7 @@ fn choose_session(key: &mut Key, content: u8, end_of_code: u64, copier: &mut Cop
 
 #[inline(always)]
 fn began_unprobed(pid: u32, socket: u64) -> bool {
-    stream::find(socket).is_none_or(|socket| session::began_unprobed(pid, socket.hello))
+    stream::find(socket).is_none_or(|socket| session::began_unprobed(pid, socket.answered))
 }
 
 /// From a `tls.Conn` down to its socket, through each wrapper's first field that can hold a `net.Conn`.

@@ -53,10 +53,10 @@ pub fn probed(pid: u32) -> Option<&'static Probed> {
     unsafe { PROBED.get(pid) }
 }
 
-/// Whether a connection with a hello of this time may have carried data before its process had probes.
+/// Whether a connection that had carried no data by this time may have done so before its process had probes.
 #[inline(always)]
-pub fn began_unprobed(pid: u32, hello: u64) -> bool {
-    probed(pid).is_none_or(|probed| hello <= probed.since)
+pub fn began_unprobed(pid: u32, empty_until: u64) -> bool {
+    probed(pid).is_none_or(|probed| empty_until <= probed.since)
 }
 
 /// Tells correlator that a connection's plaintext follows. Zero stands for an unknown socket.

@@ -6,7 +6,7 @@ use aya_ebpf::{
     maps::{LruHashMap, PerCpuArray},
 };
 use bytemuck::Zeroable;
-use correlator_ebpf::{Ends, MAX_STREAMS, medium};
+use correlator_ebpf::{Ends, Header, MAX_STREAMS, medium};
 
 use crate::{
     kernel::{now, read, zeroed},
@@ -44,8 +44,8 @@ pub struct Stream {
 pub struct Entry {
     pub stream: Stream,
     pub pipe: Pipe,
-    /// Of a socket: when it carried a TLS hello, or zero.
-    pub hello: u64,
+    /// Of a socket: when its TLS hello was answered, before which it carried no data. Zero if no hello was seen.
+    pub answered: u64,
     /// Of plaintext: what correlator has been told of its socket, as `cipher.rs` counts it.
     pub told: u64,
 }
@@ -58,6 +58,18 @@ static STREAMS: LruHashMap<u64, Entry> = LruHashMap::with_max_entries(MAX_STREAM
 /// round each one up to 32.
 #[map]
 static DRAFTS: PerCpuArray<Entry> = PerCpuArray::with_max_entries(1, 0);
+
+impl Entry {
+    /// Until the answer comes, `answered` is at the end of time, less the flow in which the hello went.
+    #[inline(always)]
+    pub fn follow_handshake(&mut self, header: &Header, is_hello: bool) {
+        if is_hello {
+            self.answered = u64::MAX - u64::from(header.flow);
+        } else if self.answered == u64::MAX - u64::from(header.flow ^ 1) {
+            self.answered = header.time;
+        }
+    }
+}
 
 static BLANK: Entry = zeroed();
 

@@ -24,9 +24,7 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
     copier.mark = 0;
     if copier.to_copy != 0 && descriptor & PLAINTEXT == 0 {
         if transfer.ends.medium != medium::PIPE {
-            if hello::note(transfer, &copier.source) {
-                entry.hello = transfer.header.time;
-            }
+            entry.follow_handshake(&transfer.header, hello::note(transfer, &copier.source));
             cipher::seen_on_socket(copier);
         } else if copier.source.is_in_memory() && transfer.in_flight == 0 {
             let slots = Slots::of(file, &mut copier.scratch);
