@@ -70,11 +70,10 @@ fn build_python(sh: &Shell, directory: &Path, compiler: &str, modules: &str) -> 
     sh.write_file("Modules/Setup.local", modules)?;
     // Left to guess, it stops when it finds musl behind a compiler that was made for glibc.
     let machine = cmd!(sh, "{compiler} -dumpmachine").read()?;
-    cmd!(sh, "./configure --quiet --build={machine} CC={compiler} OPT=-DNDEBUG").run()?;
-    make(sh, &["pybuilddir.txt", "oldsharedmods"])?;
-    // An interpreter that is not installed looks for its shared modules in the directory that this file names.
-    let libraries = sh.read_file("pybuilddir.txt")?;
-    Ok(cmd!(sh, "find Modules -name '*.so' -exec cp '{}' {libraries} ;").run()?)
+    // The libraries that pkg-config knows are all built for glibc.
+    cmd!(sh, "./configure --quiet --build={machine} --with-pkg-config=no CC={compiler} OPT=-DNDEBUG")
+        .run()?;
+    make(sh, &["pybuilddir.txt", "oldsharedmods"])
 }
 
 fn make(sh: &Shell, targets: &[&str]) -> Result<()> {
