@@ -72,6 +72,8 @@ pub mod role {
     pub const LAUNCHER: u32 = 8;
     /// The launcher's own child. Its children do not inherit this.
     pub const COMMAND: u32 = 16;
+    /// Its `exec` was observed, so it has no older TLS connection. Its children do not inherit this.
+    pub const WHOLE: u32 = 32;
 }
 
 /// Values of [`Header::kind`].
@@ -123,8 +125,13 @@ pub mod function {
     pub const HANDSHAKES: u64 = 16;
     /// It is in a stripped BoringSSL.
     pub const BORING: u64 = 32;
-    /// It is Go code. The probe for `READS` is on a `ret`, and the probe for `WRITES` follows the stack check.
+    /// It is Go code. The probe for `WRITES` follows the stack check. That for `READS` is on the call that copies
+    /// the plaintext out, which is `memmove` unless one of the next two bits is set.
     pub const GO: u64 = 64;
+    pub const BY_READER: u64 = 512;
+    pub const BY_SLICECOPY: u64 = 1024;
+    /// With `GO` and `READS`, the 16 bits from here on say how far above the stack pointer the receiver is kept.
+    pub const RECEIVER_SHIFT: u64 = 16;
     /// With `EX`: flags are the fourth argument, and the length comes back through the fifth.
     pub const FLAGS: u64 = 256;
     /// With `GO`, the bits from here on say how far the program's code goes on after the probe.

@@ -137,6 +137,11 @@ impl Engine {
         self.rules.finish();
     }
 
+    /// Whether a search has found no TLS library that is read, and no plaintext has come from the process since.
+    pub fn has_no_readable_library(&self, pid: Pid) -> bool {
+        self.decoder.has_no_readable_library(pid)
+    }
+
     pub fn records(&mut self) -> impl Iterator<Item = Record> {
         self.rules.records().iter_mut().for_each(|record| self.clock.give_out(record));
         self.rules.records().drain(..).inspect(|record| self.summary.count(record))

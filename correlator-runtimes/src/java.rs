@@ -5,8 +5,8 @@ use crate::{
     library::{Access, Library},
 };
 
-/// A JVM keeps the file open once it has loaded the agent.
-pub const AGENT_FILE: &str = "correlator-agent";
+/// Once the agent works, it keeps its jar open at this position, far beyond the end.
+pub const AGENT_POSITION: u64 = 0x636f_7272;
 
 pub fn search(elf: &Elf) -> Option<Library> {
     is_virtual_machine(elf).then(|| Library { name: "Java's JSSE".into(), access: Access::Agent })

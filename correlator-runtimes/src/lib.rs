@@ -18,7 +18,7 @@ mod x86;
 
 use elf::Elf;
 pub use elf::Input;
-pub use java::AGENT_FILE;
+pub use java::AGENT_POSITION;
 pub use library::{Access, Library, Probe};
 
 /// All that a runtime's file has to offer. `None` means that the file does not have its library.

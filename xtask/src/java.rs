@@ -18,8 +18,12 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
     let classes = scratch.path();
     // The default way to join strings generates classes on first use, which would slow a JVM's start.
     let javac = || cmd!(sh, "javac -Werror -XDstringConcat=inline -d {classes}");
+    // Newer JDKs call that release obsolete.
+    javac()
+        .args(["--release", "8", "-Xlint:all,-options", "java/start/correlator/agent/Start.java"])
+        .run()?;
     let agent = sh.read_dir("java/agent/correlator/agent")?;
-    let compiled = javac().args(["--release", "11", "-Xlint:all"]).args(agent).run();
+    let compiled = javac().args(["--release", "11", "-Xlint:all", "-cp"]).arg(classes).args(agent).run();
     compiled.context("cannot compile the Java agent, which needs JDK 11 or later")?;
     // `--release` hides the JDK's private types, which the hook uses. Doing without it is the one warning.
     javac()

@@ -1,163 +1,171 @@
 //! Plaintext of Go's `crypto/tls`. Each probe has all that it needs in the registers and the frame, so a call is hit
-//! once, and a read that was waiting before the attach is seen too.
+//! once, and a read that was waiting before the attach is seen too. Each `*tls.Conn` is a stream of its own.
 
-use aya_ebpf::programs::ProbeContext;
-use correlator_ebpf::{PLAINTEXT_STREAM, READ, WRITE, function};
+use aya_ebpf::{
+    helpers::generated::bpf_copy_from_user, macros::map, maps::LruHashMap, programs::ProbeContext,
+};
+use correlator_ebpf::{MAX_HANDSHAKES, PLAINTEXT_STREAM, READ, Transfer, WRITE, function};
 
 use crate::{
     copy::Copier,
-    kernel::{Task, read, read_user, repeat},
+    go_socket,
+    kernel::{Task, copy_words, read, read_user, repeat},
     session::{self, Key, Session},
     source::Source,
     stream::{self, S_IFSOCK},
 };
 
-/// It starts no session on a new connection, since a proxy provokes one by reading a hello with a spare `tls.Conn`.
 const ALERT: u8 = 21;
 const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 const CLIENT_HELLO: u8 = 1;
 const SERVER_HELLO: u8 = 2;
-/// How many wrappers may lie between a `tls.Conn` and its socket, and how many words of each are looked at.
-const MAX_WRAPPERS: u32 = 8;
-const MAX_WORDS: u64 = 16;
-/// `net.Conn` has so many methods. A context, a reader or an address has fewer.
-const CONN_METHODS: usize = 8;
-const POINTER_KIND: u8 = 22;
+/// Where a hello has its random number.
+const RANDOM: u64 = 6;
+/// What every HelloRetryRequest has in place of one.
+const RETRY: u64 = u64::from_le_bytes([0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11]);
+const PAGE: u64 = 4096;
+const MAX_PAGES: u64 = 1 << 13;
+
+/// By pid and random number: the `tls.Conn` whose hello is on its way to a socket.
+#[map]
+static GREETINGS: LruHashMap<[u64; 2], u64> = LruHashMap::with_max_entries(MAX_HANDSHAKES, 0);
+
+/// Go passes arguments in these, in this order.
+struct Registers {
+    arguments: [u64; 4],
+    stack: u64,
+    instruction: u64,
+}
+
+#[cfg(bpf_target_arch = "x86_64")]
+#[inline(always)]
+fn registers(context: &ProbeContext) -> Option<Registers> {
+    // SAFETY: they are the probe's own context.
+    let it = unsafe { &*context.regs };
+    Some(Registers { arguments: [it.rax, it.rbx, it.rcx, it.rdi], stack: it.rsp, instruction: it.rip })
+}
+
+#[cfg(not(bpf_target_arch = "x86_64"))]
+fn registers(_: &ProbeContext) -> Option<Registers> {
+    None
+}
 
 #[inline(always)]
 pub fn report(context: &ProbeContext, copier: &mut Copier, pid: u32, function: u64) -> Option<()> {
-    let [ax, bx, cx, di, sp, ip] = registers(context)?;
-    let (flow, conn, content, address, length) = if function & function::WRITES != 0 {
-        (WRITE, ax, bx as u8, cx, di)
+    let Registers { arguments, stack, instruction } = registers(context)?;
+    let (flow, conn, content, (address, length)) = if function & function::WRITES != 0 {
+        (WRITE, arguments[0], arguments[1] as u8, (arguments[2], arguments[3]))
     } else {
-        // `Read` has put its receiver and its buffer just above the return address.
-        let [conn, buffer] = read_user(sp + 8);
-        (READ, conn, APPLICATION_DATA, buffer, ax)
+        let conn = read_user(stack + (function >> function::RECEIVER_SHIFT & 0xffff));
+        (READ, conn, APPLICATION_DATA, copied(function, arguments))
     };
-    if length == 0 {
-        return None;
-    }
-    let mut key = [pid.into(), conn];
+    let key = [pid.into(), conn];
     if content == HANDSHAKE && matches!(read_user(address), CLIENT_HELLO | SERVER_HELLO) {
-        // The address may have been another connection's.
-        Session::remove(&key);
+        greet(&key, read_user(address + RANDOM));
+    } else if !Session::find(&key).is_some_and(|session| session.is_current()) {
+        join(&key, content, instruction + (function >> function::CODE_LEFT_SHIFT), copier);
     }
-    if !Session::find(&key).is_some_and(|untied| untied.is_current()) {
-        choose_session(&mut key, content, ip + (function >> function::CODE_LEFT_SHIFT), copier);
-    }
-    if content != APPLICATION_DATA {
+    if content != APPLICATION_DATA || length == 0 {
         return None;
     }
     let session = Session::find(&key)?;
+    if !session.is_tied() && session.random != 0 {
+        // Its hello was on no socket, so it is in memory or inside other TLS.
+        session.random = 0;
+        session::announce(pid, 0, false);
+    }
     copier.prepare(pid, flow, session.descriptor, length, Source { address, length, ..Source::default() });
     session::send(context, copier, session.id, &mut session.stream);
     None
 }
 
-#[cfg(bpf_target_arch = "x86_64")]
+/// What `Read` is about to copy out. The caller's buffer is of no use, since it can be on a stack that moves.
 #[inline(always)]
-fn registers(context: &ProbeContext) -> Option<[u64; 6]> {
-    // SAFETY: they are the probe's own context.
-    let registers = unsafe { &*context.regs };
-    Some([registers.rax, registers.rbx, registers.rcx, registers.rdi, registers.rsp, registers.rip])
-}
-
-#[cfg(not(bpf_target_arch = "x86_64"))]
-fn registers(_: &ProbeContext) -> Option<[u64; 6]> {
-    None
-}
-
-/// Turns the key of a `tls.Conn` into that of its session, which it starts if need be. Go frees nothing by a call,
-/// so a tied session goes by its descriptor, and is replaced when that names another socket.
-#[inline(never)]
-fn choose_session(key: &mut Key, content: u8, end_of_code: u64, copier: &mut Copier) {
-    let (pid, conn) = (key[0] as u32, key[1]);
-    let mut walk = Walk { object: conn, words: 2, word: 0, end_of_code, descriptor: None };
-    repeat(MAX_WRAPPERS * MAX_WORDS as u32, step, &mut walk);
-    if let Some(descriptor) = walk.descriptor {
-        let file = Task::current().file(descriptor);
-        let Some((socket, S_IFSOCK)) = stream::identify(file, &mut copier.scratch) else {
-            // It was closed meanwhile, and nobody is left to want the bytes.
-            key[1] = 0;
-            return;
-        };
-        // No address is odd.
-        key[1] = u64::from(descriptor) << 1 | 1;
-        match Session::find(key).filter(|session| session.id == socket ^ PLAINTEXT_STREAM) {
-            Some(session) if session.mark == conn => return,
-            // TLS inside TLS, as through an HTTPS proxy.
-            Some(_) => key[1] = conn,
-            None if content == ALERT && !began_unprobed(pid, socket) => return,
-            None => {
-                let Some(session) = Session::add(key) else { return };
-                stream::describe_socket(read(file + at!(file_private)), &mut session.stream.ends);
-                session.tie(socket, descriptor.into());
-                session.mark = conn;
-                return session::announce(pid, socket, content != HANDSHAKE);
-            }
-        }
+fn copied(function: u64, [first, second, third, fourth]: [u64; 4]) -> (u64, u64) {
+    if function & function::BY_READER != 0 {
+        let [address, length, _, position] = read_user::<[u64; 4]>(first);
+        (address + position, length.saturating_sub(position).min(third))
+    } else if function & function::BY_SLICECOPY != 0 {
+        (third, second.min(fourth))
+    } else {
+        (second, third)
     }
-    if content == ALERT {
+}
+
+/// Every connection begins with a hello, so whatever had its address before is forgotten here.
+#[inline(never)]
+fn greet(key: &Key, random: u64) {
+    // A client that is asked to try again repeats its number.
+    if Session::find(key).is_some_and(|session| session.random == random) {
         return;
     }
     let Some(session) = Session::add(key) else { return };
     session.leave_untied(key);
+    session.random = random;
+    if random != RETRY {
+        let _ = GREETINGS.insert(&[key[0], random], &key[1], 0);
+    }
+}
+
+/// For a hello that has been written to a socket.
+#[inline(never)]
+pub fn greeted(transfer: &Transfer, random: u64) {
+    let pid = transfer.header.pid;
+    // SAFETY: the value is copied at once; map memory stays readable while a probe runs.
+    let Some(&conn) = (unsafe { GREETINGS.get(&[pid.into(), random]) }) else { return };
+    if let Some(session) = Session::find(&[pid.into(), conn])
+        && session.random == random
+        && !session.is_tied()
+    {
+        copy_words(&mut session.stream.ends, &transfer.ends);
+        session.tie(transfer.stream, transfer.descriptor.into());
+        session::announce(pid, transfer.stream, false);
+    }
+}
+
+/// Starts the session of a connection whose hello came before the probes.
+#[inline(never)]
+fn join(key: &Key, content: u8, end_of_code: u64, copier: &mut Copier) {
+    let (pid, conn) = (key[0] as u32, key[1]);
+    let descriptor = go_socket::descriptor_under(conn, end_of_code).unwrap_or(u32::MAX);
+    let file = Task::current().file(descriptor);
+    let socket = match stream::identify(file, &mut copier.scratch) {
+        // With TLS inside TLS, two lead to one socket.
+        Some((id, S_IFSOCK)) if stream::find_or_add(id ^ PLAINTEXT_STREAM).is_some_and(|it| it.told == 0) => {
+            id
+        }
+        _ => 0,
+    };
+    // A server answers a bad hello with an alert, and so does a proxy that reads one with a spare `tls.Conn`.
+    let is_new = || stream::find(socket).is_some_and(|it| !session::began_unprobed(pid, it.answered));
+    if content == ALERT && (socket == 0 || is_new()) {
+        return;
+    }
+    let Some(session) = Session::add(key) else { return };
     session.mark(conn + 8);
-    session::announce(pid, 0, content != HANDSHAKE);
-}
-
-#[inline(always)]
-fn began_unprobed(pid: u32, socket: u64) -> bool {
-    stream::find(socket).is_none_or(|socket| session::began_unprobed(pid, socket.answered))
-}
-
-/// From a `tls.Conn` down to its socket, through each wrapper's first field that can hold a `net.Conn`.
-struct Walk {
-    object: u64,
-    words: u64,
-    word: u64,
-    end_of_code: u64,
-    descriptor: Option<u32>,
-}
-
-extern "C" fn step(_: u64, walk: &mut Walk) -> i64 {
-    if walk.word + 1 >= walk.words {
-        return 1;
+    if let Some(plaintext) = stream::find(socket ^ PLAINTEXT_STREAM) {
+        plaintext.told = 1;
+        stream::describe_socket(read(file + at!(file_private)), &mut session.stream.ends);
+        session.tie(socket, descriptor.into());
+    } else {
+        session.leave_untied(key);
     }
-    let [table, value] = read_user::<[u64; 2]>(walk.object + walk.word * 8);
-    walk.word += 1;
-    let Some(concrete) = connection_type(table, walk.end_of_code) else { return 0 };
-    // A `net.TCPConn` begins with its `netFD`, and a wrapper may begin with the `net.TCPConn`.
-    let first = read_user(value);
-    walk.descriptor = descriptor_in(first).or_else(|| descriptor_in(read_user(first)));
-    if walk.descriptor.is_some() {
-        return 1;
-    }
-    let is_pointer = read_user::<u8>(concrete + 23) & 31 == POINTER_KIND;
-    let size: u64 = read_user(if is_pointer { read_user(concrete + 48) } else { concrete });
-    // A probe cannot read a page that the program has never touched, as it may not have the type's.
-    let words = if size == 0 { MAX_WORDS / 2 } else { (size / 8).min(MAX_WORDS) };
-    (walk.object, walk.words, walk.word) = (value, words, 0);
-    0
+    session::announce(pid, socket, socket == 0 || content != HANDSHAKE);
 }
 
-/// The concrete type, if this is the method table of an interface such as `net.Conn`. A table has the interface, the
-/// type, its hash and then the methods. Types lie after the code.
+/// A write is probed before Go has read its bytes, and only a program that may sleep can bring their pages in.
 #[inline(always)]
-fn connection_type(table: u64, end_of_code: u64) -> Option<u64> {
-    let [interface, concrete] = read_user::<[u64; 2]>(table);
-    if interface < end_of_code || concrete < end_of_code {
-        return None;
-    }
-    let methods: [u64; CONN_METHODS] = read_user(table + 24);
-    methods.iter().all(|method| (1..end_of_code).contains(method)).then_some(concrete)
+pub fn touch_pages(context: &ProbeContext) -> Option<()> {
+    let [.., address, length] = registers(context)?.arguments;
+    let mut first = address & !(PAGE - 1);
+    repeat((address + length - first).div_ceil(PAGE).min(MAX_PAGES) as u32, touch_page, &mut first);
+    None
 }
 
-/// The descriptor, if this is the `netFD` of a stream socket.
-#[inline(always)]
-fn descriptor_in(address: u64) -> Option<u32> {
-    let [flags, family, socket_type] = read_user::<[u64; 3]>(address + 48);
-    let is_stream = flags as u8 == 1 && matches!(family, 1 | 2 | 10) && socket_type == 1;
-    is_stream.then(|| read_user(address + 16))
+extern "C" fn touch_page(index: u64, first: &mut u64) -> i64 {
+    let mut byte = 0u8;
+    // SAFETY: the helper writes one byte, and handles faults.
+    let fault = unsafe { bpf_copy_from_user((&raw mut byte).cast(), 1, (*first + index * PAGE) as _) };
+    i64::from(fault != 0)
 }

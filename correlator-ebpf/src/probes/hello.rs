@@ -9,6 +9,7 @@ use aya_ebpf::{
 use correlator_ebpf::{Ends, MAX_HANDSHAKES, READ, Transfer, WRITE, function};
 
 use crate::{
+    go,
     kernel::{read_user, repeat},
     source::Source,
 };
@@ -21,6 +22,7 @@ const INLINE_WORDS: u64 = 96;
 const S3_WORDS: u64 = 32;
 const OPENSSL_S3: u64 = 168;
 const BORING_S3: u64 = 48;
+const BORING_RANDOM: u64 = 48;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -65,7 +67,11 @@ pub fn note(transfer: &Transfer, source: &Source) -> bool {
         return false;
     }
     let start = source.start();
-    let random = match read_user::<u64>(start).to_le_bytes() {
+    let first = read_user::<u64>(start).to_le_bytes();
+    if matches!(first, [0x16, 3, _, _, _, 1 | 2, 0, _]) && transfer.header.flow == WRITE {
+        go::greeted(transfer, read_user(start + 11));
+    }
+    let random = match first {
         [0x16, 3, _, _, _, 1, 0, _] => read_user(start + 11),
         // A blocking server reads the record's header by itself.
         [1, 0, _, _, 3, 3, _, _] => read_user(start + 6),
@@ -93,6 +99,16 @@ struct Search {
 pub struct Mark {
     pub address: u64,
     pub random: u64,
+}
+
+/// The client's random number, in a library that keeps it in a known place. Otherwise zero.
+#[inline(always)]
+pub fn random_in(ssl: u64, function: u64) -> u64 {
+    if function & function::BORING != 0 {
+        read_user(read_user::<u64>(ssl + BORING_S3) + BORING_RANDOM)
+    } else {
+        0
+    }
 }
 
 #[inline(always)]

@@ -17,6 +17,7 @@ mod copy;
 mod descriptors;
 mod file;
 mod go;
+mod go_socket;
 mod hello;
 mod io_uring;
 mod java;
@@ -98,6 +99,12 @@ fn io_uring_task_add(context: BtfTracePointContext) -> i32 {
 #[uprobe]
 fn tls_entered(context: ProbeContext) -> u32 {
     tls::entered(&context);
+    0
+}
+
+#[uprobe(sleepable)]
+fn go_writing(context: ProbeContext) -> u32 {
+    go::touch_pages(&context);
     0
 }
 

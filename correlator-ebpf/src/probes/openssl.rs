@@ -1,7 +1,7 @@
 //! Plaintext, taken where it enters and leaves OpenSSL or BoringSSL. Each `SSL*` is a stream of its own.
 
 use aya_ebpf::programs::RetProbeContext;
-use correlator_ebpf::{Descriptors, READ, WRITE, function, kind};
+use correlator_ebpf::{Descriptors, READ, WRITE, function, kind, role};
 
 use crate::{
     copy::Copier,
@@ -10,6 +10,7 @@ use crate::{
     ring,
     session::{self, Call, Key, Session},
     source::Source,
+    targets,
 };
 
 /// In nanoseconds.
@@ -53,6 +54,12 @@ pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: 
         return None;
     }
     let session = Session::find(&key)?;
+    // One entry point may call another, which has then sent the same bytes.
+    let (sent, began) = (&mut session.sent[usize::from(flow & 1)], call.noted[0]);
+    if *sent > began {
+        return None;
+    }
+    *sent = now();
     copier.prepare(pid, flow, session.descriptor, length, Source { address, length, ..Source::default() });
     session::send(context, copier, session.id, &mut session.stream);
     None
@@ -64,6 +71,9 @@ fn has_session(key: &Key, function: u64) -> bool {
     let Some(session) = Session::find(key) else { return false };
     if session.is_tied() {
         return session.is_current();
+    }
+    if function & function::BORING != 0 {
+        return session.random == hello::random_in(key[1], function);
     }
     // An untied session's mark is the time of the latest hello that was looked for in it. A server takes up a hello
     // some calls after it has read it, so the search goes on for a while.
@@ -94,7 +104,9 @@ fn open(key: &Key, function: u64, is_client: Option<bool>) {
     } else if is_client.is_some() {
         let Some(session) = Session::add(key) else { return };
         session.leave_untied(key);
-        session::announce(pid, 0, true);
+        session.random = hello::random_in(ssl, function);
+        // A hello that is younger than the process was on no socket, as inside the TLS to a proxy.
+        session::announce(pid, 0, targets::role_of(pid) & role::WHOLE == 0);
     } else {
         Session::remove(key);
     }

@@ -48,7 +48,7 @@ pub fn forked(context: &BtfTracePointContext, child: Task) {
         // What the launcher's child does before its `exec` is not the command's doing.
         role::TREE | role::DESCRIBED | role::COMMAND
     } else if targets::is_observed(parent_role) {
-        parent_role & !role::COMMAND
+        parent_role & !(role::COMMAND | role::WHOLE)
     } else {
         // The number may still be listed for a process that exited while correlator was adding it.
         targets::forget(pid);
@@ -70,7 +70,7 @@ pub fn executed(context: &BtfTracePointContext, old_thread: u32) {
         if old_thread != Task::current().thread() {
             ring::notify(kind::NEW_LEADER, pid);
         }
-        describe(context, kind::EXEC, pid, role);
+        describe(context, kind::EXEC, pid, role | role::WHOLE);
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
 pub struct Call {
     pub function: u64,
     pub arguments: [u64; 4],
-    /// What the arguments pointed to, where the call may change that.
+    /// For OpenSSL, when it began. For rustls, its message, which the call may change.
     pub noted: [u64; 5],
 }
 
@@ -32,10 +32,14 @@ pub struct Session {
     /// While this address holds this number, the library's object is the same connection.
     pub mark_address: u64,
     pub mark: u64,
+    /// Of Go and of a stripped BoringSSL: the random number of its hello.
+    pub random: u64,
+    /// Of OpenSSL: when each flow's bytes were last sent.
+    pub sent: [u64; 2],
     pub stream: Stream,
 }
 
-/// A pid, and the address of the library's object or a number made from its descriptor.
+/// A pid, and the address of the library's object.
 pub type Key = [u64; 2];
 
 /// After an eviction, the connection goes on with a gap.

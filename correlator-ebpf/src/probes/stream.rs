@@ -46,7 +46,7 @@ pub struct Entry {
     pub pipe: Pipe,
     /// Of a socket: when its TLS hello was answered, before which it carried no data. Zero if no hello was seen.
     pub answered: u64,
-    /// Of plaintext: what correlator has been told of its socket, as `cipher.rs` counts it.
+    /// Of plaintext: how much correlator has been told of its socket. Zero until a library has claimed that.
     pub told: u64,
 }
 

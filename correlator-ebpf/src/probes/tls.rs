@@ -9,10 +9,23 @@ use aya_ebpf::{
 };
 use correlator_ebpf::{MAX_HANDSHAKES, counter, function};
 
-use crate::{copy::Copier, go, kernel::current_pid, openssl, ring, rustls, session::Call, targets};
+use crate::{
+    copy::Copier,
+    go,
+    kernel::{current_pid, now},
+    openssl, ring, rustls,
+    session::Call,
+    targets,
+};
 
+/// Its offset among the registers.
+const STACK_POINTER: usize = if cfg!(bpf_target_arch = "x86_64") { 19 * 8 } else { 31 * 8 };
+/// What a call puts on the stack, and its return takes off.
+const RETURN_ADDRESS: u64 = if cfg!(bpf_target_arch = "x86_64") { 8 } else { 0 };
+
+/// By thread and stack pointer, since calls nest where TLS runs inside TLS.
 #[map]
-static CALLS: LruHashMap<u64, Call> = LruHashMap::with_max_entries(MAX_HANDSHAKES, 0);
+static CALLS: LruHashMap<[u64; 2], Call> = LruHashMap::with_max_entries(MAX_HANDSHAKES, 0);
 
 #[inline(always)]
 pub fn entered(context: &ProbeContext) -> Option<()> {
@@ -38,8 +51,10 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
     }
     if function & function::RUSTLS != 0 {
         rustls::entered(&mut call);
+    } else {
+        call.noted[0] = now();
     }
-    if CALLS.insert(bpf_get_current_pid_tgid(), &call, 0).is_err() {
+    if CALLS.insert(&[bpf_get_current_pid_tgid(), stack_pointer(context)], &call, 0).is_err() {
         ring::count(counter::MAP_FULL);
     }
     None
@@ -47,9 +62,9 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
 
 #[inline(always)]
 pub fn returned(context: &RetProbeContext) -> Option<()> {
-    let thread = bpf_get_current_pid_tgid();
+    let key = [bpf_get_current_pid_tgid(), stack_pointer(context) - RETURN_ADDRESS];
     // SAFETY: map memory stays readable while a probe runs, and only this thread writes the entry.
-    let call = unsafe { CALLS.get(thread) }?;
+    let call = unsafe { CALLS.get(&key) }?;
     if let Some(copier) = Copier::claim() {
         if call.function & function::RUSTLS != 0 {
             rustls::returned(context, copier, current_pid(), call);
@@ -58,7 +73,12 @@ pub fn returned(context: &RetProbeContext) -> Option<()> {
         }
         copier.release();
     }
-    // Where one entry point calls another, this leaves nothing for the outer one to report again.
-    let _ = CALLS.remove(thread);
+    let _ = CALLS.remove(&key);
     None
+}
+
+#[inline(always)]
+fn stack_pointer(context: &impl EbpfContext) -> u64 {
+    // SAFETY: a uprobe's context is the registers, and the verifier checks the offset.
+    unsafe { context.as_ptr().cast::<u8>().add(STACK_POINTER).cast::<u64>().read_volatile() }
 }

@@ -128,6 +128,10 @@ impl Decoder {
         self.streams.values_mut().for_each(|stream| stream.settle_doubt(&mut self.shared));
     }
 
+    pub fn has_no_readable_library(&self, pid: Pid) -> bool {
+        self.shared.encrypted.has_no_readable_library(pid)
+    }
+
     pub fn waiting_observations(&self) -> usize {
         self.shared.observations.len()
     }

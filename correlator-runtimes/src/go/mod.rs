@@ -1,8 +1,10 @@
-//! Go's `crypto/tls`. A return probe would crash Go, so `Read` gets a probe on each of its `ret` instructions.
+//! Go's `crypto/tls`. A return probe would crash Go, so `Read` is probed where it copies its result.
 
 mod table;
 
-use correlator_ebpf::function::{CODE_LEFT_SHIFT, GO, READS, WRITES};
+use correlator_ebpf::function::{
+    BY_READER, BY_SLICECOPY, CODE_LEFT_SHIFT, GO, READS, RECEIVER_SHIFT, WRITES,
+};
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use crate::{
@@ -16,6 +18,9 @@ use table::Table;
 const READ: (&str, u64) = ("crypto/tls.(*Conn).Read", 32);
 /// Unlike `Write`, it runs under the connection's lock, and sees the handshake too.
 const WRITE: (&str, u64) = ("crypto/tls.(*Conn).writeRecordLocked", 40);
+/// What `Read` calls to copy its result: as a rule, where nothing is inlined, and under the race detector.
+const COPIES: [(&str, u64); 3] =
+    [("runtime.memmove", 0), ("bytes.(*Reader).Read", BY_READER), ("runtime.slicecopy", BY_SLICECOPY)];
 
 const NO_TABLE: &str = "its table of functions is obfuscated, or older than Go 1.18";
 const UNKNOWN_CODE: &str = "it is not as in any known release";
@@ -44,13 +49,21 @@ fn probes(elf: &Elf) -> Search {
         [None, None] => return Ok(Vec::new()),
         _ => return Err(UNKNOWN_CODE),
     };
-    let returns = returns_with_arguments_kept(&read).ok_or(UNKNOWN_CODE)?;
-    let entry = body(&write).and_then(<[_]>::first).ok_or(UNKNOWN_CODE)?.ip();
-    let places = returns.into_iter().map(|address| (address, READS)).chain([(entry, WRITES)]);
+    let (read, write) = body(&read).zip(body(&write)).ok_or(UNKNOWN_CODE)?;
+    let receiver = place_of_receiver(read).ok_or(UNKNOWN_CODE)?;
+    let copy = |it: &Instruction| {
+        let callee = table.name_at(it.near_branch_target())?;
+        COPIES.iter().find(|(name, _)| callee == name.as_bytes()).map(|(_, how)| (it.ip(), READS | how))
+    };
+    let [(call, reads)] = read.iter().filter(|it| it.is_call_near()).filter_map(copy).collect::<Vec<_>>()[..]
+    else {
+        return Err(UNKNOWN_CODE);
+    };
+    let places = [(call, reads | u64::from(receiver) << RECEIVER_SHIFT), (write[0].ip(), WRITES)];
     let end = table.end_of_code().ok_or(NO_TABLE)?;
     let probe =
         |(address, role)| elf.probe(address, role | GO | end.checked_sub(address)? << CODE_LEFT_SHIFT);
-    places.map(probe).collect::<Option<_>>().ok_or(UNKNOWN_CODE)
+    places.into_iter().map(probe).collect::<Option<_>>().ok_or(UNKNOWN_CODE)
 }
 
 /// A function first checks for room on its stack, and starts again from its last lines once the stack has grown. The
@@ -60,12 +73,12 @@ fn body(code: &[Instruction]) -> Option<&[Instruction]> {
     let growth = code.iter().position(|it| it.ip() == code[check].near_branch_target())?;
     let restarts =
         code[growth..].iter().any(|it| it.is_jmp_short_or_near() && it.near_branch_target() == code[0].ip());
-    code.get(check + 1..growth).filter(|body| restarts && !body.iter().any(Instruction::is_invalid))
+    code.get(check + 1..growth)
+        .filter(|body| restarts && !body.is_empty() && !body.iter().any(Instruction::is_invalid))
 }
 
-/// Each `ret` of `Read`, if its receiver and its buffer lie above the return address by then.
-fn returns_with_arguments_kept(code: &[Instruction]) -> Option<Vec<u64>> {
-    let body = body(code)?;
+/// How far above the stack pointer a method keeps its receiver, if it puts that there at once and for good.
+fn place_of_receiver(body: &[Instruction]) -> Option<u16> {
     let prologue = &body[..body.iter().position(Instruction::is_call_near)?];
     let frame = prologue.iter().fold(0u64, |frame, it| match it.mnemonic() {
         Mnemonic::Push => frame.wrapping_add(8),
@@ -77,23 +90,17 @@ fn returns_with_arguments_kept(code: &[Instruction]) -> Option<Vec<u64>> {
         }
         _ => frame,
     });
-    for (register, above) in [(Register::RAX, 8), (Register::RBX, 16)] {
-        let stores_there = |it: &&Instruction| {
-            x86::is_store(it)
-                && it.memory_base() == Register::RSP
-                && it.memory_displacement64() == frame.wrapping_add(above)
-        };
-        let [store] = body.iter().filter(stores_there).collect::<Vec<_>>()[..] else { return None };
-        let mut before = prologue.iter().take_while(|it| it.ip() < store.ip());
-        let is_changed = before
-            .any(|it| it.op0_kind() == OpKind::Register && it.op0_register().full_register() == register);
-        if store.op1_register() != register || is_changed || store.ip() > prologue.last()?.ip() {
-            return None;
-        }
-    }
-    let returns: Vec<_> =
-        body.iter().filter(|it| it.mnemonic() == Mnemonic::Ret).map(Instruction::ip).collect();
-    (!returns.is_empty()).then_some(returns)
+    // Just above the return address.
+    let place = frame.wrapping_add(8);
+    let stores_there = |it: &&Instruction| {
+        x86::is_store(it) && it.memory_base() == Register::RSP && it.memory_displacement64() == place
+    };
+    let [store] = body.iter().filter(stores_there).collect::<Vec<_>>()[..] else { return None };
+    let before = &prologue[..prologue.iter().position(|it| it.ip() == store.ip())?];
+    let changes = |it: &Instruction| {
+        it.op0_kind() == OpKind::Register && it.op0_register().full_register() == Register::RAX
+    };
+    (store.op1_register() == Register::RAX && !before.iter().any(changes)).then(|| place.try_into().ok())?
 }
 
 #[cfg(test)]
@@ -107,8 +114,8 @@ mod tests {
     const KEEP_BUFFER: &[u8] = &[0x48, 0x89, 0x5c, 0x24, 0x18]; // mov [rsp+24], rbx
     const REST: &[u8] = &[0xe8, 0, 0, 0, 0, 0x5d, 0xc3, 0xeb, 0xe6]; // call; pop rbp; ret; grow: jmp start
 
-    fn returns(code: &[u8]) -> Option<Vec<u64>> {
-        returns_with_arguments_kept(&Vec::from_iter(Decoder::new(64, code, 0)))
+    fn receiver(code: &[u8]) -> Option<u16> {
+        place_of_receiver(body(&Vec::from_iter(Decoder::new(64, code, 0)))?)
     }
 
     fn function(first: &[u8], second: &[u8]) -> Vec<u8> {
@@ -118,18 +125,18 @@ mod tests {
     #[test]
     fn a_function_is_probed_only_from_its_true_start() {
         let code = function(KEEP_RECEIVER, KEEP_BUFFER);
-        assert_eq!(returns(&code), Some(vec![23]));
+        assert_eq!(receiver(&code), Some(16));
         for skipped in 1..code.len() {
-            assert_eq!(returns(&code[skipped..]), None, "{skipped}");
+            assert_eq!(receiver(&code[skipped..]), None, "{skipped}");
         }
     }
 
     #[test]
-    fn a_function_that_does_not_keep_its_buffer_is_refused() {
-        let elsewhere = [0x48, 0x89, 0x5c, 0x24, 0x20]; // mov [rsp+32], rbx
-        let other_register = [0x48, 0x89, 0x4c, 0x24, 0x18]; // mov [rsp+24], rcx
+    fn a_function_that_does_not_keep_its_receiver_is_refused() {
+        let elsewhere = [0x48, 0x89, 0x44, 0x24, 0x20]; // mov [rsp+32], rax
+        let other_register = [0x48, 0x89, 0x4c, 0x24, 0x10]; // mov [rsp+16], rcx
         for store in [elsewhere, other_register] {
-            assert_eq!(returns(&function(KEEP_RECEIVER, &store)), None);
+            assert_eq!(receiver(&function(&store, KEEP_BUFFER)), None);
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::{
 
 /// The table's first bytes since Go 1.20, and since Go 1.18.
 const HEADERS: [&[u8]; 2] = [b"\xf1\xff\xff\xff\0\0\x01\x08", b"\xf0\xff\xff\xff\0\0\x01\x08"];
+const MAX_NAME: u64 = 64;
 const MAX_FUNCTION: u64 = 64 << 10;
 /// Where `runtime.moduledata` has the start of the code.
 const MODULE_TEXT: u64 = 176;
@@ -65,15 +66,27 @@ impl<'a, 'file> Table<'a, 'file> {
         Some(code.from(start_address).collect())
     }
 
+    /// The name of the function that begins at an address.
+    pub fn name_at(&self, address: u64) -> Option<Vec<u8>> {
+        let (description, _) = self.look_up(address.checked_sub(self.text)?)?;
+        let [_, name] = self.elf.numbers::<2, 4>(description)?;
+        Some(self.elf.bytes(self.names.address + name, MAX_NAME)?.split(|&it| it == 0).next()?.into())
+    }
+
     /// Where a function's code begins and ends, if the index agrees that this is its description.
     fn extent(&self, description: u64) -> Option<(u64, u64)> {
         let [start] = self.elf.numbers::<1, 4>(description)?;
+        self.look_up(start).filter(|found| found.0 == description).map(|(_, end)| (start, end))
+    }
+
+    /// The description of the function that begins at an offset in the code, and where the function ends.
+    fn look_up(&self, start: u64) -> Option<(u64, u64)> {
         let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = low.midpoint(high);
             let [found, offset, end] = self.elf.numbers::<3, 4>(self.functions.address + middle * 8)?;
             if found == start {
-                return (self.functions.address + offset == description).then_some((start, end));
+                return Some((self.functions.address + offset, end));
             }
             (low, high) = if found < start { (middle + 1, high) } else { (low, middle) };
         }

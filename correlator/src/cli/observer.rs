@@ -1,8 +1,9 @@
 //! The loop that `run` and `watch` share: from the ring, through the engine, to the outputs.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -170,13 +171,24 @@ impl<'a> Observer<'a> {
         for record in self.engine.records() {
             self.outputs.record(&record);
             if let Record::Gap(gap) = &record {
-                let obstacle = harm_of_uprobes().or_else(|| self.capture.sight(gap.pid?)?.reason());
-                if let Some(warning) = self.outputs.unread.note(gap, obstacle) {
+                let obstacle =
+                    harm_of_uprobes().map(String::from).or_else(|| self.capture.sight(gap.pid?)?.reason());
+                if let Some(warning) = self.outputs.unread.note(gap, obstacle.as_deref()) {
                     self.outputs.warn(&warning);
                 }
             }
         }
         self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
+    }
+
+    fn recount_unread(&mut self) {
+        let over_tls: BTreeSet<_> = self.engine.processes_with_unread_tls().collect();
+        let lasts = |pid, reason| match reason {
+            GapReason::Tls => over_tls.contains(&pid) || self.engine.has_no_readable_library(pid),
+            GapReason::IoUring => true,
+            _ => false,
+        };
+        self.outputs.unread.forget_ended(Instant::now(), |pid| self.capture.is_running(pid), lasts);
     }
 
     fn renew_cgroups(&mut self) {
@@ -199,10 +211,9 @@ impl<'a> Observer<'a> {
             gate.serve(&mut self.engine, now, (drained.complete_until - LATE_WRITE).max(now - GATE_PATIENCE));
         }
         self.pass_records();
-        self.outputs.unread.forget_ended(
-            |pid| self.capture.is_running(pid),
-            || self.engine.processes_with_unread_tls().collect(),
-        );
+        if self.outputs.unread.is_due() {
+            self.recount_unread();
+        }
         self.updates.give_if_due(&mut self.engine, &mut self.outputs);
         self.outputs.refresh(|| {
             let mut summary = self.engine.summary();

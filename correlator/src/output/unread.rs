@@ -11,7 +11,9 @@ const MAX_PROCESSES: usize = 4096;
 /// Further programs are counted together, and named only in the summary.
 const MAX_LABELS: usize = 64;
 const OTHER_PROGRAMS: &str = "(other)";
-/// Unless its cause is known to last, a gap counts for so long. A new process may only have been faster than its probes.
+const UNKNOWN_CAUSE: &str =
+    "it was over before the probes were attached, is inside other TLS, or its library is unknown";
+/// A gap counts for at least so long, so that a series of short connections gives a steady count.
 const DOUBT: Duration = Duration::from_secs(300);
 const RECHECK: Duration = Duration::from_secs(1);
 
@@ -20,8 +22,8 @@ type Label = (String, GapReason);
 
 #[derive(Default)]
 pub struct Unread {
-    /// Each with when it stops counting, if that is before it ends.
-    processes: BTreeMap<(Pid, Label), Option<Instant>>,
+    /// Each with the time of its latest gap.
+    processes: BTreeMap<(Pid, Label), Instant>,
     /// A label stays, with a count of zero.
     labels: BTreeSet<Label>,
     warned: BTreeSet<(Label, String)>,
@@ -31,52 +33,44 @@ pub struct Unread {
 impl Unread {
     /// Gives a warning if the gap is news. `obstacle` is what keeps the process's TLS from being read, if that is known.
     pub fn note(&mut self, gap: &Gap, obstacle: Option<&str>) -> Option<String> {
-        let (traffic, cause, lasts) = match (gap.reason, obstacle) {
+        let (traffic, cause) = match gap.reason {
             _ if gap.excused => return None,
-            (GapReason::Tls, Some(obstacle)) => ("a TLS connection", obstacle, true),
-            (GapReason::Tls, None) => (
-                "a TLS connection",
-                "it was over before the probes were attached, or its library is unknown",
-                false,
-            ),
-            (GapReason::IoUring, _) => ("a stream", "it goes through io_uring", true),
-            (GapReason::Websocket | GapReason::ContentEncoding, _) => {
-                ("some traffic", gap.reason.describe(), false)
-            }
+            GapReason::Tls => ("a TLS connection", obstacle.unwrap_or(UNKNOWN_CAUSE)),
+            GapReason::IoUring => ("a stream", "it goes through io_uring"),
+            GapReason::Websocket | GapReason::ContentEncoding => ("some traffic", gap.reason.describe()),
             _ => return None,
         };
         let (pid, program) = (gap.pid?, gap.program.as_deref().unwrap_or("unknown"));
         let label = self.label(program, gap.reason);
         let process = (pid, label.clone());
         if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&process) {
-            self.processes.insert(process, (!lasts).then(|| Instant::now() + DOUBT));
+            self.processes.insert(process, Instant::now());
         }
         let is_news = self.warned.len() < 2 * MAX_LABELS && self.warned.insert((label, cause.into()));
         is_news.then(|| format!("cannot read {traffic} of {program} (pid {pid}): {cause}"))
     }
 
-    /// `connected` gives the processes with an unread TLS connection that is still open.
+    /// Whether it is time for [`Self::forget_ended`].
+    pub fn is_due(&self) -> bool {
+        !self.processes.is_empty() && self.checked.is_none_or(|checked| checked.elapsed() >= RECHECK)
+    }
+
+    /// `lasts` says whether the cause of a process's gap is still there.
     pub fn forget_ended(
         &mut self,
+        now: Instant,
         is_running: impl Fn(Pid) -> bool,
-        connected: impl FnOnce() -> BTreeSet<Pid>,
+        lasts: impl Fn(Pid, GapReason) -> bool,
     ) {
-        if !self.processes.is_empty() && self.checked.is_none_or(|checked| checked.elapsed() >= RECHECK) {
-            self.forget_at(Instant::now(), is_running, &connected());
-        }
+        self.checked = Some(now);
+        self.processes.retain(|&(pid, (_, reason)), latest| {
+            is_running(pid) && (now < *latest + DOUBT || lasts(pid, reason))
+        });
     }
 
     pub fn counts(&self) -> BTreeMap<Label, u64> {
         let count = |label: &Label| self.processes.keys().filter(|(_, known)| known == label).count() as u64;
         self.labels.iter().map(|label| (label.clone(), count(label))).collect()
-    }
-
-    fn forget_at(&mut self, now: Instant, is_running: impl Fn(Pid) -> bool, connected: &BTreeSet<Pid>) {
-        self.checked = Some(now);
-        self.processes.retain(|(pid, (_, reason)), until| {
-            let is_connected = *reason == GapReason::Tls && connected.contains(pid);
-            is_running(*pid) && (is_connected || until.is_none_or(|until| now < until))
-        });
     }
 
     /// A process chooses its own name.
@@ -110,16 +104,16 @@ mod tests {
         let warnings = [1, 1, 2].map(|pid| unread.note(&gap(pid, "wget"), Some("why")));
         assert_eq!(warnings, [Some("cannot read a TLS connection of wget (pid 1): why".into()), None, None]);
         assert_eq!(count(&unread, "wget"), 2);
-        unread.forget_at(Instant::now() + 2 * DOUBT, |pid| pid == 2, &BTreeSet::new());
+        unread.forget_ended(Instant::now() + 2 * DOUBT, |pid| pid == 2, |_, _| true);
         assert_eq!(count(&unread, "wget"), 1);
     }
 
     #[test]
-    fn with_no_known_cause_a_process_counts_for_a_while_or_as_long_as_its_connection() {
+    fn a_process_counts_for_a_while_or_as_long_as_the_cause_lasts() {
         let mut unread = Unread::default();
         (1..=2).for_each(|pid| drop(unread.note(&gap(pid, "python"), None)));
         for (wait, connected, expected) in [(DOUBT / 2, 0, 2), (2 * DOUBT, 1, 1), (2 * DOUBT, 0, 0)] {
-            unread.forget_at(Instant::now() + wait, |_| true, &[connected].into());
+            unread.forget_ended(Instant::now() + wait, |_| true, |pid, _| pid == connected);
             assert_eq!(count(&unread, "python"), expected);
         }
     }

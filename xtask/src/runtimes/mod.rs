@@ -16,6 +16,7 @@ const SOURCES: &str = "tests/programs/runtimes";
 
 /// What the tests of every change need.
 pub fn install_common(sh: &Shell) -> Result<()> {
+    apt::install(sh, &[("curl", "curl")])?;
     install_go(sh, "1.26", "1.26.3")?;
     build_go(sh, "1.26", "-stripped", &["-ldflags=-s -w"])?;
     install_bun(sh, "1.5", "1.5.0")?;
@@ -25,6 +26,8 @@ pub fn install_common(sh: &Shell) -> Result<()> {
 /// What only the matrix tests need.
 pub fn install_matrix(sh: &Shell) -> Result<()> {
     build_go(sh, "1.26", "", &[])?;
+    build_go(sh, "1.26", "-for-debuggers", &["-gcflags=all=-N -l"])?;
+    build_go(sh, "1.26", "-race", &["-race"])?;
     build_go(sh, "1.26", "-pie", &["-buildmode=pie"])?;
     build_go(sh, "1.26", "-pie-stripped", &["-buildmode=pie", "-ldflags=-s -w"])?;
     for (release, version) in [("1.25", "1.25.10"), ("1.24", "1.24.13")] {
@@ -32,7 +35,6 @@ pub fn install_matrix(sh: &Shell) -> Result<()> {
         build_go(sh, release, "", &[])?;
         build_go(sh, release, "-stripped", &["-ldflags=-s -w"])?;
     }
-    apt::install(sh, &[("curl", "curl")])?;
     conda::create(sh, &directory("go-tools"), &["traefik=3.7.1", "grpcurl=1.9.3"])?;
 
     install_bun(sh, "1.3", "1.3.11")?;
@@ -44,6 +46,7 @@ pub fn install_matrix(sh: &Shell) -> Result<()> {
     node::unpack_into(sh, &directory("deno-2.9"), "@deno/linux-x64-glibc", "2.9.6")?;
     build_rustls_releases(sh)?;
 
+    conda::create(sh, &directory("java-8"), &["openjdk=8.0.472"])?;
     conda::create(sh, &directory("java-25"), &["openjdk=25.0.2"])?;
     conda::create(sh, &directory("python-3.13"), &["python=3.13.16"])?;
     conda::create(sh, &directory("node-24"), &["nodejs=24.16.0"])?;
@@ -89,11 +92,12 @@ fn install_go(sh: &Shell, release: &str, version: &str) -> Result<()> {
 fn build_go(sh: &Shell, release: &str, suffix: &str, flags: &[&str]) -> Result<()> {
     let go = directory(&format!("go-{release}")).join("bin/go");
     let output = program(&format!("go-{release}{suffix}"));
+    let needs_c = if flags.contains(&"-race") { "1" } else { "0" };
     // Go keeps the choice about telemetry in a file, which must not be the developer's own.
     let _own_settings = sh.push_env("XDG_CONFIG_HOME", directory("go-settings"));
     cmd!(sh, "{go} telemetry off").quiet().run()?;
     Ok(cmd!(sh, "{go} build -C {SOURCES}/go -buildvcs=false {flags...} -o {output}")
-        .envs([("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local"), ("GOROOT", "")])
+        .envs([("CGO_ENABLED", needs_c), ("CC", "cc"), ("GOTOOLCHAIN", "local"), ("GOROOT", "")])
         .env("GOCACHE", directory("go-cache"))
         .run()?)
 }

@@ -36,7 +36,7 @@ pub fn build_with_static_openssl(sh: &Shell, directory: &Path) -> Result<()> {
 pub fn link_stripped(sh: &Shell, directory: &Path, name: &str, libraries: Option<&Path>) -> Result<()> {
     let _inside = sh.push_dir(directory);
     let search = libraries.map(|path| format!("-L{}", path.display()));
-    let inputs = ["Programs/python.o", "libpython3.11.a", "-l:libssl.a", "-l:libcrypto.a", "-lm"];
+    let inputs = ["Programs/python.o", "libpython3.11.a", "-l:libssl.a", "-l:libcrypto.a", "-lm", "-lz"];
     Ok(cmd!(sh, "cc -s -o {name} {search...} {inputs...}").run()?)
 }
 

@@ -24,19 +24,33 @@ pub struct Encrypted {
     /// It has room for every stream.
     greeting: Table<StreamId, Greeting>,
     /// What to report for each socket that may have carried no more than a handshake.
-    idle: Table<StreamId, Gap>,
+    idle: Table<StreamId, Doubt>,
     /// What to report for each other socket, and when, unless its plaintext comes.
-    unread: Table<StreamId, (Time, Gap)>,
+    unread: Table<StreamId, (Time, Doubt)>,
     /// An eviction is routine: it matters only if the socket's stream is forgotten and met again.
     read: Table<StreamId, ()>,
-    /// How many streams of plaintext each process has that could not be tied to a socket.
-    untied: Table<Pid, u32>,
+    untied: Table<Pid, Untied>,
     /// The processes with no readable library, and each new socket with when to look for its process among them.
     /// An eviction only delays a report.
     unreadable: Table<Pid, ()>,
     new: Table<StreamId, (Time, Pid)>,
     /// The sockets that are still open and have given no plaintext.
     open: Table<StreamId, Pid>,
+}
+
+struct Doubt {
+    gap: Gap,
+    /// The stream is itself plaintext, as that of the TLS to a proxy.
+    is_nested: bool,
+}
+
+/// A process's streams of plaintext that could not be tied to a socket.
+#[derive(Default)]
+struct Untied {
+    /// Each has had a gap of its own, and accounts for one of the process's sockets.
+    late: u32,
+    /// Their hellos were on no socket, so each can account only for TLS inside TLS.
+    whole: u32,
 }
 
 struct Greeting {
@@ -76,7 +90,8 @@ impl Encrypted {
                     self.unread.remove(&socket);
                     self.read.insert(socket, ());
                 } else {
-                    *self.untied.touch_or_default(pid) += 1;
+                    let untied = self.untied.touch_or_default(pid);
+                    *if is_late { &mut untied.late } else { &mut untied.whole } += 1;
                 }
                 if is_late {
                     observations.push(Observation::Gap(programs.gap(GapReason::TlsBeforeAttach, time, pid)));
@@ -115,7 +130,8 @@ impl Encrypted {
         if let Some((_, oldest)) = self.idle.make_room() {
             self.judge(oldest, observations);
         }
-        self.idle.insert(at.stream, programs.gap(GapReason::Tls, at.time, at.pid));
+        let gap = programs.gap(GapReason::Tls, at.time, at.pid);
+        self.idle.insert(at.stream, Doubt { gap, is_nested: at.is_decrypted() });
         self.open.insert(at.stream, at.pid);
         self.new.insert(at.stream, (at.time + PROMPT, at.pid));
     }
@@ -136,7 +152,7 @@ impl Encrypted {
                 self.greeting.remove(&at.stream);
                 self.watch(at, programs, observations);
             }
-        } else if self.idle.get(&at.stream).is_some_and(|gap| gap.time + PATIENCE <= at.time) {
+        } else if self.idle.get(&at.stream).is_some_and(|it| it.gap.time + PATIENCE <= at.time) {
             self.expect_plaintext(at.stream, at.time, observations);
         }
     }
@@ -147,43 +163,48 @@ impl Encrypted {
         self.expect_plaintext(socket, now, observations);
     }
 
+    pub fn has_no_readable_library(&self, pid: Pid) -> bool {
+        self.unreadable.get(&pid).is_some()
+    }
+
     pub fn processes_with_unread_sockets(&mut self) -> impl Iterator<Item = Pid> {
         self.open.values_mut().map(|pid| *pid)
     }
 
     /// Whatever the socket carried should have shown by now, or will in a moment.
     fn expect_plaintext(&mut self, socket: StreamId, now: Time, observations: &mut Vec<Observation>) {
-        let Some(gap) = self.idle.remove(&socket) else { return };
+        let Some(doubt) = self.idle.remove(&socket) else { return };
         if let Some((_, (_, oldest))) = self.unread.make_room() {
             self.judge(oldest, observations);
         }
-        self.unread.insert(socket, (now + PATIENCE, gap));
+        self.unread.insert(socket, (now + PATIENCE, doubt));
     }
 
     pub fn advance(&mut self, now: Time, observations: &mut Vec<Observation>) {
         while let Some((socket, (_, pid))) = self.new.pop_if(|(due, _)| *due <= now) {
             if self.unreadable.get(&pid).is_some()
-                && let Some(gap) = self.idle.remove(&socket).or_else(|| Some(self.unread.remove(&socket)?.1))
+                && let Some(Doubt { gap, .. }) =
+                    self.idle.remove(&socket).or_else(|| Some(self.unread.remove(&socket)?.1))
             {
                 observations.push(Observation::Gap(gap));
             }
         }
-        while let Some((_, (_, gap))) = self.unread.pop_if(|(due, _)| *due <= now) {
-            self.judge(gap, observations);
+        while let Some((_, (_, doubt))) = self.unread.pop_if(|(due, _)| *due <= now) {
+            self.judge(doubt, observations);
         }
     }
 
     pub fn finish(&mut self, observations: &mut Vec<Observation>) {
         self.advance(Time::END, observations);
-        while let Some((_, gap)) = self.idle.pop_if(|_| true) {
-            self.judge(gap, observations);
+        while let Some((_, doubt)) = self.idle.pop_if(|_| true) {
+            self.judge(doubt, observations);
         }
     }
 
-    /// Each untied stream has had a gap of its own, and accounts for one of its process's sockets.
-    fn judge(&mut self, gap: Gap, observations: &mut Vec<Observation>) {
+    fn judge(&mut self, Doubt { gap, is_nested }: Doubt, observations: &mut Vec<Observation>) {
         match gap.pid.and_then(|pid| self.untied.get_mut(&pid)) {
-            Some(streams @ 1..) => *streams -= 1,
+            Some(Untied { whole: streams @ 1.., .. }) if is_nested => *streams -= 1,
+            Some(Untied { late: streams @ 1.., .. }) => *streams -= 1,
             _ => observations.push(Observation::Gap(gap)),
         }
     }

@@ -84,6 +84,14 @@ fn a_process_with_no_readable_library_is_reported_within_a_second() {
 }
 
 #[test]
+fn tls_in_memory_does_not_account_for_an_unread_socket() {
+    let mut wire = idle_connection();
+    let at = wire.end.at;
+    wire.decoder.event(Event::Decrypting { time: at.time, pid: at.pid, socket: None, is_late: false });
+    assert_eq!(finish(&mut wire), ["gap Tls"]);
+}
+
+#[test]
 fn the_end_of_the_run_settles_every_connection() {
     let (mut open, mut closed) = (idle_connection(), idle_connection());
     close(&mut closed);

@@ -1,6 +1,7 @@
 package correlator.agent;
 
 import java.io.File;
+import java.io.RandomAccessFile;
 import java.lang.instrument.ClassFileTransformer;
 import java.lang.instrument.Instrumentation;
 import java.security.ProtectionDomain;
@@ -20,38 +21,35 @@ public final class Agent implements ClassFileTransformer {
             "sun/security/ssl/SSLEngineInputRecord",
             "sun/security/ssl/SSLSocketInputRecord");
 
-    /** Never closed: its descriptor shows correlator that this JVM has the agent. */
-    private static JarFile jar;
+    private static final long SIGN_POSITION = 0x636f7272;
+
+    /** Never closed: the jar, open at that position, shows correlator that the agent works in this JVM. */
+    private static RandomAccessFile sign;
+
+    private static volatile boolean hasFailed;
 
     private Agent() {}
 
-    /** The entry point for {@code -javaagent}. */
-    public static void premain(String options, Instrumentation instrumentation) {
-        agentmain(options, instrumentation);
-    }
-
-    /** The entry point in a running JVM. A second call does nothing. */
-    public static synchronized void agentmain(String options, Instrumentation instrumentation) {
-        try {
-            if (!Injector.isDone()) {
-                install(instrumentation);
-            }
-        } catch (Exception | LinkageError cause) {
-            // An agent that throws would stop the JVM from starting.
-            complain("cannot start", cause);
+    /** A second call does nothing. */
+    public static synchronized void install(Instrumentation instrumentation) throws Exception {
+        if (Injector.isDone()) {
+            return;
         }
-    }
-
-    private static void install(Instrumentation instrumentation) throws Exception {
-        jar = new JarFile(new File(Agent.class.getProtectionDomain().getCodeSource().getLocation().toURI()));
+        File file = new File(Agent.class.getProtectionDomain().getCodeSource().getLocation().toURI());
         Class<?>[] classes = new Class<?>[RECORD_LAYER.size()];
         for (int i = 0; i < classes.length; i++) {
             classes[i] = Class.forName(RECORD_LAYER.get(i).replace('/', '.'), false, null);
         }
-        Injector.inject(instrumentation, jar, classes[0]);
+        try (JarFile jar = new JarFile(file)) {
+            Injector.inject(instrumentation, jar, classes[0]);
+        }
         // The transformer stays, or another agent's retransformation would undo the change.
         instrumentation.addTransformer(new Agent(), true);
         instrumentation.retransformClasses(classes);
+        if (!hasFailed) {
+            sign = new RandomAccessFile(file, "r");
+            sign.seek(SIGN_POSITION);
+        }
     }
 
     @Override
@@ -63,13 +61,9 @@ public final class Agent implements ClassFileTransformer {
         try {
             return Patcher.patch(bytes);
         } catch (UnexpectedClass cause) {
-            complain("left " + name + " unchanged", cause);
+            hasFailed = true;
+            Start.complain("left " + name + " unchanged", cause);
             return null;
         }
-    }
-
-    private static void complain(String what, Throwable cause) {
-        Throwable reason = cause.getCause() == null ? cause : cause.getCause();
-        System.err.println("correlator-agent: " + what + ", so TLS will not be read: " + reason);
     }
 }

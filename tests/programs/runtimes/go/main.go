@@ -13,8 +13,12 @@ func main() {
 		serve()
 	case len(os.Args) > 3 && os.Args[1] == "client":
 		takeSteps(os.Args[2], os.Args[3], os.Args[4:])
+	case len(os.Args) == 4 && os.Args[1] == "unusual":
+		callUnusually(os.Args[2], os.Args[3])
+	case len(os.Args) == 2 && os.Args[1] == "proxy":
+		serveProxy()
 	default:
-		log.Fatal("usage: server | client URL http1|http2 STEP...")
+		log.Fatal("usage: server | client URL http1|http2 STEP... | unusual URL WAY | proxy")
 	}
 }
 

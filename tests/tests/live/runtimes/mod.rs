@@ -7,6 +7,7 @@ mod mcp;
 mod scene;
 mod sdk;
 mod unread;
+mod unusual;
 
 use correlator_tests::{Program, Runtime, bun, deno, in_checkout, installed};
 use scene::{Attach, End};
@@ -91,6 +92,8 @@ at_both_ends! {
     matrix_go_1_26: Runtime::built("go-1.26"),
     matrix_go_1_26_pie: Runtime::built("go-1.26-pie"),
     matrix_go_1_26_pie_stripped: Runtime::built("go-1.26-pie-stripped"),
+    matrix_go_1_26_for_debuggers: Runtime::built("go-1.26-for-debuggers"),
+    matrix_go_1_26_with_race_detector: Runtime::built("go-1.26-race"),
     matrix_go_1_25: Runtime::built("go-1.25"),
     matrix_go_1_25_stripped: Runtime::built("go-1.25-stripped"),
     matrix_go_1_24: Runtime::built("go-1.24"),

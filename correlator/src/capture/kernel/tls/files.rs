@@ -11,7 +11,7 @@ use nix::libc;
 
 use crate::capture::kernel::root::{Root, readable};
 use correlator_engine::wire::Pid;
-use correlator_runtimes::AGENT_FILE;
+use correlator_runtimes::AGENT_POSITION;
 
 /// A part of a file that is mapped as code.
 pub struct Mapping<'a> {
@@ -55,9 +55,13 @@ impl Mapping<'_> {
 }
 
 pub fn has_java_agent(pid: Pid) -> bool {
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    let mut paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
-    paths.any(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(AGENT_FILE)))
+    let position = format!("pos:\t{AGENT_POSITION}\n");
+    fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().any(|entry| {
+        let is_jar = fs::read_link(entry.path()).is_ok_and(|path| path.to_string_lossy().contains(".jar"));
+        let information =
+            || fs::read_to_string(format!("/proc/{pid}/fdinfo/{}", entry.file_name().display()));
+        is_jar && information().is_ok_and(|it| it.starts_with(&position))
+    })
 }
 
 /// Python can send a request a few milliseconds after it loads libssl, so it gets its probes before.

@@ -11,10 +11,10 @@ use std::{
 use anyhow::{Context, Result};
 use aya::{Ebpf, maps::Map};
 use aya_obj::{
-    Object,
+    Object, ProgramSection,
     generated::{
-        BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, bpf_attr, bpf_cmd,
-        bpf_prog_type::BPF_PROG_TYPE_KPROBE,
+        BPF_F_SLEEPABLE, BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, bpf_attr,
+        bpf_cmd, bpf_prog_type::BPF_PROG_TYPE_KPROBE,
     },
 };
 use nix::libc;
@@ -23,7 +23,7 @@ use correlator_engine::wire::Pid;
 use correlator_runtimes::Probe;
 
 /// Loads programs of `object` so that they share the maps of `loaded`, which was made from it.
-pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 2]> {
+pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 3]) -> Result<[OwnedFd; 3]> {
     let mut object = Object::parse(object)?;
     let features = aya::features().btf().context("this kernel takes no BTF")?;
     let types = object.fixup_and_sanitize_btf(features)?.context("the probes lack BTF")?.to_bytes();
@@ -46,15 +46,17 @@ pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 
     object.relocate_maps(maps, &text)?;
     object.relocate_calls(&text)?;
 
-    let [entry, exit] = names.map(|name| -> Result<_> {
+    let [first, second, third] = names.map(|name| -> Result<_> {
         let program = object.programs.get(name).with_context(|| format!("the probes lack {name}"))?;
         let code = &object.functions[&program.function_key()];
         let functions = code.func_info.func_info_bytes();
+        let may_sleep = matches!(program.section, ProgramSection::UProbe { sleepable: true });
         let mut label = [0; 16];
         label.iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from as _);
         Ok(bpf(bpf_cmd::BPF_PROG_LOAD, |attributes| {
             attributes.__bindgen_anon_3.prog_type = BPF_PROG_TYPE_KPROBE as u32;
             attributes.__bindgen_anon_3.expected_attach_type = BPF_TRACE_UPROBE_MULTI as u32;
+            attributes.__bindgen_anon_3.prog_flags = if may_sleep { BPF_F_SLEEPABLE } else { 0 };
             attributes.__bindgen_anon_3.prog_name = label;
             attributes.__bindgen_anon_3.license = program.license.as_ptr() as u64;
             attributes.__bindgen_anon_3.insns = code.instructions.as_ptr() as u64;
@@ -65,7 +67,7 @@ pub fn load(object: &[u8], loaded: &Ebpf, names: [&str; 2]) -> Result<[OwnedFd; 
             attributes.__bindgen_anon_3.func_info_rec_size = code.func_info_rec_size as u32;
         })?)
     });
-    Ok([entry?, exit?])
+    Ok([first?, second?, third?])
 }
 
 pub fn attach(program: &OwnedFd, path: &str, pid: Pid, places: &[Probe], on_return: bool) -> Result<OwnedFd> {

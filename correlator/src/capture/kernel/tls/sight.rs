@@ -23,9 +23,14 @@ impl Sight {
         }
     }
 
-    /// Why a connection of the process would not be read.
-    pub fn reason(&self) -> Option<&str> {
-        self.obstacle.as_deref().or((!self.is_readable).then_some(NO_LIBRARY))
+    /// Why a connection of the process was not read, as far as that is known.
+    pub fn reason(&self) -> Option<String> {
+        match (&self.obstacle, self.is_readable) {
+            (Some(obstacle), false) => Some(obstacle.clone()),
+            (Some(obstacle), true) => Some(format!("it may be made by {obstacle}")),
+            (None, false) => Some(NO_LIBRARY.into()),
+            (None, true) => None,
+        }
     }
 }
 

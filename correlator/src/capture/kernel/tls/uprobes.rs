@@ -1,4 +1,4 @@
-//! The two uprobe programs, attached to one process in the best way that the kernel has.
+//! The uprobe programs, attached to one process in the best way that the kernel has.
 
 use std::{
     fs::File,
@@ -15,14 +15,19 @@ use aya::{
     },
     util::KernelVersion,
 };
-use correlator_ebpf::function::needs_return_probe;
+use correlator_ebpf::function::{GO, WRITES, needs_return_probe};
 
 use super::multi;
 use crate::capture::kernel::object::OBJECT;
 use correlator_engine::wire::Pid;
 use correlator_runtimes::Probe;
 
-const PROGRAMS: [&str; 2] = ["tls_entered", "tls_returned"];
+/// In the order in which they are attached. Returns come first, so no call is entered whose end would be missed.
+/// Of two probes in one place, the kernel runs the later one first.
+const PROGRAMS: [&str; 3] = [RETURNED, "tls_entered", GO_WRITING];
+const RETURNED: &str = "tls_returned";
+/// It may sleep, which Linux allows from 6.0 on. Without it, some of Go's writes are counted as lost.
+const GO_WRITING: &str = "go_writing";
 /// Earlier kernels have such links too, but run them for a process's first thread alone.
 pub const MULTI_LINKS: KernelVersion = KernelVersion::new(6, 10, 0);
 
@@ -30,7 +35,7 @@ pub const MULTI_LINKS: KernelVersion = KernelVersion::new(6, 10, 0);
 pub type Link = Box<dyn Send>;
 
 pub enum Uprobes {
-    Multi([OwnedFd; 2]),
+    Multi([OwnedFd; 3]),
     PerfEvents(Box<Ebpf>),
 }
 
@@ -47,7 +52,10 @@ impl Uprobes {
     pub fn load_perf_events(mut object: Ebpf) -> Result<Self> {
         for name in PROGRAMS {
             let program = program(&mut object, name)?;
-            program.load()?;
+            match program.load() {
+                Err(_) if name == GO_WRITING => continue,
+                loaded => loaded?,
+            }
             log::debug!("{name}: {:?} instructions verified", program.info()?.verified_instruction_count());
         }
         Ok(Self::PerfEvents(object.into()))
@@ -58,25 +66,30 @@ impl Uprobes {
         if matches!(self, Self::Multi(_)) { 2 } else { 2 * probes.len() }
     }
 
-    /// Returns are probed first, so no call is entered whose end would be missed.
     pub fn attach(&mut self, pid: Pid, file: &File, probes: &[Probe]) -> Result<Vec<Link>> {
         // To the kernel, zero means every process.
         let process = NonZeroU32::new(pid).context("no process has pid 0")?;
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let returns: Vec<_> =
-            probes.iter().copied().filter(|probe| needs_return_probe(probe.cookie)).collect();
         let mut links: Vec<Link> = Vec::new();
-        for (on_return, probes) in
-            [(true, &*returns), (false, probes)].into_iter().filter(|it| !it.1.is_empty())
-        {
-            let index = usize::from(on_return);
+        for (index, name) in PROGRAMS.into_iter().enumerate() {
+            let probes: Vec<_> = probes.iter().copied().filter(|probe| is_for(name, probe.cookie)).collect();
             match self {
+                _ if probes.is_empty() => {}
                 Self::Multi(programs) => {
-                    links.push(Box::new(multi::attach(&programs[index], &path, pid, probes, on_return)?));
+                    links.push(Box::new(multi::attach(
+                        &programs[index],
+                        &path,
+                        pid,
+                        &probes,
+                        name == RETURNED,
+                    )?));
                 }
                 Self::PerfEvents(object) => {
-                    let program = program(object, PROGRAMS[index])?;
-                    for &Probe { offset, cookie } in probes {
+                    let program = program(object, name)?;
+                    if program.fd().is_err() {
+                        continue;
+                    }
+                    for Probe { offset, cookie } in probes {
                         let point = UProbeAttachPoint { location: offset.into(), cookie: Some(cookie) };
                         let link = program.attach(point, &path, UProbeScope::OneProcess(process))?;
                         links.push(Box::new(program.take_link(link)?));
@@ -85,6 +98,14 @@ impl Uprobes {
             }
         }
         Ok(links)
+    }
+}
+
+fn is_for(program: &str, cookie: u64) -> bool {
+    match program {
+        RETURNED => needs_return_probe(cookie),
+        GO_WRITING => cookie & (GO | WRITES) == GO | WRITES,
+        _ => true,
     }
 }
 
