@@ -60,6 +60,11 @@ impl Engine {
         self.decoder.processes_with_unread_tls()
     }
 
+    /// A process for each open WebSocket whose latest messages could not be read.
+    pub fn processes_with_unread_websockets(&self) -> impl Iterator<Item = Pid> {
+        self.decoder.processes_with_unread_websockets()
+    }
+
     pub fn next_skip(&mut self) -> Option<Skip> {
         self.decoder.next_skip()
     }

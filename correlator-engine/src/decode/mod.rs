@@ -149,6 +149,10 @@ impl Decoder {
         self.shared.encrypted.processes_with_unread_sockets()
     }
 
+    pub fn processes_with_unread_websockets(&self) -> impl Iterator<Item = Pid> {
+        self.shared.unread_websockets.processes()
+    }
+
     pub fn next_skip(&mut self) -> Option<Skip> {
         self.shared.skips.pop()
     }
@@ -229,6 +233,7 @@ impl Decoder {
         self.descriptors.forget(id, &stream.users);
         self.shared.encrypted.closed(id, time, &mut self.shared.observations);
         stream.dispose(time, &mut self.shared);
+        self.shared.unread_websockets.closed(id);
     }
 
     fn process(&mut self, time: Time, pid: Pid, change: ProcessChange) {

@@ -3,7 +3,8 @@
 use super::{
     buffer::Budget,
     content::Matcher,
-    http::servers::Servers,
+    http::{servers::Servers, websocket::UnreadSockets},
+    models::WaitingItems,
     protocols::interpret::Interpreter,
     streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
 };
@@ -20,6 +21,8 @@ pub struct Shared {
     pub connections: Connections,
     pub encrypted: Encrypted,
     pub programs: Programs,
+    pub unread_websockets: UnreadSockets,
+    pub items: WaitingItems,
     pub exchanges: u64,
     pub observations: Vec<Observation>,
     pub skips: Vec<Skip>,
@@ -35,6 +38,8 @@ impl Shared {
             connections: Connections::new(ledger),
             encrypted: Encrypted::new(ledger),
             programs: Programs::new(ledger),
+            unread_websockets: UnreadSockets::default(),
+            items: WaitingItems::new(),
             exchanges: 0,
             observations: Vec::new(),
             skips: Vec::new(),

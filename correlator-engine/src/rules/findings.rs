@@ -86,6 +86,9 @@ impl Findings {
 
     /// Adds a violation to its finding, which never falls by this, and to the verdict on its call or span.
     pub fn report(&mut self, world: &World, violation: Violation) {
+        if violation.call.into_iter().chain(violation.about).any(Call::may_be_guessed) {
+            return;
+        }
         let is_silenced = self.policy.silences(world, &violation);
         if !violation.is_repeat {
             if is_silenced {

@@ -75,7 +75,7 @@ impl GapReason {
                 "bytes dropped by a full ring (raise --ring-size), or moved by splice, tee or sendfile"
             }
             Self::Skipped => "bytes skipped while their stream looked like something else",
-            Self::MessageTooLarge => "messages above the size limit",
+            Self::MessageTooLarge => "messages above the size limit, or the limit on how far they inflate",
             Self::BufferBudget => "messages that found the reassembly budget spent",
             Self::Malformed => "HTTP framing or compression that could not be followed",
             Self::TooManyExchanges => "HTTP requests given up because too many were open on one connection",
@@ -86,7 +86,7 @@ impl GapReason {
             Self::Http2HeaderTable => {
                 "HTTP/2 connections whose header table is unknown, after a gap or a late attach"
             }
-            Self::Websocket => "connections upgraded to another protocol",
+            Self::Websocket => "WebSockets with unreadable messages, and upgrades to other protocols",
             Self::ContentEncoding => "bodies compressed with none of gzip, deflate, brotli and zstd",
             Self::DroppedUnrecognised => "streams that lost bytes before they were recognised",
             Self::Program32Bit => "32-bit programs",

@@ -171,9 +171,10 @@ impl Head {
         let asked = HttpHead { method: "POST", path, content_type: None, server_speaks_a2a: false };
         if let Some(call) = registry::ask(|parser| parser.http_call(&asked, digester)) {
             let (spelling, header) = (self.request.spelling, self.carried.context.clone());
-            self.request = Request { spelling, header, streams: true, ..call.request };
+            self.request =
+                Request { spelling, header, streams: true, has_unknown_headers: true, ..call.request };
             self.carried.annotate(&mut self.request);
-            self.bodies = Some(call.bodies);
+            self.bodies = Some(Box::new(grpc_shapes::Guessed(call.bodies)));
         }
         self.is_grpc_export = spans::is_grpc_export(path, None);
         (self.purpose, self.searched) = (Purpose::None, None);

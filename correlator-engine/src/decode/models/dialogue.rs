@@ -6,17 +6,28 @@ use compact_str::CompactString;
 
 use super::exchange::ModelExchange;
 use crate::{
-    decode::{
-        buffer::{Budget, Buffer},
-        framing::json::Value,
-        sink::Sink,
-    },
+    decode::{framing::json::Value, sink::Sink},
     wire::{Flow, GapReason},
 };
 
 const MAX_OPEN: usize = 256;
-/// Of the items that wait for a prompt. Only audio and images come to more, and those are not searched.
-const MAX_ITEMS: usize = 256 << 10;
+/// How the types begin of the other events that hold a user's or a model's words.
+const WORDY: [&str; 14] = [
+    "session.update",
+    "session.created",
+    "conversation.item.",
+    "response.in_progress",
+    "response.queued",
+    "response.output_",
+    "response.content_part.",
+    "response.function_call_",
+    "response.custom_tool_call_",
+    "response.mcp_",
+    "response.code_interpreter_",
+    "response.reasoning_",
+    "response.text.",
+    "response.audio",
+];
 
 struct Turn {
     /// Its `stream_id`. The prompts of one lane are answered in order.
@@ -26,17 +37,16 @@ struct Turn {
     exchange: Box<ModelExchange>,
 }
 
+#[derive(Default)]
 pub struct Dialogue {
     turns: Vec<Turn>,
-    /// Realtime sends a prompt's items ahead of it. Each is kept with a comma after it.
-    items: Buffer,
+    /// Realtime sends a prompt's items ahead of it. Some have been sent since the last prompt.
+    has_items: bool,
+    /// Some of those had to make room for other connections' items.
+    has_lost_items: bool,
 }
 
 impl Dialogue {
-    pub fn new(budget: &Budget) -> Self {
-        Self { turns: Vec::new(), items: Buffer::new(budget) }
-    }
-
     /// Returns whether the message is an event of either API.
     pub fn read(&mut self, text: &[u8], sink: &mut Sink) -> bool {
         let [kind, lane, item, response, response_id, event_id] =
@@ -59,37 +69,50 @@ impl Dialogue {
             }
             // Only Realtime numbers its events, and its errors leave a reply running.
             (Flow::Read, "error") => self.fail(lane, event_id.is_none(), sink),
-            _ => return ["response.", "conversation.", "session."].iter().any(|it| kind.starts_with(it)),
+            _ => return WORDY.iter().any(|it| kind.starts_with(it)),
         }
         true
     }
 
     /// Messages were missed, so the next reply need not be that of the oldest prompt.
     pub fn lose_track(&mut self, sink: &mut Sink) {
-        self.items.clear();
+        self.take_items(sink);
         std::mem::take(&mut self.turns).into_iter().for_each(|mut turn| turn.exchange.end(false, sink));
     }
 
     fn add_item(&mut self, item: Option<Value>, sink: &mut Sink) {
-        if let Some(Value(item)) = item.filter(|item| self.items.len() + item.0.len() < MAX_ITEMS)
-            && let Err(reason) = self.items.push(&[item, b","].concat())
-        {
-            sink.lost(reason, item.len() as u64);
+        let Some(Value(item)) = item else { return };
+        self.has_lost_items |= self.has_items && !sink.shared.items.has(sink.at.stream);
+        self.has_items = true;
+        sink.shared.items.add(sink.at.stream, item);
+    }
+
+    /// Gives `None` if some of them were lost.
+    fn take_items(&mut self, sink: &mut Sink) -> Option<Vec<u8>> {
+        if !std::mem::take(&mut self.has_items) {
+            return Some(Vec::new());
         }
+        let has_lost_items = std::mem::take(&mut self.has_lost_items);
+        sink.shared.items.take(sink.at.stream).filter(|_| !has_lost_items)
     }
 
     fn prompt(&mut self, lane: Option<CompactString>, text: &[u8], response: Option<Value>, sink: &mut Sink) {
         let mut exchange = None;
         // The upgrade's context is that of the connection, and says nothing of one prompt.
-        let mut tell = |body: &[u8]| ModelExchange::prompt(&mut exchange, body, None, sink.at.time, sink);
-        if !tell(text) {
+        let mut tell = |body: &[u8], sink: &mut Sink| {
+            ModelExchange::prompt(&mut exchange, body, None, sink.at.time, sink)
+        };
+        if !tell(text, sink) {
             // Realtime's items are those of Responses. A prompt that brings its own leaves the others waiting.
             let body = |input: &[&[u8]]| [br#"{"model":"","input":"#, &input.concat()[..], b"}"].concat();
             if let Some(Value(own)) = response.and_then(|it| it.field("input")) {
-                tell(&body(&[own]));
-            } else if let Some(items) = self.items.strip_suffix(b",") {
-                tell(&body(&[b"[", items, b"]"]));
-                self.items.clear();
+                tell(&body(&[own]), sink);
+            } else {
+                match self.take_items(sink).as_deref() {
+                    Some([items @ .., b',']) => _ = tell(&body(&[b"[", items, b"]"]), sink),
+                    Some(_) => {}
+                    None => sink.lost(GapReason::BufferBudget, 1),
+                }
             }
         }
         let exchange = exchange.unwrap_or_else(|| ModelExchange::new(sink));

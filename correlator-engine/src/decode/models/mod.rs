@@ -5,9 +5,11 @@
 mod asks;
 mod dialogue;
 mod exchange;
+mod items;
 mod prompt;
 mod reply;
 
 pub use dialogue::Dialogue;
 pub use exchange::ModelExchange;
+pub use items::WaitingItems;
 pub use prompt::{is_poll, may_be_prompt};

@@ -1,9 +1,19 @@
 //! Knows a gRPC request by the shape of its protobuf, for a channel that was open before the attach.
 //!
 //! Every field must be one that the schema has, with its type. A request that only names a task has the shape of
-//! countless others, and so is never known.
+//! countless others, and so is never known. A send is known only if its ids are UUIDs, as every SDK makes them.
 
-use crate::decode::framing::protobuf::{Field, each_field};
+use super::parser::Bodies;
+use crate::{
+    decode::{
+        digest::Digester,
+        framing::protobuf::{Field, each_field},
+    },
+    wire::{Context, Digest, Reply, Request, TaskReport},
+};
+
+/// Nanoseconds since 1970, from 2001 to 2096.
+const PLAUSIBLE_TIMES: std::ops::Range<u64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
 
 /// A send has one shape, whether it streams or not. Read as a stream, its replies are right either way.
 const KNOWN: [(&str, Schema); 3] = [
@@ -17,6 +27,35 @@ pub fn path_of(message: &[u8]) -> Option<&'static str> {
     KNOWN.into_iter().find(|(_, schema)| fits(message, schema)).map(|(path, _)| path)
 }
 
+/// Reads a call that may yet be another service's, so it keeps no text but random ids.
+pub struct Guessed(pub Box<dyn Bodies>);
+
+impl Bodies for Guessed {
+    fn is_grpc(&self) -> bool {
+        true
+    }
+
+    fn request(&self, body: &[u8], request: &mut Request, digester: &Digester) -> Option<()> {
+        // Only the first message has had its shape checked.
+        if request.message_id.is_none() {
+            self.0.request(body, request, digester)?;
+            request.meta = request.meta.take().and_then(|context| {
+                let is_sampled = (!context.is_undecided).then(|| context.is_sampled());
+                Some(Context::in_format(context.format, context.parent?, is_sampled).into())
+            });
+        }
+        Some(())
+    }
+
+    fn reply(&self, body: &[u8], digester: &Digester) -> Reply {
+        let reply = self.0.reply(body, digester);
+        let task = reply.task.filter(|task| is_uuid(task.id.as_bytes()));
+        // A real call must not be compared with a guess.
+        let task = task.map(|task| TaskReport { conversation: Digest::default(), ..task });
+        Reply { task, ..Reply::new(None, reply.outcome) }
+    }
+}
+
 /// Each field's number, its type and whether it must be there.
 type Schema = &'static [(u32, Kind, Presence)];
 
@@ -26,12 +65,11 @@ enum Kind {
     /// A user or an agent.
     Role,
     Fixed32,
-    Fixed64,
+    Timestamp,
     Bytes,
     Sized(usize),
     Text,
-    /// Printable, with no space.
-    Id,
+    Uuid,
     /// A message that is not looked into.
     Opaque,
     Nested(Schema),
@@ -59,9 +97,9 @@ const SEND: Schema = &[
     (4, STRUCT, Optional),
 ];
 const MESSAGE: Schema = &[
-    (1, Id, Required),
-    (2, Text, Optional),
-    (3, Text, Optional),
+    (1, Uuid, Required),
+    (2, Uuid, Optional),
+    (3, Uuid, Optional),
     (4, Role, Required),
     (5, Nested(PART), Required),
     (6, STRUCT, Optional),
@@ -81,9 +119,9 @@ const PART: Schema = &[
 const OLD_SEND: Schema =
     &[(1, Nested(OLD_MESSAGE), Required), (2, CONFIGURATION, Optional), (3, STRUCT, Optional)];
 const OLD_MESSAGE: Schema = &[
-    (1, Id, Required),
-    (2, Text, Optional),
-    (3, Text, Optional),
+    (1, Uuid, Required),
+    (2, Uuid, Optional),
+    (3, Uuid, Optional),
     (4, Role, Required),
     (5, Nested(OLD_PART), Required),
     (6, STRUCT, Optional),
@@ -108,8 +146,8 @@ const SPAN: Schema = &[
     (4, Bytes, Optional),
     (5, Text, Optional),
     (6, Varint, Optional),
-    (7, Fixed64, Required),
-    (8, Fixed64, Required),
+    (7, Timestamp, Required),
+    (8, Timestamp, Required),
     (9, Opaque, Optional),
     (10, Varint, Optional),
     (11, Opaque, Optional),
@@ -136,13 +174,21 @@ fn fits(message: &[u8], schema: Schema) -> bool {
 fn is_of_kind(Field { number, bytes, raw, .. }: Field, kind: Kind) -> bool {
     // The wire type is in the lowest bits of the key.
     match (kind, raw[0] & 7) {
-        (Varint, 0) | (Fixed64, 1) | (Bytes, 2) | (Fixed32, 5) => true,
+        (Varint, 0) | (Bytes, 2) | (Fixed32, 5) => true,
         (Role, 0) => matches!(number, 1 | 2),
         (Sized(length), 2) => bytes.len() == length,
         (Text, 2) => str::from_utf8(bytes).is_ok(),
-        (Id, 2) => !bytes.is_empty() && bytes.iter().all(u8::is_ascii_graphic),
+        (Uuid, 2) => is_uuid(bytes),
+        (Timestamp, 1) => PLAUSIBLE_TIMES.contains(&number),
         (Opaque, 2) => each_field(bytes, |_| Some(())).is_some(),
         (Nested(schema), 2) => fits(bytes, schema),
         _ => false,
     }
+}
+
+/// With its hyphens or without.
+fn is_uuid(text: &[u8]) -> bool {
+    let groups = || text.split(|&byte| byte == b'-');
+    (groups().map(<[u8]>::len).eq([8, 4, 4, 4, 12]) || groups().map(<[u8]>::len).eq([32]))
+        && groups().flatten().all(u8::is_ascii_hexdigit)
 }

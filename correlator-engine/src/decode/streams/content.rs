@@ -3,7 +3,7 @@
 use super::framed::Framed;
 use crate::{
     decode::{http::conversation::Conversation, shared::Shared},
-    wire::{Channel, GapReason, Position},
+    wire::{Channel, Flow, GapReason, Position},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,6 +53,11 @@ impl Content {
                 shared.unseen(at);
             }
         }
+    }
+
+    /// How much of the frame in progress is of no use.
+    pub fn unwanted_ahead(&self, flow: Flow) -> u64 {
+        self.framed.as_ref().map_or(0, |framed| framed.unwanted_ahead(flow))
     }
 
     pub fn give_up(&mut self, reason: GapReason, at: &Position, shared: &mut Shared) {

@@ -1,8 +1,11 @@
 //! A connection that has left lines and HTTP/1 for frames of its own.
 
-use crate::decode::{
-    http::{http2, websocket},
-    sink::Sink,
+use crate::{
+    decode::{
+        http::{http2, websocket},
+        sink::Sink,
+    },
+    wire::Flow,
 };
 
 #[expect(clippy::large_enum_variant, reason = "it is always in a box, and HTTP/2 is the usual one")]
@@ -16,6 +19,14 @@ impl Framed {
         match self {
             Self::Http2(connection) => connection.bytes(bytes, sink),
             Self::WebSocket(connection) => connection.bytes(bytes, sink),
+        }
+    }
+
+    /// How many of the flow's next bytes are of no use.
+    pub fn unwanted_ahead(&self, flow: Flow) -> u64 {
+        match self {
+            Self::Http2(_) => 0,
+            Self::WebSocket(connection) => connection.unwanted_ahead(flow),
         }
     }
 

@@ -106,7 +106,7 @@ impl Half {
                 Some(is_from_client) => {
                     Reader::new(at, at.time, content, shared).find_websocket(is_from_client);
                 }
-                None => content.has_unframed = true,
+                None => content.has_unframed = content.has_unframed || !signs::hide_nothing(bytes),
             }
         }
         while !bytes.is_empty() && !matches!(content.nature, Nature::Unreadable | Nature::Log) {
@@ -141,6 +141,7 @@ impl Half {
                 shared.unseen(at);
             }
             Nature::Http if is_unwanted => {}
+            Nature::Framed if length <= content.unwanted_ahead(at.flow) => {}
             Nature::Lines | Nature::Http | Nature::Framed => {
                 let was_muted = self.skip.take().is_some_and(|skip| skip.until_offset == MUTED);
                 shared.gap(if was_muted { GapReason::Skipped } else { GapReason::Dropped }, at, Some(length));
@@ -179,6 +180,9 @@ impl Half {
                     && content.conversation.as_ref().is_some_and(|it| it.ignores_body(at.flow)) =>
             {
                 (next.saturating_add(ahead - 1), Time::END)
+            }
+            Nature::Framed if content.unwanted_ahead(at.flow) > WORTH_SKIPPING => {
+                (next.saturating_add(content.unwanted_ahead(at.flow) - 1), Time::END)
             }
             _ => return,
         };

@@ -13,7 +13,7 @@ use crate::{
         http::{
             conversation::Conversation,
             http2::{self, Start},
-            websocket::{self, Terms},
+            websocket::{self, Terms, Unread},
         },
         naming::test_marker,
         protocols::reply,
@@ -94,6 +94,9 @@ impl<'a> Reader<'a> {
 
     fn upgrade(&mut self, headers: &[httparse::Header]) {
         let Some(terms) = Terms::of(headers) else {
+            if mentions(header(headers, "upgrade"), "websocket") {
+                self.shared.unread_websockets.note(self.at, Unread::Foreign);
+            }
             return self.content.give_up(GapReason::Websocket, self.at, self.shared);
         };
         let connection = self.converse(|conversation, sink| {

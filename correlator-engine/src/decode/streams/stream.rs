@@ -240,6 +240,7 @@ impl Stream {
         {
             return;
         }
+        shared.unread_websockets.closed(at.stream);
         let mut reader = Reader::new(at, at.time, &mut self.content, shared);
         match reader.content.nature {
             Nature::Http => reader.converse(|conversation, sink| conversation.hang_up(sink)),

@@ -2,7 +2,7 @@
 
 use super::{
     framing::*,
-    grpc::{COMPLETED, GRPC, WORKING, field, prefixed, task},
+    grpc::{COMPLETED, GRPC, WORKING, field, prefixed},
     samples::*,
     wire::{End, Judged, Wire},
 };
@@ -12,6 +12,8 @@ use crate::wire::{
 };
 
 const GAP: &str = "gap Http2HeaderTable";
+const MESSAGE: &str = "0f8fad5bd9cb469fa16570867728950e";
+const TASK: &str = "7c9e6679-7425-40de-944b-e07fc1f90ae7";
 
 /// A request whose fields, but for its method, are in the part of the table that was not seen.
 fn late(stream: u32, body: impl AsRef<[u8]>) -> Vec<u8> {
@@ -19,7 +21,15 @@ fn late(stream: u32, body: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 fn message() -> Vec<u8> {
-    [field(1, "m"), field(3, "t"), vec![4 << 3, 1], field(5, field(1, "text"))].concat()
+    [field(1, MESSAGE), field(3, TASK), vec![4 << 3, 1], field(5, field(1, "text"))].concat()
+}
+
+fn task(state: u8) -> Vec<u8> {
+    [field(1, TASK), field(3, [8, state])].concat()
+}
+
+fn answer(stream: u32, message: Vec<u8>) -> Vec<u8> {
+    [frame(HEADERS, END_HEADERS, stream, [0x88, 0xbe]), last_data(stream, prefixed(0, message))].concat()
 }
 
 fn export(item: &[Vec<u8>]) -> Vec<u8> {
@@ -27,7 +37,7 @@ fn export(item: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn fixed(tag: u8) -> Vec<u8> {
-    [&[tag << 3 | 1][..], &[1; 8]].concat()
+    [&[tag << 3 | 1][..], &1_700_000_000_000_000_000_u64.to_le_bytes()].concat()
 }
 
 #[test]
@@ -41,7 +51,7 @@ fn a_send_of_either_version_is_known_however_it_is_compressed_or_split() {
             let head = frame(HEADERS, END_HEADERS, 5, [0x83, 0xbe]);
             let mut wire = Wire::client();
             wire.write(head).write(data(5, &body[..cut])).write(last_data(5, &body[cut..]));
-            assert_eq!(wire.seen(), [GAP, "SendMessage message=m task=t"]);
+            assert_eq!(wire.seen(), [GAP, &format!("SendMessage message={MESSAGE} task={TASK}")]);
         }
     }
 }
@@ -54,7 +64,7 @@ fn its_replies_are_read_and_it_is_not_blamed_for_the_headers_that_are_unknown() 
     let request = late(5, prefixed(0, field(2, message())));
     assert_eq!(
         Wire::client().write(&request).read(&response).messages()[2..],
-        ["Ok t=working", "Ok t=completed"]
+        ["working", "completed"].map(|state| format!("Ok {TASK}={state}"))
     );
     assert!(Wire::client().write(&request).request().has_unknown_headers);
 
@@ -72,6 +82,7 @@ fn an_export_of_spans_is_known_and_those_of_logs_and_metrics_are_not() {
         observations.filter(|it| matches!(it, Observation::Spans(..))).count()
     };
     assert_eq!(spans(&[field(1, [1; 16]), field(2, [2; 8]), fixed(7), fixed(8)]), 1);
+    assert_eq!(spans(&[field(1, [1; 16]), field(2, [2; 8]), fixed(7), vec![8 << 3 | 1; 9]]), 0);
     assert_eq!(spans(&[fixed(1), field(9, [1; 16]), field(10, [2; 8])]), 0);
     assert_eq!(spans(&[field(1, "sixteen.letters."), field(2, "and then"), field(7, "")]), 0);
 }
@@ -82,12 +93,14 @@ fn other_messages_are_no_calls_and_leave_the_gap() {
     for body in [
         prefixed(0, ""),
         prefixed(0, field(2, "task-1")),
-        prefixed(0, field(2, [field(1, "m"), field(5, field(1, "no role"))].concat())),
-        prefixed(0, field(2, [field(1, "m"), vec![4 << 3, 1]].concat())),
+        prefixed(0, field(2, [field(1, MESSAGE), field(5, field(1, "no role"))].concat())),
+        prefixed(0, field(2, [field(1, MESSAGE), vec![4 << 3, 1]].concat())),
         prefixed(0, [field(2, message()), field(5, "")].concat()),
         with(vec![4 << 3, 3]),
         with(vec![2 << 3, 1]),
-        with(field(1, "two words")),
+        with(field(1, "ord-1")),
+        with(field(2, "alice")),
+        with(field(3, "alice")),
         with(field(3, [0xff])),
         with(field(5, "")),
         with(field(5, [field(1, "text"), field(3, "and a URL")].concat())),
@@ -113,4 +126,32 @@ fn an_unknown_request_to_an_agent_may_have_been_a_cancel() {
     let mut wire = Wire::client();
     assert!(!is_missed(&mut wire, 5));
     assert!(is_missed(wire.write(late(7, prefixed(0, field(2, message())))), 9));
+}
+
+#[test]
+fn no_text_of_a_guessed_call_is_kept() {
+    let entry = |key, value: &str| field(1, [field(1, key), field(2, field(3, value))].concat());
+    for parent in [traceparent(1), "SECRET".into()] {
+        let metadata = field(6, [entry("traceparent", &parent), entry("tracestate", "a=SECRET")].concat());
+        let second = field(2, field(1, "SECRET"));
+        let body = [prefixed(0, field(2, [message(), metadata].concat())), prefixed(0, second)].concat();
+        let request = Wire::client().write(late(5, &body)).request();
+        assert_eq!(request.message_id.as_deref().map(|id| id.as_str()), Some(MESSAGE));
+        let kept = request.meta.map(|it| (it.parent.is_some(), it.tracestate.is_some()));
+        assert_eq!(kept, (parent != "SECRET").then_some((true, false)));
+        let seen =
+            Wire::client().write(late(5, &body)).read(answer(5, field(1, field(1, "SECRET")))).messages();
+        assert_eq!(seen[2..], ["Ok"]);
+    }
+}
+
+#[test]
+fn a_guessed_call_raises_no_finding() {
+    let (mut judged, mut end) = (Judged::new(), End::client());
+    for (stream, conversation) in [(5, "one"), (7, "another")] {
+        judged.transfer(&mut end, Write, late(stream, prefixed(0, field(2, message()))));
+        let task = [task(WORKING), field(2, conversation)].concat();
+        judged.transfer(&mut end, Read, answer(stream, field(1, task)));
+    }
+    assert_eq!(judged.records(), ["SendMessage Grpc Ok"; 2]);
 }

@@ -18,4 +18,5 @@ mod untied;
 mod websocket;
 mod websocket_frames;
 mod websocket_models;
+mod websocket_others;
 mod wire;

@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::websocket::connected;
+use super::{
+    websocket::connected,
+    websocket_frames::{accept, upgrade},
+    wire::End,
+};
 use crate::wire::{
     Flow::{self, Read, Write},
     ModelEvent, Observation,
@@ -100,4 +104,22 @@ fn realtime_prompts_with_the_items_that_went_ahead() {
     let expected =
         ["0 prompted with 0", "0 asks f", "1 asks g", "1 Answered", "0 Answered", "2 prompted with 2"];
     assert_eq!(told(&events), expected);
+}
+
+#[test]
+fn idle_items_leave_the_budget_to_others_and_are_a_gap_only_when_they_are_needed() {
+    let (mut wire, mut client, _) = connected("");
+    let item = json!({"type": "conversation.item.create", "item": {"content": "x".repeat(200_000)}});
+    let item = client.text(item.to_string());
+    let mut ends = Vec::new();
+    for number in 1..=80 {
+        wire.end = End::connection(number).0;
+        assert_eq!(wire.write(upgrade()).read(accept("")).write(&item).messages()[1..], [""; 0]);
+        ends.push(wire.end);
+    }
+    assert!(wire.decoder.shared.budget.is_ample());
+    let prompt = client.text(r#"{"type":"response.create"}"#);
+    assert_eq!(wire.write(&prompt).messages(), [""; 0]);
+    wire.end = ends[0];
+    assert_eq!(wire.write(&prompt).messages(), ["gap BufferBudget"]);
 }

@@ -105,6 +105,11 @@ pub enum Standing {
 }
 
 impl Call {
+    /// Its path may be unknown, and then only its shape says that it is a call at all.
+    pub fn may_be_guessed(&self) -> bool {
+        self.transport == Transport::Grpc && self.request.has_unknown_headers
+    }
+
     pub fn address(&self) -> Option<SocketAddr> {
         self.address.as_deref().copied()
     }

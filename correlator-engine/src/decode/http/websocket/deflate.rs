@@ -6,7 +6,7 @@
 
 use std::{collections::VecDeque, io::Read};
 
-use flate2::bufread::DeflateDecoder;
+use flate2::{Decompress, FlushDecompress, Status, bufread::DeflateDecoder};
 
 use crate::{
     decode::buffer::{Budget, Buffer, MAX_MESSAGE, MAX_RATIO, TableMemory},
@@ -64,6 +64,16 @@ impl Window {
     /// Gives `None` unless the payload ends just where a sender's flush does, which other bytes hardly ever do.
     pub fn inflate_exactly(mut self, payload: &[u8]) -> Option<Buffer> {
         self.run(payload).ok().and_then(|(message, is_all_read)| is_all_read.then_some(message))
+    }
+
+    /// Inflates the start of a message whose window is unknown. Gives `None` if no sender's stream begins so.
+    pub fn inflate_start(payload: &[u8]) -> Option<Vec<u8>> {
+        let [low, high] = (MAX_WINDOW as u16).to_le_bytes();
+        let input = [&[0, low, high, !low, !high][..], &MISSED, payload].concat();
+        let mut output = Vec::with_capacity(2 * MAX_WINDOW);
+        let status =
+            Decompress::new(false).decompress_vec(&input, &mut output, FlushDecompress::None).ok()?;
+        output.get(MAX_WINDOW..).filter(|_| status != Status::StreamEnd).map(Vec::from)
     }
 
     /// Also says whether all of the input was read.

@@ -12,9 +12,14 @@ use crate::{
     wire::{GapReason, Time},
 };
 
+/// How much of a binary message is looked at.
+const BINARY_START: usize = 1024;
+
 pub enum Frame<'a> {
     /// With the time of its first byte.
     Message(&'a [u8], Time),
+    /// The start of a message that is no text, and whose rest is not kept.
+    Binary(&'a [u8]),
     /// Bytes that were seen and cannot be read, because of others that were not.
     Unreadable,
     Lost(GapReason, u64),
@@ -32,12 +37,13 @@ struct Message {
     /// Absent once part of it has been lost.
     payload: Option<Buffer>,
     is_compressed: bool,
+    is_unwanted: bool,
     began: Time,
 }
 
 pub struct Frames {
     state: State,
-    /// What has come of the next header, and when that began.
+    /// What has come of the next header, and when that began. During a search it may prove to be none.
     header: SmallVec<[u8; header::MAX_SIZE]>,
     header_began: Time,
     message: Option<Message>,
@@ -60,10 +66,8 @@ impl Frames {
     }
 
     pub fn push(&mut self, mut input: &[u8], now: Time, emit: &mut impl FnMut(Frame)) {
-        if matches!(self.state, State::Searching)
-            && signs::is_boundary(input, self.is_from_client, &self.budget)
-        {
-            self.state = State::Header;
+        if matches!(self.state, State::Searching) && !self.search(input, now, emit) {
+            return;
         }
         while let Some((&byte, after)) = input.split_first() {
             input = match self.state {
@@ -79,6 +83,43 @@ impl Frames {
                     rest
                 }
             };
+        }
+    }
+
+    /// Returns whether reading resumes with this input. Some programs read a header and its payload apart.
+    fn search(&mut self, input: &[u8], now: Time, emit: &mut impl FnMut(Frame)) -> bool {
+        let held = std::mem::take(&mut self.header);
+        if !held.is_empty() {
+            let joined = [&held, input].concat();
+            if signs::is_boundary(&joined, self.is_from_client, &self.budget) {
+                self.state = State::Header;
+                self.push(&held, self.header_began, emit);
+                return true;
+            }
+            if signs::may_be_header(&joined, self.is_from_client) {
+                self.header = joined.into();
+                return false;
+            }
+            emit(Frame::Unreadable);
+        }
+        if signs::is_boundary(input, self.is_from_client, &self.budget) {
+            self.state = State::Header;
+            return true;
+        }
+        if signs::may_be_header(input, self.is_from_client) {
+            (self.header, self.header_began) = (input.into(), now);
+        } else {
+            emit(Frame::Unreadable);
+        }
+        false
+    }
+
+    pub fn unwanted_ahead(&self) -> u64 {
+        match (self.state, &self.message) {
+            (State::Payload { header, taken }, Some(Message { is_unwanted: true, .. })) => {
+                header.length - taken
+            }
+            _ => 0,
         }
     }
 
@@ -117,7 +158,8 @@ impl Frames {
         }
         if header.begins_message() {
             let (payload, began) = (Some(Buffer::new(&self.budget)), self.header_began);
-            self.message = Some(Message { payload, is_compressed: header.is_compressed(), began });
+            self.message =
+                Some(Message { payload, is_compressed: header.is_compressed(), is_unwanted: false, began });
         } else if !header.is_control() && self.message.is_none() {
             // The message's first frame was missed.
             emit(Frame::Unreadable);
@@ -132,7 +174,17 @@ impl Frames {
         {
             let start = payload.len();
             match payload.push(piece) {
-                Ok(()) => header.unmask(taken, &mut payload[start..]),
+                Ok(()) => {
+                    header.unmask(taken, &mut payload[start..]);
+                    // A compressed message is needed whatever it holds, since later ones may repeat it.
+                    if (start + 1..=payload.len()).contains(&BINARY_START)
+                        && !message.is_compressed
+                        && !signs::begins_as_text(payload)
+                    {
+                        emit(Frame::Binary(&payload[..BINARY_START]));
+                        (message.payload, message.is_unwanted) = (None, true);
+                    }
+                }
                 Err(reason) => {
                     emit(Frame::Lost(reason, start as u64 + header.length - taken));
                     message.payload = None;

@@ -1,23 +1,29 @@
 //! One end of a WebSocket connection. Its JSON-RPC messages count as lines do, so the connection is their session.
 
 mod deflate;
+mod envelopes;
 mod frames;
 mod header;
 pub mod signs;
+mod unread;
 mod upgrade;
 
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
 use deflate::{MAX_WINDOW, Window};
 use frames::{Frame, Frames};
+pub use unread::{Unread, UnreadSockets};
 use upgrade::Opening;
 pub use upgrade::Terms;
 
 use super::head::Head;
 use crate::{
     decode::{buffer::Budget, framing::framer::trim, models::Dialogue, protocols::reply, sink::Sink},
-    wire::{Flow, GapReason, Message, Outcome, Protocol, Reply, Route},
+    wire::{Flow, GapReason, Message, Outcome, Protocol, Reply, Route, Time},
 };
+
+/// The model doubts a process for much longer than this, so it need not be told of every message.
+const DOUBT_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Connection {
     /// Indexed by flow.
@@ -32,6 +38,7 @@ struct Messages {
     is_mcp: bool,
     has_json_rpc: bool,
     has_reported_gap: bool,
+    next_doubt: Time,
     dialogue: Dialogue,
 }
 
@@ -50,7 +57,7 @@ impl Connection {
         let mut connection = Self::new(terms, from_client, opening, &sink.shared.budget);
         connection.frames.iter_mut().for_each(Frames::lose_place);
         if has_missed {
-            connection.messages.unreadable(sink);
+            connection.messages.unreadable(Unread::Adrift, sink);
         }
         connection
     }
@@ -64,7 +71,7 @@ impl Connection {
                 budget,
             )
         });
-        let (is_mcp, dialogue) = (terms.is_mcp, Dialogue::new(budget));
+        let (is_mcp, dialogue) = (terms.is_mcp, Dialogue::default());
         Self {
             frames,
             messages: Messages {
@@ -73,6 +80,7 @@ impl Connection {
                 is_mcp,
                 has_json_rpc: false,
                 has_reported_gap: false,
+                next_doubt: Time::default(),
                 dialogue,
             },
         }
@@ -83,8 +91,15 @@ impl Connection {
         frames[sink.at.flow as usize].push(bytes, sink.at.time, &mut |frame| messages.frame(frame, sink));
     }
 
+    /// How many of the flow's next bytes are of no use.
+    pub fn unwanted_ahead(&self, flow: Flow) -> u64 {
+        self.frames[flow as usize].unwanted_ahead()
+    }
+
     pub fn gap(&mut self, length: u64, sink: &mut Sink) {
-        self.messages.dialogue.lose_track(sink);
+        if length > self.unwanted_ahead(sink.at.flow) {
+            self.messages.dialogue.lose_track(sink);
+        }
         self.frames[sink.at.flow as usize].gap(length, &mut |frame| self.messages.frame(frame, sink));
     }
 
@@ -112,7 +127,8 @@ impl Messages {
                 sink.sighting.began = began;
                 self.read(trim(text), sink);
             }
-            Frame::Unreadable => self.unreadable(sink),
+            Frame::Binary(start) => self.pass_over(start, false, sink),
+            Frame::Unreadable => self.unreadable(Unread::Adrift, sink),
             Frame::Lost(reason, bytes) => {
                 self.dialogue.lose_track(sink);
                 sink.lost(reason, bytes);
@@ -124,14 +140,36 @@ impl Messages {
         let mut messages = smallvec::SmallVec::<[Message; 1]>::new();
         if sink.shared.interpreter.json_rpc(text, sink.at.pid, None, |message| messages.push(message)) {
             self.has_json_rpc = true;
+            sink.shared.unread_websockets.recover(sink.at, Unread::Foreign);
             // The members of a batch are not searched.
             let text = if text.starts_with(b"{") { text } else { &[] };
             messages.into_iter().for_each(|message| self.emit(message, text, sink));
         } else if self.has_json_rpc && reply::resembles(text) {
             sink.emit(Route::Lines, Message::Reply(Reply::new(None, Outcome::Unanswered)));
-        } else if !self.dialogue.read(text, sink) && self.may_hide_call(text) {
-            self.unreadable(sink);
+        } else {
+            let is_of_model = self.dialogue.read(text, sink);
+            self.pass_over(text, is_of_model, sink);
         }
+    }
+
+    /// Takes a message that is no call, or the start of one.
+    fn pass_over(&mut self, message: &[u8], is_of_model: bool, sink: &mut Sink) {
+        let is_binary_mcp = self.is_mcp && str::from_utf8(message).is_err();
+        if is_binary_mcp || envelopes::hides_call(message, is_of_model) {
+            return self.unreadable(Unread::Foreign, sink);
+        }
+        sink.shared.unread_websockets.recover(sink.at, Unread::Adrift);
+        // Nothing shows when such a job ends, so any later call of the process may be made for it.
+        if self.next_doubt <= sink.at.time && self.may_bring_job(message, is_of_model, sink.at.flow) {
+            self.next_doubt = sink.at.time + DOUBT_INTERVAL;
+            sink.shared.unseen(sink.at);
+        }
+    }
+
+    /// A server may work for whatever its client says. A client mostly gets news, unless that has a context.
+    fn may_bring_job(&self, message: &[u8], is_of_model: bool, flow: Flow) -> bool {
+        let has_context = || !is_of_model && memchr::memmem::find(message, b"traceparent").is_some();
+        flow == Flow::Read && ((self.from_client == flow && !self.has_json_rpc) || has_context())
     }
 
     fn emit(&self, mut message: Message, text: &[u8], sink: &mut Sink) {
@@ -149,17 +187,9 @@ impl Messages {
         sink.emit(Route::Lines, message);
     }
 
-    /// JSON-RPC may be in an envelope, as under Socket.IO, or in another encoding. Gemini Live's asks are not read.
-    fn may_hide_call(&self, text: &[u8]) -> bool {
-        let has = |word: &str| memchr::memmem::find(text, word.as_bytes()).is_some();
-        if self.is_mcp && str::from_utf8(text).is_err() {
-            return true;
-        }
-        (has("jsonrpc") && has("method")) || (has(r#""toolCall""#) && has(r#""functionCalls""#))
-    }
-
     /// The connection counts as one gap, however many of its messages are unread.
-    fn unreadable(&mut self, sink: &mut Sink) {
+    fn unreadable(&mut self, why: Unread, sink: &mut Sink) {
+        sink.shared.unread_websockets.note(sink.at, why);
         self.dialogue.lose_track(sink);
         sink.shared.unseen(sink.at);
         if !std::mem::replace(&mut self.has_reported_gap, true)
