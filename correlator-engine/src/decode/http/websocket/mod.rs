@@ -160,15 +160,15 @@ impl Messages {
         }
         sink.shared.unread_websockets.recover(sink.at, Unread::Adrift);
         // Nothing shows when such a job ends, so any later call of the process may be made for it.
-        if self.next_doubt <= sink.at.time && self.may_bring_job(message, is_of_model, sink.at.flow) {
+        if !is_of_model && self.next_doubt <= sink.at.time && self.may_bring_job(message, sink.at.flow) {
             self.next_doubt = sink.at.time + DOUBT_INTERVAL;
             sink.shared.unseen(sink.at);
         }
     }
 
     /// A server may work for whatever its client says. A client mostly gets news, unless that has a context.
-    fn may_bring_job(&self, message: &[u8], is_of_model: bool, flow: Flow) -> bool {
-        let has_context = || !is_of_model && memchr::memmem::find(message, b"traceparent").is_some();
+    fn may_bring_job(&self, message: &[u8], flow: Flow) -> bool {
+        let has_context = || memchr::memmem::find(message, b"traceparent").is_some();
         flow == Flow::Read && ((self.from_client == flow && !self.has_json_rpc) || has_context())
     }
 
