@@ -11,8 +11,15 @@ use crate::{
 };
 
 const MAX_OPEN: usize = 256;
-/// How the types begin of the other events that hold a user's or a model's words.
-const WORDY: [&str; 14] = [
+/// How the types of the events begin, whichever end sends them. An envelope of another API may have a similar one.
+const EVENT_TYPES: &[&str] = &[
+    "input_audio_buffer.",
+    "response.create",
+    "response.cancel",
+    "response.completed",
+    "response.incomplete",
+    "response.failed",
+    "response.done",
     "session.update",
     "session.created",
     "conversation.item.",
@@ -69,7 +76,7 @@ impl Dialogue {
             }
             // Only Realtime numbers its events, and its errors leave a reply running.
             (Flow::Read, "error") => self.fail(lane, event_id.is_none(), sink),
-            _ => return WORDY.iter().any(|it| kind.starts_with(it)),
+            _ => return EVENT_TYPES.iter().any(|it| kind.starts_with(it)),
         }
         true
     }
