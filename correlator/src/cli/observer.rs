@@ -183,8 +183,10 @@ impl<'a> Observer<'a> {
 
     fn recount_unread(&mut self) {
         let over_tls: BTreeSet<_> = self.engine.processes_with_unread_tls().collect();
+        let over_websocket: BTreeSet<_> = self.engine.processes_with_unread_websockets().collect();
         let lasts = |pid, reason| match reason {
             GapReason::Tls => over_tls.contains(&pid) || self.engine.has_no_readable_library(pid),
+            GapReason::Websocket => over_websocket.contains(&pid),
             GapReason::IoUring => true,
             _ => false,
         };

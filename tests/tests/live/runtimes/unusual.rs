@@ -1,7 +1,10 @@
 //! Ways to use a TLS library that the probes could get wrong.
 
+use std::os::unix::fs::MetadataExt;
+
 use correlator_tests::{
-    Certificates, Program, Report, Runtime, bun, in_checkout, installed, observe, shell, traceparent,
+    Certificates, Observer, Program, Report, Runtime, bun, correlator, in_checkout, installed, shell,
+    traceparent,
 };
 use serde_json::json;
 
@@ -16,7 +19,9 @@ fn observe_client(calls: usize, client: impl FnOnce(&str, &str) -> Program) -> (
     let [server, proxy] =
         [Runtime::node().server(), go().arg("proxy")].map(|it| certificates.given_to(it).start());
     let url = server.read_line();
-    let report = observe(certificates.given_to(client(&url, &proxy.read_line())));
+    let report =
+        Observer::run(correlator("run --calls"), certificates.given_to(client(&url, &proxy.read_line())))
+            .finish();
     report.has_calls(&[("tools/call", calls)]).every_call_has("outcome", "ok").is_quiet();
     (report, url)
 }
@@ -25,7 +30,8 @@ fn observe_client(calls: usize, client: impl FnOnce(&str, &str) -> Program) -> (
 #[ignore = "needs root: cargo xtask test"]
 fn go_is_tied_to_its_own_socket_whatever_else_a_wrapper_holds() {
     let (report, url) = observe_client(1, |url, _| go().args(&format!("unusual {url} wrapped")));
-    report.every_call_has("server", url.trim_start_matches("https://").trim_end_matches("/mcp"));
+    let address = url.trim_start_matches("https://").trim_end_matches("/mcp");
+    report.check(address, report.exit.stderr.contains(address), true);
 }
 
 #[test]
@@ -93,4 +99,16 @@ fn matrix_java_8_runs_on_without_the_agent() {
     let agent = format!("-javaagent:{}", in_checkout("target/java/correlator-agent.jar").display());
     let exit = Program::new(installed("java-8/bin/java")).arg(agent).arg("-version").run();
     assert!(exit.has_code(0).stderr.contains("needs Java 11 or later"), "{}", exit.stderr);
+}
+
+/// The command line does not name the file, so each process that runs it asks for the search.
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_large_file_is_searched_once_however_many_processes_run_it() {
+    let path = installed("bun-1.5/bin/bun");
+    let script = r#"run() { "$RUNTIME" --eval "await Bun.sleep(1000)"; }; run & run & run; wait; run"#;
+    let observer = correlator("run").env("CORRELATOR_LOG", "correlator=debug");
+    let exit = observer.wrapping(shell(script).env("RUNTIME", &path).env("DO_NOT_TRACK", "1")).run();
+    let search = format!("the search of inode {} ", path.metadata().unwrap().ino());
+    assert_eq!(exit.has_code(0).stderr.matches(&search).count(), 1, "{}", exit.stderr);
 }

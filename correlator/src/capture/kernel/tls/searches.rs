@@ -118,7 +118,7 @@ impl Searches {
                 let began = Instant::now();
                 let _ = sender.send((id, correlator_runtimes::libraries(&mut file).into()));
                 let _ = wakeups.write(1);
-                log::debug!("a large file was searched in {} µs", began.elapsed().as_micros());
+                log::debug!("the search of inode {} took {} µs", id.1, began.elapsed().as_micros());
             };
             if thread::Builder::new().name("search".into()).spawn(search).is_err() {
                 self.waiting.remove(&id);
