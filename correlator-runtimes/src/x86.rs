@@ -12,8 +12,8 @@ const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 const REACH: u64 = 4096;
 /// BoringSSL refers to its main source file in about 80 places, near which lie a few hundred functions.
 const MAX_PLACES: usize = 256;
-const MAX_FUNCTIONS: usize = 2048;
-const MAX_STARTS: usize = 8192;
+/// For one search, and for one function.
+const BUDGET: usize = 1 << 19;
 const MAX_INSTRUCTIONS: usize = 2048;
 /// The registers that a function must give back as it got them.
 const SAVED: [Register; 6] =
@@ -37,9 +37,9 @@ impl Code {
     }
 
     /// The functions that begin here by saving registers.
-    fn functions(&self) -> impl Iterator<Item = Function> {
+    fn functions(&self, budget: &mut usize) -> Vec<Function> {
         let starts = (0..self.bytes.len()).filter(|&at| self.may_begin_function(at));
-        starts.take(MAX_STARTS).filter_map(|at| self.function(self.address + at as u64))
+        starts.filter_map(|at| self.function(self.address + at as u64, budget)).collect()
     }
 
     /// A push that follows padding, or an instruction from which control cannot go on.
@@ -55,11 +55,11 @@ impl Code {
 
     /// Follows every branch. The address is proved to be a function's first push if each way out pops exactly what was
     /// pushed there. That fails inside an instruction or a function, where a probe would do harm.
-    fn function(&self, start: u64) -> Option<Function> {
+    fn function(&self, start: u64, budget: &mut usize) -> Option<Function> {
         let (mut blocks, mut seen, mut waiting) = (Vec::new(), BTreeSet::from([start]), vec![start]);
-        let mut budget = MAX_INSTRUCTIONS;
+        let floor = budget.saturating_sub(MAX_INSTRUCTIONS);
         while let Some(address) = waiting.pop() {
-            let block = self.block(address, &mut budget)?;
+            let block = self.block(address, budget, floor)?;
             let last = block.last()?;
             if last.flow_control() == FlowControl::ConditionalBranch {
                 let next = [last.near_branch_target(), last.next_ip()];
@@ -78,11 +78,11 @@ impl Code {
     }
 
     /// The instructions that run from an address up to a condition or a way out.
-    fn block(&self, address: u64, budget: &mut usize) -> Option<Vec<Instruction>> {
+    fn block(&self, address: u64, budget: &mut usize, floor: usize) -> Option<Vec<Instruction>> {
         let (mut block, mut instructions) = (Vec::new(), self.from(address));
         loop {
             let instruction = instructions.next().filter(|it| !it.is_invalid())?;
-            *budget = budget.checked_sub(1)?;
+            *budget = budget.checked_sub(1).filter(|&left| left >= floor)?;
             if follows_last_call(&block, &instruction) {
                 return Some(block);
             }
@@ -158,13 +158,13 @@ pub fn references(elf: &Elf, target: u64) -> Vec<u64> {
 /// The functions around these places, which are in order.
 pub fn functions_near(elf: &Elf, places: &[u64]) -> Option<Vec<Function>> {
     let text = elf.section(".text").filter(|_| places.len() <= MAX_PLACES)?;
-    let mut all = Vec::new();
+    let (mut all, mut budget) = (Vec::new(), BUDGET);
     for near in places.chunk_by(|earlier, later| later - earlier <= 2 * REACH) {
         let start = near[0].saturating_sub(REACH).max(text.address);
         let code = Code::read(elf, start, near[near.len() - 1] + REACH - start)?;
-        all.extend(code.functions().take(MAX_FUNCTIONS - all.len()));
+        all.extend(code.functions(&mut budget));
     }
-    (all.len() < MAX_FUNCTIONS).then_some(all)
+    (budget > 0).then_some(all)
 }
 
 /// Its last operand, if that is a number.
@@ -220,7 +220,11 @@ mod tests {
     use super::*;
 
     fn starts(bytes: &[u8]) -> Vec<u64> {
-        Code { address: 0, bytes: bytes.into() }.functions().map(|it| it.start).collect()
+        Code { address: 0, bytes: bytes.into() }
+            .functions(&mut { BUDGET })
+            .iter()
+            .map(|it| it.start)
+            .collect()
     }
 
     #[test]
@@ -236,6 +240,13 @@ mod tests {
         assert_eq!(starts(&[0xcc, 0x55, 0xb8, 0x00, 0x53, 0x90, 0x90, 0x5d, 0xc3]), [1]);
         // int3; push rbp; nop; push rbx; pop rbx; pop rbp; ret
         assert_eq!(starts(&[0xcc, 0x55, 0x90, 0x53, 0x5b, 0x5d, 0xc3]), [1]);
+    }
+
+    #[test]
+    fn failures_use_up_the_budget_too() {
+        let (code, mut budget) = (Code { address: 0, bytes: [0x90, 0x55].repeat(4096) }, BUDGET);
+        assert!(code.functions(&mut budget).is_empty());
+        assert_eq!(budget, 0);
     }
 
     #[test]

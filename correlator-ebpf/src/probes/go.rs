@@ -15,6 +15,7 @@ use crate::{
     stream::{self, S_IFSOCK},
 };
 
+const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
 const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
@@ -24,6 +25,8 @@ const SERVER_HELLO: u8 = 2;
 const RANDOM: u64 = 6;
 /// What every HelloRetryRequest has in place of one.
 const RETRY: u64 = u64::from_le_bytes([0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11]);
+/// Where a `tls.Conn` has the address of its `net.Conn`.
+const INNER_CONN: u64 = 8;
 const PAGE: u64 = 4096;
 const MAX_PAGES: u64 = 1 << 13;
 
@@ -102,6 +105,7 @@ fn greet(key: &Key, random: u64) {
     }
     let Some(session) = Session::add(key) else { return };
     session.leave_untied(key);
+    session.mark(key[1] + INNER_CONN);
     session.random = random;
     if random != RETRY {
         let _ = GREETINGS.insert(&[key[0], random], &key[1], 0);
@@ -143,7 +147,7 @@ fn join(key: &Key, content: u8, end_of_code: u64, copier: &mut Copier) {
         return;
     }
     let Some(session) = Session::add(key) else { return };
-    session.mark(conn + 8);
+    session.mark(conn + INNER_CONN);
     if let Some(plaintext) = stream::find(socket ^ PLAINTEXT_STREAM) {
         plaintext.told = 1;
         stream::describe_socket(read(file + at!(file_private)), &mut session.stream.ends);
@@ -151,7 +155,7 @@ fn join(key: &Key, content: u8, end_of_code: u64, copier: &mut Copier) {
     } else {
         session.leave_untied(key);
     }
-    session::announce(pid, socket, socket == 0 || content != HANDSHAKE);
+    session::announce(pid, socket, socket == 0 || !matches!(content, HANDSHAKE | CHANGE_CIPHER_SPEC));
 }
 
 /// A write is probed before Go has read its bytes, and only a program that may sleep can bring their pages in.

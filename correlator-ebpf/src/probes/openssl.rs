@@ -1,6 +1,6 @@
 //! Plaintext, taken where it enters and leaves OpenSSL or BoringSSL. Each `SSL*` is a stream of its own.
 
-use aya_ebpf::programs::RetProbeContext;
+use aya_ebpf::{macros::map, maps::Array, programs::RetProbeContext};
 use correlator_ebpf::{Descriptors, READ, WRITE, function, kind, role};
 
 use crate::{
@@ -15,6 +15,11 @@ use crate::{
 
 /// In nanoseconds.
 const HELLO_TAKEN_UP: u64 = 1_000_000_000;
+
+/// The processes whose plaintext has had a TLS hello in it. One that is displaced gets a needless gap.
+#[map]
+static NESTING: Array<u32> = Array::with_max_entries(NESTING_SLOTS, 0);
+const NESTING_SLOTS: u32 = 4096;
 
 /// For the functions that move no data.
 #[inline(always)]
@@ -60,6 +65,9 @@ pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: 
         return None;
     }
     *sent = now();
+    if matches!(read_user::<[u8; 6]>(address), [0x16, 3, _, _, _, 1]) {
+        let _ = NESTING.set(pid % NESTING_SLOTS, &pid, 0);
+    }
     copier.prepare(pid, flow, session.descriptor, length, Source { address, length, ..Source::default() });
     session::send(context, copier, session.id, &mut session.stream);
     None
@@ -105,8 +113,10 @@ fn open(key: &Key, function: u64, is_client: Option<bool>) {
         let Some(session) = Session::add(key) else { return };
         session.leave_untied(key);
         session.random = hello::random_in(ssl, function);
-        // A hello that is younger than the process was on no socket, as inside the TLS to a proxy.
-        session::announce(pid, 0, targets::role_of(pid) & role::WHOLE == 0);
+        // Inside the TLS to a proxy, a hello is on no socket. Otherwise it was too early, or the session was evicted.
+        let is_nested =
+            NESTING.get(pid % NESTING_SLOTS) == Some(&pid) && targets::role_of(pid) & role::WHOLE != 0;
+        session::announce(pid, 0, !is_nested);
     } else {
         Session::remove(key);
     }

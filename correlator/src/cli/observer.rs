@@ -27,7 +27,7 @@ use crate::{
 use correlator_engine::{
     Engine,
     record::Record,
-    wire::{Event, GapReason, LATE_WRITE, Skip},
+    wire::{Event, GapReason, LATE_WRITE, Pid, Skip},
 };
 
 /// The probes wake the reader only as the ring fills, so these bound how long an event waits.
@@ -168,17 +168,27 @@ impl<'a> Observer<'a> {
     }
 
     fn pass_records(&mut self) {
+        let mut gaps = Vec::new();
         for record in self.engine.records() {
             self.outputs.record(&record);
-            if let Record::Gap(gap) = &record {
-                let obstacle =
-                    harm_of_uprobes().map(String::from).or_else(|| self.capture.sight(gap.pid?)?.reason());
-                if let Some(warning) = self.outputs.unread.note(gap, obstacle.as_deref()) {
-                    self.outputs.warn(&warning);
-                }
+            if let Record::Gap(gap) = record {
+                gaps.push(gap);
+            }
+        }
+        for gap in gaps {
+            let obstacle = gap.pid.and_then(|pid| self.obstacle_to_tls(pid));
+            if let Some(warning) = self.outputs.unread.note(&gap, obstacle.as_deref()) {
+                self.outputs.warn(&warning);
             }
         }
         self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
+    }
+
+    fn obstacle_to_tls(&self, pid: Pid) -> Option<String> {
+        // Plaintext that has come since the search outdates it, as when a JVM has been given the agent.
+        let sight =
+            self.capture.sight(pid).filter(|it| it.is_readable || self.engine.has_no_readable_library(pid));
+        harm_of_uprobes().map(String::from).or_else(|| sight?.reason())
     }
 
     fn recount_unread(&mut self) {

@@ -5,9 +5,11 @@ first request's trace. It prints, for each call, its id and the trace of the req
 """
 
 import json
+import socket
 import sys
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from multiprocessing import Process
 from threading import Thread
 
 import openai
@@ -17,15 +19,15 @@ API, TRACE, *COMPRESSION = sys.argv[1:]
 END = {"responses": "response.completed", "realtime": "response.done"}[API]
 
 
-def stand_in(socket):
+def stand_in(peer):
     """Its asks have none of the question's words, so only the exchange can link a call to its request."""
-    for number, _ in enumerate(text for text in socket if json.loads(text)["type"] == "response.create"):
+    for number, _ in enumerate(text for text in peer if json.loads(text)["type"] == "response.create"):
         arguments = json.dumps({"shelf": number})
         item = {"type": "function_call", "call_id": f"call_{number}", "name": "look", "arguments": arguments}
         response = {"id": f"resp_{number}"}
-        socket.send(json.dumps({"type": "response.created", "response": response}))
-        socket.send(json.dumps({"type": "response.output_item.done", "item": item}))
-        socket.send(json.dumps({"type": END, "response": response | {"output": [item]}}))
+        peer.send(json.dumps({"type": "response.created", "response": response}))
+        peer.send(json.dumps({"type": "response.output_item.done", "item": item}))
+        peer.send(json.dumps({"type": END, "response": response | {"output": [item]}}))
 
 
 def ask(question):
@@ -71,11 +73,12 @@ def agent(request):
     print(number, f"{number:032x}", flush=True)
 
 
-provider = serve(stand_in, "127.0.0.1", 0)
-Thread(target=provider.serve_forever, daemon=True).start()
+# A provider is a process of its own. One that serves prompts may be working for them, and is not judged.
+listener = socket.create_server(("127.0.0.1", 0))
+Process(target=lambda: serve(stand_in, sock=listener).serve_forever(), daemon=True).start()
 tools = start(lambda call: {"jsonrpc": "2.0", "id": call["id"], "result": {"content": []}})
 service = start(agent)
-client = openai.OpenAI(api_key="k", websocket_base_url=f"ws://127.0.0.1:{provider.socket.getsockname()[1]}")
+client = openai.OpenAI(api_key="k", websocket_base_url=f"ws://127.0.0.1:{listener.getsockname()[1]}")
 settings = {"websocket_connection_options": {"compression": "deflate" if COMPRESSION else None}}
 opening = (
     client.responses.connect(**settings)

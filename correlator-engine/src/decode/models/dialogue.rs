@@ -91,7 +91,13 @@ impl Dialogue {
         let Some(Value(item)) = item else { return };
         self.has_lost_items |= self.has_items && !sink.shared.items.has(sink.at.stream);
         self.has_items = true;
-        sink.shared.items.add(sink.at.stream, item);
+        // Audio and images are not searched, so nothing is lost with them.
+        let is_media = || {
+            [&b"\"input_audio\""[..], b"\"input_image\""]
+                .iter()
+                .any(|it| memchr::memmem::find(item, it).is_some())
+        };
+        self.has_lost_items |= !sink.shared.items.add(sink.at.stream, item) && !is_media();
     }
 
     /// Gives `None` if some of them were lost.

@@ -8,7 +8,6 @@ use crate::{
 };
 
 const MAX_CONNECTIONS: usize = 4096;
-/// Only audio and images come to more, and those are not searched.
 const MAX_EACH: usize = 256 << 10;
 const MAX_TOTAL: usize = 8 << 20;
 
@@ -27,9 +26,11 @@ impl WaitingItems {
         self.lists.get(&stream).is_some()
     }
 
-    pub fn add(&mut self, stream: StreamId, item: &[u8]) {
+    /// Returns whether there was room for it.
+    pub fn add(&mut self, stream: StreamId, item: &[u8]) -> bool {
         let mut list = self.take(stream).unwrap_or_default();
-        if list.len() + item.len() < MAX_EACH {
+        let has_room = list.len() + item.len() < MAX_EACH;
+        if has_room {
             list.extend(item.iter().chain(b","));
         }
         self.total += list.capacity();
@@ -38,6 +39,7 @@ impl WaitingItems {
             self.total -= oldest.capacity();
         }
         self.lists.insert(stream, list);
+        has_room
     }
 
     pub fn take(&mut self, stream: StreamId) -> Option<Vec<u8>> {

@@ -123,3 +123,14 @@ fn idle_items_leave_the_budget_to_others_and_are_a_gap_only_when_they_are_needed
     wire.end = ends[0];
     assert_eq!(wire.write(&prompt).messages(), ["gap BufferBudget"]);
 }
+
+#[test]
+fn text_beyond_a_connections_limit_is_a_gap_and_audio_is_not() {
+    for (kind, expected) in [("input_text", &["gap BufferBudget"][..]), ("input_audio", &[])] {
+        let (mut wire, mut client, _) = connected("");
+        let content = json!([{"type": kind, "data": "x".repeat(300_000)}]);
+        let item = json!({"type": "conversation.item.create", "item": {"content": content}});
+        wire.write(client.text(item.to_string())).messages();
+        assert_eq!(wire.write(client.text(r#"{"type":"response.create"}"#)).messages(), expected);
+    }
+}

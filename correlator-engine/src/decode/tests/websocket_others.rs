@@ -43,7 +43,7 @@ fn a_backend_that_gets_jobs_as_messages_is_not_judged_by_its_http_requests() {
     };
     let traced = format!(r#"{{"type":"chat","traceparent":"{}"}}"#, traceparent(9));
     assert_eq!([None, Some(&*traced), Some("hello")].map(is_blamed), [true, false, false]);
-    assert!(is_blamed(Some(r#"{"type":"response.create"}"#)));
+    assert!(!is_blamed(Some(r#"{"type":"response.create"}"#)));
 }
 
 #[test]

@@ -160,7 +160,9 @@ impl Messages {
         }
         sink.shared.unread_websockets.recover(sink.at, Unread::Adrift);
         // Nothing shows when such a job ends, so any later call of the process may be made for it.
-        if !is_of_model && self.next_doubt <= sink.at.time && self.may_bring_job(message, sink.at.flow) {
+        // Only at a model's client does the exchange give such a call its cause.
+        let has_cause = is_of_model && sink.at.flow != self.from_client;
+        if !has_cause && self.next_doubt <= sink.at.time && self.may_bring_job(message, sink.at.flow) {
             self.next_doubt = sink.at.time + DOUBT_INTERVAL;
             sink.shared.unseen(sink.at);
         }
