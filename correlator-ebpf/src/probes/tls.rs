@@ -12,7 +12,7 @@ use correlator_ebpf::{MAX_HANDSHAKES, counter, function};
 use crate::{
     copy::Copier,
     go,
-    kernel::{current_pid, now},
+    kernel::{current_pid, now, opaque},
     openssl, ring, rustls,
     session::Call,
     targets,
@@ -41,7 +41,8 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
         copier.release();
         return None;
     }
-    let [fourth, fifth]: [u64; 2] = [context.arg(3)?, context.arg(4)?];
+    // Both are read, since older kernels refuse a read of the context at a chosen offset.
+    let (fourth, fifth) = (opaque(context.arg(3)?), opaque(context.arg(4)?));
     let last = if function & function::FLAGS != 0 { fifth } else { fourth };
     let arguments = [context.arg(0)?, context.arg(1)?, context.arg(2)?, last];
     let mut call = Call { function, arguments, noted: [0; 5] };
