@@ -3,8 +3,8 @@
 use super::{
     buffer::Budget,
     content::Matcher,
-    http::{servers::Servers, websocket::UnreadSockets},
-    models::WaitingItems,
+    http::{servers::Servers, websocket::unread::UnreadSockets},
+    models::items::WaitingItems,
     protocols::interpret::Interpreter,
     streams::{connections::Connections, encrypted::Encrypted, programs::Programs},
 };

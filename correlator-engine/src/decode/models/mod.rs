@@ -5,11 +5,10 @@
 mod asks;
 mod dialogue;
 mod exchange;
-mod items;
+pub mod items;
 mod prompt;
 mod reply;
 
 pub use dialogue::Dialogue;
 pub use exchange::ModelExchange;
-pub use items::WaitingItems;
 pub use prompt::{is_poll, may_be_prompt};

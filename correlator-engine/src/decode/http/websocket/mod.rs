@@ -5,14 +5,14 @@ mod envelopes;
 mod frames;
 mod header;
 pub mod signs;
-mod unread;
+pub mod unread;
 mod upgrade;
 
 use std::{rc::Rc, time::Duration};
 
 use deflate::{MAX_WINDOW, Window};
 use frames::{Frame, Frames};
-pub use unread::{Unread, UnreadSockets};
+pub use unread::Unread;
 use upgrade::Opening;
 pub use upgrade::Terms;
 
