@@ -29,7 +29,8 @@ fn correlator_in_a_pid_namespace_reports_the_pids_of_that_namespace() {
     report.has_only("session_scoped_context", "suspected", 1).every_call_has("outcome", "ok");
     let pids = ["client_pid", "server_pid"].map(|field| report.calls[0][field].as_u64().unwrap());
     // The command, `unshare`, follows correlator's few threads. In its own namespace the client is 1.
-    report.check("the pids", 2 < pids[0] && pids[0] + 1 == pids[1] && pids[1] < 30, true);
+    // The threads that search the client's files take numbers before the server does.
+    report.check("the pids", 2 < pids[0] && pids[0] < pids[1] && pids[1] < 30, true);
 }
 
 #[test]

@@ -13,32 +13,26 @@ fn sound() -> Program {
     plain("client.py pipe initialize call")
 }
 
-/// correlator's own exporter uses rustls, so `doctor` serves as a program whose TLS cannot be read.
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn unreadable_traffic_fails_unless_that_is_turned_off_or_its_program_excused() {
     let (certificates, config) = (Certificates::make(), NamedTempFile::new().unwrap());
-    let file = |name| certificates.path().join(name);
-    let receiver =
-        python(Sdk::New, "otlp/tls_receiver.py").arg(file("server.pem")).arg(file("server.key")).start();
-    let doctor = correlator("doctor --otlp-endpoint").arg(receiver.read_line());
-    let unreadable = shell(
-        r#"OTEL_EXPORTER_OTLP_CERTIFICATE="$1"; shift; export OTEL_EXPORTER_OTLP_CERTIFICATE; "$@"; true"#,
-    );
-    let unreadable = unreadable.arg(file("authority.pem")).followed_by(doctor);
+    let server = certificates.given_to(python(Sdk::New, "tls/server.py")).start();
+    let unreadable = shell(r#"gnutls-cli --x509cafile "$1" --port "$2" 127.0.0.1 < /dev/null"#);
+    let unreadable = unreadable.arg(certificates.path().join("authority.pem")).arg(server.read_line());
     for (flags, settings, code) in [
         ("", "", 4),
         ("--require-coverage=false", "", 0),
         ("", "require_coverage = false", 0),
-        ("", "[[suppress]]\nprogram = 'correl*'", 0),
-        ("", "[[suppress]]\nprogram = 'other'\n[[suppress]]\nprogram = 'correlator'\nrule = 'no_context'", 4),
+        ("", "[[suppress]]\nprogram = 'gnutls*'", 0),
+        ("", "[[suppress]]\nprogram = 'other'\n[[suppress]]\nprogram = 'gnutls-cli'\nrule = 'no_context'", 4),
     ] {
         fs::write(&config, settings).unwrap();
         let command = correlator("run --fail-on confirmed --config").arg(config.path()).args(flags);
         let report = Observer::run(command, sequence([sound(), unreadable.clone()])).finish_with(code);
         report.check("unreadable streams", report.summary["unreadable_streams"] != 0, true);
         report.check("the reason", report.exit.stderr.contains("exit 4: a fault could be"), code == 4);
-        report.check("the excuse", report.json.contains(r#""excused":true"#), settings.contains("correl*"));
+        report.check("the excuse", report.json.contains(r#""excused":true"#), settings.contains("gnutls*"));
     }
     let said = correlator("run").wrapping(unreadable).run().stderr;
     assert!(said.contains("encrypted connections") && !said.contains("docker"), "{said}");
