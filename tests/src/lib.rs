@@ -22,7 +22,9 @@ pub use cgroup::Cgroup;
 pub use collector::Collector;
 pub use observer::{Observer, observe};
 pub use process::{Exit, Process};
-pub use program::{Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent};
+pub use program::{
+    Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent, watch,
+};
 pub use prometheus::{Prometheus, http_get, promtool};
 pub use report::Report;
 pub use runtime::{Runtime, bun, deno, installed};

@@ -100,6 +100,12 @@ pub fn correlator(arguments: &str) -> Program {
     Program::new(binary()).args(arguments)
 }
 
+/// A `watch` of these processes, by their pids.
+pub fn watch<'a>(targets: impl IntoIterator<Item = &'a Process>) -> Program {
+    let add = |command: Program, target: &Process| command.args(&format!("--pid {}", target.pid()));
+    targets.into_iter().fold(correlator("watch"), add)
+}
+
 pub fn shell(script: &str) -> Program {
     Program::new("sh").arg("-c").arg(script).arg("sh")
 }

@@ -1,13 +1,12 @@
 //! What a `struct file` is, asked without making an entry for its stream.
 
-use crate::{kernel::read, members::Scratch, stream};
+use crate::{
+    kernel::read,
+    members::Scratch,
+    stream::{self, AF_INET, AF_INET6, AF_UNIX, S_IFIFO, SOCK_STREAM},
+};
 
-const S_IFIFO: u16 = 0o010000;
 const FMODE_WRITE: u32 = 0x2;
-const SOCK_STREAM: u16 = 1;
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
 
 #[inline(always)]
 pub fn is_writable(file: u64) -> bool {

@@ -15,12 +15,12 @@ use crate::{
 };
 
 const S_IFMT: u16 = 0o170000;
-const S_IFIFO: u16 = 0o010000;
+pub const S_IFIFO: u16 = 0o010000;
 pub const S_IFSOCK: u16 = 0o140000;
-const SOCK_STREAM: u16 = 1;
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
+pub const SOCK_STREAM: u16 = 1;
+pub const AF_UNIX: u16 = 1;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
 
 #[repr(C)]
 #[derive(Clone, Copy, Zeroable)]

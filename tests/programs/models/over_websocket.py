@@ -8,12 +8,12 @@ import json
 import socket
 import sys
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing import Process
-from threading import Thread
 
 import openai
 from websockets.sync.server import serve
+
+from serving import start, traceparent
 
 API, TRACE, *COMPRESSION = sys.argv[1:]
 END = {"responses": "response.completed", "realtime": "response.done"}[API]
@@ -44,25 +44,6 @@ def post(server, body, **headers):
     connection = HTTPConnection(*server.server_address)
     connection.request("POST", "/", json.dumps(body), {"content-type": "application/json"} | headers)
     connection.getresponse().read()
-
-
-def start(answer):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            body = json.dumps(answer(request)).encode()
-            self.send_response_only(200)
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    Thread(target=server.serve_forever, daemon=True).start()
-    return server
-
-
-def traceparent(number):
-    return f"00-{number:032x}-{number:016x}-01"
 
 
 def agent(request):

@@ -8,8 +8,8 @@ import socket
 import ssl
 import sys
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+
+from serving import start, traceparent
 
 URL, NAMES = sys.argv[1], sys.argv[2:]
 TRUST = ssl.create_default_context()
@@ -103,26 +103,6 @@ def post(server, body, **headers):
     connection = HTTPConnection(*server.server_address)
     connection.request("POST", "/", json.dumps(body), {"content-type": "application/json"} | headers)
     connection.getresponse().read()
-
-
-def start(answer):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.dumps(
-                answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            ).encode()
-            self.send_response_only(200)
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    Thread(target=server.serve_forever, daemon=True).start()
-    return server
-
-
-def traceparent(number):
-    return f"00-{number:032x}-{number:016x}-01"
 
 
 def agent(request):

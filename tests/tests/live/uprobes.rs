@@ -40,8 +40,7 @@ impl Site {
 }
 
 fn watch(processes: &[&Process]) -> Observer {
-    let add = |command: Program, process: &&Process| command.args(&format!("--pid {}", process.pid()));
-    Observer::watch(processes.iter().fold(correlator("watch"), add))
+    Observer::watch(correlator_tests::watch(processes.iter().copied()))
 }
 
 fn gaps(report: &Report) -> Vec<Value> {

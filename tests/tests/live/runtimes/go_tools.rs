@@ -5,11 +5,9 @@ use std::net::TcpListener;
 
 use correlator_tests::{
     Certificates, Observer, Program, Report, Runtime, correlator, in_checkout, installed, observe, shell,
-    traceparent,
+    traceparent, watch,
 };
 use serde_json::json;
-
-use super::scene::watch;
 
 /// traefik, which ends when standard input closes, and the URL at which it will serve.
 fn traefik(certificates: &Certificates, backend: &str) -> (Program, String) {

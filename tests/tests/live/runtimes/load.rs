@@ -3,10 +3,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use correlator_tests::{Certificates, Observer, Process, Runtime};
+use correlator_tests::{Certificates, Observer, Process, Runtime, watch};
 use nix::sys::signal::Signal;
-
-use super::scene::watch;
 
 const DURATION: Duration = Duration::from_secs(60);
 /// Of each of the two ways to detach.

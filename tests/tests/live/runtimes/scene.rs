@@ -1,6 +1,6 @@
 //! One end of a conversation is observed, from its start or later, and the other is not.
 
-use correlator_tests::{Certificates, Observer, Process, Program, Report, Runtime, correlator, shell};
+use correlator_tests::{Certificates, Observer, Program, Report, Runtime, correlator, shell, watch};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
@@ -98,9 +98,4 @@ impl Scene {
         server.finish().has_code(0);
         observer.interrupt_with_gaps()
     }
-}
-
-pub fn watch<'a>(targets: impl IntoIterator<Item = &'a Process>) -> Program {
-    let add = |command: Program, target: &Process| command.args(&format!("--pid {}", target.pid()));
-    targets.into_iter().fold(correlator("watch"), add)
 }

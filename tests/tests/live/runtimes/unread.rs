@@ -3,12 +3,13 @@
 use std::fs;
 
 use correlator_tests::{
-    Certificates, Observer, Process, Program, Runtime, correlator, http_get, in_checkout, installed, promtool,
+    Certificates, Observer, Process, Program, Runtime, correlator, http_get, in_checkout, installed,
+    promtool, watch,
 };
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{bun_1_5, deno_2_8, scene::watch};
+use super::{bun_1_5, deno_2_8};
 
 #[track_caller]
 fn assert_doctor_says(process: &Process, lines: &[&str]) {
