@@ -96,6 +96,7 @@ impl Decoder {
                 self.process(time, pid, ProcessChange::Exited);
             }
             Event::Decrypting { .. } | Event::Undecrypted { .. } | Event::Searched { .. } => {}
+            Event::Named { place, names, .. } => names.clone_into(&mut place.names.borrow_mut()),
             Event::Blind { time, reason } => self.blind(time, reason),
             Event::ClockStep { time, ahead } => {
                 self.shared.observations.push(Observation::ClockStep(time, ahead));

@@ -154,6 +154,12 @@ pub enum Event<'a> {
         pid: Pid,
         software: Rc<Software>,
     },
+    /// More is known of a place that programs have run in.
+    Named {
+        time: Time,
+        place: &'a Rc<super::place::Place>,
+        names: &'a super::place::PlaceNames,
+    },
     Exited {
         time: Time,
         pid: Pid,

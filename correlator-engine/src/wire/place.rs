@@ -1,6 +1,8 @@
 //! Where a process runs: its cgroup, and the container and pod that runtimes name in that path.
 
-use serde::Serialize;
+use std::cell::RefCell;
+
+use serde::{Deserialize, Serialize};
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, PartialEq, Eq, Serialize)]
@@ -8,6 +10,23 @@ pub struct Place {
     pub cgroup: String,
     pub container_id: Option<String>,
     pub pod_uid: Option<String>,
+    /// They can come after the first calls, so whoever must tell them holds on to the place.
+    #[serde(flatten)]
+    pub names: RefCell<PlaceNames>,
+}
+
+/// What a cgroup's path does not say of it.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlaceNames {
+    /// The selector that made it a target, such as `unit:agent.service`.
+    pub target: Option<String>,
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    /// Such as `Deployment`.
+    pub workload_kind: Option<String>,
+    pub workload: Option<String>,
+    pub container: Option<String>,
 }
 
 impl Place {
@@ -23,7 +42,7 @@ impl Place {
         let pod_uid = pods
             .into_iter()
             .find(|uid| uid.len() <= 36 && uid.replace('-', "").len() == 32 && uid.split('-').all(is_hex));
-        Self { container_id: container.map(String::from), pod_uid, cgroup }
+        Self { container_id: container.map(String::from), pod_uid, cgroup, names: RefCell::default() }
     }
 }
 
@@ -45,7 +64,8 @@ mod tests {
             ("/system.slice/podman.service".into(), false, false),
         ] {
             let (container_id, pod_uid) = (has_container.then(|| id.clone()), has_pod.then(|| uid.into()));
-            assert_eq!(Place::new(path.clone()), Place { cgroup: path, container_id, pod_uid });
+            let place = Place::new(path);
+            assert_eq!((place.container_id, place.pod_uid), (container_id, pod_uid));
         }
     }
 }
