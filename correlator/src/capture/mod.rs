@@ -14,8 +14,8 @@ use correlator_ebpf::{self as abi, counter};
 #[cfg(test)]
 pub use kernel::is_known_library;
 pub use kernel::{
-    BTF_PATH, Cgroup, CodeFile, RingSize, Sight, StartLine, Targets, check_kernel, code_files,
-    harm_of_uprobes, kernel_layout, privilege, try_uprobes,
+    BTF_PATH, Cgroup, CodeFile, RingSize, Sight, StartLine, Targets, check_btf, code_files, harm_of_uprobes,
+    kernel_layout, privilege, try_features, try_uprobes,
 };
 use kernel::{Libraries, Probes, Renewal};
 use nix::sys::signal::Signal;

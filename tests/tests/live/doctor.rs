@@ -33,6 +33,7 @@ fn host_that_is_fit_passes() {
 fn host_without_privilege_fails() {
     let exit = Unprivileged::install().correlator(&[], &format!("doctor --pid {}", std::process::id())).run();
     assert!(after_line(exit.has_code(FAILED), "failed privilege").contains("CAP_PERFMON and CAP_BPF"));
+    after_line(&exit, "skipped kernel");
     after_line(&exit, "skipped probes");
     assert!(after_line(&exit, "failed process not permitted").contains("CAP_SYS_PTRACE"));
 }

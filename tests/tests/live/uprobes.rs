@@ -284,15 +284,14 @@ fn the_command_keeps_its_limit_on_descriptors() {
     assert!(exit.has_code(0).stdout[0] == "200" && exit.stdout[1].matches("900").count() == 2, "{exit:?}");
 }
 
-/// Only the version that correlator reads is made up.
-#[cfg(target_arch = "x86_64")]
+/// No such kernel is at hand, so a library makes the system call that kills the child of the trial.
 #[test]
 #[ignore = "needs root: cargo xtask test"]
 fn a_kernel_whose_return_probes_can_kill_gets_none() {
     let (site, directory) = (Site::outside(), TempDir::new().unwrap());
     let (library, source) = (
-        directory.path().join("old.so"),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/programs/plain/old_kernel.c"),
+        directory.path().join("faulty.so"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/programs/plain/faulty_kernel.c"),
     );
     Program::new("cc").args("-shared -fPIC -Wall -Werror -o").arg(&library).arg(source).run().has_code(0);
     let mut client = site.client("code pause connect call code").start();

@@ -1,18 +1,23 @@
 //! Getting the probes into the kernel, and saying why when that cannot be done.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path, str::FromStr};
+use std::{fs, os::unix::fs::MetadataExt, str::FromStr};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use aya::{
     Btf, Ebpf, EbpfLoader,
     programs::{BtfTracePoint, ProgramError, tp_btf::BtfTracePointLink},
-    util::KernelVersion,
 };
 use bytesize::ByteSize;
 use correlator_ebpf::Settings;
 use nix::libc;
 
-use super::{btf, object::OBJECT, privilege, targets::Targets};
+use super::{
+    btf,
+    features::{check_btf, try_features},
+    object::OBJECT,
+    privilege,
+    targets::Targets,
+};
 
 /// An interrupt can make the kernel skip this one, and no traffic is lost by that.
 pub const SIGNAL_HOOK: &str = "signal_generate";
@@ -22,8 +27,6 @@ const IO_URING_HOOKS: [(&str, Option<&str>); 3] = [
     ("io_uring_complete", None),
     ("io_uring_task_add", None),
 ];
-/// The first with `bpf_loop`.
-const OLDEST_KERNEL: KernelVersion = KernelVersion::new(5, 17, 0);
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
 #[derive(Clone, Copy)]
@@ -115,24 +118,12 @@ pub fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut BtfTraceP
     Ok(object.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
 }
 
-pub fn check_this_kernel() -> Result<()> {
-    check_kernel(KernelVersion::current().ok(), Path::new(btf::PATH).exists())
-}
-
-pub fn check_kernel(version: Option<KernelVersion>, has_btf: bool) -> Result<()> {
-    if let Some(version) = version.filter(|version| *version < OLDEST_KERNEL) {
-        bail!("Linux {version} is too old for the probes; use {OLDEST_KERNEL} or later");
-    }
-    ensure!(
-        has_btf,
-        "{} is missing; mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
-        btf::PATH
-    );
-    Ok(())
-}
-
+/// Loading the probes is the trial of a kernel. Its features are tried one by one only to explain a failure.
 pub fn explain(error: anyhow::Error) -> anyhow::Error {
     log::debug!("{error:#}");
+    if let Err(lack) = try_features().and_then(|_| check_btf()) {
+        return lack;
+    }
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     if privilege::PROBES.missing().is_some() || causes.any(|cause| cause.raw_os_error() == Some(libc::EPERM))
     {
@@ -147,15 +138,6 @@ pub fn explain(error: anyhow::Error) -> anyhow::Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_unfit_kernel_gets_its_cause_and_remedy() {
-        let refusal =
-            |minor, btf| check_kernel(Some(KernelVersion::new(5, minor, 0)), btf).unwrap_err().to_string();
-        assert_eq!(refusal(15, true), "Linux 5.15.0 is too old for the probes; use 5.17.0 or later");
-        assert!(refusal(17, false).contains("CONFIG_DEBUG_INFO_BTF"));
-        assert!(check_kernel(Some(OLDEST_KERNEL), true).is_ok());
-    }
 
     #[test]
     fn a_ring_size_is_rounded_up_to_a_power_of_two() {

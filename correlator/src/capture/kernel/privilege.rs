@@ -1,9 +1,8 @@
 //! The capabilities that correlator needs in place of root.
 
-use aya::util::KernelVersion;
 use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_capabilities};
 
-use super::tls::MULTI_LINKS;
+use super::tls::uprobe_support;
 
 pub struct Need {
     capabilities: Set,
@@ -16,7 +15,8 @@ const LIBRARIES: Need = Need {
     capabilities: Set::CHECKPOINT_RESTORE,
     purpose: "open a library that was replaced on disk after it was loaded",
 };
-const PERF_EVENTS: Need = Need { capabilities: Set::SYS_ADMIN, purpose: "read TLS before Linux 6.10" };
+const PERF_EVENTS: Need =
+    Need { capabilities: Set::SYS_ADMIN, purpose: "read TLS on a kernel without multi-uprobe links" };
 const OTHER_USERS: Need = Need {
     capabilities: Set::SYS_PTRACE.union(Set::DAC_READ_SEARCH),
     purpose: "read the TLS of other users' processes",
@@ -25,7 +25,7 @@ const OTHER_USERS: Need = Need {
 /// What this process may not do, though it can observe plain traffic, and the remedy for each. Its own
 /// children are its own user's, and load their libraries after it starts.
 pub fn shortfalls(of_own_children: bool) -> Vec<(String, String)> {
-    let is_old = KernelVersion::current().is_ok_and(|version| version < MULTI_LINKS);
+    let is_old = !uprobe_support().has_multi_links;
     let describe = |need: Need| {
         Some((
             format!("not permitted to {}", need.purpose),

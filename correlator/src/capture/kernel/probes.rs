@@ -70,7 +70,6 @@ impl Probes {
     }
 
     fn attach(targets: &Targets, ring_size: RingSize) -> Result<(Self, Option<UnstartedTls>)> {
-        load::check_this_kernel()?;
         Self::try_attach(targets, ring_size).map_err(load::explain)
     }
 

@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use aya::util::KernelVersion;
 use procfs::process::Process;
 
 use super::check::{Check, Status};
@@ -14,7 +13,7 @@ use crate::capture::{self, Capture, Consumer, RingSize, Targets, privilege};
 use correlator_engine::wire::{Event, Skip};
 
 pub fn checks() -> Vec<Check> {
-    let mut checks = vec![kernel(KernelVersion::current().ok()), types()];
+    let mut checks = vec![kernel(), types()];
     checks.extend(capabilities());
     let is_fit = checks.iter().all(|check| check.status != Status::Failed);
     checks.push(cgroups(cgroup_mount()));
@@ -22,21 +21,19 @@ pub fn checks() -> Vec<Check> {
     checks
 }
 
-fn kernel(version: Option<KernelVersion>) -> Check {
-    match (capture::check_kernel(version, true), version) {
-        (Err(error), _) => Check::of_error("kernel", &error),
-        (Ok(()), Some(version)) => {
-            Check::ok("kernel", format!("Linux {version} on {}", std::env::consts::ARCH))
-        }
-        (Ok(()), None) => Check::skipped("kernel", "its version cannot be read"),
+fn kernel() -> Check {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let name = format!("Linux {} on {}", release.trim(), std::env::consts::ARCH);
+    match capture::try_features() {
+        Ok(true) => Check::ok("kernel", format!("{name} has every feature that the probes use")),
+        Ok(false) => Check::skipped("kernel", &format!("{name} loads no probe for this process")),
+        Err(error) => Check::of_error("kernel", &error),
     }
 }
 
 fn types() -> Check {
     let path = capture::BTF_PATH;
-    match capture::check_kernel(None, std::path::Path::new(path).exists())
-        .and_then(|()| capture::kernel_layout())
-    {
+    match capture::check_btf().and_then(|()| capture::kernel_layout()) {
         Ok(_) => Check::ok("btf", format!("{path} has every structure that the probes read")),
         Err(error) => Check::of_error("btf", &error),
     }
@@ -120,14 +117,6 @@ impl Consumer for Heard {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_old_kernel_fails_with_a_remedy() {
-        let old = kernel(Some(KernelVersion::new(5, 15, 0)));
-        assert_eq!(old.status, Status::Failed);
-        assert!(old.to_string().contains("help: use 5.17.0 or later"), "{old}");
-        assert_eq!(kernel(Some(KernelVersion::new(6, 1, 0))).status, Status::Ok);
-    }
 
     #[test]
     fn a_host_without_cgroup_v2_can_still_be_observed() {

@@ -16,10 +16,10 @@ pub fn checks(process: &Process) -> Vec<Check> {
     for file in files.iter_mut().filter(|file| program != file.path) {
         file.language.take_if(|language| language == "Rust");
     }
-    judge(&files, harm_of_uprobes().is_some())
+    judge(&files, harm_of_uprobes())
 }
 
-fn judge(files: &[CodeFile], is_spared: bool) -> Vec<Check> {
+fn judge(files: &[CodeFile], harm: Option<&str>) -> Vec<Check> {
     if files.is_empty() {
         let remedy = "grant CAP_CHECKPOINT_RESTORE, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, or run as root";
         return vec![Check::failed(SUBJECT, "its libraries cannot be opened", remedy)];
@@ -28,16 +28,12 @@ fn judge(files: &[CodeFile], is_spared: bool) -> Vec<Check> {
     let mut checks =
         vec![Check::ok("runtime", language.unwrap_or("native code, or one that correlator cannot name"))];
     for CodeFile { path, libraries, .. } in files {
-        checks.extend(libraries.iter().map(|(name, obstacle)| match obstacle {
-            Some(obstacle) => {
+        checks.extend(libraries.iter().map(|(name, obstacle)| match (obstacle, harm) {
+            (Some(obstacle), _) => {
                 Check::warning(SUBJECT, format!("not read: {name} in {path}: {obstacle}"), ELSEWHERE)
             }
-            None if is_spared => Check::failed(
-                SUBJECT,
-                format!("not read: {path}, since on this kernel a probe can make a seccomp filter kill it"),
-                "use Linux 6.12.14, 6.13.3 or later",
-            ),
-            None => Check::ok(SUBJECT, format!("read: {name} in {path}")),
+            (None, Some(harm)) => Check::of_error(SUBJECT, &anyhow::anyhow!("not read: {path}: {harm}")),
+            (None, None) => Check::ok(SUBJECT, format!("read: {name} in {path}")),
         }));
     }
     if files.iter().all(|file| file.libraries.is_empty()) {
@@ -57,14 +53,14 @@ mod tests {
 
     #[test]
     fn each_library_gets_its_own_verdict() {
-        let statuses = |obstacles: &[Option<&'static str>], is_spared| {
+        let statuses = |obstacles: &[Option<&'static str>], harm| {
             let libraries = obstacles.iter().map(|&obstacle| ("a library".into(), obstacle)).collect();
             let file = CodeFile { path: "/bin/agent".into(), language: None, libraries };
-            judge(&[file], is_spared)[1..].iter().map(|check| check.status).collect::<Vec<_>>()
+            judge(&[file], harm)[1..].iter().map(|check| check.status).collect::<Vec<_>>()
         };
-        assert_eq!(statuses(&[Some("why"), None], false), [Status::Warning, Status::Ok]);
-        assert_eq!(statuses(&[None], true), [Status::Failed]);
-        assert_eq!(statuses(&[], false), [Status::Warning]);
-        assert_eq!(judge(&[], false)[0].status, Status::Failed);
+        assert_eq!(statuses(&[Some("why"), None], None), [Status::Warning, Status::Ok]);
+        assert_eq!(statuses(&[None], Some("harm; remedy")), [Status::Failed]);
+        assert_eq!(statuses(&[], None), [Status::Warning]);
+        assert_eq!(judge(&[], None)[0].status, Status::Failed);
     }
 }

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, fs::File};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use correlator_ebpf::function::READS;
-use procfs::process::Process;
 
-use super::{files, sight, uprobes::Uprobes};
+use super::{files, sight, trials::offset_in_executable, uprobes::Uprobes};
 use correlator_engine::wire::Pid;
 use correlator_runtimes::{Probe, language, libraries};
 
@@ -35,10 +34,6 @@ pub fn code_files(pid: Pid) -> Vec<CodeFile> {
 
 /// Puts a uprobe on this very function, past which we are already, and takes it off again.
 pub fn try_on_ourselves(uprobes: &mut Uprobes) -> Result<()> {
-    let address = try_on_ourselves as *const () as u64;
-    let mut maps = Process::myself()?.maps()?.into_iter();
-    let code =
-        maps.find(|map| (map.address.0..map.address.1).contains(&address)).context("no code is mapped")?;
-    let probe = Probe { offset: address - code.address.0 + code.offset, cookie: READS };
+    let probe = Probe { offset: offset_in_executable(try_on_ourselves as *const ())?, cookie: READS };
     uprobes.attach(std::process::id(), &File::open("/proc/self/exe")?, &[probe]).map(drop)
 }

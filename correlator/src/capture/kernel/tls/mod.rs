@@ -9,6 +9,7 @@ mod launch;
 mod multi;
 mod searches;
 mod sight;
+mod trials;
 mod uprobes;
 
 use std::{
@@ -32,8 +33,9 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 pub use sight::Sight;
+pub use trials::{harm_of_uprobes, uprobe_support};
 use uprobes::Link;
-pub use uprobes::{MULTI_LINKS, Uprobes, harm_of_uprobes};
+pub use uprobes::Uprobes;
 
 use correlator_engine::wire::Pid;
 

@@ -4,8 +4,7 @@
 
 use std::{
     ffi::CString,
-    io,
-    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
 };
 
 use anyhow::{Context, Result};
@@ -13,12 +12,12 @@ use aya::{Ebpf, maps::Map};
 use aya_obj::{
     Object, ProgramSection,
     generated::{
-        BPF_F_SLEEPABLE, BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, bpf_attr,
-        bpf_cmd, bpf_prog_type::BPF_PROG_TYPE_KPROBE,
+        BPF_F_SLEEPABLE, BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, bpf_cmd,
+        bpf_prog_type::BPF_PROG_TYPE_KPROBE,
     },
 };
-use nix::libc;
 
+use crate::capture::kernel::call::bpf;
 use correlator_engine::wire::Pid;
 use correlator_runtimes::Probe;
 
@@ -82,19 +81,4 @@ pub fn attach(program: &OwnedFd, path: &str, pid: Pid, places: &[Probe], on_retu
         attributes.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
         attributes.link_create.attach_type = BPF_TRACE_UPROBE_MULTI as u32;
     })?)
-}
-
-/// Runs a command that gives a new descriptor.
-fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
-    // SAFETY: `bpf_attr` is plain integers.
-    let mut attributes: bpf_attr = unsafe { std::mem::zeroed() };
-    fill(&mut attributes);
-    // SAFETY: these commands only read what the attributes point to, and nothing else owns their result.
-    unsafe {
-        match libc::syscall(libc::SYS_bpf, command as libc::c_int, &raw mut attributes, size_of::<bpf_attr>())
-        {
-            ..0 => Err(io::Error::last_os_error()),
-            descriptor => Ok(OwnedFd::from_raw_fd(descriptor as _)),
-        }
-    }
 }

@@ -13,11 +13,10 @@ use aya::{
         UProbe,
         uprobe::{UProbeAttachPoint, UProbeScope},
     },
-    util::KernelVersion,
 };
 use correlator_ebpf::function::{GO, WRITES, needs_return_probe};
 
-use super::multi;
+use super::{multi, trials::uprobe_support};
 use crate::capture::kernel::object::OBJECT;
 use correlator_engine::wire::Pid;
 use correlator_runtimes::Probe;
@@ -28,8 +27,6 @@ const PROGRAMS: [&str; 3] = [RETURNED, "tls_entered", GO_WRITING];
 const RETURNED: &str = "tls_returned";
 /// It may sleep, which Linux allows from 6.0 on. Without it, some of Go's writes are counted as lost.
 const GO_WRITING: &str = "go_writing";
-/// Earlier kernels have such links too, but run them for a process's first thread alone.
-pub const MULTI_LINKS: KernelVersion = KernelVersion::new(6, 10, 0);
 
 /// Holds a descriptor. Dropping it removes its probes, and waits for the kernel.
 pub type Link = Box<dyn Send>;
@@ -42,7 +39,7 @@ pub enum Uprobes {
 impl Uprobes {
     /// While `object` still has all its maps.
     pub fn load_multi(object: &Ebpf) -> Option<Self> {
-        if KernelVersion::current().ok()? < MULTI_LINKS {
+        if !uprobe_support().has_multi_links {
             return None;
         }
         let loaded = multi::load(OBJECT, object, PROGRAMS);
@@ -111,33 +108,4 @@ fn is_for(program: &str, cookie: u64) -> bool {
 
 fn program<'a>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut UProbe> {
     Ok(object.program_mut(name).with_context(|| format!("the probes lack {name}"))?.try_into()?)
-}
-
-/// Why this kernel gets no uprobes, and the remedy.
-pub fn harm_of_uprobes() -> Option<&'static str> {
-    KernelVersion::current().is_ok_and(seccomp_is_fatal).then_some(
-        "on this kernel, a return probe can make a seccomp filter kill its process; use Linux 6.12.14, 6.13.3 or later",
-    )
-}
-
-/// These kernels return from a probed function through a new system call, and let a seccomp filter
-/// that does not know it kill the process. A process can install one at any time.
-fn seccomp_is_fatal(kernel: KernelVersion) -> bool {
-    let version = KernelVersion::new;
-    cfg!(target_arch = "x86_64")
-        && [version(6, 11, 0)..version(6, 12, 14), version(6, 13, 0)..version(6, 13, 3)]
-            .iter()
-            .any(|faulty| faulty.contains(&kernel))
-}
-
-#[cfg(all(test, target_arch = "x86_64"))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_kernels_without_the_fix_are_unsafe_under_seccomp() {
-        let fatal = |(minor, patch)| seccomp_is_fatal(KernelVersion::new(6, minor, patch));
-        assert_eq!([(11, 0), (12, 13), (13, 2)].map(fatal), [true; 3]);
-        assert_eq!([(10, 9), (12, 14), (13, 3), (14, 0)].map(fatal), [false; 4]);
-    }
 }
