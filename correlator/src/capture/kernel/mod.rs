@@ -9,6 +9,7 @@ mod libraries;
 mod load;
 mod object;
 mod places;
+pub mod pods;
 pub mod privilege;
 mod probes;
 mod root;
