@@ -4,11 +4,11 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{descriptors::Limit, exit::Failure, reporting::Reporting, signals};
+use super::{access::Access, descriptors::Limit, exit::Failure, reporting::Reporting, signals};
 use crate::output::{Listen, Outputs, terminal::Notices};
 use correlator_engine::{Engine, record::Summary, wire::Time};
 
-/// The metrics need a sign of life.
+/// The metrics need a sign of life, and what the rules wait for falls due with no new export too.
 const IDLE_PAUSE_MS: u16 = 1000;
 
 #[derive(clap::Args)]
@@ -18,16 +18,19 @@ pub struct Gate {
     listen: Listen,
     #[command(flatten)]
     reporting: Reporting,
+    #[command(flatten)]
+    access: Access,
 }
 
 impl Gate {
     pub fn execute(self) -> Result<u8, Failure> {
         Limit::raise()?;
-        let mut prepared = self.reporting.prepare(None, Some(self.listen))?;
+        let mut prepared = self.reporting.prepare(None, Some(self.listen), &self.access)?;
         let signals = signals::receive(signals::endings())?;
         let mut gate = prepared.start_gate()?.expect("it was prepared with one");
         let mut engine = Engine::new(self.reporting.rules());
         let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, prepared)?;
+        outputs.tls = gate.tls.clone();
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
         let mut updates = self.reporting.updates();
@@ -41,6 +44,7 @@ impl Gate {
                 Err(error) => return Err(error.into()),
             }
             let now = now();
+            engine.advance(now);
             gate.serve(&mut engine, now, now);
             engine.records().for_each(|record| outputs.record(&record));
         }

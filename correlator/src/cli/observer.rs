@@ -14,6 +14,7 @@ use nix::sys::{
 };
 
 use super::{
+    access::Access,
     exit::Failure,
     files::Kind,
     reporting::{Prepared, Reporting, Updates},
@@ -49,6 +50,8 @@ pub struct Options {
     record: Option<PathBuf>,
     #[command(flatten)]
     pub reporting: Reporting,
+    #[command(flatten)]
+    access: Access,
 }
 
 impl Options {
@@ -62,7 +65,7 @@ impl Options {
 
     /// All that can be refused before the probes are loaded.
     pub fn prepare(&self) -> Result<Prepared, Failure> {
-        self.reporting.prepare(self.recording(), self.gate())
+        self.reporting.prepare(self.recording(), self.gate(), &self.access)
     }
 
     pub fn recording(&self) -> Option<&Path> {
@@ -119,6 +122,7 @@ impl<'a> Observer<'a> {
         }
         if let Some(gate) = &gate {
             epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+            outputs.tls = gate.tls.clone();
             outputs.say(&format!("the gate listens on {}", gate.address));
         }
         Ok(Self {

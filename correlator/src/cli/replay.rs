@@ -37,7 +37,8 @@ impl Replay {
         let mut engine = Engine::new(self.reporting.rules());
         let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
         let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
-        let mut outputs = self.reporting.complete(outputs, self.reporting.prepare(None, None)?)?;
+        let mut outputs =
+            self.reporting.complete(outputs, self.reporting.prepare(None, None, &Default::default())?)?;
         if self.files.len() > 1 {
             for (host, Reader { name, header, .. }) in player.recordings() {
                 outputs.say(&format!(

@@ -5,7 +5,9 @@
 
 mod annotate;
 mod answer;
+mod certificates;
 mod format;
+mod handshakes;
 mod pending;
 mod request;
 mod server;
@@ -21,16 +23,19 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use certificates::{Certificates, TlsFiles};
+use handshakes::Handshakes;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use pending::PendingExport;
 use tokio::sync::watch;
 
-use crate::output::export::Backends;
+use crate::output::{export::Backends, listener::TlsCounts};
 use correlator_engine::{Engine, wire::Time};
 
 /// The engine's side of the gate. Dropping it lets spans pass unjudged.
 pub struct Gate {
     pub address: SocketAddr,
+    pub tls: Arc<TlsCounts>,
     /// Both are bounded by the requests that the server takes at once.
     from_server: mpsc::Receiver<PendingExport>,
     waiting: VecDeque<(Time, PendingExport)>,
@@ -40,22 +45,29 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn start(listener: std::net::TcpListener, backends: Backends) -> Result<Self> {
+    pub fn start(
+        listener: std::net::TcpListener,
+        backends: Backends,
+        certificates: Option<Certificates>,
+    ) -> Result<Self> {
         let address = listener.local_addr()?;
         listener.set_nonblocking(true)?;
         let wakeup = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
         let (to_engine, from_server) = mpsc::channel();
         let (stop, stopping) = watch::channel(false);
         let server = server::Server::new(backends.connect()?, to_engine, Arc::clone(&wakeup));
+        let handshakes = certificates.map(Handshakes::new);
+        let tls = handshakes.as_ref().map(Handshakes::counts).unwrap_or_default();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let thread = thread::Builder::new().name("gate".into()).spawn(move || {
-            let totals = runtime.block_on(server.run(listener, stopping));
+            let totals = runtime.block_on(server.run(listener, handshakes, stopping));
             runtime.shutdown_background();
             totals
         });
         Ok(Self {
             address,
+            tls,
             from_server,
             waiting: VecDeque::new(),
             wakeup,

@@ -27,6 +27,7 @@ use super::{
     annotate::annotate,
     answer::{self, Answer, Refusal},
     format::Format,
+    handshakes::Handshakes,
     pending::PendingExport,
     request::{self, MAX_REQUEST},
 };
@@ -59,6 +60,8 @@ pub struct Totals {
     refused: u64,
     last_refusal: String,
     connections_not_kept: u64,
+    /// How many, and why the last one was.
+    refused_clients: (u64, String),
 }
 
 impl Server {
@@ -77,21 +80,33 @@ impl Server {
         }
     }
 
-    pub async fn run(self, listener: TcpListener, stopping: watch::Receiver<bool>) -> Totals {
+    pub async fn run(
+        self,
+        listener: TcpListener,
+        handshakes: Option<Handshakes>,
+        stopping: watch::Receiver<bool>,
+    ) -> Totals {
         let server = Arc::new(self);
         let shared = Arc::clone(&server);
         let handle = move |request| {
             let server = Arc::clone(&shared);
             async move { Ok::<_, Infallible>(server.answer(request).await) }
         };
-        let connections_not_kept =
-            listener::serve(listener, handle, stopping, server.backends.longest_timeout()).await;
+        let (handshakes, grace) = (handshakes.map(Arc::new), server.backends.longest_timeout());
+        let connections_not_kept = match &handshakes {
+            Some(handshakes) => {
+                let secure = |stream| Arc::clone(handshakes).secure(stream);
+                listener::serve_admitted(listener, secure, handle, stopping, grace).await
+            }
+            None => listener::serve(listener, handle, stopping, grace).await,
+        };
         let last_refusal = server.last_refusal.borrow().clone();
         Totals {
             forwarded: server.forwarded.load(Relaxed),
             refused: server.refused.load(Relaxed),
             last_refusal,
             connections_not_kept,
+            refused_clients: handshakes.map(|it| it.refusals()).unwrap_or_default(),
         }
     }
 
@@ -209,12 +224,15 @@ async fn read(mut body: Incoming, memory: &mut Memory) -> Result<Bytes, Refusal>
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if (self.forwarded, self.refused) == (0, 0) {
+        if (self.forwarded, self.refused, self.refused_clients.0) == (0, 0, 0) {
             return f.write_str("nothing was sent to the gate; point the agent's OTLP endpoint at it");
         }
         write!(f, "requests through the gate: {} forwarded", self.forwarded)?;
         if self.refused > 0 {
             write!(f, ", {} refused ({})", self.refused, self.last_refusal)?;
+        }
+        if let (count @ 1.., last) = &self.refused_clients {
+            write!(f, "; clients refused: {count} ({last})")?;
         }
         if self.connections_not_kept > 0 {
             let count = self.connections_not_kept;

@@ -23,6 +23,12 @@ impl FromStr for Listen {
     }
 }
 
+impl fmt::Display for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 #[derive(Debug)]
 pub struct PortInUse(pub SocketAddr);
 
@@ -40,6 +46,10 @@ impl Listen {
             io::ErrorKind::AddrInUse => PortInUse(self.0).into(),
             _ => anyhow!("cannot listen on {}: {cause}; choose another address", self.0),
         })
+    }
+
+    pub fn is_loopback(self) -> bool {
+        self.0.ip().to_canonical().is_loopback()
     }
 
     /// Whether a request to `url` would arrive here, by what its name resolves to now.

@@ -1,6 +1,14 @@
 //! An HTTP/1.1 and HTTP/2 server, with a cap on connections and on their idle time.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::ready,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use http::{HeaderValue, Request, Response, Version, header::CONNECTION};
 use hyper::{body::Incoming, service::service_fn};
@@ -10,7 +18,8 @@ use hyper_util::{
 };
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::{
-    net::TcpListener,
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
     sync::{Notify, Semaphore, watch},
     time::{sleep, timeout},
 };
@@ -22,10 +31,32 @@ const IDLE: Duration = Duration::from_secs(60);
 /// How long one that is not kept may take to begin its request.
 const FIRST_REQUEST: Duration = Duration::from_secs(2);
 
+/// What a listener's TLS shows in the metrics.
+#[derive(Default)]
+pub struct TlsCounts {
+    pub refused_clients: AtomicU64,
+    pub has_stale_certificates: AtomicBool,
+}
+
 /// Once `stopping` turns true, requests in progress get `grace` to end. Gives the number of connections
 /// that were not kept.
 pub async fn serve<B, F>(
     listener: TcpListener,
+    handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+    stopping: watch::Receiver<bool>,
+    grace: Duration,
+) -> u64
+where
+    B: hyper::body::Body<Data: Send, Error = Infallible> + Send + 'static,
+    F: Future<Output = Result<Response<B>, Infallible>> + Send + 'static,
+{
+    serve_admitted(listener, |stream| ready(Some(stream)), handle, stopping, grace).await
+}
+
+/// The same, where `admit` first refuses each connection or gives the stream to speak on.
+pub async fn serve_admitted<B, F, A, S>(
+    listener: TcpListener,
+    admit: impl Fn(TcpStream) -> A,
     handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
     mut stopping: watch::Receiver<bool>,
     grace: Duration,
@@ -33,12 +64,14 @@ pub async fn serve<B, F>(
 where
     B: hyper::body::Body<Data: Send, Error = Infallible> + Send + 'static,
     F: Future<Output = Result<Response<B>, Infallible>> + Send + 'static,
+    A: Future<Output = Option<S>> + Send + 'static,
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     // The uprobes may take half of the descriptors, and each request to a backend takes one.
     let most_kept =
         getrlimit(Resource::RLIMIT_NOFILE).map_or(MAX_KEPT, |(limit, _)| MAX_KEPT.min(limit / 8)) as u32;
     let [kept, permits] = [most_kept, 2 * most_kept].map(|count| Arc::new(Semaphore::new(count as usize)));
-    let mut not_kept = 0;
+    let not_kept = Arc::new(AtomicU64::new(0));
     loop {
         let accept = async { (Arc::clone(&permits).acquire_owned().await, listener.accept().await) };
         let (permit, stream) = tokio::select! {
@@ -52,10 +85,17 @@ where
         };
         let _ = stream.set_nodelay(true);
         let (handle, mut stopping) = (handle.clone(), stopping.clone());
-        let keep_permit = Arc::clone(&kept).try_acquire_owned().ok();
-        let is_kept = keep_permit.is_some();
-        not_kept += u64::from(!is_kept);
+        let (admission, kept, not_kept) = (admit(stream), Arc::clone(&kept), Arc::clone(&not_kept));
         tokio::spawn(async move {
+            let admitted = tokio::select! {
+                biased;
+                admitted = admission => admitted,
+                _ = stopping.wait_for(|&stop| stop) => None,
+            };
+            let Some(stream) = admitted else { return };
+            let keep_permit = kept.try_acquire_owned().ok();
+            let is_kept = keep_permit.is_some();
+            not_kept.fetch_add((!is_kept).into(), Relaxed);
             let activity = Notify::new();
             let service = service_fn(|request: Request<Incoming>| {
                 activity.notify_one();
@@ -85,5 +125,5 @@ where
     }
     drop(listener);
     let _ = timeout(grace, permits.acquire_many(2 * most_kept)).await;
-    not_kept
+    not_kept.load(Relaxed)
 }

@@ -21,6 +21,7 @@ mod metrics;
 pub mod otlp;
 #[cfg(test)]
 mod otlp_tests;
+pub mod pem;
 mod recorder;
 mod report;
 mod spool;
@@ -31,6 +32,7 @@ pub mod wording;
 use std::{
     fs::File,
     net::TcpListener,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -60,6 +62,8 @@ const REFRESH: Duration = Duration::from_millis(200);
 
 pub struct Outputs {
     pub unread: Unread,
+    /// Of the gate, if that serves TLS.
+    pub tls: Arc<listener::TlsCounts>,
     terminal: Terminal,
     defects: Defects,
     documents: Vec<Document>,
@@ -82,6 +86,7 @@ impl Outputs {
     pub fn of_host(host: String, notices: Notices) -> Result<Self> {
         Ok(Self {
             unread: Unread::default(),
+            tls: Arc::default(),
             terminal: Terminal::new(notices)?,
             defects: Defects::default(),
             documents: Vec::new(),
@@ -163,6 +168,7 @@ impl Outputs {
                 counts: counter.counts.clone(),
                 exports: self.otlp.as_ref().map(Otlp::progress).unwrap_or_default(),
                 unread: self.unread.counts(),
+                tls: Arc::clone(&self.tls),
                 json_dropped: self.json.as_ref().map_or(0, JsonLines::dropped),
             });
         }

@@ -20,6 +20,7 @@ mod files;
 mod formats;
 mod frameworks;
 mod gate;
+mod gate_tls;
 mod gateway;
 mod ghost;
 mod grouping;

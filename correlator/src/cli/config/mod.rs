@@ -33,6 +33,7 @@ pub struct Config {
     pub baseline: Option<Name<PathBuf>>,
     pub targets: Option<Targets>,
     pub output: Output,
+    pub gate: GateTable,
     pub limits: Limits,
     rules: BTreeMap<RuleName, Choice<RuleLevel>>,
     suppress: Vec<Filter>,
@@ -62,6 +63,15 @@ pub struct Output {
     pub otlp_endpoint: Option<Parsed<Endpoint>>,
     pub otlp_protocol: Option<Choice<export::Protocol>>,
     pub otlp_spans: Option<Choice<Spans>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, [gate]")]
+pub struct GateTable {
+    pub tls_cert: Option<Name<PathBuf>>,
+    pub tls_key: Option<Name<PathBuf>>,
+    pub tls_client_ca: Option<Name<PathBuf>>,
+    pub allow_unauthenticated: bool,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::options::Reporting;
 use crate::{
     cli::{
+        access::Access,
         config::Config,
         exit::Failure,
         files::{Files, Kind, OutputFile},
     },
-    gate::Gate,
+    gate::{Certificates, Gate},
     output::{
         Baseline, Listen, Outputs, Spans,
         documents::{Document, Format},
@@ -29,18 +30,25 @@ pub struct Prepared {
     warnings: Vec<String>,
     metrics: Option<TcpListener>,
     gate: Option<(TcpListener, export::Backends)>,
+    certificates: Option<Certificates>,
 }
 
 impl Prepared {
     /// It starts a thread, so block the signals first.
     pub fn start_gate(&mut self) -> Result<Option<Gate>> {
-        self.gate.take().map(|(listener, backends)| Gate::start(listener, backends)).transpose()
+        let start = |(listener, backends)| Gate::start(listener, backends, self.certificates.take());
+        self.gate.take().map(start).transpose()
     }
 }
 
 impl Reporting {
     /// Refuses what cannot work, and opens the files and the ports.
-    pub fn prepare(&self, recording: Option<&Path>, gate: Option<Listen>) -> Result<Prepared, Failure> {
+    pub fn prepare(
+        &self,
+        recording: Option<&Path>,
+        gate: Option<Listen>,
+        access: &Access,
+    ) -> Result<Prepared, Failure> {
         let ci = self.ci();
         if ci.fail_on().is_none() && ci.require_coverage == Some(true) {
             return Err(Failure::usage(anyhow!("--require-coverage needs --fail-on")));
@@ -49,6 +57,7 @@ impl Reporting {
         let export::Settings { export, backends, warnings } = self.otlp(gate).map_err(Failure::usage)?;
         let backends =
             gate.map(|gate| usable_by(gate, backends, &warnings)).transpose().map_err(Failure::usage)?;
+        let certificates = access.certificates(gate, &self.config().gate).map_err(Failure::usage)?;
         let paths = [
             (Kind::Html, self.html()),
             (Kind::Json, self.json().filter(|_| !self.uses_standard_output())),
@@ -63,7 +72,7 @@ impl Reporting {
         )?;
         let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
         let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
-        Ok(Prepared { files, baseline, export, warnings, metrics, gate: gate.zip(backends) })
+        Ok(Prepared { files, baseline, export, warnings, metrics, gate: gate.zip(backends), certificates })
     }
 
     /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.

@@ -74,7 +74,7 @@ impl Bench {
 
     fn with_flags(listener: TcpListener, flags: Flags, variables: &[(&str, &str)]) -> Self {
         let flags = Flags { gate: listener.local_addr().unwrap().to_string().parse().ok(), ..flags };
-        let mut gate = Gate::start(listener, settings(flags, variables).backends.unwrap()).unwrap();
+        let mut gate = Gate::start(listener, settings(flags, variables).backends.unwrap(), None).unwrap();
         let (address, (stop, stopped)) = (gate.address, mpsc::channel());
         thread::spawn(move || {
             let mut engine = Engine::new(Options::default());
@@ -84,7 +84,7 @@ impl Bench {
             }
             gate.finish(&mut engine, Time(0))
         });
-        let _ = crate::output::export::tests::crypto_provider().install_default();
+        let _ = crate::output::export::crypto_provider().install_default();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Self { address, runtime, _stop_on_drop: stop }
     }

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io::Write;
 use std::net::IpAddr;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -18,7 +19,8 @@ use super::flags::Protocol;
 use super::reply::{self, Code, Failure, LARGEST_REPLY, Outcome};
 use super::retry::Retry;
 use super::signal::SignalKind;
-use super::{convert, grpc, tls};
+use super::tls::{self, Tls};
+use super::{convert, grpc};
 use correlator_engine::wire::Encoding;
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -47,7 +49,8 @@ pub(crate) enum Compression {
 pub(super) type Attempt = (Option<Code>, Outcome);
 
 pub(super) struct Connection {
-    client: Client,
+    /// With the certificates that it was made with.
+    client: Mutex<(Client, Option<Tls>)>,
     pub url: Url,
     pub protocol: Protocol,
     signal: SignalKind,
@@ -61,28 +64,7 @@ impl Connection {
         let (url, protocol, mut headers) = (route.url.clone(), route.protocol, destination.headers.clone());
         let Destination { signal, timeout, gzip, ref tls, .. } = *destination;
         let is_grpc = protocol == Protocol::Grpc;
-        let mut client = Client::builder()
-            .user_agent(concat!("correlator/", env!("CARGO_PKG_VERSION")))
-            .timeout(timeout)
-            // A redirect would carry the configured headers to a host that the user did not name.
-            .redirect(redirect::Policy::none())
-            // Expiring idle connections takes a timer, which would wake an idle process.
-            .pool_idle_timeout(None);
-        if is_grpc {
-            client = client.http2_prior_knowledge();
-        }
-        // A proxy cannot reach this host's loopback, and does not speak HTTP/2 in the clear.
-        if is_loopback(&url) || (is_grpc && tls.is_none()) {
-            client = client.no_proxy();
-        }
-        let client = tls::configure(client, tls.clone()).build().map_err(|error| {
-            anyhow!(
-                "cannot set up TLS for the OTLP endpoint: {}; install the system's root certificates or set \
-                 OTEL_EXPORTER_OTLP_CERTIFICATE",
-                root_cause(&error.without_url())
-            )
-        })?;
-
+        let client = Mutex::new((client(&url, is_grpc, timeout, tls.clone())?, tls.clone()));
         if is_grpc {
             headers.insert(TE, HeaderValue::from_static("trailers"));
             headers.insert("grpc-timeout", format!("{}m", timeout.as_millis()).try_into()?);
@@ -137,8 +119,9 @@ impl Connection {
     }
 
     async fn post(&self, headers: HeaderMap, body: Bytes, code: &mut Option<Code>) -> Outcome {
-        let request = self.client.post(self.url.clone()).headers(headers).body(body);
-        let response = request.send().await.map_err(|error| self.no_reply(error))?;
+        let request = self.client.lock().unwrap_or_else(PoisonError::into_inner).0.post(self.url.clone());
+        let response = request.headers(headers).body(body).send().await;
+        let response = response.inspect_err(|_| self.renew()).map_err(|error| self.no_reply(error))?;
         let (head, body) = http::Response::from(response).into_parts();
         let (trailers, body) = match Limited::new(body, LARGEST_REPLY).collect().await {
             Ok(collected) => (collected.trailers().cloned(), collected.to_bytes()),
@@ -164,6 +147,16 @@ impl Connection {
         }
     }
 
+    /// A connection may have failed because a certificate has run out, and its file holds the next one by now.
+    fn renew(&self) {
+        let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tls) = current.1.as_ref().and_then(Tls::renewed)
+            && let Ok(client) = client(&self.url, self.is_grpc(), self.timeout, Some(tls.clone()))
+        {
+            *current = (client, Some(tls));
+        }
+    }
+
     fn no_reply(&self, error: reqwest::Error) -> Failure {
         let error = error.without_url();
         let cause = root_cause(&error);
@@ -180,6 +173,30 @@ impl Connection {
             Failure::new(&format!("the connection ended with no {spoken} reply"), &cause, Retry::Reconnect)
         }
     }
+}
+
+fn client(url: &Url, is_grpc: bool, timeout: Duration, tls: Option<Tls>) -> anyhow::Result<Client> {
+    let mut client = Client::builder()
+        .user_agent(concat!("correlator/", env!("CARGO_PKG_VERSION")))
+        .timeout(timeout)
+        // A redirect would carry the configured headers to a host that the user did not name.
+        .redirect(redirect::Policy::none())
+        // Expiring idle connections takes a timer, which would wake an idle process.
+        .pool_idle_timeout(None);
+    if is_grpc {
+        client = client.http2_prior_knowledge();
+    }
+    // A proxy cannot reach this host's loopback, and does not speak HTTP/2 in the clear.
+    if is_loopback(url) || (is_grpc && tls.is_none()) {
+        client = client.no_proxy();
+    }
+    tls::configure(client, tls).build().map_err(|error| {
+        anyhow!(
+            "cannot set up TLS for the OTLP endpoint: {}; install the system's root certificates or set \
+                 OTEL_EXPORTER_OTLP_CERTIFICATE",
+            root_cause(&error.without_url())
+        )
+    })
 }
 
 fn gzip(plain: &[u8]) -> Bytes {

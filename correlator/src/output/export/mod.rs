@@ -49,6 +49,7 @@ pub(crate) use reply::{Code, ExportResponse, Failure, Receipt, Status};
 pub(crate) use retry::Retry;
 use signal::Signal;
 pub(crate) use signal::SignalKind;
+pub(crate) use tls::provider as crypto_provider;
 use transport::Transport;
 use worker::{Shared, Worker};
 

@@ -1,7 +1,6 @@
 //! The roots that an `https://` endpoint is checked against, and the certificate shown to it.
 
 use reqwest::{Certificate, ClientBuilder, Identity};
-use rustls::RootCertStore;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -9,6 +8,7 @@ use rustls::sign::CertifiedKey;
 
 use super::signal::SignalKind;
 use super::variables::{Setting, Variables};
+use crate::output::pem;
 
 #[derive(Clone)]
 pub(super) struct Tls {
@@ -16,6 +16,24 @@ pub(super) struct Tls {
     /// Roots that were set for this backend replace the system's. Those of another only join them.
     trusts_system: bool,
     identity: Option<Identity>,
+    files: Files,
+    /// What those held.
+    contents: Vec<Vec<u8>>,
+}
+
+/// Those that could be used at the start.
+#[derive(Clone)]
+struct Files {
+    roots: Option<Setting>,
+    /// The certificate and its key.
+    identity: Option<[Setting; 2]>,
+}
+
+impl Files {
+    fn contents(&self) -> Vec<Vec<u8>> {
+        let all = self.roots.iter().chain(self.identity.iter().flatten());
+        all.map(|file| read(file).unwrap_or_default()).collect()
+    }
 }
 
 impl Tls {
@@ -23,7 +41,9 @@ impl Tls {
     pub fn load(signal: SignalKind, variables: &Variables, is_agents_backend: bool) -> Self {
         let option = |name| variables.option(signal, name);
         let identity = match (option("CLIENT_CERTIFICATE"), option("CLIENT_KEY")) {
-            (Some(certificate), Some(key)) => identity(&certificate, &key).map(Some),
+            (Some(certificate), Some(key)) => {
+                identity(&certificate, &key).map(|it| Some((it, [certificate, key])))
+            }
             (Some(certificate), None) => {
                 Err(certificate.error("it has no key", "set OTEL_EXPORTER_OTLP_CLIENT_KEY too"))
             }
@@ -32,12 +52,25 @@ impl Tls {
             }
             (None, None) => Ok(None),
         };
-        let roots = option("CERTIFICATE").and_then(|file| variables.usable(roots(&file))).unwrap_or_default();
+        let (roots, roots_file) =
+            option("CERTIFICATE").and_then(|file| Some((variables.usable(roots(&file))?, file))).unzip();
+        let (identity, identity_files) = variables.usable(identity).flatten().unzip();
+        let files = Files { roots: roots_file, identity: identity_files };
         Self {
-            trusts_system: roots.is_empty() || !is_agents_backend,
-            roots,
-            identity: variables.usable(identity).flatten(),
+            trusts_system: roots.is_none() || !is_agents_backend,
+            roots: roots.unwrap_or_default(),
+            identity,
+            contents: files.contents(),
+            files,
         }
+    }
+
+    /// Absent unless the files have changed, and can be used.
+    pub fn renewed(&self) -> Option<Self> {
+        let contents = Some(self.files.contents()).filter(|contents| *contents != self.contents)?;
+        let roots = self.files.roots.as_ref().map(roots).transpose().ok()?.unwrap_or_default();
+        let identity = self.files.identity.as_ref().map(|[certificate, key]| identity(certificate, key));
+        Some(Self { roots, identity: identity.transpose().ok()?, contents, ..self.clone() })
     }
 }
 
@@ -55,7 +88,7 @@ pub(super) fn configure(mut client: ClientBuilder, tls: Option<Tls>) -> ClientBu
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build than aws-lc")]
-pub(super) fn provider() -> CryptoProvider {
+pub(crate) fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
@@ -81,12 +114,7 @@ fn identity(certificate: &Setting, key: &Setting) -> anyhow::Result<Identity> {
 }
 
 fn certificates(file: &Setting, pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let parses = |der: &CertificateDer| RootCertStore::empty().add(der.clone()).is_ok();
-    CertificateDer::pem_slice_iter(pem)
-        .collect::<Result<Vec<_>, _>>()
-        .ok()
-        .filter(|found| !found.is_empty() && found.iter().all(parses))
-        .ok_or_else(|| no_certificates(file))
+    pem::certificates(pem).ok_or_else(|| no_certificates(file))
 }
 
 fn no_certificates(file: &Setting) -> anyhow::Error {
@@ -95,7 +123,7 @@ fn no_certificates(file: &Setting) -> anyhow::Error {
 
 /// The error leaves the path out: it is a common mistake to put the key itself in the variable.
 fn read(file: &Setting) -> anyhow::Result<Vec<u8>> {
-    std::fs::read(&file.value).map_err(|error| {
+    pem::read(file.value.as_ref()).map_err(|error| {
         file.error(format_args!("cannot read the file ({})", error.kind()), "give the path of a PEM file")
     })
 }

@@ -54,6 +54,7 @@ impl<'a> Variables<'a> {
 }
 
 /// The value of a flag or variable. It may be a credential, so there is no `Debug`.
+#[derive(Clone)]
 pub(super) struct Setting {
     pub name: String,
     pub value: String,

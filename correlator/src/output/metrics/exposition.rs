@@ -2,9 +2,13 @@
 //!
 //! prometheus-client writes only OpenMetrics, whose counters `promtool check metrics` rejects as having no help.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
-use crate::output::{counts::Counts, export::Progress};
+use crate::output::{counts::Counts, export::Progress, listener::TlsCounts};
 use correlator_engine::{
     record::{Level, Rule, Summary, Verdict},
     wire::{GapReason, Outcome},
@@ -16,6 +20,7 @@ pub struct Snapshot {
     pub counts: Counts,
     /// For each signal that is exported.
     pub exports: Vec<(&'static str, Progress)>,
+    pub tls: Arc<TlsCounts>,
     pub json_dropped: u64,
     pub unread: BTreeMap<(String, GapReason), u64>,
 }
@@ -26,7 +31,7 @@ type Series = Vec<(String, u64)>;
 impl Snapshot {
     /// Those without `_total` are gauges.
     fn families(&self) -> Vec<(&'static str, &'static str, Series)> {
-        let Self { summary, counts, exports, json_dropped, unread } = self;
+        let Self { summary, counts, exports, tls, json_dropped, unread } = self;
         let single = |value| vec![(String::new(), value)];
         let by_signal = |figure: fn(&Progress) -> u64| {
             exports.iter().map(|(signal, progress)| (label("signal", signal), figure(progress))).collect()
@@ -57,6 +62,16 @@ impl Snapshot {
             ),
             ("sessions_total", "MCP sessions in which a call has ended.", single(counts.sessions)),
             ("spans_total", "Spans of the application's that were checked.", single(summary.spans)),
+            (
+                "gate_refused_clients_total",
+                "Connections to the gate whose TLS handshake failed.",
+                single(tls.refused_clients.load(Relaxed)),
+            ),
+            (
+                "gate_certificates_stale",
+                "1 while the gate cannot use what its certificates' files now hold.",
+                single(tls.has_stale_certificates.load(Relaxed).into()),
+            ),
             ("findings", "Findings since the start, by their present level.", by_level(&counts.current)),
             ("findings_raised_total", "Times that a finding came to a level.", by_level(&counts.reached)),
             (

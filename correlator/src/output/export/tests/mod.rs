@@ -23,10 +23,6 @@ fn environment(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
     }
 }
 
-pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    super::tls::provider()
-}
-
 pub fn gzip(plain: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
     let mut encoder = flate2::read::GzEncoder::new(plain, flate2::Compression::fast());
