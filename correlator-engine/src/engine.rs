@@ -1,11 +1,13 @@
 //! Decoding, the model and the rules as one machine: events in, records out, with no I/O and no clock.
 
+use std::rc::Rc;
+
 use crate::{
     decode::Decoder,
     model::{Model, SpanSource},
     record::{Record, Summary, Survivor},
     recording::{Line, Tape},
-    rules::{Marks, Options, Rules},
+    rules::{Marks, Options, Policy, Rules},
     table::Ledger,
     wall_clock::WallClock,
     wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Pid, Sighting, Skip, Time},
@@ -129,6 +131,12 @@ impl Engine {
     /// Tells of the findings whose counts or names have changed since their last records.
     pub fn update_findings(&mut self) {
         self.rules.update_findings();
+    }
+
+    /// Changes the levels and the suppressions from now on. All that is known stays.
+    pub fn set_policy(&mut self, policy: Rc<Policy>) {
+        self.summary.rules_off = policy.rules_off();
+        self.rules.set_policy(policy);
     }
 
     /// Ends the open calls, and gives every finding its last word.

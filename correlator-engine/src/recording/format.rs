@@ -30,6 +30,16 @@ pub struct Header {
     /// Random, to know one recording that is given twice.
     #[serde(default)]
     pub id: String,
+    /// The parts of a rotated recording have one id, and count from 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub part: u64,
+    /// The number of the last line of the part before, if that one ended in order.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub after: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Header {
@@ -40,13 +50,15 @@ impl Header {
             release: env!("CARGO_PKG_VERSION").into(),
             host: host.into(),
             id: format!("{id:016x}"),
+            part: 0,
+            after: 0,
         }
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Line {
-    /// Counts from 1, so that a missing line shows.
+    /// Counts from 1, so that a missing line shows. The lines that frame a part have 0.
     pub sequence: u64,
     pub time: u64,
     #[serde(flatten)]
@@ -144,6 +156,8 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         left_running: Vec<(u32, CompactString)>,
     },
+    /// The recording goes on in another part.
+    Continued,
     #[serde(other)]
     Unknown,
 }

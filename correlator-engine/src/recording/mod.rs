@@ -5,8 +5,10 @@
 mod clues;
 pub(crate) mod format;
 mod names;
+mod parts;
 pub(crate) mod restore;
 pub(crate) mod tape;
 
 pub use format::{Header, Line};
+pub use parts::Parts;
 pub(crate) use tape::Tape;

@@ -53,7 +53,7 @@ impl Restorer {
                 bytes: bytes.map(|bytes| bytes.min(MAX_GAP_BYTES)),
                 excused: false,
             }),
-            Entry::Clock | Entry::End { .. } | Entry::Unknown => return None,
+            Entry::Clock | Entry::End { .. } | Entry::Continued | Entry::Unknown => return None,
         })
     }
 

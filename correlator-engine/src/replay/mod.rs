@@ -1,5 +1,7 @@
 //! Gives the lines of recordings to an engine. The caller opens the files.
 
+#[cfg(test)]
+mod parts_tests;
 mod player;
 mod reader;
 #[cfg(test)]

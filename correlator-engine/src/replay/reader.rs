@@ -1,13 +1,16 @@
 //! Reads the lines of one recording, and notices those that are missing.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    collections::VecDeque,
+    io::{self, BufRead, Read},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::{
     decode::trim,
-    recording::format::{FORMAT, Header, Line, VERSION},
+    recording::format::{Entry, FORMAT, Header, Line, VERSION},
 };
 
 const MAX_HEADER: u64 = 64 << 10;
@@ -25,7 +28,12 @@ pub struct Reader {
     settled: u64,
     lines: u64,
     has_hole: bool,
+    /// The last line ended the recording, or a part of it.
     pub has_ended: bool,
+    is_over: bool,
+    /// What a part restates is news, since the lines before it were not read.
+    takes_restated: bool,
+    later_parts: VecDeque<Reader>,
 }
 
 /// What the header of every version has.
@@ -60,21 +68,46 @@ impl Reader {
             version <= VERSION,
             "{name} is a recording of version {version}, and this release reads up to {VERSION}; upgrade correlator"
         );
-        let header =
+        let header: Header =
             serde_json::from_slice(trim(&text)).with_context(|| format!("{name} has a damaged header"))?;
         let bytes_read = text.len() as u64;
         Ok(Self {
             name,
-            header,
             bytes_read,
             source,
             text,
-            sequence: 0,
-            settled: 0,
-            lines: 0,
+            sequence: header.after,
+            settled: header.after,
+            lines: header.after,
             has_hole: false,
             has_ended: false,
+            is_over: false,
+            takes_restated: header.part > 0,
+            later_parts: VecDeque::new(),
+            header,
         })
+    }
+
+    /// Makes one reader of the parts of each rotated recording, in whatever order they come.
+    pub fn join_parts(readers: Vec<Self>) -> Vec<Self> {
+        let mut recordings = Vec::<Vec<Self>>::new();
+        for reader in readers {
+            let Header { id, part, .. } = &reader.header;
+            let fits = |other: &Self| !id.is_empty() && other.header.id == *id && other.header.part != *part;
+            match recordings.iter_mut().find(|parts| parts.iter().all(fits)) {
+                Some(parts) => parts.push(reader),
+                None => recordings.push(vec![reader]),
+            }
+        }
+        let join = |mut parts: Vec<Self>| {
+            parts.sort_by_key(|part| part.header.part);
+            let mut first = parts.remove(0);
+            if !parts.is_empty() {
+                first.name = format!("the recording that begins in {}", first.name);
+            }
+            Self { later_parts: parts.into(), ..first }
+        };
+        recordings.into_iter().map(join).collect()
     }
 
     /// The next sound line, and whether any is missing before it.
@@ -84,15 +117,20 @@ impl Reader {
                 self.refuse_header()?;
                 continue;
             };
+            match (line.sequence, &line.entry) {
+                (0, Entry::Continued) => self.has_ended = true,
+                (0, _) if self.takes_restated => return Ok(Some((line, false))),
+                _ => {}
+            }
             if line.sequence <= self.settled || line.sequence == self.sequence {
                 continue;
             }
             let previous = std::mem::replace(&mut self.sequence, line.sequence);
             let follows_hole = line.sequence - 1 != previous;
             self.settled = if follows_hole { previous.min(line.sequence) } else { line.sequence };
-            self.lines += 1;
+            self.lines = self.lines.saturating_add(1);
             self.has_hole |= follows_hole;
-            self.has_ended = line.is_last();
+            (self.has_ended, self.is_over, self.takes_restated) = (line.is_last(), line.is_last(), false);
             return Ok(Some((line, follows_hole)));
         }
         Ok(None)
@@ -113,7 +151,7 @@ impl Reader {
         let start = memchr::memmem::rfind(&self.text, br#"{"format""#).unwrap_or(0);
         // The parts of a rotated file each start with its header.
         let is_own = |header: Header| !header.id.is_empty() && header.id == self.header.id;
-        let goes_on = !self.has_ended && serde_json::from_slice(&self.text).is_ok_and(is_own);
+        let goes_on = !self.is_over && serde_json::from_slice(&self.text).is_ok_and(is_own);
         ensure!(
             goes_on || Label::of(&self.text[start..]).is_none(),
             "{} holds a second recording from byte {}; give each as a file of its own",
@@ -126,8 +164,13 @@ impl Reader {
     /// An overlong line comes in pieces, none of which parses.
     fn read_text(&mut self) -> io::Result<bool> {
         self.text.clear();
-        let length = self.source.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.text)?;
-        self.bytes_read += length as u64;
-        Ok(length > 0)
+        while self.source.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.text)? == 0 {
+            let Some(part) = self.later_parts.pop_front() else { return Ok(false) };
+            self.takes_restated |= part.header.after > self.sequence;
+            (self.source, self.has_ended) = (part.source, false);
+            self.bytes_read += part.bytes_read;
+        }
+        self.bytes_read += self.text.len() as u64;
+        Ok(true)
     }
 }

@@ -1,7 +1,10 @@
 //! Changes to a finding when one of its calls is judged again, or turns out to have had a consequence.
 
+use std::rc::Rc;
+
 use super::{
     findings::{Findings, Open},
+    policy::Policy,
     violation::{Claim, Subject, Violation},
 };
 use crate::{
@@ -74,6 +77,17 @@ impl Findings {
             // The violation is about to be counted.
             let told = Finding { count: open.finding.count + 1, ..open.current(Revision::LevelChanged) };
             self.records.extend(self.policy.tell(told, Some(level)));
+        }
+    }
+
+    /// The open findings stay, with their counts. Those whose level the new policy changes are told again.
+    pub fn set_policy(&mut self, policy: Rc<Policy>) {
+        let former = self.policy.replace(policy);
+        for open in self.open.values_mut() {
+            let Finding { rule, level, .. } = open.finding;
+            if former.level(rule, level) != self.policy.level(rule, level) {
+                self.records.extend(self.policy.tell(open.current(Revision::LevelChanged), None));
+            }
         }
     }
 

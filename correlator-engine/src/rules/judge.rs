@@ -57,6 +57,11 @@ impl Rules {
         marks(world, &self.findings, span)
     }
 
+    pub fn set_policy(&mut self, policy: Rc<Policy>) {
+        self.findings.set_policy(policy.clone());
+        self.options.policy = policy;
+    }
+
     pub fn update_findings(&mut self) {
         self.findings.update(true);
     }

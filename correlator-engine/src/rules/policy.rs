@@ -39,6 +39,13 @@ pub struct Suppression {
 }
 
 impl Policy {
+    pub(super) fn level(&self, rule: Rule, found: Level) -> Level {
+        match self.levels.get(&rule) {
+            Some(&Some(set)) if found != Level::Withdrawn => set,
+            _ => found,
+        }
+    }
+
     pub fn rules_off(&self) -> Vec<Rule> {
         self.levels.iter().filter(|(_, level)| level.is_none()).map(|(&rule, _)| rule).collect()
     }
@@ -76,6 +83,11 @@ impl ActivePolicy {
         }
     }
 
+    /// Gives the one that held until now.
+    pub fn replace(&mut self, policy: Rc<Policy>) -> Rc<Policy> {
+        std::mem::replace(&mut self.policy, policy)
+    }
+
     pub fn note_server(&mut self, world: &World, call: &Call) {
         if self.policy.suppressions.iter().any(|it| it.server.is_some())
             && let Some(name) = server_program(world, call)
@@ -86,10 +98,7 @@ impl ActivePolicy {
 
     /// The level at which a finding is told.
     pub fn level(&self, rule: Rule, found: Level) -> Level {
-        match self.policy.levels.get(&rule) {
-            Some(&Some(set)) if found != Level::Withdrawn => set,
-            _ => found,
-        }
+        self.policy.level(rule, found)
     }
 
     pub fn silences(&self, world: &World, violation: &Violation) -> bool {

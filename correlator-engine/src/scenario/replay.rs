@@ -25,7 +25,7 @@ pub fn file(lines: impl Iterator<Item = Line>) -> String {
 
 pub fn play(files: &[&str], engine: &mut Engine) -> Result<(Verdict, Vec<String>)> {
     let open = |text: &&str| Reader::open("it".into(), Box::new(Cursor::new(text.to_string())));
-    let mut player = Player::new(files.iter().map(open).collect::<Result<_>>()?)?;
+    let mut player = Player::new(Reader::join_parts(files.iter().map(open).collect::<Result<_>>()?))?;
     while player.step(engine)? {}
     let warnings = player.finish(engine);
     let records = engine.records().collect();

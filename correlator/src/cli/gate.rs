@@ -23,8 +23,9 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn execute(self) -> Result<u8, Failure> {
+    pub fn execute(mut self) -> Result<u8, Failure> {
         Limit::raise()?;
+        self.reporting.is_service = true;
         let mut prepared = self.reporting.prepare(None, Some(self.listen), &self.access)?;
         let signals = signals::receive(signals::endings())?;
         let mut gate = prepared.start_gate()?.expect("it was prepared with one");
@@ -34,6 +35,7 @@ impl Gate {
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
         let mut updates = self.reporting.updates();
+        updates.has_no_wire = true;
         while signals.read_signal()?.is_none() {
             updates.give_if_due(&mut engine, &mut outputs);
             outputs.refresh(|| engine.summary());

@@ -14,6 +14,7 @@ mod observer;
 mod relay;
 mod replay;
 mod reporting;
+mod rotation;
 mod run;
 mod signals;
 mod sudo;

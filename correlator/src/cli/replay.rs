@@ -21,7 +21,7 @@ const PROGRESS_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Replay {
-    /// A file that --record wrote; several are taken for different hosts', and judged together
+    /// A file that --record wrote; several are judged together, as the parts of one or as different hosts'
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -33,13 +33,13 @@ impl Replay {
         self.reporting.forget_configured_outputs();
         signals::survive_size_limit()?;
         let readers = self.files.iter().map(|path| open(path)).collect::<Result<_>>();
-        let mut player = readers.and_then(Player::new).map_err(Failure::usage)?;
+        let mut player = readers.map(Reader::join_parts).and_then(Player::new).map_err(Failure::usage)?;
         let mut engine = Engine::new(self.reporting.rules());
         let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
         let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
         let mut outputs =
             self.reporting.complete(outputs, self.reporting.prepare(None, None, &Default::default())?)?;
-        if self.files.len() > 1 {
+        if player.recordings().count() > 1 {
             for (host, Reader { name, header, .. }) in player.recordings() {
                 outputs.say(&format!(
                     "pids of {name} ({}) are shown plus {}",

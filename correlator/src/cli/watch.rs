@@ -35,6 +35,7 @@ pub struct Watch {
 impl Watch {
     pub fn execute(mut self) -> Result<u8, Failure> {
         Limit::raise()?;
+        self.options.reporting.is_service = true;
         self.complete_targets()?;
         let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
         let targets = Targets::running(&self.pid, cgroups)?;

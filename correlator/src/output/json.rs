@@ -13,7 +13,7 @@ use serde_with::skip_serializing_none;
 
 use super::{
     advice::Advice,
-    file_sink::{file_sink, is_regular},
+    file_sink::{Reopening, Succession, file_sink, is_regular},
     json_call::{CallWriter, write_cause},
     json_value::write_value,
     spool::{Priority, Spool},
@@ -33,6 +33,7 @@ const FILE_BATCH_BYTES: usize = 1 << 20;
 pub struct JsonLines {
     name: String,
     spool: Spool,
+    reopening: Reopening,
     calls: CallWriter,
     delay: Duration,
     /// `None` if the next `flush` writes, whenever it comes.
@@ -40,9 +41,10 @@ pub struct JsonLines {
 }
 
 impl JsonLines {
-    pub fn start(name: String, file: File, host: &str) -> io::Result<Self> {
+    pub fn start(name: String, file: File, succession: Option<Succession>, host: &str) -> io::Result<Self> {
         let is_regular = is_regular(&file);
-        let mut spool = Spool::start("json", file_sink(file))?;
+        let (sink, reopening) = file_sink(file, succession, None);
+        let mut spool = Spool::start("json", sink)?;
         let mut delay = Duration::ZERO;
         if is_regular {
             (delay, spool.batch_bytes) = (FILE_DELAY, FILE_BATCH_BYTES);
@@ -50,7 +52,7 @@ impl JsonLines {
         let start = Line::Start { schema: SCHEMA, version: env!("CARGO_PKG_VERSION"), host };
         spool.push(Priority::Finding, |out| start.write(out));
         spool.flush();
-        Ok(Self { name, spool, calls: CallWriter::default(), delay, next_write: None })
+        Ok(Self { name, spool, reopening, calls: CallWriter::default(), delay, next_write: None })
     }
 
     pub fn record(&mut self, record: &Record) {
@@ -69,13 +71,18 @@ impl JsonLines {
         }
     }
 
-    /// Calls alone may wait for a later flush. Returns a warning when writing first fails.
+    /// Calls alone may wait for a later flush. Returns a warning when writing begins to fail.
     pub fn flush(&mut self, now: Instant) -> Option<String> {
         if self.next_write.is_none_or(|time| time <= now) {
             self.next_write = Some(now + self.delay);
             self.spool.flush();
         }
         self.spool.new_error().map(|error| format!("cannot write to {}: {error}", self.name))
+    }
+
+    pub fn reopen(&mut self) {
+        self.reopening.ask();
+        self.spool.nudge();
     }
 
     pub fn await_room(&self) {
@@ -201,7 +208,7 @@ mod tests {
         let regular = memfd_create("json", MFdFlags::MFD_CLOEXEC).unwrap();
         for (file, expected) in [(regular, [0, 1, 2, 0, 1, 0]), (OwnedFd::from(pipe), [0; 6])] {
             let (mut json, start) =
-                (JsonLines::start("test".into(), file.into(), "host").unwrap(), Instant::now());
+                (JsonLines::start("test".into(), file.into(), None, "host").unwrap(), Instant::now());
             let steps = [(call, 0), (call, 25), (call, 199), (call, 200), (call, 225), (finding, 250)];
             let waiting = steps.map(|(record, milliseconds)| {
                 json.record(record);

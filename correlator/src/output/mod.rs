@@ -5,6 +5,7 @@ pub mod advice;
 mod baseline;
 mod blocking;
 mod counts;
+pub mod custody;
 mod defects;
 #[cfg(test)]
 mod defects_tests;
@@ -40,8 +41,10 @@ pub use address::{Listen, PortInUse};
 use anyhow::Result;
 pub use baseline::Baseline;
 use counts::Counter;
+use custody::Custody;
 use defects::{Defect, Defects};
 use documents::{Document, Outcome};
+pub use file_sink::Succession;
 use file_sink::file_sink;
 use json::JsonLines;
 use metrics::{Metrics, Snapshot};
@@ -64,6 +67,7 @@ pub struct Outputs {
     pub unread: Unread,
     /// Of the gate, if that serves TLS.
     pub tls: Arc<listener::TlsCounts>,
+    pub custody: Custody,
     terminal: Terminal,
     defects: Defects,
     documents: Vec<Document>,
@@ -87,6 +91,7 @@ impl Outputs {
         Ok(Self {
             unread: Unread::default(),
             tls: Arc::default(),
+            custody: Custody::default(),
             terminal: Terminal::new(notices)?,
             defects: Defects::default(),
             documents: Vec::new(),
@@ -102,8 +107,8 @@ impl Outputs {
     }
 
     /// Writes the `start` record at once, so call it when the probes are live.
-    pub fn add_json(&mut self, name: String, file: File) -> Result<()> {
-        self.json = Some(JsonLines::start(name, file, &self.host)?);
+    pub fn add_json(&mut self, name: String, file: File, succession: Option<Succession>) -> Result<()> {
+        self.json = Some(JsonLines::start(name, file, succession, &self.host)?);
         Ok(())
     }
 
@@ -114,12 +119,16 @@ impl Outputs {
 
     /// The report holds `call_bytes` of the latest calls.
     pub fn add_report(&mut self, name: String, file: File, call_bytes: usize) -> Result<()> {
-        self.report = Some(Report::start(name, file_sink(file), call_bytes)?);
+        self.report = Some(Report::start(name, &self.host, file_sink(file, None, None).0, call_bytes)?);
         Ok(())
     }
 
-    pub fn add_recorder(&mut self, name: String, file: File) -> Result<()> {
-        self.recorder = Some(Recorder::start(name, file_sink(file), &self.host)?);
+    pub fn keep_report_current(&mut self) -> Result<()> {
+        self.report.iter_mut().try_for_each(|report| report.keep_current(self.custody.clone()))
+    }
+
+    pub fn add_recorder(&mut self, name: String, file: File, succession: Option<Succession>) -> Result<()> {
+        self.recorder = Some(Recorder::start(name, file, succession, &self.host)?);
         Ok(())
     }
 
@@ -174,9 +183,19 @@ impl Outputs {
         }
     }
 
-    /// Says which defects have grown. Call it once the engine's updates have been recorded.
-    pub fn show_growth(&mut self) {
-        self.terminal.update(&self.defects.list());
+    /// Says which defects have grown, and renews the report. Call it once the engine's updates have been recorded.
+    pub fn update(&mut self, summary: &Summary) {
+        let defects = self.defects.list();
+        self.terminal.update(&defects);
+        if let Some(report) = &mut self.report {
+            report.update(summary, &defects, self.defects.counts());
+        }
+    }
+
+    /// For files that have been renamed or removed.
+    pub fn reopen_files(&mut self) {
+        self.json.iter_mut().for_each(JsonLines::reopen);
+        self.recorder.iter_mut().for_each(Recorder::reopen);
     }
 
     pub fn say(&mut self, text: &str) {
@@ -229,6 +248,7 @@ impl Outputs {
         let errors = [
             self.json.as_mut().and_then(|json| json.flush(Instant::now())),
             self.recorder.as_mut().and_then(Recorder::flush),
+            self.report.as_mut().and_then(Report::flush),
         ];
         for error in errors.into_iter().flatten() {
             self.terminal.warn(&error);
@@ -256,7 +276,7 @@ impl Outputs {
         self.terminal.flush();
         let mut losses = Vec::from_iter(self.json.and_then(|json| json.finish(summary, counts)));
         losses.extend(self.recorder.and_then(Recorder::finish));
-        let report = self.report.map(|report| report.finish(&self.host, outcome));
+        let report = self.report.map(|report| report.finish(summary, defects, counts));
         let report = report.map(|written| written.map(|name| Some(format!("the report is in {name}"))));
         for written in report.into_iter().chain(self.documents.into_iter().map(|it| it.write(outcome))) {
             match written {

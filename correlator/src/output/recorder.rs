@@ -1,21 +1,28 @@
 //! Writes the file of `--record`.
 
-use std::io::{self, Write};
+use std::{fs::File, io};
 
 use serde::Serialize;
 
-use super::spool::{Priority, Spool};
-use correlator_engine::recording::{Header, Line};
+use super::{
+    file_sink::{Reopening, Succession, file_sink},
+    spool::{Priority, Spool},
+};
+use correlator_engine::recording::{Header, Line, Parts};
 
 pub struct Recorder {
     name: String,
     spool: Spool,
+    reopening: Reopening,
 }
 
 impl Recorder {
-    pub fn start(name: String, sink: impl Write + Send + 'static, host: &str) -> io::Result<Self> {
-        let mut recorder = Self { name, spool: Spool::start("recorder", sink)? };
-        recorder.write(Priority::Closing, &Header::new(host, fastrand::u64(..)));
+    pub fn start(name: String, file: File, succession: Option<Succession>, host: &str) -> io::Result<Self> {
+        let id = fastrand::u64(..);
+        let header = || Header::new(host, id);
+        let (sink, reopening) = file_sink(file, succession, Some(Parts::new(header())));
+        let mut recorder = Self { name, spool: Spool::start("recorder", sink)?, reopening };
+        recorder.write(Priority::Closing, &header());
         recorder.spool.flush();
         Ok(recorder)
     }
@@ -25,7 +32,16 @@ impl Recorder {
         self.write(if line.is_last() { Priority::Closing } else { Priority::Finding }, line);
     }
 
-    /// Returns the file's first error, once.
+    pub fn reopen(&mut self) {
+        self.reopening.ask();
+        self.spool.nudge();
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.spool.dropped()
+    }
+
+    /// Returns a warning when writing begins to fail.
     pub fn flush(&mut self) -> Option<String> {
         self.spool.flush();
         self.spool.new_error().map(|error| format!("cannot write to {}: {error}", self.name))

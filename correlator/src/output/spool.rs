@@ -8,13 +8,15 @@ use std::{
         mpsc,
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// Bulk records are dropped above half of this, which keeps the rest for findings.
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 /// Small enough that a slow reader is seen to make progress.
 const BATCH_BYTES: usize = 64 << 10;
+/// An error is told again if there has been none for so long.
+const SAME_OUTAGE: Duration = Duration::from_secs(600);
 /// How long `finish` waits for a sink that takes nothing.
 const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -22,7 +24,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum Priority {
     Bulk,
     Finding,
-    /// The last words, which are few and never dropped.
+    /// The last words, which are few and have room of their own.
     Closing,
 }
 
@@ -47,7 +49,7 @@ pub struct Spool {
     batches: mpsc::Sender<Batch>,
     /// A buffer that the thread has written. Its pages are mapped already, unlike a new one's.
     spare: mpsc::Receiver<Vec<u8>>,
-    /// Gives the first error, and disconnects when the thread ends.
+    /// Gives the first error of each outage, and disconnects when the thread ends.
     errors: mpsc::Receiver<io::Error>,
     progress: Arc<Progress>,
     offered_records: u64,
@@ -87,7 +89,7 @@ impl Spool {
         let room = match priority {
             Priority::Bulk => MAX_QUEUED_BYTES / 2,
             Priority::Finding => MAX_QUEUED_BYTES,
-            Priority::Closing => usize::MAX,
+            Priority::Closing => 2 * MAX_QUEUED_BYTES,
         };
         if self.progress.queued_bytes.load(Relaxed) + self.batch.bytes.len() < room {
             if self.batch.records == 0 {
@@ -127,7 +129,13 @@ impl Spool {
         }
     }
 
-    /// The sink's first error, once.
+    /// Has the sink flushed, even if there is nothing to write.
+    pub fn nudge(&mut self) {
+        self.flush();
+        let _ = self.batches.send(Batch::default());
+    }
+
+    /// The first error of an outage, once.
     pub fn new_error(&mut self) -> Option<&io::Error> {
         Some(self.error.insert(self.errors.try_recv().ok()?))
     }
@@ -160,12 +168,11 @@ fn write_batches(
     give_back: mpsc::SyncSender<Vec<u8>>,
     report: mpsc::Sender<io::Error>,
 ) {
-    let mut has_failed = false;
+    let mut last_failure = None::<Instant>;
     for Batch { mut bytes, records } in queue {
         if let Err(error) = sink.write_all(&bytes).and_then(|()| sink.flush()) {
             progress.dropped_records.fetch_add(records, Relaxed);
-            if !has_failed {
-                has_failed = true;
+            if last_failure.replace(Instant::now()).is_none_or(|last| last.elapsed() > SAME_OUTAGE) {
                 let _ = report.send(error);
             }
         } else {

@@ -2,18 +2,21 @@
 
 #[cfg(test)]
 mod policy_tests;
+pub mod source;
 #[cfg(test)]
 mod tests;
 mod values;
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf, rc::Rc};
+use std::{collections::BTreeMap, path::PathBuf, rc::Rc};
 
 use serde::Deserialize;
+use source::Source;
 use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, RuleLevel, RuleName};
 pub use values::{FailOn, Percent, Seconds};
 
 use crate::{
     capture::RingSize,
+    cli::rotation::Bound,
     output::{Listen, Spans, export},
 };
 use correlator_engine::{
@@ -21,11 +24,11 @@ use correlator_engine::{
     wire::MemoryKind,
 };
 
-const MAX_FILE: u64 = 1 << 20;
-
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[serde(skip)]
+    pub source: Option<Source>,
     pub strict: bool,
     pub fail_on: Option<Choice<FailOn>>,
     pub require_coverage: Option<bool>,
@@ -56,6 +59,8 @@ pub struct Output {
     pub junit: Option<Name<PathBuf>>,
     pub sarif: Option<Name<PathBuf>>,
     pub markdown: Option<Name<PathBuf>>,
+    pub rotate_size: Option<Parsed<Bound>>,
+    pub rotate_total: Option<Parsed<Bound>>,
     pub calls: bool,
     pub update_every: Option<Parsed<Seconds>>,
     pub metrics_listen: Option<Parsed<Listen>>,
@@ -92,12 +97,9 @@ struct Memory {
 impl Config {
     /// The parser of `--config`, whose error message already names the file.
     pub fn load(path: &str) -> Result<Box<Self>, String> {
-        let mut text = String::new();
-        let read = File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text));
-        if read.map_err(|cause| format!("cannot read it: {cause}"))? as u64 > MAX_FILE {
-            return Err("it is larger than 1 MiB".into());
-        }
-        Self::parse(&text).map(Box::new)
+        let source = Source::read(path.as_ref())?;
+        let config = Self::parse(&source.text)?;
+        Ok(Box::new(Self { source: Some(source), ..config }))
     }
 
     /// The error does not quote its line, which may hold a password.

@@ -1,38 +1,29 @@
 //! The files that a command writes. All are opened before any is moved aside, so a failed start changes none.
 
+mod custodian;
+mod kept;
 mod output_file;
 mod path;
 
 use std::{fs::File, io::BufReader, path::Path};
 
 use anyhow::{Result, anyhow, bail, ensure};
+pub use custodian::Custodian;
 pub use output_file::{InUse, OutputFile};
 
 use super::{exit::Failure, invoker::Invoker};
+pub use crate::output::custody::Kind;
 use correlator_engine::replay;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Html,
-    Json,
-    Recording,
-    Junit,
-    Sarif,
-    Markdown,
-    Baseline,
-}
-
-impl Kind {
-    fn flag(self) -> &'static str {
-        match self {
-            Self::Html => "--html",
-            Self::Json => "--json",
-            Self::Recording => "--record",
-            Self::Junit => "--junit",
-            Self::Sarif => "--sarif",
-            Self::Markdown => "--markdown",
-            Self::Baseline => "--write-baseline",
-        }
+fn flag(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Html => "--html",
+        Kind::Json => "--json",
+        Kind::Recording => "--record",
+        Kind::Junit => "--junit",
+        Kind::Sarif => "--sarif",
+        Kind::Markdown => "--markdown",
+        Kind::Baseline => "--write-baseline",
     }
 }
 
@@ -42,7 +33,7 @@ impl Files {
     /// Call it while signals still end the process, since a FIFO waits here for its reader.
     pub fn open(paths: &[(Kind, &Path)]) -> Result<Self, Failure> {
         if let Some((kind, _)) = paths.iter().find(|(_, path)| *path == Path::new("-")) {
-            let error = anyhow!("that output cannot go to standard output; give {} a file", kind.flag());
+            let error = anyhow!("that output cannot go to standard output; give {} a file", flag(*kind));
             return Err(Failure::usage(error));
         }
         let mut others = paths.iter().filter(|(kind, _)| *kind != Kind::Recording);
@@ -68,7 +59,7 @@ impl Files {
         {
             if let Some((other, _)) = self.0[..index].iter().find(|(_, it)| it.identity() == file.identity())
             {
-                bail!("{} and {} name the same file; give each its own", other.flag(), kind.flag());
+                bail!("{} and {} name the same file; give each its own", flag(*other), flag(*kind));
             }
         }
         Ok(())

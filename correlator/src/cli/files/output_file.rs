@@ -9,18 +9,20 @@ use std::{
         fd::AsFd,
         unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, anyhow, ensure};
 use nix::{
     errno::Errno,
     fcntl::{AtFlags, OFlag, renameat},
-    sys::stat::fstatat,
     unistd::{AccessFlags, Gid, Uid, UnlinkatFlags, faccessat, unlinkat},
 };
 
-use super::path::{self, Entry};
+use super::{
+    kept,
+    path::{self, Entry},
+};
 use crate::cli::invoker::Invoker;
 
 const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
@@ -28,6 +30,7 @@ const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
 pub struct OutputFile {
     /// Its path, for messages.
     pub name: String,
+    path: PathBuf,
     entry: Entry,
     file: File,
     status: Metadata,
@@ -73,7 +76,8 @@ impl OutputFile {
             }
             created => (created?, State::New),
         };
-        Ok(Self { name: path.display().to_string(), entry, status: file.metadata()?, file, state, invoker })
+        let (name, status) = (path.display().to_string(), file.metadata()?);
+        Ok(Self { name, path: path.into(), entry, status, file, state, invoker })
     }
 
     /// The device and inode of a regular file.
@@ -83,62 +87,134 @@ impl OutputFile {
 
     /// Keeps other runs away for as long as the file is open.
     pub fn lock(&self) -> Result<()> {
-        ensure!(
-            !self.status.is_file() || self.entry.is_descriptor || take_lock(&self.entry, &self.file),
-            InUse(self.name.clone())
-        );
+        ensure!(!self.is_replaceable() || take_lock(&self.entry, &self.file), InUse(self.name.clone()));
         Ok(())
     }
 
-    /// Gives the file to write to, and the new name of the one that was in its place.
-    pub fn start(mut self) -> Result<(File, Option<OsString>)> {
-        if std::mem::replace(&mut self.state, State::Ready) != State::ToBeReplaced {
-            return Ok((self.file.try_clone()?, None));
-        }
-        Invoker::with_callers_file_rights(|| self.replace())
-            .map_err(|cause| anyhow!("cannot replace {}: {cause}; choose another path", self.name))
+    /// Whether another file can take its place.
+    pub fn is_replaceable(&self) -> bool {
+        self.status.is_file() && !self.entry.is_descriptor
     }
 
-    fn replace(&self) -> Result<(File, Option<OsString>)> {
+    /// Gives the file to write to, and a remark on what was in its place.
+    pub fn start(&mut self) -> Result<(File, Option<String>)> {
+        let mut kept = None;
+        if std::mem::replace(&mut self.state, State::Ready) == State::ToBeReplaced {
+            kept = Invoker::with_callers_file_rights(|| self.replace())
+                .map_err(|cause| anyhow!("cannot replace {}: {cause}; choose another path", self.name))?;
+        }
+        let remark = kept.map(|kept| format!("the earlier {} is kept as {}", self.name, kept.display()));
+        Ok((self.file.try_clone()?, remark))
+    }
+
+    /// The same, long after it was opened. By then the empty file that held its place may be gone.
+    pub fn start_late(&mut self) -> Result<(File, Option<String>)> {
+        if self.is_replaceable() {
+            self.reopen()?;
+        }
+        self.start()
+    }
+
+    /// Gives a new file, if the path no longer leads to this one. It is opened with all the checks of the first.
+    pub fn reopen(&mut self) -> Result<Option<File>> {
+        if let Ok(named) = self.path.metadata() {
+            if is_same(&named, &self.status) {
+                return Ok(None);
+            }
+            ensure!(named.is_file(), "{} is no longer a regular file", self.name);
+        }
+        let mut next = Self::open(&self.path, self.invoker)?;
+        ensure!(next.is_replaceable(), "{} is no longer a regular file", self.name);
+        next.lock()?;
+        let (file, _) = next.start()?;
+        *self = next;
+        Ok(Some(file))
+    }
+
+    /// Moves it aside, unless someone else has, and gives a new file.
+    pub fn rotate(&mut self) -> Result<File> {
+        if let Some(file) = self.reopen()? {
+            return Ok(file);
+        }
+        self.state = State::ToBeReplaced;
+        Ok(self.start()?.0)
+    }
+
+    /// Removes its oldest earlier files, until the rest fit in `room` bytes.
+    pub fn prune(&self, room: u64) -> Result<()> {
+        let invoker = self.invoker.map(|(user, _)| user);
+        Invoker::with_callers_file_rights(|| Ok(kept::prune(&self.entry, room, invoker)?))
+            .map_err(|cause| anyhow!("cannot remove the oldest files of {}: {cause}", self.name))
+    }
+
+    /// Gives a hidden file beside this one, which is removed unless it is published, and the means to write to it.
+    pub fn draft(&mut self) -> Result<(Self, File)> {
+        self.reopen()?;
+        let entry = self.beside([".".as_ref(), &*self.entry.name, ".new".as_ref()].into_iter().collect())?;
+        let file = Invoker::with_callers_file_rights(|| {
+            // A run that was killed may have left one.
+            let _ = unlinkat(&entry.directory, &*entry.name, UnlinkatFlags::NoRemoveDir);
+            Ok(create(&entry, self.invoker)?)
+        })?;
+        let (name, path, status, copy) =
+            (self.name.clone(), self.path.clone(), file.metadata()?, file.try_clone()?);
+        let draft = Self { name, path, entry, file, status, state: State::New, invoker: self.invoker };
+        draft.lock()?;
+        Ok((draft, copy))
+    }
+
+    /// Puts a draft in its place, and keeps nothing. A file that is mounted by itself can only be written over.
+    pub fn publish(&mut self, mut draft: Self) -> Result<()> {
+        Invoker::with_callers_file_rights(|| {
+            let Entry { directory, name, .. } = &self.entry;
+            match renameat(&draft.entry.directory, &*draft.entry.name, directory, &**name) {
+                Err(Errno::EBUSY) => {
+                    self.empty_in_place(None)?;
+                    io::copy(&mut draft.entry.open(OFlag::O_RDONLY)?, &mut self.file)?;
+                }
+                moved => {
+                    moved.map_err(io::Error::from)?;
+                    draft.state = State::Ready;
+                    std::mem::swap(&mut self.file, &mut draft.file);
+                    std::mem::swap(&mut self.status, &mut draft.status);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives the new name of the one that was in its place.
+    fn replace(&mut self) -> Result<Option<OsString>> {
         let Entry { directory, name, .. } = &self.entry;
         let status = self.file.metadata()?;
-        let kept = (status.len() > 0).then(|| self.name_to_keep(status.mtime()));
+        let kept = (status.len() > 0).then(|| kept::name_for(&self.entry, status.mtime()));
         let moved = match &kept {
             Some(kept) => renameat(directory, &**name, directory, &**kept),
             None => unlinkat(directory, &**name, UnlinkatFlags::NoRemoveDir),
         };
         if moved == Err(Errno::EBUSY) {
-            return Ok((self.empty_in_place(kept.clone())?, kept));
+            self.empty_in_place(kept.clone())?;
+            return Ok(kept);
         }
         moved.map_err(io::Error::from)?;
         let file = create(&self.entry, self.invoker)?;
         ensure!(take_lock(&self.entry, &file), "another correlator was quicker");
-        Ok((file, kept))
+        (self.status, self.file) = (file.metadata()?, file);
+        Ok(kept)
     }
 
     /// A file that is mounted by itself, as into a container, cannot be moved. Its content is copied instead.
-    fn empty_in_place(&self, kept: Option<OsString>) -> io::Result<File> {
+    fn empty_in_place(&self, kept: Option<OsString>) -> io::Result<()> {
         if let Some(name) = kept {
-            let beside = Entry { directory: self.entry.directory.try_clone()?, name, is_descriptor: false };
-            io::copy(&mut self.entry.open(OFlag::O_RDONLY)?, &mut create(&beside, self.invoker)?)?;
+            let mut copy = create(&self.beside(name)?, self.invoker)?;
+            io::copy(&mut self.entry.open(OFlag::O_RDONLY)?, &mut copy)?;
         }
         self.file.set_permissions(Permissions::from_mode(0o600))?;
-        self.file.set_len(0)?;
-        self.file.try_clone()
+        self.file.set_len(0)
     }
 
-    /// `records.jsonl` becomes `records.20260101T120000Z.jsonl`, by the time of its last write.
-    fn name_to_keep(&self, written: i64) -> OsString {
-        let Entry { directory, name, .. } = &self.entry;
-        let time = jiff::Timestamp::from_second(written).unwrap_or_default().strftime("%Y%m%dT%H%M%SZ");
-        let mut kept = with_label(name.as_ref(), &time.to_string());
-        let mut number = 1;
-        // The lock keeps other runs from choosing the same name meanwhile.
-        while fstatat(directory, &*kept, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok() {
-            number += 1;
-            kept = with_label(name.as_ref(), &format!("{time}-{number}"));
-        }
-        kept
+    fn beside(&self, name: OsString) -> io::Result<Entry> {
+        Ok(Entry { directory: self.entry.directory.try_clone()?, name, is_descriptor: false })
     }
 }
 
@@ -202,14 +278,4 @@ fn take_lock(entry: &Entry, file: &File) -> bool {
 
 fn is_same(one: &Metadata, other: &Metadata) -> bool {
     (one.dev(), one.ino()) == (other.dev(), other.ino())
-}
-
-/// The extension stays last, so that a browser still opens a report.
-fn with_label(name: &Path, label: &str) -> OsString {
-    let mut labelled = name.file_stem().unwrap_or_default().to_owned();
-    for part in [label.as_ref()].into_iter().chain(name.extension()) {
-        labelled.push(".");
-        labelled.push(part);
-    }
-    labelled
 }

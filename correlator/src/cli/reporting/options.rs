@@ -10,7 +10,9 @@ use anyhow::Result;
 use super::{ci::Ci, updates::Updates};
 use crate::cli::{
     config::{Config, Seconds},
-    exit, verdict,
+    exit,
+    rotation::{Bound, Rotation},
+    verdict,
 };
 use crate::output::{Listen, Outputs, Spans, documents::Outcome, export};
 use correlator_engine::{
@@ -28,17 +30,26 @@ pub struct Reporting {
     config: Option<Box<Config>>,
     #[arg(skip)]
     no_config: Box<Config>,
+    /// It runs until it is stopped, perhaps for months.
+    #[arg(skip)]
+    pub is_service: bool,
     /// Write calls, findings and gaps as JSON Lines; `-` is standard output, except under `run`
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// Write a self-contained report at the end
+    /// Write a self-contained report at the end; `watch` and `gate` also keep it current
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Begin a new file for --json and --record at this size, or `off` [default: 100MiB for `watch` and `gate`]
+    #[arg(long, value_name = "SIZE")]
+    rotate_size: Option<Bound>,
+    /// Remove an output's oldest files beyond this size, or `off` [default: ten files' for `watch` and `gate`]
+    #[arg(long, value_name = "SIZE")]
+    rotate_total: Option<Bound>,
     /// Print each call as it ends
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     pub(super) calls: Option<bool>,
-    /// How often to print and export the new counts of findings that have grown [default: 60]
+    /// How often to tell the new counts of findings that have grown, and renew the report [default: 60]
     #[arg(long, value_name = "SECONDS")]
     update_every: Option<Seconds>,
     /// Serve Prometheus /metrics, and /healthz; a bare port is on loopback
@@ -93,6 +104,12 @@ impl Reporting {
 
     pub(super) fn ci(&self) -> Ci {
         self.ci.or(self.config())
+    }
+
+    pub(super) fn rotation(&self) -> Result<Option<Rotation>> {
+        let output = &self.config().output;
+        let size = self.rotate_size.or(output.rotate_size.map(|it| it.0));
+        Rotation::of(size, self.rotate_total.or(output.rotate_total.map(|it| it.0)), self.is_service)
     }
 
     pub fn updates(&self) -> Updates {

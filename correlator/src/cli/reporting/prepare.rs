@@ -1,6 +1,6 @@
 //! From the options to the outputs, in two steps, so that a start which fails changes nothing.
 
-use std::{fs::File, io, net::TcpListener, os::fd::AsFd, path::Path};
+use std::{io, net::TcpListener, os::fd::AsFd, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -10,11 +10,13 @@ use crate::{
         access::Access,
         config::Config,
         exit::Failure,
-        files::{Files, Kind, OutputFile},
+        files::{Custodian, Files, Kind},
+        rotation::Rotation,
     },
     gate::{Certificates, Gate},
     output::{
-        Baseline, Listen, Outputs, Spans,
+        Baseline, Listen, Outputs, Spans, Succession,
+        custody::{Answer, Request},
         documents::{Document, Format},
         export,
     },
@@ -25,6 +27,7 @@ const REPORT_SIZE: usize = 32 << 20;
 /// What the outputs need of the system. Dropping it leaves every file as it was.
 pub struct Prepared {
     pub files: Files,
+    rotation: Option<Rotation>,
     baseline: Option<Baseline>,
     export: Option<export::Config>,
     warnings: Vec<String>,
@@ -53,6 +56,7 @@ impl Reporting {
         if ci.fail_on().is_none() && ci.require_coverage == Some(true) {
             return Err(Failure::usage(anyhow!("--require-coverage needs --fail-on")));
         }
+        let rotation = self.rotation().map_err(Failure::usage)?;
         let baseline = ci.baseline.as_deref().map(Baseline::load).transpose().map_err(Failure::usage)?;
         let export::Settings { export, backends, warnings } = self.otlp(gate).map_err(Failure::usage)?;
         let backends =
@@ -72,12 +76,12 @@ impl Reporting {
         )?;
         let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
         let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
-        Ok(Prepared { files, baseline, export, warnings, metrics, gate: gate.zip(backends), certificates })
+        Ok(Prepared { files, rotation, baseline, export, warnings, metrics, gate: gate.zip(backends), certificates })
     }
 
     /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.
     pub fn complete(&self, mut outputs: Outputs, prepared: Prepared) -> Result<Outputs> {
-        let (Config { output, limits, .. }, mut files) = (self.config(), prepared.files);
+        let output = &self.config().output;
         outputs.set_baseline(prepared.baseline);
         prepared.warnings.iter().for_each(|warning| outputs.warn(warning));
         if let Some(listener) = prepared.metrics {
@@ -94,34 +98,57 @@ impl Reporting {
             }
             result => result?,
         }
-        if let Some((name, file)) = start(files.take(Kind::Recording), &mut outputs)? {
-            outputs.add_recorder(name, file)?;
+        self.add_files(&mut outputs, prepared.files, prepared.rotation)?;
+        Ok(outputs)
+    }
+
+    /// Whatever needs a path from here on is left to the custodian.
+    fn add_files(&self, outputs: &mut Outputs, mut files: Files, rotation: Option<Rotation>) -> Result<()> {
+        let Config { source, limits, .. } = self.config();
+        let mut custodian = Custodian::new(rotation, source.as_ref().map(|source| source.path.clone()));
+        let mut start = |kind, outputs: &mut Outputs| -> Result<_> {
+            let Some(output) = files.take(kind) else { return Ok(None) };
+            let name = output.name.clone();
+            let (file, remark) = custodian.start(kind, output)?;
+            remark.iter().for_each(|remark| outputs.say(remark));
+            custodian.prune(kind).unwrap_or_else(|error| outputs.warn(&format!("{error:#}")));
+            let (custody, size) = (outputs.custody.clone(), rotation.map(|rotation| rotation.size));
+            Ok(Some((name, file, custodian.has(kind).then_some(Succession { custody, kind, size }))))
+        };
+        if let Some((name, file, succession)) = start(Kind::Recording, outputs)? {
+            outputs.add_recorder(name, file, succession)?;
         }
-        if let Some((name, file)) = start(files.take(Kind::Html), &mut outputs)? {
+        if let Some((name, file, succession)) = start(Kind::Html, outputs)? {
             outputs.add_report(name, file, limits.report_size.map_or(REPORT_SIZE, |it| it.0.0))?;
+            if self.is_service && succession.is_some() {
+                outputs.keep_report_current()?;
+            }
         }
         for (kind, format) in
             [(Kind::Junit, Format::Junit), (Kind::Sarif, Format::Sarif), (Kind::Markdown, Format::Markdown)]
         {
-            if let Some((name, file)) = start(files.take(kind), &mut outputs)? {
+            if let Some((name, file, _)) = start(kind, outputs)? {
                 outputs.add_document(Document { format, name, open: Box::new(|| Ok((file, None))) });
             }
         }
+        if let Some((name, file, succession)) = start(Kind::Json, outputs)? {
+            outputs.add_json(name, file, succession)?;
+        } else if self.uses_standard_output() {
+            let file = io::stdout().as_fd().try_clone_to_owned()?.into();
+            outputs.add_json("standard output".into(), file, None)?;
+        }
         // An old report would mislead after a run that was killed, but an old baseline is still needed.
         if let Some(output) = files.take(Kind::Baseline) {
-            let name = output.name.clone();
-            outputs.add_document(Document {
-                format: Format::Baseline,
-                name,
-                open: Box::new(|| start_with_remark(output)),
-            });
+            let (name, custody) = (output.name.clone(), outputs.custody.clone());
+            custodian.hold(Kind::Baseline, output);
+            let open = move || {
+                let Answer { file, text } = custody.ask(Request::StartBaseline)?;
+                Ok((file.context("no file was given for the baseline")?, text))
+            };
+            outputs.add_document(Document { format: Format::Baseline, name, open: Box::new(open) });
         }
-        if let Some((name, file)) = start(files.take(Kind::Json), &mut outputs)? {
-            outputs.add_json(name, file)?;
-        } else if self.uses_standard_output() {
-            outputs.add_json("standard output".into(), io::stdout().as_fd().try_clone_to_owned()?.into())?;
-        }
-        Ok(outputs)
+        outputs.custody.replace(Box::new(custodian));
+        Ok(())
     }
 }
 
@@ -139,18 +166,4 @@ fn usable_by(
         "the gate would forward to itself; name the backend with --otlp-endpoint, and leave the variable to the agent"
     );
     Ok(backends)
-}
-
-fn start(output: Option<OutputFile>, outputs: &mut Outputs) -> Result<Option<(String, File)>> {
-    let Some(output) = output else { return Ok(None) };
-    let name = output.name.clone();
-    let (file, remark) = start_with_remark(output)?;
-    remark.iter().for_each(|remark| outputs.say(remark));
-    Ok(Some((name, file)))
-}
-
-fn start_with_remark(output: OutputFile) -> Result<(File, Option<String>)> {
-    let name = output.name.clone();
-    let (file, kept) = output.start()?;
-    Ok((file, kept.map(|kept| format!("the earlier {name} is kept as {}", kept.display()))))
 }

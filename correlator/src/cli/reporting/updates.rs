@@ -3,16 +3,18 @@
 use std::time::{Duration, Instant};
 
 use crate::output::Outputs;
-use correlator_engine::Engine;
+use correlator_engine::{Engine, record::Summary};
 
 pub struct Updates {
     interval: Duration,
     next: Instant,
+    /// Only spans are judged.
+    pub has_no_wire: bool,
 }
 
 impl Updates {
     pub fn every(interval: Duration) -> Self {
-        Self { interval, next: Instant::now() + interval }
+        Self { interval, next: Instant::now() + interval, has_no_wire: false }
     }
 
     pub fn give_if_due(&mut self, engine: &mut Engine, outputs: &mut Outputs) {
@@ -20,7 +22,7 @@ impl Updates {
             self.next = Instant::now() + self.interval;
             engine.update_findings();
             engine.records().for_each(|record| outputs.record(&record));
-            outputs.show_growth();
+            outputs.update(&Summary { has_no_wire: self.has_no_wire, ..engine.summary() });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The calls that the report holds: the latest, and those that its pictures need.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use correlator_engine::{
     record::Call,
@@ -19,7 +19,7 @@ const MAX_REVISED: usize = 16_384;
 struct Row {
     key: CallId,
     is_opener: bool,
-    json: Box<[u8]>,
+    json: Arc<[u8]>,
 }
 
 impl Row {
@@ -50,7 +50,7 @@ impl Row {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.json.len()
+        size_of::<Self>() + 2 * size_of::<usize>() + self.json.len()
     }
 }
 
@@ -120,8 +120,13 @@ impl Calls {
         }
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = &[u8]> {
-        [&self.pinned, &self.openers, &self.latest].into_iter().flat_map(|it| &it.rows).map(|row| &*row.json)
+    pub fn rows(&self) -> impl Iterator<Item = &Arc<[u8]>> {
+        [&self.pinned, &self.openers, &self.latest].into_iter().flat_map(|it| &it.rows).map(|row| &row.json)
+    }
+
+    /// Of the latest. Nothing is known of calls that have yet to end.
+    pub fn oldest(&self) -> CallId {
+        self.latest.rows.iter().map(|row| row.key).min().unwrap_or(CallId(0))
     }
 
     fn pin(&mut self, row: Row) {

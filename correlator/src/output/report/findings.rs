@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use compact_str::CompactString;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::calls::traceparent;
@@ -34,6 +36,20 @@ pub struct Findings {
     listed: BTreeSet<(CallId, Fingerprint)>,
     /// By key, of the findings that stand.
     pub fingerprints: BTreeMap<String, Fingerprint>,
+    lacks_fingerprints: bool,
+}
+
+/// `Defect` in `page/types.d.ts`.
+#[derive(Serialize)]
+pub struct Entry<'a> {
+    fingerprint: Fingerprint,
+    level: Level,
+    count: u64,
+    occurrences: u64,
+    is_known: bool,
+    tests: &'a [CompactString],
+    calls: Vec<u64>,
+    sample: Value,
 }
 
 impl Findings {
@@ -44,12 +60,18 @@ impl Findings {
         if self.pictured.contains(&finding.key) && self.named.len() < MAX_LISTED {
             self.named.extend(finding.calls.iter().copied().chain(cited(finding).map(|(_, call)| call)));
         }
-        if finding.revision != Revision::Last || finding.level == Level::Withdrawn {
+        let fingerprint = finding.identity.fingerprint;
+        self.fingerprints.remove(&finding.key);
+        if finding.level == Level::Withdrawn {
             return;
         }
-        let fingerprint = finding.identity.fingerprint;
-        if self.has_all_fingerprints() {
+        if self.fingerprints.len() < MAX_KEYS {
             self.fingerprints.insert(finding.key.clone(), fingerprint);
+        } else {
+            self.lacks_fingerprints = true;
+        }
+        if finding.revision != Revision::Last {
+            return;
         }
         self.listed.extend(finding.calls.iter().chain(&finding.all_calls).map(|&call| (call, fingerprint)));
         while self.listed.len() > MAX_LISTED {
@@ -58,27 +80,40 @@ impl Findings {
     }
 
     pub fn has_all_fingerprints(&self) -> bool {
-        self.fingerprints.len() < MAX_KEYS
+        !self.lacks_fingerprints
+    }
+
+    /// The report no longer holds the calls before this one, unless a picture needs them.
+    pub fn forget_before(&mut self, oldest: CallId) {
+        let mut listed = std::mem::take(&mut self.listed);
+        listed.retain(|&(call, _)| call >= oldest || self.is_about(call));
+        self.listed = listed;
     }
 
     pub fn is_about(&self, CallId(call): CallId) -> bool {
         self.named.range(CallId(call.saturating_sub(NEIGHBOURS))..=CallId(call + NEIGHBOURS)).next().is_some()
     }
 
-    pub fn entries(&self, defects: &[Defect]) -> Value {
+    pub fn entries<'a>(&self, defects: &'a [Defect]) -> Vec<Entry<'a>> {
         let mut calls = BTreeMap::<_, Vec<_>>::new();
         self.listed.iter().for_each(|(call, fingerprint)| calls.entry(fingerprint).or_default().push(call.0));
-        let entry = |Defect { sample, count, occurrences, tests, is_known, .. }: &Defect| {
-            json!({
-                "fingerprint": sample.identity.fingerprint,
-                "level": sample.level,
-                "count": count,
-                "occurrences": occurrences,
-                "is_known": is_known,
-                "tests": tests,
-                "calls": calls.remove(&sample.identity.fingerprint).unwrap_or_default(),
-                "sample": sample_entry(sample),
-            })
+        let entry = |defect: &'a Defect| {
+            let &Defect { ref sample, count, occurrences, ref tests, is_known, .. } = defect;
+            let (fingerprint, level) = (sample.identity.fingerprint, sample.level);
+            let mut calls = calls.remove(&fingerprint).unwrap_or_default();
+            // One that is still open has not listed its calls.
+            let unlisted = |&&call: &&CallId| !self.listed.contains(&(call, fingerprint));
+            calls.extend(sample.calls.iter().filter(unlisted).map(|call| call.0));
+            Entry {
+                fingerprint,
+                level,
+                count,
+                occurrences,
+                is_known,
+                tests,
+                calls,
+                sample: sample_entry(sample),
+            }
         };
         defects.iter().take(MAX_DEFECTS).map(entry).collect()
     }

@@ -1,5 +1,7 @@
 //! What the report keeps when there is too much. The page is tested in a browser, by the live tests.
 
+use std::io;
+
 use super::{findings::MAX_DEFECTS, *};
 use crate::output::defects::Defects;
 use correlator_engine::{
@@ -19,7 +21,7 @@ fn fault_amid_sound_calls() -> Verdict {
 
 #[test]
 fn a_full_report_keeps_the_latest_calls_and_those_of_its_pictures() {
-    let mut report = Report::start("test".into(), io::sink(), 4096).unwrap();
+    let mut report = Report::start("test".into(), "host", io::sink(), 4096).unwrap();
     let mut defects = Defects::default();
     for record in &fault_amid_sound_calls().records {
         report.record(record);
@@ -27,8 +29,8 @@ fn a_full_report_keeps_the_latest_calls_and_those_of_its_pictures() {
             report.finding(finding, defects.record(finding));
         }
     }
-    let key = |row| serde_json::from_slice::<Value>(row).unwrap()[0][0].as_u64().unwrap();
-    let keys: Vec<_> = report.calls.rows().map(key).collect();
+    let key = |row: &[u8]| serde_json::from_slice::<Value>(row).unwrap()[0][0].as_u64().unwrap();
+    let keys: Vec<_> = report.calls.rows().map(|row| key(row)).collect();
     assert!([1, 101, 102, 103, 202].iter().all(|key| keys.contains(key)), "{keys:?}");
     assert!([50, 150].iter().all(|key| !keys.contains(key)), "{keys:?}");
 }
@@ -45,7 +47,7 @@ fn the_gravest_defects_are_kept_and_withdrawn_ones_are_not() {
     give("cleared", Level::Withdrawn);
     (0..2 * MAX_DEFECTS).for_each(|number| give(&format!("service{number}"), Level::Notice));
     give("late", Level::Confirmed);
-    let Value::Array(entries) = findings.entries(&defects.list()) else { panic!("no list") };
+    let Value::Array(entries) = json!(findings.entries(&defects.list())) else { panic!("no list") };
     assert_eq!((entries.len(), findings.fingerprints.get("cleared")), (MAX_DEFECTS, None));
     assert_eq!(
         (&entries[0]["sample"]["line"]["key"], &entries[1]["level"]),
@@ -56,9 +58,7 @@ fn the_gravest_defects_are_kept_and_withdrawn_ones_are_not() {
 #[test]
 fn a_report_that_cannot_be_written_is_an_error() {
     let room_for_the_page_only = io::Cursor::new(vec![0; PAGE.len()].into_boxed_slice());
-    let report = Report::start("r.html".into(), room_for_the_page_only, 4096).unwrap();
-    let (summary, counts) = (&Summary::default(), LevelCounts::default());
-    let outcome = Outcome { summary, defects: &[], counts, fail_on: Level::Confirmed, doubt: None };
-    let error = report.finish("host", &outcome).unwrap_err();
+    let report = Report::start("r.html".into(), "host", room_for_the_page_only, 4096).unwrap();
+    let error = report.finish(&Summary::default(), &[], LevelCounts::default()).unwrap_err();
     assert_eq!(error.to_string(), "the report r.html is incomplete");
 }

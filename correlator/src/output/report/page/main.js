@@ -45,7 +45,7 @@ function pageHeader(run) {
   return html("header", { id: "top" },
     html("div", { class: "title" },
       html("h1", { tabindex: -1 }, "correlator report"),
-      html("span", { class: "faint" }, [host, when, `version ${version}`].filter(Boolean).join(" · ")),
+      html("span", { class: "faint" }, [host, when, run.as_of && `as of ${run.as_of} UTC, while correlator was running`, `version ${version}`].filter(Boolean).join(" · ")),
       html("nav", {},
         ["Findings", run.has_wire && "Calls", "Coverage"].filter((it) => it !== false).map((name) => viewLink({ section: name.toLowerCase() }, {}, name)),
         html("button", { id: "theme", click: switchTheme }, "Light or dark"))),
@@ -87,7 +87,7 @@ function coverageSection(run) {
     ],
     counts("Not read", ["What", "Times"], reasons.map(({ description, count }) => [description, count])),
     gaps.length > 0 && html("details", {},
-      html("summary", {}, `The first ${counted(gaps.length, "gap")}`), table(["Time", "Reason", "Program", "Pid", "Bytes"], gapRows)),
+      html("summary", {}, `The latest ${counted(gaps.length, "gap")}`), table(["Time", "Reason", "Program", "Pid", "Bytes"], gapRows)),
     counts("Suppressed by the configuration", ["Rule", "Times"], Object.entries(summary.suppressed)),
     counts("Forgotten, to stay within a limit", ["Table", "Oldest entries"], Object.entries(summary.evictions)));
 }

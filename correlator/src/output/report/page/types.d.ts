@@ -109,11 +109,13 @@ interface Summary {
   left_running?: { pid: number; program: string }[];
 }
 
-/** `Report::write_data` in `mod.rs`. */
+/** `Run` in `mod.rs`. */
 interface PageData {
   run: {
     version: string;
     host: string;
+    /** The time in UTC, if the run goes on. */
+    as_of: string | null;
     summary: Summary;
     has_wire: boolean;
     is_silent: boolean;
