@@ -57,10 +57,11 @@ groups:
         expr: |
           increase(correlator_export_dropped_total[15m]) > 0
           or increase(correlator_json_dropped_total[15m]) > 0
+          or increase(correlator_recording_dropped_total[15m]) > 0
         labels:
           severity: warning
         annotations:
-          summary: "Records from {{ $labels.instance }} do not reach the collector or the JSON file"
+          summary: "Records from {{ $labels.instance }} do not reach the collector or a file"
 
       - alert: CorrelatorSeesNothing
         expr: |
@@ -71,6 +72,33 @@ groups:
           severity: info
         annotations:
           summary: "No call or span was seen on {{ $labels.instance }}; check the targets"
+
+      - alert: CorrelatorConfigRefused
+        expr: correlator_config_refused == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "correlator on {{ $labels.instance }} refused its configuration, and would not start with it"
+          description: "It goes on with the old settings. The log names the line."
+
+      - alert: CorrelatorNeedsRestart
+        expr: correlator_config_needs_restart == 1
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: "A changed setting on {{ $labels.instance }} waits for a restart; the log names it"
+
+      # Long enough for an upgrade of the control plane to pass.
+      - alert: CorrelatorLostKubernetes
+        expr: correlator_kubernetes_connected == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "correlator on {{ $labels.instance }} cannot watch pods at the API server"
+          description: "Capture goes on, but it learns nothing of new pods. The log has the error."
 
       - alert: CorrelatorDown
         expr: up{job="correlator"} == 0

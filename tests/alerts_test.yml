@@ -17,6 +17,7 @@ tests:
       - { series: 'correlator_evictions_total{instance="quiet"}', values: "9x125" }
       - { series: 'correlator_export_dropped_total{instance="a"}', values: "0x55 1x70" }
       - { series: 'correlator_json_dropped_total{instance="b"}', values: "0x55 1x70" }
+      - { series: 'correlator_recording_dropped_total{instance="c"}', values: "0x55 1x70" }
       - { series: 'correlator_export_dropped_total{instance="quiet"}', values: "0x125" }
       - { series: 'correlator_calls_total{instance="a", outcome="ok"}', values: "5x125" }
       - { series: 'correlator_spans_total{instance="a"}', values: "0x125" }
@@ -63,10 +64,13 @@ tests:
         exp_alerts:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
-              summary: "Records from a do not reach the collector or the JSON file"
+              summary: "Records from a do not reach the collector or a file"
           - exp_labels: { instance: b, severity: warning }
             exp_annotations:
-              summary: "Records from b do not reach the collector or the JSON file"
+              summary: "Records from b do not reach the collector or a file"
+          - exp_labels: { instance: c, severity: warning }
+            exp_annotations:
+              summary: "Records from c do not reach the collector or a file"
       - alertname: CorrelatorSeesNothing
         eval_time: 65m
         exp_alerts:
@@ -94,3 +98,33 @@ tests:
       - alertname: CorrelatorCannotReadProcess
         eval_time: 65m
         exp_alerts: []
+
+  - interval: 1m
+    input_series:
+      - { series: 'correlator_config_refused{instance="a"}', values: "0x55 1x20" }
+      - { series: 'correlator_config_refused{instance="quiet"}', values: "0x55 1x6 0x10" }
+      - { series: 'correlator_config_needs_restart{instance="a"}', values: "1x75" }
+      - { series: 'correlator_config_needs_restart{instance="quiet"}', values: "0x30 1x45" }
+      - { series: 'correlator_kubernetes_connected{instance="a"}', values: "1x45 0x30" }
+      - { series: 'correlator_kubernetes_connected{instance="quiet"}', values: "1x55 0x10 1x10" }
+    alert_rule_test:
+      - alertname: CorrelatorConfigRefused
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: "correlator on a refused its configuration, and would not start with it"
+              description: "It goes on with the old settings. The log names the line."
+      - alertname: CorrelatorNeedsRestart
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: info }
+            exp_annotations:
+              summary: "A changed setting on a waits for a restart; the log names it"
+      - alertname: CorrelatorLostKubernetes
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: "correlator on a cannot watch pods at the API server"
+              description: "Capture goes on, but it learns nothing of new pods. The log has the error."

@@ -61,12 +61,18 @@ impl Prometheus {
     /// Waits until a query has a result, and gives the labels of each series in it.
     #[track_caller]
     pub fn wait_for(&mut self, query: &str) -> Vec<Value> {
-        let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        self.process.wait_for(query, || {
-            let (_, body) = http_get(&self.address, &format!("/api/v1/query?query={encoded}"));
-            let answer: Value = serde_json::from_str(&body).ok()?;
-            let series = answer["data"]["result"].as_array().filter(|series| !series.is_empty())?;
-            Some(series.iter().map(|series| series["metric"].clone()).collect())
-        })
+        self.process.wait_for(query, || labels(&self.address, query).filter(|series| !series.is_empty()))
     }
+
+    /// The labels of each series in the result, or `None` if the query is refused.
+    pub fn ask(&self, query: &str) -> Option<Vec<Value>> {
+        labels(&self.address, query)
+    }
+}
+
+fn labels(address: &str, query: &str) -> Option<Vec<Value>> {
+    let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
+    let answer: Value =
+        serde_json::from_str(&http_get(address, &format!("/api/v1/query?query={encoded}")).1).ok()?;
+    Some(answer["data"]["result"].as_array()?.iter().map(|series| series["metric"].clone()).collect())
 }

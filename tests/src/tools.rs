@@ -24,6 +24,10 @@ pub fn pytest(arguments: &str) -> Program {
     interpreter("tools").args("-B -m pytest -q -p no:cacheprovider").args(arguments)
 }
 
+pub fn logrotate() -> Program {
+    Program::new(in_checkout("target/debian/logrotate/usr/sbin/logrotate"))
+}
+
 pub fn actionlint() -> Program {
     let installed = in_checkout("target/conda/actionlint/bin/actionlint");
     Program::new(if installed.exists() { installed } else { "actionlint".into() })

@@ -48,6 +48,10 @@ pub fn stage(sh: &Shell, binary: &Path, tree: &Path) -> Result<()> {
     put("packaging/correlator.toml".as_ref(), "etc/correlator/correlator.toml")?;
     put("packaging/correlator.service".as_ref(), "usr/lib/systemd/system/correlator.service")?;
     put("packaging/alerts.yml".as_ref(), &format!("{DOCUMENTS}/packaging/alerts.yml"))?;
+    put(
+        "packaging/grafana/correlator.json".as_ref(),
+        &format!("{DOCUMENTS}/packaging/grafana/correlator.json"),
+    )?;
     let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     for path in sh.read_dir(".")? {
         let name = name_of(&path);

@@ -74,6 +74,7 @@ fn install_for_live_tests(sh: &Shell) -> Result<()> {
             ("socat", "socat"),
             ("firefox-esr", "firefox-esr"),
             ("sudo", "sudo"),
+            ("/usr/share/doc/libpopt0/copyright", "libpopt0"),
         ],
     )?;
     conda::install(sh, "actionlint", "1.7.12")?;
@@ -82,5 +83,7 @@ fn install_for_live_tests(sh: &Shell) -> Result<()> {
     node::unpack(sh, "mocha-junit-reporter", "2.2.1")?;
     node::build_examples(sh)?;
     java::build_for_tests(sh)?;
+    // Installed, it would bring a cron daemon.
+    apt::unpack(sh, "logrotate")?;
     apt::unpack(sh, "prometheus")
 }

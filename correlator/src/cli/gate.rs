@@ -4,7 +4,9 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{access::Access, descriptors::Limit, exit::Failure, reporting::Reporting, signals};
+use super::{
+    access::Access, descriptors::Limit, exit::Failure, reporting::Reporting, service::Service, signals,
+};
 use crate::output::{Listen, Outputs, terminal::Notices};
 use correlator_engine::{Engine, record::Summary, wire::Time};
 
@@ -27,7 +29,8 @@ impl Gate {
         Limit::raise()?;
         self.reporting.is_service = true;
         let mut prepared = self.reporting.prepare(None, Some(self.listen), &self.access)?;
-        let signals = signals::receive(signals::endings())?;
+        let mut service = Service::prepare(self.reporting.config())?;
+        let signals = signals::receive(Service::signals())?;
         let mut gate = prepared.start_gate()?.expect("it was prepared with one");
         let mut engine = Engine::new(self.reporting.rules());
         let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, prepared)?;
@@ -36,7 +39,11 @@ impl Gate {
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);
         let mut updates = self.reporting.updates();
         updates.has_no_wire = true;
-        while signals.read_signal()?.is_none() {
+        service.begin(&outputs)?;
+        while service.goes_on(signals.read_signal()?, &mut outputs) {
+            if let Some(reload) = service.reloaded(&mut outputs) {
+                service.adopt(reload, &mut engine, &mut outputs);
+            }
             updates.give_if_due(&mut engine, &mut outputs);
             outputs.refresh(|| engine.summary());
             outputs.flush();
@@ -50,6 +57,7 @@ impl Gate {
             gate.serve(&mut engine, now, now);
             engine.records().for_each(|record| outputs.record(&record));
         }
+        outputs.note_stopping();
         outputs.say(&gate.finish(&mut engine, now()));
         engine.finish(now());
         engine.records().for_each(|record| outputs.record(&record));

@@ -16,6 +16,7 @@ mod replay;
 mod reporting;
 mod rotation;
 mod run;
+mod service;
 mod signals;
 mod sudo;
 mod verdict;

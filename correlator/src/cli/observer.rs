@@ -76,7 +76,7 @@ impl Options {
 pub struct Observer<'a> {
     pub capture: Capture,
     pub outputs: Outputs,
-    engine: Engine,
+    pub engine: Engine,
     gate: Option<Gate>,
     reporting: &'a Reporting,
     updates: Updates,
@@ -156,6 +156,7 @@ impl<'a> Observer<'a> {
 
     /// Gives the exit code.
     pub fn finish(mut self, command_exit: Option<u8>) -> Result<u8> {
+        self.outputs.note_stopping();
         if let Some(code) = command_exit {
             self.engine.command_ended(code, self.capture.survivors());
         }

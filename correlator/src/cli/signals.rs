@@ -22,14 +22,8 @@ pub fn survive_size_limit() -> nix::Result<()> {
     SigSet::from(Signal::SIGXFSZ).thread_block()
 }
 
-/// Those that end a command with its summary. `nohup` keeps its meaning.
-pub fn endings() -> SigSet {
-    let hangup = (!is_ignored(Signal::SIGHUP)).then_some(Signal::SIGHUP);
-    [Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup).collect()
-}
-
 #[expect(unsafe_code, reason = "nix cannot read a disposition without setting one")]
-fn is_ignored(signal: Signal) -> bool {
+pub fn is_ignored(signal: Signal) -> bool {
     let mut action = MaybeUninit::uninit();
     // SAFETY: with no new action, the call only fills in the old one, which is read only if it did.
     unsafe {

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 use super::{
     descriptors::Limit,
     exit::Failure,
     observer::{self, Observer},
-    signals,
+    service::Service,
 };
 use crate::{
     capture::{Cgroup, Targets},
@@ -39,15 +39,21 @@ impl Watch {
         self.complete_targets()?;
         let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
         let targets = Targets::running(&self.pid, cgroups)?;
+        let mut service = Service::prepare(self.options.reporting.config())?;
         let mut observer =
-            Observer::start(&self.options, &targets, signals::endings(), Notices::AtOnce, |_| Ok(()))?;
+            Observer::start(&self.options, &targets, Service::signals(), Notices::AtOnce, |_| Ok(()))?;
         if !self.options.reporting.uses_standard_output() {
             observer.outputs.add_status_line();
         }
         observer.outputs.say("watching; Ctrl-C ends with a summary");
-        sd_notify::notify(&[sd_notify::NotifyState::Ready])
-            .context("cannot reach NOTIFY_SOCKET; unset it")?;
-        while observer.step()?.is_none() && (!self.cgroup.is_empty() || observer.capture.has_trees()) {}
+        service.begin(&observer.outputs)?;
+        while service.goes_on(observer.step()?, &mut observer.outputs)
+            && (!self.cgroup.is_empty() || observer.capture.has_trees())
+        {
+            if let Some(reload) = service.reloaded(&mut observer.outputs) {
+                service.adopt(reload, &mut observer.engine, &mut observer.outputs);
+            }
+        }
         Ok(observer.finish(None)?)
     }
 

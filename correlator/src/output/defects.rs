@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use super::baseline::{Baseline, Entries};
 use correlator_engine::record::{Finding, Fingerprint, Level, LevelCounts, Revision};
 
-/// The findings of any further defects are still told one by one, and counted.
+/// The findings of any further defects are still told one by one, and counted. A service makes room instead.
 pub const MAX_DEFECTS: usize = 4096;
 const MAX_TESTS: usize = 8;
 
@@ -42,6 +42,8 @@ struct Group {
     standing: LevelCounts,
     gravest: Option<Level>,
     closed: Option<Defect>,
+    /// The number of its latest record.
+    latest: u64,
 }
 
 #[derive(Default)]
@@ -52,6 +54,9 @@ pub struct Defects {
     open: ahash::HashMap<String, Finding>,
     /// The findings for whose defects there was no room.
     pub unlisted: LevelCounts,
+    /// A new defect takes the place of the one that has been over for longest, which is then only counted.
+    pub prefers_new: bool,
+    records: u64,
 }
 
 impl Defects {
@@ -70,6 +75,8 @@ impl Defects {
             return News { level, is_first: finding.revision == Revision::First, former, is_known };
         }
         let group = self.groups.entry(fingerprint).or_default();
+        self.records += 1;
+        group.latest = self.records;
         group.standing.add(level);
         let is_first = level != Level::Withdrawn && group.gravest < Some(level);
         group.gravest = group.gravest.max(Some(level));
@@ -107,9 +114,27 @@ impl Defects {
     fn has_room_for(&mut self, fingerprint: Fingerprint) -> bool {
         if self.groups.len() >= MAX_DEFECTS && !self.groups.contains_key(&fingerprint) {
             self.groups.retain(|_, group| group.standing.gravest() != Level::Withdrawn);
+            if self.prefers_new && self.groups.len() >= MAX_DEFECTS {
+                self.unlist_oldest();
+            }
             return self.groups.len() < MAX_DEFECTS;
         }
         true
+    }
+
+    /// Some at a time, since the search is through all.
+    fn unlist_oldest(&mut self) {
+        let open: ahash::HashSet<_> =
+            self.open.values().map(|finding| finding.identity.fingerprint).collect();
+        let over = self.groups.iter().filter(|(fingerprint, _)| !open.contains(fingerprint));
+        let mut over: Vec<_> = over.map(|(&fingerprint, group)| (group.latest, fingerprint)).collect();
+        over.sort_unstable();
+        for (_, fingerprint) in over.into_iter().take(MAX_DEFECTS / 64) {
+            self.groups
+                .remove(&fingerprint)
+                .into_iter()
+                .for_each(|it| self.unlisted.add(it.standing.gravest()));
+        }
     }
 }
 

@@ -144,3 +144,18 @@ fn defects_beyond_the_limit_are_still_told_and_counted() {
         (3, MAX_DEFECTS as u64 + 3)
     );
 }
+
+#[test]
+fn a_service_makes_room_for_new_defects_and_keeps_those_that_go_on() {
+    let mut reader = Reader::new();
+    reader.defects.prefers_new = true;
+    reader.give(0, "lasting", Confirmed, First);
+    for key in 1..MAX_DEFECTS + 3 {
+        reader.give(key, &format!("service{key}"), Confirmed, Last);
+    }
+    let listed = reader.defects.list();
+    let is_listed = |name: &str| listed.iter().any(|it| it.sample.identity.service.as_deref() == Some(name));
+    let newest = format!("service{}", MAX_DEFECTS + 2);
+    assert_eq!(["lasting", "service1", &newest].map(is_listed), [true, false, true]);
+    assert_eq!(reader.defects.counts().confirmed, MAX_DEFECTS as u64 + 3);
+}

@@ -4,7 +4,6 @@ mod address;
 pub mod advice;
 mod baseline;
 mod blocking;
-mod counts;
 pub mod custody;
 mod defects;
 #[cfg(test)]
@@ -40,14 +39,13 @@ use std::{
 pub use address::{Listen, PortInUse};
 use anyhow::Result;
 pub use baseline::Baseline;
-use counts::Counter;
 use custody::Custody;
 use defects::{Defect, Defects};
 use documents::{Document, Outcome};
 pub use file_sink::Succession;
 use file_sink::file_sink;
 use json::JsonLines;
-use metrics::{Metrics, Snapshot};
+use metrics::{Counter, Metrics, Snapshot, Status};
 use otlp::Otlp;
 pub use otlp::Spans;
 use recorder::Recorder;
@@ -68,6 +66,7 @@ pub struct Outputs {
     /// Of the gate, if that serves TLS.
     pub tls: Arc<listener::TlsCounts>,
     pub custody: Custody,
+    pub status: Status,
     terminal: Terminal,
     defects: Defects,
     documents: Vec<Document>,
@@ -92,6 +91,7 @@ impl Outputs {
             unread: Unread::default(),
             tls: Arc::default(),
             custody: Custody::default(),
+            status: Status::default(),
             terminal: Terminal::new(notices)?,
             defects: Defects::default(),
             documents: Vec::new(),
@@ -151,6 +151,11 @@ impl Outputs {
         self.defects.baseline = baseline;
     }
 
+    /// For a run that may last for months.
+    pub fn prefer_new_defects(&mut self) {
+        self.defects.prefers_new = true;
+    }
+
     pub fn add_call_lines(&mut self) {
         self.terminal.show_calls();
     }
@@ -164,11 +169,12 @@ impl Outputs {
 
     /// Call it at least once a second: it is also the sign of life behind `/healthz`.
     pub fn refresh(&mut self, summary: impl FnOnce() -> Summary) {
-        let Some(counter) = &self.counter else { return };
+        let Some(counter) = &mut self.counter else { return };
         if Instant::now() < self.next_refresh {
             return;
         }
         self.next_refresh = Instant::now() + REFRESH;
+        counter.counts.pairs.sweep(Instant::now());
         let summary = summary();
         self.terminal.status(&summary, counter.counts.sessions, self.defects.counts());
         if let Some(metrics) = &self.metrics {
@@ -179,8 +185,16 @@ impl Outputs {
                 unread: self.unread.counts(),
                 tls: Arc::clone(&self.tls),
                 json_dropped: self.json.as_ref().map_or(0, JsonLines::dropped),
+                recording_dropped: self.recorder.as_ref().map_or(0, Recorder::dropped),
+                status: self.status.clone(),
             });
         }
+    }
+
+    /// `/readyz` fails from now on.
+    pub fn note_stopping(&mut self) {
+        self.status.set_not_ready(Some("it is stopping"));
+        self.metrics.iter().for_each(|metrics| metrics.publish_status(&self.status));
     }
 
     /// Says which defects have grown, and renews the report. Call it once the engine's updates have been recorded.

@@ -10,6 +10,7 @@ use correlator_engine::wire::{Gap, GapReason, Pid};
 const MAX_PROCESSES: usize = 4096;
 /// Further programs are counted together, and named only in the summary.
 const MAX_LABELS: usize = 64;
+const MAX_CAUSES: usize = 4;
 const OTHER_PROGRAMS: &str = "(other)";
 const UNKNOWN_CAUSE: &str =
     "it was over before the probes were attached, is inside other TLS, or its library is unknown";
@@ -24,9 +25,8 @@ type Label = (String, GapReason);
 pub struct Unread {
     /// Each with the time of its latest gap.
     processes: BTreeMap<(Pid, Label), Instant>,
-    /// A label stays, with a count of zero.
-    labels: BTreeSet<Label>,
-    warned: BTreeSet<(Label, String)>,
+    /// Each with the causes that have been warned of. A label stays, with a count of zero, until its place is needed.
+    labels: BTreeMap<Label, BTreeSet<String>>,
     checked: Option<Instant>,
 }
 
@@ -46,7 +46,8 @@ impl Unread {
         if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&process) {
             self.processes.insert(process, Instant::now());
         }
-        let is_news = self.warned.len() < 2 * MAX_LABELS && self.warned.insert((label, cause.into()));
+        let warned = self.labels.entry(label).or_default();
+        let is_news = warned.len() < MAX_CAUSES && warned.insert(cause.into());
         is_news.then(|| format!("cannot read {traffic} of {program} (pid {pid}): {cause}"))
     }
 
@@ -69,18 +70,24 @@ impl Unread {
     }
 
     pub fn counts(&self) -> BTreeMap<Label, u64> {
-        let count = |label: &Label| self.processes.keys().filter(|(_, known)| known == label).count() as u64;
-        self.labels.iter().map(|label| (label.clone(), count(label))).collect()
+        let mut counts: BTreeMap<_, _> = self.labels.keys().map(|label| (label.clone(), 0)).collect();
+        for (_, label) in self.processes.keys() {
+            counts.get_mut(label).into_iter().for_each(|count| *count += 1);
+        }
+        counts
     }
 
     /// A process chooses its own name.
     fn label(&mut self, program: &str, reason: GapReason) -> Label {
         let mut label =
             (program.replace(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it), "_"), reason);
-        if self.labels.len() >= MAX_LABELS && !self.labels.contains(&label) {
-            label.0 = OTHER_PROGRAMS.into();
+        if self.labels.len() >= MAX_LABELS && !self.labels.contains_key(&label) {
+            let counts = self.counts();
+            self.labels.retain(|known, _| counts[known] > 0);
+            if self.labels.len() >= MAX_LABELS {
+                label.0 = OTHER_PROGRAMS.into();
+            }
         }
-        self.labels.insert(label.clone());
         label
     }
 }
@@ -131,5 +138,9 @@ mod tests {
         (0..100).for_each(|pid| drop(unread.note(&gap(pid, &format!("a\"\n{pid}")), None)));
         let counts = (unread.counts().len(), count(&unread, "a__0"), count(&unread, OTHER_PROGRAMS));
         assert_eq!(counts, (MAX_LABELS + 1, 1, 36));
+
+        unread.forget_ended(Instant::now(), |pid| pid == 0, |_, _| true);
+        assert!(unread.note(&gap(100, "late"), None).is_some());
+        assert_eq!((unread.counts().len(), count(&unread, "a__0"), count(&unread, "late")), (2, 1, 1));
     }
 }

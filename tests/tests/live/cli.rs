@@ -7,8 +7,6 @@ use correlator_tests::{Observer, Program, correlator, observe, plain, sequence, 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::loss::{obedient, order};
-
 fn suspected_fault() -> Program {
     plain("client.py pipe initialize stale stale")
 }
@@ -115,25 +113,6 @@ fn a_descriptor_that_the_command_closes_is_closed() {
     let process = shell(script).followed_by(correlator("run")).wrapping(command).start();
     assert_eq!([process.read_line(), process.read_line()], ["written", "ended"]);
     process.finish().has_code(0);
-}
-
-#[test]
-#[ignore = "needs root: cargo xtask test"]
-fn a_hangup_ends_watch_with_its_summary_unless_it_is_ignored() {
-    for (disposition, calls) in [("--default-signal=HUP", 0), ("--ignore-signal=HUP", 2)] {
-        let mut target = obedient();
-        let watch = correlator(&format!("watch --pid {}", target.pid()));
-        let mut observer = Observer::watch(Program::new("env").arg(disposition).followed_by(watch));
-        observer.process.signal(Signal::SIGHUP);
-        if calls > 0 {
-            for count in 1..=calls {
-                order(&mut target, "calls 1 0");
-                observer.wait_for_records("tools/call", count);
-            }
-            observer.process.signal(Signal::SIGTERM);
-        }
-        assert_eq!(observer.finish().summary["calls"], calls);
-    }
 }
 
 #[test]

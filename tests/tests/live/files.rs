@@ -34,6 +34,11 @@ impl Directory {
         Program::new("env").arg("-C").arg(self.0.path()).followed_by(correlator(arguments))
     }
 
+    /// With no terminal, even if the tests have one.
+    pub fn service(&self, arguments: &str) -> Program {
+        plain("hang_up.py detach").followed_by(self.correlator(arguments))
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
@@ -49,21 +54,21 @@ impl Directory {
     }
 
     /// Watches a new target, and has it open its session.
-    fn watching(&self, options: &str) -> (Process, Process) {
+    pub fn watching(&self, options: &str) -> (Process, Process) {
         let mut target = obedient();
-        let mut watch = self.correlator(&format!("watch --pid {} {options}", target.pid())).start();
+        let mut watch = self.service(&format!("watch --pid {} {options}", target.pid())).start();
         watch.wait_until_it_says("watching");
         order(&mut target, "initialize");
         (target, watch)
     }
 
-    fn wait_until_it_has(&self, writer: &mut Process, name: &str, text: &str) {
-        writer.wait_for(text, || self.read(name).contains(text).then_some(()));
+    pub fn wait_until_it_has(&self, writer: &mut Process, name: &str, text: &str) {
+        writer.wait_for(text, || fs::read_to_string(self.path(name)).ok()?.contains(text).then_some(()));
     }
 
     /// The `type` of each line, all of which must be whole.
     #[track_caller]
-    fn types(&self, name: &str) -> Vec<Value> {
+    pub fn types(&self, name: &str) -> Vec<Value> {
         let text = self.read(name);
         assert!(text.ends_with('\n'), "{text}");
         text.lines().map(|line| serde_json::from_str::<Value>(line).expect(line)["type"].clone()).collect()

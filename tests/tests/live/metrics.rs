@@ -7,7 +7,7 @@ use correlator_tests::{
 };
 use nix::sys::signal::Signal;
 
-fn address_of(process: &mut Process) -> String {
+pub fn address_of(process: &mut Process) -> String {
     process.wait_until_it_says("metrics are at http://").replace("/metrics", "")
 }
 

@@ -52,7 +52,7 @@ pub struct Reporting {
     /// How often to tell the new counts of findings that have grown, and renew the report [default: 60]
     #[arg(long, value_name = "SECONDS")]
     update_every: Option<Seconds>,
-    /// Serve Prometheus /metrics, and /healthz; a bare port is on loopback
+    /// Serve Prometheus /metrics, /healthz and /readyz; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
     pub(super) metrics_listen: Option<Listen>,
     /// Export findings to this base URL [default: from the OTEL_EXPORTER_OTLP_* variables]

@@ -76,13 +76,25 @@ impl Reporting {
         )?;
         let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
         let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
-        Ok(Prepared { files, rotation, baseline, export, warnings, metrics, gate: gate.zip(backends), certificates })
+        Ok(Prepared {
+            files,
+            rotation,
+            baseline,
+            export,
+            warnings,
+            metrics,
+            gate: gate.zip(backends),
+            certificates,
+        })
     }
 
     /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.
     pub fn complete(&self, mut outputs: Outputs, prepared: Prepared) -> Result<Outputs> {
         let output = &self.config().output;
         outputs.set_baseline(prepared.baseline);
+        if self.is_service {
+            outputs.prefer_new_defects();
+        }
         prepared.warnings.iter().for_each(|warning| outputs.warn(warning));
         if let Some(listener) = prepared.metrics {
             outputs.add_metrics(listener)?;

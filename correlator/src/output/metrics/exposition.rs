@@ -1,4 +1,4 @@
-//! The Prometheus text format. Every label value is a name from our own source, or a program's name in plain letters.
+//! The Prometheus text format. Every label value is a name from our own source, or a name in plain letters.
 //!
 //! prometheus-client writes only OpenMetrics, whose counters `promtool check metrics` rejects as having no help.
 
@@ -8,7 +8,8 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use crate::output::{counts::Counts, export::Progress, listener::TlsCounts};
+use super::{counts::Counts, pairs::Pair, status::Status};
+use crate::output::{export::Progress, listener::TlsCounts};
 use correlator_engine::{
     record::{Level, Rule, Summary, Verdict},
     wire::{GapReason, Outcome},
@@ -22,16 +23,23 @@ pub struct Snapshot {
     pub exports: Vec<(&'static str, Progress)>,
     pub tls: Arc<TlsCounts>,
     pub json_dropped: u64,
+    pub recording_dropped: u64,
+    pub status: Status,
     pub unread: BTreeMap<(String, GapReason), u64>,
 }
 
 /// Labels, and a value.
 type Series = Vec<(String, u64)>;
+/// A name, its help, and its series. Those without `_total` are gauges.
+type Family = (&'static str, &'static str, Series);
 
 impl Snapshot {
-    /// Those without `_total` are gauges.
-    fn families(&self) -> Vec<(&'static str, &'static str, Series)> {
-        let Self { summary, counts, exports, tls, json_dropped, unread } = self;
+    fn families(&self) -> Vec<Family> {
+        [self.totals(), self.of_targets(), self.of_service()].into_iter().flatten().collect()
+    }
+
+    fn totals(&self) -> Vec<Family> {
+        let Self { summary, counts, exports, tls, json_dropped, recording_dropped, unread, .. } = self;
         let single = |value| vec![(String::new(), value)];
         let by_signal = |figure: fn(&Progress) -> u64| {
             exports.iter().map(|(signal, progress)| (label("signal", signal), figure(progress))).collect()
@@ -102,6 +110,53 @@ impl Snapshot {
                 by_signal(|it| it.failures),
             ),
             ("json_dropped_total", "Records that the JSON Lines lack.", single(*json_dropped)),
+            ("recording_dropped_total", "Lines that the recording lacks.", single(*recording_dropped)),
+        ]
+    }
+
+    fn of_targets(&self) -> Vec<Family> {
+        let pairs = &self.counts.pairs;
+        let by_pair = |series: fn(&Pair) -> Series| {
+            let all = pairs.all().flat_map(|(target, server, pair)| {
+                let names = [label("target", target), label("server", server)].join(",");
+                series(pair).into_iter().map(move |(labels, value)| (format!("{names},{labels}"), value))
+            });
+            all.collect()
+        };
+        let calls = by_pair(|it| labelled(&it.calls, |outcome| label("outcome", outcome)));
+        let suspect = by_pair(|it| labelled(&it.suspect_calls, |rule| label("rule", rule.name())));
+        let raised = by_pair(|it| labelled(&it.reached, rule_and_level));
+        let overflow = [("target", pairs.target_overflow), ("server", pairs.server_overflow)];
+        let overflow = overflow.map(|(name, count)| (label("label", name), count));
+        let cgroups = labelled(&self.status.watched_cgroups, |target| label("target", target));
+        vec![
+            ("target_calls_total", "Calls that have ended, by target and server.", calls),
+            ("target_suspect_calls_total", "Suspect calls, by target and server.", suspect),
+            (
+                "target_findings_raised_total",
+                "Times that a finding came to a level, by target and server.",
+                raised,
+            ),
+            ("label_overflow_total", "Counts for whose target or server there was no room.", overflow.into()),
+            ("watched_cgroups", "Cgroups that a target selects.", cgroups),
+        ]
+    }
+
+    fn of_service(&self) -> Vec<Family> {
+        let status = &self.status;
+        let flag = |is_set: bool| (String::new(), u64::from(is_set));
+        let reloads = [("applied", status.reloads), ("refused", status.refusals)];
+        let reloads = reloads.map(|(result, count)| (label("result", result), count));
+        let connected = status.kubernetes_connected.map(flag).into_iter().collect();
+        vec![
+            ("kubernetes_connected", "Whether the pods are being watched at the API server.", connected),
+            ("config_reloads_total", "Times that the configuration was read again.", reloads.into()),
+            ("config_refused", "Whether the last reload was refused.", vec![flag(status.is_refused)]),
+            (
+                "config_needs_restart",
+                "Whether a changed key waits for a restart.",
+                vec![flag(status.needs_restart)],
+            ),
         ]
     }
 }
@@ -120,8 +175,17 @@ impl fmt::Display for Snapshot {
     }
 }
 
+/// No value has anything to escape.
 fn label(name: &str, value: &str) -> String {
-    format!("{name}={value:?}")
+    format!("{name}=\"{value}\"")
+}
+
+fn labelled<K>(counts: &BTreeMap<K, u64>, labels: fn(&K) -> String) -> Series {
+    counts.iter().map(|(key, &count)| (labels(key), count)).collect()
+}
+
+fn rule_and_level((rule, level): &(Rule, Level)) -> String {
+    [label("rule", rule.name()), label("level", level.name())].join(",")
 }
 
 /// Zeros are written, since `increase` cannot see the first value of a series.
@@ -140,9 +204,7 @@ fn by_rule(counts: &BTreeMap<Rule, u64>) -> Series {
 fn by_level(counts: &BTreeMap<(Rule, Level), u64>) -> Series {
     let levels = [Level::Confirmed, Level::Suspected, Level::Notice];
     let keys = Rule::ALL.iter().flat_map(|&rule| levels.map(|level| (rule, level)));
-    with_zeros(counts, keys, |(rule, level)| {
-        [label("rule", rule.name()), label("level", level.name())].join(",")
-    })
+    with_zeros(counts, keys, rule_and_level)
 }
 
 fn by_outcome(counts: &BTreeMap<(&'static str, &'static str), u64>) -> Series {
@@ -158,15 +220,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_metric_is_documented_and_the_alerts_use_no_other() {
+    fn every_metric_is_documented_and_the_alerts_and_the_dashboard_use_no_other() {
         let names: Vec<_> =
             Snapshot::default().families().iter().map(|it| format!("correlator_{}", it.0)).collect();
         let documentation = include_str!("../../../../docs/metrics.md");
         for name in &names {
             assert!(documentation.contains(&format!("`{name}`")), "{name}");
         }
-        let words = include_str!("../../../../packaging/alerts.yml")
-            .split(|c: char| !c.is_alphanumeric() && c != '_');
+        let words = concat!(
+            include_str!("../../../../packaging/alerts.yml"),
+            include_str!("../../../../packaging/grafana/correlator.json")
+        )
+        .split(|c: char| !c.is_alphanumeric() && c != '_');
         let used: Vec<_> = words.filter(|word| word.starts_with("correlator_")).collect();
         assert!(
             !used.is_empty() && used.iter().all(|word| names.iter().any(|name| name == word)),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::pairs::{Pair, Pairs};
 use correlator_engine::{
     record::{Call, Finding, Level, Record, Revision, Rule},
     table::{Limit, Table},
@@ -21,6 +22,13 @@ pub struct Counts {
     pub reached: BTreeMap<(Rule, Level), u64>,
     /// How many findings are at each level now.
     pub current: BTreeMap<(Rule, Level), u64>,
+    pub pairs: Pairs,
+}
+
+impl Counts {
+    fn pair_of(&mut self, call: &Call) -> &mut Pair {
+        self.pairs.of("", call.server_service.as_deref().unwrap_or_default())
+    }
 }
 
 pub struct Counter {
@@ -41,6 +49,7 @@ impl Counter {
             Record::Call(call) => {
                 let protocol = if call.protocol == Protocol::A2a { "a2a" } else { "mcp" };
                 *self.counts.calls.entry((protocol, call.outcome.name())).or_default() += 1;
+                *self.counts.pair_of(call).calls.entry(call.outcome.name()).or_default() += 1;
                 self.count_suspect(call);
                 if let Some(session) = call.session {
                     self.sessions.touch_or_insert_with(session, || self.counts.sessions += 1);
@@ -55,10 +64,12 @@ impl Counter {
     fn count_suspect(&mut self, call: &Call) {
         for &rule in call.suspicion.iter().flat_map(|suspicion| &suspicion.rules) {
             *self.counts.suspect_calls.entry(rule).or_default() += 1;
+            *self.counts.pair_of(call).suspect_calls.entry(rule).or_default() += 1;
         }
     }
 
-    fn revise(&mut self, &Finding { ref key, rule, level, revision, .. }: &Finding) {
+    fn revise(&mut self, finding: &Finding) {
+        let &Finding { ref key, rule, level, revision, .. } = finding;
         let before = match revision {
             Revision::Last => self.levels.remove(key),
             Revision::First | Revision::LevelChanged | Revision::Update => {
@@ -71,6 +82,10 @@ impl Counter {
             }
             *self.counts.current.entry((rule, level)).or_default() += 1;
             *self.counts.reached.entry((rule, level)).or_default() += 1;
+            if level != Level::Withdrawn {
+                let server = finding.identity.server().map_or("", |name| name.as_str());
+                *self.counts.pairs.of("", server).reached.entry((rule, level)).or_default() += 1;
+            }
         }
     }
 }

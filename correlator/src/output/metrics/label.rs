@@ -1,0 +1,19 @@
+//! The values of labels that come from outside.
+
+/// Stands for the names that found no room. No name has these brackets.
+pub const OTHER: &str = "(other)";
+
+/// Keeps the letters and digits of any script, and the signs that names and selectors are written with. So nothing in
+/// it means anything to the format, a terminal or a page.
+pub fn plain(name: &str, most: usize) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || " ._-:/@*?=,!+".contains(letter);
+    name.chars().take(most).map(|letter| if is_plain(letter) { letter } else { '_' }).collect()
+}
+
+pub fn target(name: &str) -> String {
+    plain(name, 200)
+}
+
+pub fn server(name: &str) -> String {
+    plain(name, 64)
+}
