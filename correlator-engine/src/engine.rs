@@ -197,6 +197,10 @@ fn give(observation: Observation, model: &mut Model, rules: &mut Rules, clock: &
             model.spans(time, export, source);
         }
         Observation::Card(time, card) => model.card(time, card),
+        Observation::Named(_, host, place) => {
+            model.named(host, place);
+            rules.follow_places();
+        }
         Observation::Blind(time) => model.blind(time),
         Observation::ClockStep(time, ahead) => clock.step(time, ahead),
         Observation::Gap(gap) => rules.gap(gap),

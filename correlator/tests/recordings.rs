@@ -99,6 +99,7 @@ const NEW_FIELDS: &[(&str, &str)] = &[
     ("call", "format"),
     ("call", "parent_id"),
     ("call", "quarantined"),
+    ("call", "server_address"),
     ("call", "server_service"),
     ("call", "trace_id"),
     ("call", "verdict"),

@@ -96,7 +96,10 @@ impl Decoder {
                 self.process(time, pid, ProcessChange::Exited);
             }
             Event::Decrypting { .. } | Event::Undecrypted { .. } | Event::Searched { .. } => {}
-            Event::Named { place, names, .. } => names.clone_into(&mut place.names.borrow_mut()),
+            Event::Named { time, place, names } => {
+                place.learn(names);
+                self.shared.observations.push(Observation::Named(time, Default::default(), place.clone()));
+            }
             Event::Blind { time, reason } => self.blind(time, reason),
             Event::ClockStep { time, ahead } => {
                 self.shared.observations.push(Observation::ClockStep(time, ahead));
@@ -245,9 +248,11 @@ impl Decoder {
         // An empty variable is an unset one.
         let traceparent = program.traceparent.as_deref().filter(|value| !value.is_empty());
         let command = naming::command::read(&program.arguments);
+        let configured = naming::introductions::configured(program);
         Program {
             name: program.name.as_str().into(),
-            service: naming::introductions::configured(program).or(command.name),
+            is_configured: configured.is_some(),
+            service: configured.or(command.name),
             language: command.language,
             is_worker: command.is_worker,
             parent: program.parent,

@@ -21,7 +21,7 @@ pub use change::{Change, Judge};
 pub use delegation::{Answer, Chain, Errand, Rival, Tie};
 pub use joins::{ROUNDING, TaskEnd};
 pub use staleness::{Inheritance, OwnCalls};
-use state::call::PREFETCHED;
+use state::{call::PREFETCHED, places::Places};
 pub use state::{
     call::{Call, QUICKEST_TIMEOUT},
     call_index::CallIndex,
@@ -39,20 +39,25 @@ pub use world::World;
 use crate::{
     table::Ledger,
     wire::{
-        AgentCard, Export, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange, Route, Sighting,
-        Time,
+        AgentCard, Export, Host, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange, Route,
+        Sighting, Time,
     },
 };
 
 pub struct Model {
     stitcher: Stitcher,
     world: World,
+    places: Places,
 }
 
 impl Model {
     /// Only a house rule asks for the first root span of each trace, which is costly to keep.
     pub fn new(ledger: &mut Ledger, keeps_roots: bool) -> Self {
-        Self { stitcher: Stitcher::new(ledger), world: World::new(ledger, keeps_roots) }
+        Self {
+            stitcher: Stitcher::new(ledger),
+            world: World::new(ledger, keeps_roots),
+            places: Places::new(ledger),
+        }
     }
 
     pub fn world(&self) -> &World {
@@ -63,8 +68,16 @@ impl Model {
         self.stitcher.message(&mut self.world.calls, sighting, route, message);
     }
 
-    pub fn process(&mut self, time: Time, pid: HostPid, change: ProcessChange) {
+    pub fn process(&mut self, time: Time, pid: HostPid, mut change: ProcessChange) {
+        if let ProcessChange::Executed(program) | ProcessChange::Found(program) = &mut change {
+            program.place = program.place.take().map(|place| self.places.unify(pid.host, place));
+        }
         self.stitcher.process(time, pid, change);
+    }
+
+    /// It waits for no earlier step, since those are the better for the names too.
+    pub fn named(&mut self, host: Host, place: std::rc::Rc<crate::wire::Place>) {
+        self.places.unify(host, place);
     }
 
     pub fn model_event(&mut self, time: Time, pid: HostPid, origin: Origin, event: ModelEvent) {

@@ -13,6 +13,8 @@ use crate::wire::Software;
 pub struct Identity {
     pub fingerprint: Fingerprint,
     pub service: Option<CompactString>,
+    /// `NAMESPACE/WORKLOAD`, if that is all that tells the service from others with the same script.
+    pub workload: Option<CompactString>,
     /// Those that have names, sorted.
     pub servers: Vec<CompactString>,
     /// What the process was started as, which is mostly the name of its script.
@@ -37,6 +39,13 @@ impl Fingerprint {
         let hash = Sha256::digest(format!("{}\0{service}\0{server}", rule.name()));
         Self(std::array::from_fn(|index| hash[index]))
     }
+
+    /// The same for one workload only, if one is given.
+    pub fn within(self, workload: Option<&str>) -> Self {
+        let Some(workload) = workload else { return self };
+        let hash = Sha256::digest(format!("{self}\0{}", without_ids(workload)));
+        Self(std::array::from_fn(|index| hash[index]))
+    }
 }
 
 /// A name can hold a pid, a port, a worker's number, a version or an id, which the next run does not share.
@@ -46,7 +55,7 @@ fn without_ids(name: &str) -> String {
         let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
         is_number || (is_hex && word.len() >= 4 && (word.len() >= 8 || word.contains(char::is_numeric)))
     };
-    let name = without_uuids(name);
+    let name = without_pod_suffix(&without_uuids(name));
     let words: Vec<_> = name.split(|letter: char| !letter.is_alphanumeric()).collect();
     // As in `tier-1-support`, where it tells two services apart. A worker's number stands last, or before an ending.
     let is_inner = |index: usize| {
@@ -55,6 +64,20 @@ fn without_ids(name: &str) -> String {
     };
     let kept = words.iter().enumerate().filter(|&(index, word)| !is_id(word) || is_inner(index));
     kept.map(|(_, word)| *word).collect::<Vec<_>>().join(" ")
+}
+
+/// The pod of a Deployment or a CronJob ends in a hash or a time, and five random letters with no vowel.
+fn without_pod_suffix(name: &str) -> String {
+    let is_random = |word: &str| word.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte));
+    for (start, _) in name.match_indices('-') {
+        let Some((hash, rest)) = name[start + 1..].split_once('-') else { break };
+        let (last, rest) = rest.split_at(rest.find(|it: char| !it.is_alphanumeric()).unwrap_or(rest.len()));
+        let is_hash = (6..=10).contains(&hash.len()) && (is_random(hash) || hash.parse::<u32>().is_ok());
+        if is_hash && last.len() == 5 && is_random(last) {
+            return format!("{}{rest}", &name[..start]);
+        }
+    }
+    name.into()
 }
 
 /// A part of one can consist of letters alone, and pass for a word.

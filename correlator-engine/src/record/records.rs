@@ -12,8 +12,8 @@ use super::{
     rule::Rule,
 };
 use crate::wire::{
-    CallId, Context, Direction, Failure, Gap, Outcome, Parent, Pid, Protocol, Request, SessionId, Time,
-    Transport,
+    CallId, Context, Direction, Failure, Gap, Outcome, Parent, Pid, Place, Protocol, Request, SessionId,
+    Time, Transport,
 };
 
 #[expect(
@@ -44,6 +44,8 @@ pub struct Call {
     pub server_program: Option<CompactString>,
     pub client_service: Option<CompactString>,
     pub server_service: Option<CompactString>,
+    pub client_place: Option<Rc<Place>>,
+    pub server_place: Option<Rc<Place>>,
     pub server_address: Option<std::net::SocketAddr>,
     pub start: Time,
     pub duration: Duration,
@@ -67,6 +69,14 @@ pub struct Revised {
 }
 
 impl Call {
+    /// The selector that made a target of its client or, failing that, of its server.
+    pub fn target(&self) -> Option<std::cell::Ref<'_, str>> {
+        let mut places = self.client_place.iter().chain(&self.server_place);
+        places.find_map(|place| {
+            std::cell::Ref::filter_map(place.names.borrow(), |it| it.target.as_deref()).ok()
+        })
+    }
+
     pub fn sender(&self) -> Option<Pid> {
         if self.direction == Direction::ToServer { self.client_pid } else { self.server_pid }
     }
@@ -110,7 +120,7 @@ pub struct Finding {
     pub identity: Identity,
     /// The first few that were running when its calls were sent.
     pub tests: Vec<CompactString>,
-    pub place: Option<Rc<crate::wire::Place>>,
+    pub place: Option<Rc<Place>>,
     pub lifecycle: Option<Lifecycle>,
     pub sample: Option<Sample>,
     /// The first few.

@@ -12,6 +12,7 @@ use serde_with::skip_serializing_none;
 use super::{
     clues::{Clues, ModelEvent},
     names::*,
+    place::Names,
 };
 
 pub const FORMAT: &str = "correlator-recording";
@@ -95,6 +96,11 @@ pub enum Entry {
     Executed(Program),
     /// A program that ran before it was observed.
     Found(Program),
+    /// More is known of a cgroup that programs have run in.
+    Named {
+        cgroup_path: String,
+        names: Option<Box<Names>>,
+    },
     /// Some of a process's traffic was missed.
     Unseen {
         pid: u32,
@@ -381,6 +387,9 @@ pub struct Program {
     pub parent: u32,
     pub name: CompactString,
     pub service: Option<CompactString>,
+    /// Its variables name the service.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub configured: bool,
     pub language: Option<Language>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub worker: bool,
@@ -389,6 +398,7 @@ pub struct Program {
     #[serde(default)]
     pub cgroup_id: u64,
     pub cgroup_path: Option<String>,
+    pub names: Option<Box<Names>>,
     pub environment: Option<Context>,
     /// If false, a missing variable proves nothing.
     #[serde(default, skip_serializing_if = "Not::not")]

@@ -6,6 +6,7 @@ mod clues;
 pub(crate) mod format;
 mod names;
 mod parts;
+mod place;
 pub(crate) mod restore;
 pub(crate) mod tape;
 

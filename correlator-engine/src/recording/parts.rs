@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     format::{Entry, Header, Line, Program},
     names::GapReason,
+    place::Names,
 };
 
 const MAX_PROCESSES: usize = 16_384;
@@ -42,6 +43,7 @@ struct Process {
     /// The number of its first line, which puts a parent before its children.
     since: u64,
     program: Text,
+    cgroup: Option<String>,
     /// Its installed software, its announced software, its test, and whether some of its traffic was missed.
     notes: [Option<Text>; 4],
 }
@@ -103,6 +105,7 @@ impl Parts {
             Entry::Executed(program) | Entry::Found(program) => return self.runs(sequence, program),
             Entry::Forked { pid, parent } => return self.forked(sequence, pid, parent),
             Entry::Exited { pid } => return drop(self.processes.remove(&pid)),
+            Entry::Named { cgroup_path, names } => return self.named(&cgroup_path, names),
             Entry::ClockStep { .. } => return self.clock_step = Some(text_of(&entry)),
             Entry::AgentCard { authority, .. } => return self.card(authority.0, sequence, &entry),
             Entry::Software { pid, installed: true, .. } => (pid, 0),
@@ -128,10 +131,19 @@ impl Parts {
     fn runs(&mut self, sequence: u64, program: Program) {
         let since = self.processes.remove(&program.pid).map_or(sequence, |earlier| earlier.since);
         if self.processes.len() < MAX_PROCESSES {
+            let cgroup = program.cgroup_path.clone();
             let (pid, program) = (program.pid, text_of(&Entry::Found(program)));
-            self.processes.insert(pid, Process { since, program, notes: Default::default() });
+            self.processes.insert(pid, Process { since, program, cgroup, notes: Default::default() });
         } else {
             self.unlisted += 1;
+        }
+    }
+
+    fn named(&mut self, cgroup: &str, names: Option<Box<Names>>) {
+        for process in self.processes.values_mut().filter(|it| it.cgroup.as_deref() == Some(cgroup)) {
+            if let Ok(Entry::Found(program)) = serde_json::from_slice(&process.program) {
+                process.program = text_of(&Entry::Found(Program { names: names.clone(), ..program }));
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{
     format::{self, Entry},
     names::Token,
+    place,
 };
 use crate::wire::*;
 
@@ -25,6 +26,9 @@ impl Restorer {
             Entry::Forked { pid, parent } => process(pid, ProcessChange::Forked { parent }),
             Entry::Executed(program) => process(program.pid, ProcessChange::Executed(self.program(program))),
             Entry::Found(program) => process(program.pid, ProcessChange::Found(self.program(program))),
+            Entry::Named { cgroup_path, names } => {
+                Observation::Named(time, self.0, place::restore(cgroup_path, names))
+            }
             Entry::Unseen { pid } => process(pid, ProcessChange::Unseen),
             Entry::Software { pid, software: known, installed } => {
                 let change = if installed { ProcessChange::Installed } else { ProcessChange::Announced };
@@ -220,9 +224,10 @@ impl Restorer {
             service: program.service,
             language: program.language.map(Into::into),
             is_worker: program.worker,
+            is_configured: program.configured,
             parent: program.parent,
             cgroup: self.apart(program.cgroup_id),
-            place: program.cgroup_path.map(|path| Place::new(path).into()),
+            place: program.cgroup_path.map(|path| place::restore(path, program.names)),
             command: self.digest(program.command),
             context: program.environment.map(context),
             is_complete: program.whole_environment,

@@ -9,6 +9,7 @@ use super::{
     clues,
     format::{self, Entry, Line},
     names::{Hex, Token},
+    place::Names,
 };
 use crate::{record::Summary, table::Evictions, wire::*};
 
@@ -47,6 +48,9 @@ impl Tape {
                         agents,
                     },
                 )
+            }
+            Observation::Named(time, _, place) => {
+                (*time, Entry::Named { cgroup_path: place.cgroup.clone(), names: Names::of(place) })
             }
             Observation::Blind(time) => (*time, Entry::Blind),
             Observation::ClockStep(time, ahead) => (*time, Entry::ClockStep { ahead: *ahead }),
@@ -242,9 +246,11 @@ impl Tape {
             service: program.service.clone(),
             language: program.language.map(Into::into),
             worker: program.is_worker,
+            configured: program.is_configured,
             command: self.token(program.command.0),
             cgroup_id: program.cgroup,
             cgroup_path: program.place.as_ref().map(|place| place.cgroup.clone()),
+            names: program.place.as_deref().and_then(Names::of),
             environment: program.context.as_deref().map(context),
             whole_environment: program.is_complete,
         };

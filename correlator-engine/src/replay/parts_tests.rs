@@ -3,13 +3,15 @@
 use crate::{
     recording::Parts,
     scenario::{Ask, Scenario, context, replay::replay},
-    wire::GapReason,
+    wire::{GapReason, PlaceNames},
 };
 
 /// Each call has the context of the session's opener.
 fn stale_session() -> String {
     let scenario = Scenario::new();
-    let tools = scenario.process("agent").stdio(&scenario.process("tools"));
+    let agent = scenario.process_in("agent", PlaceNames::default());
+    let tools = agent.stdio(&scenario.process("tools"));
+    agent.name_place(&PlaceNames { pod: Some("desk-0".into()), ..PlaceNames::default() });
     scenario.process("brief").exit();
     tools.call(Ask::initialize().meta(context(1, 1)));
     (0..6).for_each(|_| tools.call(Ask::tool("add").meta(context(1, 1))));
@@ -53,6 +55,8 @@ fn a_part_alone_is_whole_and_knows_the_processes_that_run() {
     let (verdict, warnings) = replay(&[&parts[1]]);
     assert_eq!((verdict.summary.calls, verdict.summary.gaps.len(), warnings.len()), (7, 0, 0));
     assert_eq!(verdict.expect(&[STALE]).findings().next().unwrap().program.as_deref(), Some("agent"));
+    let place = verdict.findings().next().unwrap().place.clone().unwrap();
+    assert_eq!(place.names.borrow().pod.as_deref(), Some("desk-0"));
     assert!(parts[0].contains("brief") && !parts[1].contains("brief"));
 }
 

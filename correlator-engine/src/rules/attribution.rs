@@ -8,7 +8,7 @@ use super::violation::Violation;
 use crate::{
     model::{ServerName, Service, World},
     record::{Fingerprint, Identity, Rule},
-    wire::{Direction, Software},
+    wire::{Direction, Place, Software},
 };
 
 const MAX_SERVERS: usize = 64;
@@ -47,17 +47,29 @@ impl Attribution {
         }
     }
 
+    /// It is known even if the process has exited.
+    pub fn place(&self) -> Option<&Rc<Place>> {
+        self.service.as_ref()?.place()
+    }
+
     pub fn forget_servers(&mut self) {
         self.servers.clear();
     }
 
     /// By the names as they are now.
     pub fn identity(&self, rule: Rule) -> Identity {
-        let service = self.span_service.clone().or_else(|| self.service.as_ref()?.name());
+        let process = self.service.as_deref();
+        let of_span =
+            self.span_service.clone().map(|name| process.iter().fold(name, |name, it| it.lasting(name)));
+        let unnamed = process.filter(|process| of_span.is_none() && process.is_unnamed());
+        let workload = unnamed.and_then(|process| process.place()?.workload());
+        let service = of_span.or_else(|| process?.name());
         let servers: BTreeSet<_> = self.servers.iter().filter_map(|server| server.name()).collect();
         let server = servers.first().filter(|_| servers.len() == 1);
         Identity {
-            fingerprint: Fingerprint::of(rule, service.as_deref(), server.map(CompactString::as_str)),
+            fingerprint: Fingerprint::of(rule, service.as_deref(), server.map(CompactString::as_str))
+                .within(workload.as_deref()),
+            workload,
             service,
             servers: servers.into_iter().collect(),
             started_as: self.service.as_ref().and_then(|service| service.started_as().cloned()),

@@ -47,6 +47,8 @@ pub(super) struct Open {
     attribution: Attribution,
     /// The count in its latest record.
     told_count: u64,
+    /// How many names its place had then.
+    told_names: usize,
     /// A witness speaks of the subject, and so of all its calls. One confirmed call speaks only of itself.
     pub has_witness: bool,
     /// A cause has confirmed it, so no guess moves it any more.
@@ -63,7 +65,12 @@ impl Open {
     pub fn current(&mut self, revision: Revision) -> Finding {
         (self.finding.identity, self.told_count) =
             (self.attribution.identity(self.finding.rule), self.finding.count);
+        self.told_names = self.count_names();
         Finding { revision, ..self.finding.clone() }
+    }
+
+    fn count_names(&self) -> usize {
+        self.finding.place.as_ref().map_or(0, |place| place.count_names())
     }
 }
 
@@ -229,6 +236,15 @@ impl Findings {
         }
     }
 
+    /// Tells of those whose places have got more names. Pods start all the time, so this works out no other's identity.
+    pub fn follow_places(&mut self) {
+        for open in self.open.values_mut().filter(|open| open.finding.level != Level::Withdrawn) {
+            if open.count_names() != open.told_names {
+                self.records.extend(self.policy.tell(open.current(Revision::Update), None));
+            }
+        }
+    }
+
     pub fn finish(&mut self) {
         let mut all: Vec<_> =
             std::iter::from_fn(|| self.open.pop_if(|_| true)).map(|(_, open)| open).collect();
@@ -319,6 +335,7 @@ impl Findings {
             serial,
             attribution: Attribution::default(),
             told_count: 0,
+            told_names: 0,
             has_witness: false,
             is_proven: false,
             counts_only_wrong: false,
@@ -340,6 +357,7 @@ impl Findings {
             None => {}
         }
         open.attribution.blame(world, violation);
+        open.finding.place = open.finding.place.or_else(|| open.attribution.place().cloned());
         self.open.on_behalf_of(owner).insert((violation.rule, violation.subject), open);
     }
 

@@ -66,6 +66,10 @@ impl Rules {
         self.findings.update(true);
     }
 
+    pub fn follow_places(&mut self) {
+        self.findings.follow_places();
+    }
+
     pub fn finish(&mut self) {
         self.findings.finish();
     }

@@ -12,7 +12,7 @@ use crate::{
     model::{Call, Party, World},
     record::{Evidence, Finding, Identity, Label, Level, Record, Rule, phrase},
     table::{Ledger, Table},
-    wire::{Digest, Direction},
+    wire::{Digest, Direction, PlaceNames},
 };
 
 const MAX_SERVERS: usize = 16_384;
@@ -36,6 +36,9 @@ pub struct Suppression {
     /// The name that the process at fault has now, or the one that it started with.
     pub service: Option<WildMatch>,
     pub server_service: Option<WildMatch>,
+    /// Of the pod of the process at fault.
+    pub namespace: Option<WildMatch>,
+    pub workload: Option<WildMatch>,
 }
 
 impl Policy {
@@ -60,6 +63,8 @@ impl Policy {
                 tool: None,
                 service: None,
                 server_service: None,
+                namespace: None,
+                workload: None,
             } => pattern.matches(program),
             _ => false,
         })
@@ -130,7 +135,8 @@ impl ActivePolicy {
     }
 
     fn matches(&self, suppression: &Suppression, world: &World, violation: &Violation) -> bool {
-        let Suppression { rule, program, server, tool, service, server_service } = suppression;
+        let Suppression { rule, program, server, tool, service, server_service, namespace, workload } =
+            suppression;
         let call = || violation.call.or(violation.about).or_else(|| world.call_of(violation.span?));
         let is_program = |pattern: &WildMatch| {
             let service = violation.span.and_then(|span| span.resource.service.as_ref());
@@ -156,7 +162,16 @@ impl ActivePolicy {
         let is_server_service = |pattern: &WildMatch| {
             call().and_then(|call| world.server_of(call)?.name()).is_some_and(|it| pattern.matches(&it))
         };
+        let is_in = |pattern: &WildMatch, name: fn(&PlaceNames) -> Option<&str>| {
+            let mut attribution = Attribution::default();
+            attribution.blame(world, violation);
+            attribution
+                .place()
+                .is_some_and(|it| name(&it.names.borrow()).is_some_and(|it| pattern.matches(it)))
+        };
         rule.is_none_or(|rule| rule == violation.rule)
+            && namespace.as_ref().is_none_or(|it| is_in(it, |names| names.namespace.as_deref()))
+            && workload.as_ref().is_none_or(|it| is_in(it, |names| names.workload.as_deref()))
             && program.as_ref().is_none_or(is_program)
             && server.as_ref().is_none_or(is_server)
             && tool.as_ref().is_none_or(is_tool)

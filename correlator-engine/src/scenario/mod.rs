@@ -95,6 +95,11 @@ impl Scenario {
         Process::start(self, name, environment.into())
     }
 
+    /// One in a cgroup with these names.
+    pub fn process_in(&self, name: &str, names: crate::wire::PlaceNames) -> Process {
+        Process::start_in(self, name, &names)
+    }
+
     /// A process of which nothing is seen, until [`Process::attach`].
     pub fn unobserved(&self, name: &str) -> Process {
         Process::unobserved(self, name)

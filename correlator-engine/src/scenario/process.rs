@@ -1,7 +1,9 @@
 //! The life of a process.
 
+use std::rc::Rc;
+
 use super::{Context, Scenario};
-use crate::wire::{Event, Pid, RawProgram, Software};
+use crate::wire::{Event, Pid, Place, PlaceNames, RawProgram, Software};
 
 /// The parent of the processes that a scenario starts itself. It is not observed.
 const SHELL: Pid = 10;
@@ -16,19 +18,33 @@ pub struct Process {
     pub(super) port: u16,
     name: String,
     cgroup: u64,
+    place: Option<Rc<Place>>,
 }
 
 impl Process {
     pub(super) fn unobserved(scenario: &Scenario, name: &str) -> Self {
         let pid = scenario.serial();
         let (scenario, port) = (scenario.clone(), 8000 + pid as u16);
-        Self { pid, thread: pid, scenario, port, name: name.into(), cgroup: pid.into() }
+        Self { pid, thread: pid, scenario, port, name: name.into(), cgroup: pid.into(), place: None }
     }
 
     pub(super) fn start(scenario: &Scenario, name: &str, environment: Option<Context>) -> Self {
         let child = Self::forked(scenario, SHELL, name);
         child.describe(SHELL, environment, false);
         child
+    }
+
+    pub(super) fn start_in(scenario: &Scenario, name: &str, names: &PlaceNames) -> Self {
+        let mut child = Self::forked(scenario, SHELL, name);
+        child.place.insert(Place::new(format!("/{}", child.cgroup)).into()).learn(names);
+        child.describe(SHELL, None, false);
+        child
+    }
+
+    /// More becomes known of the place that it was started in.
+    pub fn name_place(&self, names: &PlaceNames) {
+        let place = self.place.as_ref().expect("it was started in a place");
+        self.scenario.give(Event::Named { time: self.scenario.tick(), place, names });
     }
 
     /// A child that runs the program `name`, in the same cgroup.
@@ -96,6 +112,7 @@ impl Process {
             name: self.name.split(' ').next().unwrap_or_default().into(),
             parent,
             cgroup: self.cgroup,
+            place: self.place.clone(),
             arguments: self.name.replace(' ', "\0").into(),
             traceparent: environment.as_ref().map(|context| context.traceparent.clone().into()),
             tracestate: environment.and_then(|context| Some(context.tracestate?.into())),

@@ -11,7 +11,7 @@ use super::{
     digest::Digest,
     event::{Flow, StreamId},
     gap::Gap,
-    host::{HostPid, Pid},
+    host::{Host, HostPid, Pid},
     message::Message,
     software::{AgentCard, Language, Software},
     span::Export,
@@ -98,6 +98,8 @@ pub struct Program {
     pub name: CompactString,
     /// By its variables, else by what its interpreter or launcher runs.
     pub service: Option<CompactString>,
+    /// Its variables name it.
+    pub is_configured: bool,
     pub language: Option<Language>,
     /// It works for its parent, and goes by that name.
     pub is_worker: bool,
@@ -140,6 +142,8 @@ pub enum Observation {
     /// An OTLP export, as its sender or its receiver saw it.
     Spans(Sighting, Export),
     Card(Time, Box<AgentCard>),
+    /// The place has more names than it had.
+    Named(Time, Host, Rc<super::place::Place>),
     /// Traffic was missed, and it may have been anyone's.
     Blind(Time),
     Gap(Gap),

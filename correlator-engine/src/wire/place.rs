@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 #[serde_with::skip_serializing_none]
@@ -29,6 +30,12 @@ pub struct PlaceNames {
     pub container: Option<String>,
 }
 
+impl PlaceNames {
+    fn all(&self) -> [&Option<String>; 6] {
+        [&self.target, &self.namespace, &self.pod, &self.workload_kind, &self.workload, &self.container]
+    }
+}
+
 impl Place {
     /// Of nested containers, the innermost is named.
     pub fn new(cgroup: String) -> Self {
@@ -43,6 +50,39 @@ impl Place {
             .into_iter()
             .find(|uid| uid.len() <= 36 && uid.replace('-', "").len() == 32 && uid.split('-').all(is_hex));
         Self { container_id: container.map(String::from), pod_uid, cgroup, names: RefCell::default() }
+    }
+
+    /// No name is ever forgotten: a finding must still have its pod's when that is gone.
+    pub fn learn(&self, news: &PlaceNames) {
+        let PlaceNames { target, namespace, pod, workload_kind, workload, container } =
+            &mut *self.names.borrow_mut();
+        for (known, new) in
+            [target, namespace, pod, workload_kind, workload, container].into_iter().zip(news.all())
+        {
+            if new.is_some() {
+                known.clone_from(new);
+            }
+        }
+    }
+
+    pub fn count_names(&self) -> usize {
+        self.names.borrow().all().into_iter().flatten().count()
+    }
+
+    /// As `NAMESPACE/WORKLOAD`.
+    pub fn workload(&self) -> Option<CompactString> {
+        let names = self.names.borrow();
+        Some(compact_str::format_compact!("{}/{}", names.namespace.as_ref()?, names.workload.as_ref()?))
+    }
+
+    /// A service may go by its host's name, which is its pod's. The workload's name outlasts that.
+    pub fn lasting(&self, name: CompactString) -> CompactString {
+        match &*self.names.borrow() {
+            PlaceNames { pod: Some(pod), workload: Some(workload), .. } if name.contains(pod.as_str()) => {
+                name.replacen(pod.as_str(), workload, 1).into()
+            }
+            _ => name,
+        }
     }
 }
 

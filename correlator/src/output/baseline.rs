@@ -41,11 +41,15 @@ struct Body {
 #[derive(Clone, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     rule: Option<String>,
+    workload: Option<String>,
     service: Option<String>,
     server_service: Option<String>,
     level: Level,
     #[serde_as(as = "DisplayFromStr")]
     fingerprint: Fingerprint,
+    /// The one that it has outside any pod. A baseline from a test run has that, and holds for every workload.
+    #[serde(skip)]
+    anywhere: Fingerprint,
 }
 
 impl Baseline {
@@ -77,13 +81,15 @@ impl Baseline {
 
     /// One that has become graver is new, and so is one that has spread to another server.
     pub fn accepts(&self, entries: &Entries) -> bool {
-        entries.0.values().all(|it| self.0.get(&it.fingerprint).is_some_and(|&level| it.level <= level))
+        let accepted = |entry: &Entry| self.0.get(&entry.fingerprint).max(self.0.get(&entry.anywhere));
+        entries.0.values().all(|entry| Some(&entry.level) <= accepted(entry))
     }
 
     /// How many of its entries are for none of these.
     pub fn count_unused<'a>(&self, found: impl Iterator<Item = &'a Entries>) -> usize {
         let mut unused = self.0.clone();
-        found.flat_map(|entries| entries.0.keys()).for_each(|fingerprint| _ = unused.remove(fingerprint));
+        let used = found.flat_map(|entries| entries.0.values()).flat_map(|it| [it.fingerprint, it.anywhere]);
+        used.for_each(|fingerprint| _ = unused.remove(&fingerprint));
         unused.len()
     }
 }
@@ -100,16 +106,20 @@ impl Entries {
     }
 
     pub fn add(&mut self, &Finding { rule, level, ref identity, .. }: &Finding) {
-        let service = identity.service.as_deref();
+        let (service, workload) = (identity.service.as_deref(), identity.workload.as_deref());
         let servers = identity.servers.iter().map(|server| Some(server.as_str()));
         for server in servers.chain(identity.servers.is_empty().then_some(None)) {
-            let fingerprint = Fingerprint::of(rule, service, server);
+            let anywhere = Fingerprint::of(rule, service, server);
+            let fingerprint = anywhere.within(workload);
             if let Some(entry) = self.0.get_mut(&fingerprint) {
                 entry.level = level.max(entry.level);
             } else if self.0.len() < MAX_SERVERS {
-                let [rule, service, server_service] =
-                    [Some(rule.name()), service, server].map(|it| it.map(Into::into));
-                self.0.insert(fingerprint, Entry { rule, service, server_service, level, fingerprint });
+                let [rule, workload, service, server_service] =
+                    [Some(rule.name()), workload, service, server].map(|it| it.map(Into::into));
+                self.0.insert(
+                    fingerprint,
+                    Entry { rule, workload, service, server_service, level, fingerprint, anywhere },
+                );
             }
         }
     }
@@ -159,6 +169,21 @@ mod tests {
                 [0, 1]
             );
         }
+    }
+
+    #[test]
+    fn an_entry_from_a_pod_holds_for_its_workload_and_one_from_elsewhere_for_all() {
+        let found = [None, Some("a/desk"), Some("b/desk")].map(|workload| {
+            let mut finding = finding_on("fares");
+            finding.identity.workload = workload.map(Into::into);
+            Entries::of(&finding)
+        });
+        let accepted = |written| {
+            let baseline = Baseline::parse(str::from_utf8(&write([written].into_iter())).unwrap()).unwrap();
+            assert_eq!(baseline.count_unused(found[1..].iter()), 0);
+            found.each_ref().map(|entries| baseline.accepts(entries))
+        };
+        assert_eq!([accepted(&found[0]), accepted(&found[1])], [[true; 3], [false, true, false]]);
     }
 
     #[test]

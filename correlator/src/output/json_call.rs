@@ -6,7 +6,7 @@ use std::{borrow::Cow, rc::Rc};
 use super::json_value::{write_string, write_value};
 use correlator_engine::{
     record::{Call, Judgement, Link},
-    wire::{Context, Direction, Format, Parent, Protocol, Role, RpcId, Time, Transport},
+    wire::{Context, Direction, Format, Parent, Place, Protocol, Role, RpcId, Time, Transport},
 };
 
 const SECOND: u64 = 1_000_000_000;
@@ -72,6 +72,13 @@ impl CallWriter {
         string_field(out, r#","server_program":"#, call.server_program.as_deref());
         string_field(out, r#","client_service":"#, call.client_service.as_deref());
         string_field(out, r#","server_service":"#, call.server_service.as_deref());
+        if let Some(address) = call.server_address {
+            raw(out, r#","server_address":"#);
+            write_value(out, &address);
+        }
+        string_field(out, r#","target":"#, call.target().as_deref());
+        write_pod(out, r#","client_"#, call.client_place.as_deref());
+        write_pod(out, r#","server_"#, call.server_place.as_deref());
         if let Some(context) = request.context() {
             write_context(out, context);
             if request.meta.as_ref().is_some_and(|meta| Rc::ptr_eq(meta, context)) {
@@ -104,6 +111,22 @@ impl CallWriter {
         let micros = time.0 % SECOND / 1000;
         raw(out, &itoa::Buffer::new().format(1_000_000 + micros as u32)[1..]);
         out.push(b'Z');
+    }
+}
+
+#[inline]
+fn write_pod(out: &mut Vec<u8>, end: &str, place: Option<&Place>) {
+    let Some(names) = place.map(|place| place.names.borrow()) else { return };
+    for (key, name) in [
+        (r#"namespace":"#, &names.namespace),
+        (r#"workload":"#, &names.workload),
+        (r#"pod":"#, &names.pod),
+        (r#"container":"#, &names.container),
+    ] {
+        if name.is_some() {
+            raw(out, end);
+            string_field(out, key, name.as_deref());
+        }
     }
 }
 
@@ -227,12 +250,18 @@ mod tests {
             header: Some(Context::parse(parent("2").as_bytes(), None).into()),
             ..Request::clone(&sample.request)
         };
+        let place = Place::new("/".into());
+        place.learn(
+            &serde_json::from_value(json!({"target": "pods:a", "namespace": "n", "pod": "p"})).unwrap(),
+        );
         let call = Call {
             request: Rc::new(request),
             task_id: Some("t".into()),
             session: Some(SessionId(7)),
             client_pid: Some(10),
             server_pid: Some(11),
+            server_address: Some(([127, 0, 0, 1], 80).into()),
+            server_place: Some(place.into()),
             start: Time(86_400 * SECOND + 42_999),
             duration: Duration::from_nanos(1_250_999),
             judgement: Judgement {
@@ -248,6 +277,7 @@ mod tests {
             r#""tool":"add","id":"a\"b","message_id":"m","task_id":"t","session":"session-7","transport":"stdio","#,
             r#""tls":false,"client_pid":10,"server_pid":11,"client_program":"agent","server_program":"tools","#,
             r#""client_service":"agent","server_service":"tools","#,
+            r#""server_address":"127.0.0.1:80","target":"pods:a","server_namespace":"n","server_pod":"p","#,
             r#""traceparent":"00-11111111111111111111111111111111-1111111111111111-01","tracestate":"k=v","#,
             r#""trace_id":"11111111111111111111111111111111","parent_id":"1111111111111111","format":"w3c","#,
             r#""carrier":"meta","header_traceparent":"00-22222222222222222222222222222222-2222222222222222-01","#,

@@ -26,7 +26,10 @@ use super::{
 use correlator_engine::{
     record::{Call, Finding, Fingerprint, Judgement, Level, Record, Revision, Suspicion, Verdict, Written},
     rules::Marks,
-    wire::{CallId, Context, Failure, Outcome, Parent, Protocol, Request, SpanId, TraceId, Transport},
+    wire::{
+        CallId, Context, Direction, Failure, Outcome, Parent, Place, Protocol, Request, SpanId, TraceId,
+        Transport,
+    },
 };
 
 const SAMPLED: u8 = 1;
@@ -217,8 +220,8 @@ fn log_record(finding: &Finding, former: Option<Fingerprint>, ids: &Ids) -> LogR
         .number("process.pid", finding.pid)
         .some("process.executable.name", finding.program.as_ref())
         .some("process.linux.cgroup", finding.place.as_ref().map(|place| &place.cgroup))
-        .some("container.id", finding.place.as_ref().and_then(|place| place.container_id.as_ref()))
-        .some("k8s.pod.uid", finding.place.as_ref().and_then(|place| place.pod_uid.as_ref()));
+        .some("correlation.target", finding.place.as_ref().and_then(|it| it.names.borrow().target.clone()))
+        .place(finding.place.as_deref());
     LogRecord {
         time_unix_nano: finding.time.0,
         observed_time_unix_nano: jiff::Timestamp::now().as_nanosecond() as u64,
@@ -319,6 +322,7 @@ fn call_attributes(call: &Call) -> Attributes {
         _ => ("mcp.method.name", "mcp.task.id"),
     };
     let is_rpc = |failure: &Failure| matches!(failure, Failure::JsonRpc(_) | Failure::Grpc(_));
+    let sender = if call.direction == Direction::ToServer { &call.client_place } else { &call.server_place };
     let transport = if call.transport == Transport::Stdio { "pipe" } else { "tcp" };
     Attributes::default()
         .text(method, &request.method)
@@ -334,7 +338,10 @@ fn call_attributes(call: &Call) -> Attributes {
         .number("server.port", call.server_address.map(|address| address.port()))
         .some("correlation.client_service", call.client_service.as_ref())
         .some("correlation.server_service", call.server_service.as_ref())
+        .some("correlation.server_workload", call.server_place.as_ref().and_then(|place| place.workload()))
+        .some("correlation.target", call.target())
         .number("process.pid", call.sender())
+        .place(sender.as_deref())
         .identity(call.key, request)
 }
 
@@ -372,6 +379,22 @@ impl Attributes {
             .text("correlation.level", suspicion.level.name())
             .some("correlation.intended_traceparent", suspicion.intended.map(traceparent))
             .flag("correlation.quarantined", suspicion.is_quarantined)
+    }
+
+    fn place(self, place: Option<&Place>) -> Self {
+        let Some(place) = place else { return self };
+        let names = place.names.borrow();
+        // The kinds that OpenTelemetry's conventions have an attribute for.
+        let kinds = ["Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "ReplicaSet"];
+        let kind = names.workload_kind.as_deref().filter(|kind| kinds.contains(kind));
+        let by_kind = format!("k8s.{}.name", kind.unwrap_or_default().to_lowercase());
+        self.some("container.id", place.container_id.as_ref())
+            .some("k8s.pod.uid", place.pod_uid.as_ref())
+            .some("k8s.namespace.name", names.namespace.as_ref())
+            .some("k8s.pod.name", names.pod.as_ref())
+            .some("k8s.container.name", names.container.as_ref())
+            .some(&by_kind, kind.and(names.workload.as_ref()))
+            .some("correlation.workload", names.workload.as_ref())
     }
 
     /// The identity that the call has on the wire, and the number in its key.

@@ -56,21 +56,34 @@ pub fn service(finding: &Finding) -> &str {
 
 /// The service at fault and the server of the calls, which may be that service itself.
 pub fn parties(finding: &Finding) -> String {
-    format!("{}{}", service(finding), server_clause(finding))
+    // Only a workload that is in the fingerprint is that of all occurrences.
+    let workload = finding.identity.workload.as_ref().map(|it| format!(" in {it}")).unwrap_or_default();
+    format!("{}{workload}{}", service(finding), server_clause(finding))
 }
 
 /// The same for one occurrence, with its process and its session or task.
 pub fn culprit(finding: &Finding) -> String {
     let program = finding.program.as_deref().filter(|&program| program != service(finding));
-    let container = finding.place.as_ref().and_then(|place| place.container_id.as_ref());
     let pieces = [
         Some(service(finding).into()),
         finding.pid.map(|pid| program.map_or(format!(" (pid {pid})"), |it| format!(" ({it}, pid {pid})"))),
-        container.map(|id| format!(" in container {id:.12}")),
+        finding.place.as_deref().and_then(place).map(|place| format!(" in {place}")),
         Some(server_clause(finding)),
         finding.lifecycle.as_ref().map(|it| format!(", {}", lifecycle(it))),
     ];
     pieces.into_iter().flatten().collect()
+}
+
+/// Such as `container main of pod agents/planner-0`.
+fn place(place: &correlator_engine::wire::Place) -> Option<String> {
+    let names = place.names.borrow();
+    let pod =
+        names.namespace.as_ref().zip(names.pod.as_ref()).map(|(space, pod)| format!("pod {space}/{pod}"));
+    let id = place.container_id.as_ref().filter(|_| pod.is_none()).map(|id| format!("{id:.12}"));
+    match (names.container.clone().or(id), pod) {
+        (Some(container), Some(pod)) => Some(format!("container {container} of {pod}")),
+        (container, pod) => pod.or_else(|| Some(format!("container {}", container?))),
+    }
 }
 
 fn server_clause(finding: &Finding) -> String {

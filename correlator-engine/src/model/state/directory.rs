@@ -38,7 +38,10 @@ impl Directory {
         let language = program.language.or_else(|| Language::of_interpreter(&program.name));
         let new = || Namesakes::new(Some(name.clone()), Software::in_language(language));
         let key = (program.command, program.cgroup, name.clone());
-        Service::started(self.namesakes.touch_or_insert_with(key, new).clone())
+        let namesakes = self.namesakes.touch_or_insert_with(key, new);
+        namesakes.is_configured.set(program.is_configured);
+        program.place.iter().for_each(|place| _ = namesakes.place.set(place.clone()));
+        Service::started(namesakes.clone())
     }
 
     pub(in crate::model) fn add_card(&mut self, AgentCard { name, server, agents }: AgentCard) {

@@ -5,6 +5,7 @@ pub mod call_index;
 pub mod directory;
 pub mod forest;
 pub mod history;
+pub mod places;
 pub mod process;
 pub mod service;
 pub mod serving;

@@ -2,13 +2,13 @@
 //! tell it hold on to one of these, and ask when they do.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     rc::Rc,
 };
 
 use compact_str::CompactString;
 
-use crate::wire::{ClientInfo, Software};
+use crate::wire::{ClientInfo, Place, Software};
 
 #[derive(Default)]
 pub struct Service {
@@ -32,13 +32,16 @@ struct Exports {
 #[derive(Default)]
 pub struct Namesakes {
     started_as: Option<CompactString>,
+    /// Their variables gave that name.
+    pub(super) is_configured: Cell<bool>,
+    pub(super) place: OnceCell<Rc<Place>>,
     software: Rc<Software>,
     exported: RefCell<Exported>,
 }
 
 impl Namesakes {
     pub fn new(started_as: Option<CompactString>, software: Software) -> Rc<Self> {
-        Rc::new(Self { started_as, software: software.into(), exported: RefCell::default() })
+        Rc::new(Self { started_as, software: software.into(), ..Self::default() })
     }
 }
 
@@ -84,12 +87,30 @@ impl Service {
     }
 
     pub fn name(&self) -> Option<CompactString> {
+        self.given_name().map(|name| self.lasting(name))
+    }
+
+    pub fn place(&self) -> Option<&Rc<Place>> {
+        self.original.as_deref().unwrap_or(self).namesakes.as_ref()?.place.get()
+    }
+
+    /// Nobody has named it, so it goes by a script's or a program's name, which other services may share.
+    pub fn is_unnamed(&self) -> bool {
+        let namesakes = self.original.as_deref().unwrap_or(self).namesakes.as_ref();
+        namesakes.is_some_and(|it| !it.is_configured.get() && it.started_as == self.given_name())
+    }
+
+    pub fn lasting(&self, name: CompactString) -> CompactString {
+        self.place().into_iter().fold(name, |name, place| place.lasting(name))
+    }
+
+    fn given_name(&self) -> Option<CompactString> {
         match (self.exports.get().map(|it| it.own.borrow()).as_deref(), &self.original) {
             (Some(Exported::One(name)), _) => Some(name.clone()),
             (Some(Exported::Several), _) => self.started_as().cloned(),
             (_, Some(original)) => (original.exports.get())
                 .and_then(|it| it.own.borrow().name().or_else(|| it.of_forks.borrow().name()))
-                .or_else(|| original.name()),
+                .or_else(|| original.given_name()),
             (_, None) => {
                 self.namesakes.as_ref()?.exported.borrow().name().or_else(|| self.started_as().cloned())
             }
@@ -156,6 +177,14 @@ impl ServerName {
     }
 
     pub fn name(&self) -> Option<CompactString> {
-        self.introduced.get().cloned().or_else(|| self.process.get()?.name())
+        match (self.introduced.get().cloned(), self.process.get()) {
+            (Some(name), Some(process)) => Some(process.lasting(name)),
+            (name, process) => name.or_else(|| process?.name()),
+        }
+    }
+
+    /// Of the first process that was seen to serve the session.
+    pub fn place(&self) -> Option<&Rc<Place>> {
+        self.process.get()?.place()
     }
 }

@@ -264,6 +264,9 @@ impl World {
             Direction::ToClient => (call.receiver, call.sender),
         };
         let program = |process| self.processes.get(process)?.name().cloned();
+        let place = |process| self.processes.get(process)?.program.as_ref()?.place.as_ref();
+        // The session remembers an end that has exited.
+        let (caller, callee) = (self.client_of(call), self.server_of(call));
         record::Call {
             key: call.id,
             request: call.request.clone(),
@@ -282,8 +285,10 @@ impl World {
             server_pid: server.map(|server| server.pid.shown()),
             client_program: client.and_then(program),
             server_program: server.and_then(program),
-            client_service: self.client_of(call).and_then(|client| client.name()),
-            server_service: self.server_of(call).and_then(|server| server.name()),
+            client_service: caller.and_then(|client| client.name()),
+            server_service: callee.and_then(|server| server.name()),
+            client_place: client.and_then(|client| place(client).or_else(|| caller?.place())).cloned(),
+            server_place: server.and_then(|server| place(server).or_else(|| callee?.place())).cloned(),
             server_address: call.address(),
             start: call.began,
             duration: call.ended().since(call.began),

@@ -31,6 +31,8 @@ mod outcomes;
 #[cfg(test)]
 mod owners;
 #[cfg(test)]
+mod pods;
+#[cfg(test)]
 mod precedence;
 mod quotes;
 #[cfg(test)]

@@ -18,11 +18,11 @@ fn introduced(peer: Peer, name: &str, trace: u64) -> Peer {
 }
 
 /// One session whose call repeats the context of its opener.
-fn stale_session(client: &Process, server: &Process, name: &str, trace: u64) {
+pub fn stale_session(client: &Process, server: &Process, name: &str, trace: u64) {
     introduced(client.session(server), name, trace).call(tool(context(trace, 1)));
 }
 
-fn export_as(process: &Process, service: &str, span: u64) {
+pub fn export_as(process: &Process, service: &str, span: u64) {
     let resource = json!({"attributes": [{"key": "service.name", "value": {"stringValue": service}}]});
     let spans = json!([{"traceId": "ab".repeat(16), "spanId": format!("{span:016x}")}]);
     let body = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]});

@@ -163,27 +163,34 @@ struct FilterKeys {
     program: Option<Name<String>>,
     server: Option<Name<String>>,
     tool: Option<Name<String>>,
+    namespace: Option<Name<String>>,
+    workload: Option<Name<String>>,
 }
 
 impl<'de> Deserialize<'de> for Filter {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        checked(deserializer, |FilterKeys { rule, service, server_service, program, server, tool }| {
-            let patterns =
-                [service, server_service, program, server, tool].map(|key| Some(WildMatch::new(&key?.0)));
-            if rule.is_none() && patterns.iter().all(Option::is_none) {
-                let keys = "rule, service, server_service, program, server or tool";
-                return Err(format!("this would suppress everything; give {keys}"));
-            }
-            let [service, server_service, program, server, tool] = patterns;
-            Ok(Self(Suppression {
-                rule: rule.map(|rule| rule.0),
-                service,
-                server_service,
-                program,
-                server,
-                tool,
-            }))
-        })
+        checked(
+            deserializer,
+            |FilterKeys { rule, service, server_service, program, server, tool, namespace, workload }| {
+                let patterns = [service, server_service, program, server, tool, namespace, workload]
+                    .map(|key| Some(WildMatch::new(&key?.0)));
+                if rule.is_none() && patterns.iter().all(Option::is_none) {
+                    let keys = "rule, service, server_service, program, server, tool, namespace or workload";
+                    return Err(format!("this would suppress everything; give {keys}"));
+                }
+                let [service, server_service, program, server, tool, namespace, workload] = patterns;
+                Ok(Self(Suppression {
+                    rule: rule.map(|rule| rule.0),
+                    service,
+                    server_service,
+                    program,
+                    server,
+                    tool,
+                    namespace,
+                    workload,
+                }))
+            },
+        )
     }
 }
 

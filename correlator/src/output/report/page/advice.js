@@ -20,9 +20,11 @@ function advice({ harm, advisory, fix }) {
  * Where the fault was seen, as rows for the list of evidence.
  * @type {(finding: Finding) => Child}
  */
-function circumstances({ libraries = {}, tests }) {
+function circumstances({ libraries = {}, tests, namespace, pod, workload_kind: kind, workload, container }) {
   const versions = Object.entries(libraries).map(([name, version]) => `${name} ${version}`);
+  const place = { namespace, workload: workload && `${workload} (${kind})`, pod, container };
   return [
+    Object.entries(place).map(([label, name]) => name && [html("dt", {}, label), html("dd", {}, name)]),
     versions.length > 0 && [html("dt", {}, "libraries"), html("dd", { class: "libraries" }, versions.join(", "))],
     tests.length > 0 && [
       html("dt", {}, tests.length === 1 ? "test" : "tests"),

@@ -50,9 +50,10 @@ function findingBody(finding, run) {
  * @type {(finding: Finding, run: Run) => [HTMLDetailsElement, (isOpen: boolean) => void]}
  */
 function findingCard(finding, run) {
-  const { fingerprint, level, rule, message, total, unit, occurrences, isKnown, server_service: server } = finding;
+  const { fingerprint, level, rule, message, total, unit, occurrences, isKnown, namespace, workload, server_service: server } = finding;
   const where = [
-    total > 0 && `${counted(total, unit)} from `, culprit(finding), server && server !== finding.service && ` to ${server}`, " · ",
+    total > 0 && `${counted(total, unit)} from `, culprit(finding), workload && ` in ${namespace}/${workload}`,
+    server && server !== finding.service && ` to ${server}`, " · ",
     occurrences > 1 ? html("b", {}, counted(occurrences, "occurrence")) : sampleName(finding),
   ];
   const draw = () => card.open && card.children.length === 1 && card.append(findingBody(finding, run));

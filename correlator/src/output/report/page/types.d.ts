@@ -35,6 +35,11 @@ interface FindingLine {
   server_service?: string;
   language?: Language;
   libraries?: Record<string, string>;
+  namespace?: string;
+  pod?: string;
+  workload_kind?: string;
+  workload?: string;
+  container?: string;
   harm?: string;
   advisory?: { id: string; cause: string; report?: string; otherwise: string };
   calls: string[];
