@@ -6,7 +6,6 @@ use std::{
     io::{self, Read, Write},
     os::{fd::OwnedFd, unix::net::UnixStream},
     sync::OnceLock,
-    thread,
 };
 
 use anyhow::{Context, Result, bail};
@@ -87,9 +86,8 @@ fn survives_a_return_probe(program: &OwnedFd) -> Result<bool> {
     let mut answer = Vec::new();
     let asked = ours.write_all(&[0]).and_then(|()| ours.read_to_end(&mut answer));
     let _ = waitpid(child, None);
-    let (link, _) = (link?, asked?);
-    // Removing a link is tens of milliseconds of waiting.
-    let _ = thread::Builder::new().spawn(|| drop(link));
+    // Removing the link is tens of milliseconds of waiting. A thread for that would outlive the drop of privilege.
+    drop((link?, asked?));
     match answer.first().map(|&errno| Errno::from_raw(errno.into())) {
         None => Ok(false),
         // The second is from a kernel without seccomp.
