@@ -7,6 +7,7 @@ mod browser;
 mod certificates;
 mod cgroup;
 mod collector;
+mod guest;
 mod observer;
 mod process;
 mod program;
@@ -20,8 +21,9 @@ pub use browser::Browser;
 pub use certificates::Certificates;
 pub use cgroup::Cgroup;
 pub use collector::Collector;
+pub use guest::assert_in_guest;
 pub use observer::{Observer, observe};
-pub use process::{Exit, Process};
+pub use process::{Exit, Process, poll};
 pub use program::{
     Program, Sdk, binary, correlator, node, plain, python, sequence, shell, traceparent, watch,
 };

@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls until `probe` gives a value, or gives up with `None`.
-pub(crate) fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         if let Some(value) = probe() {

@@ -1,5 +1,6 @@
 //! The agent that lets correlator read a JVM's TLS, from `java/`.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::PathBuf;
 
@@ -33,7 +34,14 @@ pub fn build(sh: &Shell) -> Result<PathBuf> {
         .run()?;
 
     let jar = sh.create_dir(workspace::root().join("target/java"))?.join("correlator-agent.jar");
-    cmd!(sh, "jar --create --file {jar} --manifest java/manifest.txt -C {classes} .").run()?;
+    // With its own manifest, order and times, the same sources give the same archive.
+    let manifest = format!("Manifest-Version: 1.0\n{}", sh.read_file("java/manifest.txt")?);
+    let _in_classes = sh.push_dir(classes);
+    sh.write_file("META-INF/MANIFEST.MF", manifest)?;
+    let listing = cmd!(sh, "find . -type f").quiet().read()?;
+    let files = &listing.lines().collect::<BTreeSet<_>>();
+    cmd!(sh, "touch --date=2000-01-01 {files...}").quiet().run()?;
+    cmd!(sh, "jar --create --no-manifest --file {jar} {files...}").quiet().run()?;
     Ok(jar)
 }
 

@@ -37,11 +37,11 @@ enum Task {
     },
     /// Run the slow checks, as root: the full matrices, packages, other kernels, the soak and fuzzing
     ReleaseCheck,
-    /// Run the capture tests on Linux 6.1 and 6.12, under QEMU
+    /// Run the capture tests and the Debian package on other kernels and on arm64, under QEMU
     Vm(vm::Options),
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
-    /// Build a tarball and a Debian package in target/dist
+    /// Build a tarball, a Debian package and an OCI image in target/dist
     Dist(workspace::Binary),
     /// Build target/java/correlator-agent.jar, which lets correlator read a JVM's TLS
     JavaAgent,

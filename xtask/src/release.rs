@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
-use crate::workspace::{Binary, cargo_on_probes};
+use crate::workspace::Binary;
 use crate::{apt, bench, dist, fuzz, test, vm};
 
 pub fn check(sh: &Shell) -> Result<()> {
@@ -12,8 +12,6 @@ pub fn check(sh: &Shell) -> Result<()> {
         geteuid().is_root(),
         r#"the packaged binary loads probes: run sudo -E env "PATH=$PATH" cargo xtask release-check"#
     );
-    // No test runs on arm64, so this is all that keeps its probes whole.
-    cargo_on_probes(sh, "build", "probes", "aarch64").run()?;
     test::run_matrices(sh)?;
     test_packages(sh)?;
     vm::run(sh, &vm::Options::default())?;
@@ -24,7 +22,11 @@ pub fn check(sh: &Shell) -> Result<()> {
 }
 
 fn test_packages(sh: &Shell) -> Result<()> {
-    apt::install(sh, &[("man", "man-db"), ("systemd-analyze", "systemd")])?;
-    dist::run(sh, &Binary::default())?;
+    apt::install(
+        sh,
+        &[("man", "man-db"), ("systemd-analyze", "systemd"), ("skopeo", "skopeo"), ("umoci", "umoci")],
+    )?;
+    let build = || dist::run(sh, &Binary::default()).and_then(|()| Ok(sh.read_binary_file(dist::image())?));
+    ensure!(build()? == build()?, "two builds of the image differ");
     Ok(cmd!(sh, "cargo test --package correlator-tests --test package -- --ignored").run()?)
 }

@@ -35,6 +35,13 @@ pub fn build_correlator(sh: &Shell) -> Result<PathBuf> {
     Ok(target_directory(sh).join("release/correlator"))
 }
 
+/// The same, with glibc linked in. Only the last step differs, so the two share their dependencies.
+fn build_static(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo rustc --package correlator --bin correlator --release -- -Ctarget-feature=+crt-static")
+        .run()?;
+    Ok(target_directory(sh).join("release/correlator"))
+}
+
 pub fn target_directory(sh: &Shell) -> PathBuf {
     root().join(sh.var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
@@ -42,7 +49,7 @@ pub fn target_directory(sh: &Shell) -> PathBuf {
 /// Which build of correlator a task takes.
 #[derive(clap::Args, Default)]
 pub struct Binary {
-    /// Take this binary [default: make a release build]
+    /// Take this binary [default: make a static release build]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 }
@@ -51,7 +58,7 @@ impl Binary {
     pub fn build(&self, sh: &Shell) -> Result<PathBuf> {
         match &self.binary {
             Some(path) => Ok(std::path::absolute(path)?),
-            None => build_correlator(sh),
+            None => build_static(sh),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The user who called `sudo`.
 
-use std::{ffi::CString, process::Command, sync::OnceLock};
+use std::{process::Command, sync::OnceLock};
 
 use anyhow::{Context, Result};
-use nix::unistd::{
-    Gid, Uid, User, getgrouplist, getgroups, setfsgid, setfsuid, setgroups, setresgid, setresuid,
-};
+use nix::unistd::{Gid, Uid, getgroups, setfsgid, setfsuid, setgroups, setresgid, setresuid};
+
+use super::lookups::{self, Account};
 
 /// Set if correlator called `sudo` itself, and so has the user's own environment.
 static CALLER: OnceLock<Invoker> = OnceLock::new();
@@ -16,7 +16,7 @@ pub struct Invoker {
     pub gid: Gid,
     groups: Vec<Gid>,
     /// Absent if the user database has no entry, or if no variable needs restoring.
-    user: Option<User>,
+    user: Option<Account>,
 }
 
 impl Invoker {
@@ -33,11 +33,11 @@ impl Invoker {
         else {
             return Ok(None);
         };
-        let user = User::from_uid(uid).ok().flatten();
+        let user = lookups::account(uid);
         let gid = id("SUDO_GID")?.map(Gid::from_raw).or(user.as_ref().map(|user| user.gid));
         let gid = gid.context("SUDO_UID is set without SUDO_GID; set both or neither")?;
         let groups = match &user {
-            Some(user) => getgrouplist(&CString::new(&*user.name)?, gid)?,
+            Some(user) => lookups::groups(&user.name, gid)?,
             None => vec![gid],
         };
         Ok(Some(Self { uid, gid, groups, user }))
@@ -67,9 +67,9 @@ impl Invoker {
     pub fn restore_environment(&self, command: &mut Command) {
         if let Some(user) = &self.user {
             command.env("USER", &user.name).env("LOGNAME", &user.name);
-            let roots_home = User::from_uid(Uid::from_raw(0)).ok().flatten().map(|root| root.dir);
+            let roots_home = lookups::account(Uid::from_raw(0)).map(|root| root.home);
             if std::env::var_os("HOME").is_none_or(|home| Some(home.into()) == roots_home) {
-                command.env("HOME", &user.dir);
+                command.env("HOME", &user.home);
             }
         }
     }

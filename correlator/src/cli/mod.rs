@@ -10,6 +10,7 @@ mod files;
 mod gate;
 mod generate;
 mod invoker;
+mod lookups;
 mod observer;
 mod relay;
 mod replay;
@@ -60,6 +61,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    lookups::keep_to_built_in_sources();
     ExitCode::from(execute(std::env::args_os().collect()).unwrap_or_else(|failure| {
         terminal::report_error(&failure.error);
         failure.code

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -80,7 +80,7 @@ def over_http_to_own_server():
 
 @contextmanager
 def over_http(url):
-    connection = HTTPConnection(urlsplit(url).netloc)
+    connection = (HTTPSConnection if url.startswith("https:") else HTTPConnection)(urlsplit(url).netloc)
     headers = {
         "Accept": "application/json, text/event-stream",
         "Accept-Encoding": "gzip",

@@ -1,7 +1,11 @@
-"""An MCP server over HTTP whose replies are gzipped and chunked, and whose session id is the secret."""
+"""An MCP server over HTTP whose replies are gzipped and chunked, and whose session id is the secret.
+
+Its arguments are a port and, for HTTPS, the directory of its keys.
+"""
 
 import gzip
 import json
+import ssl
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,6 +38,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 0), Handler)
+if keys := sys.argv[2:]:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(f"{keys[0]}/server.pem", f"{keys[0]}/server.key")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
 threading.Thread(target=server.serve_forever, daemon=True).start()
-print(f"http://127.0.0.1:{server.server_port}", flush=True)
+print(f"{'https' if keys else 'http'}://127.0.0.1:{server.server_port}", flush=True)
 sys.stdin.read()

@@ -1,34 +1,42 @@
-# The guest's first process. `image.rs` puts the interpreter line and the variables above this.
+#!/bin/sh
+# The guest's first process, and then its service. `image.rs` fills in the steps.
 set -e
-export PATH="$PATH:/busybox" CORRELATOR_BIN=/usr/bin/correlator PYTHONDONTWRITEBYTECODE=1
-trap 'reboot -f' EXIT
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/busybox CORRELATOR_BIN=/opt/tests/correlator
+trap 'busybox reboot -f' EXIT
 
-run_tests() {
-    echo "guest: Linux $(uname -r)"
-    if ! CORRELATOR_LOG=correlator=debug correlator doctor 2> /tmp/load.log; then
+# Does what the packages' scripts would have, and hands over to systemd.
+boot() {
+    mkdir -p /busybox /var/lib/dpkg/info /var/lib/dpkg/updates /var/log /var/tmp
+    /bin/busybox --install -s /busybox
+    chmod 1777 /tmp /var/tmp
+    ln -s /run /var/run
+    touch /etc/machine-id /var/lib/dpkg/status
+    cp /usr/share/base-passwd/passwd.master /etc/passwd
+    cp /usr/share/base-passwd/group.master /etc/group
+    echo '127.0.0.1 localhost' > /etc/hosts
+    ldconfig
+    cd /etc/systemd/system
+    # It would empty /tmp, where the checkout may be.
+    ln -s /dev/null systemd-tmpfiles-setup.service
+    printf '%s\n' '[Service]' 'ExecStart=/init' 'StandardOutput=file:/dev/console' > tests.service
+    exec /lib/systemd/systemd --unit=tests.service --show-status=no
+}
+
+show_probes() {
+    if ! CORRELATOR_LOG=correlator=debug "$CORRELATOR_BIN" doctor 2> /tmp/load.log; then
         tail -n 60 /tmp/load.log
         exit
     fi
-    grep -o '[a-z_]*: [^:]* instructions verified' /tmp/load.log | sort -u
-    "$GUEST_TESTS" --ignored --color never || failed=yes
-    "$LIVE_TESTS" --ignored --color never $FILTERS || failed=yes
-    [ "$failed" ] || echo "guest: passed"
+    grep -o '[a-z_]*: [^:]* instructions verified\|UprobeSupport.*' /tmp/load.log | sort -u
 }
 
-# Hands over to systemd, which starts this script again as its only service.
-boot() {
-    "$BUSYBOX" mkdir -p /busybox /proc /sys /dev /run /tmp /var/tmp /var/log /etc/systemd/system
-    "$BUSYBOX" --install -s /busybox
-    chmod 1777 /tmp /var/tmp
-    ln -s /run /var/run
-    echo 'root:x:0:0::/:/bin/sh' > /etc/passwd
-    echo '127.0.0.1 localhost' > /etc/hosts
-    cd /etc/systemd/system
-    for target in sysinit basic; do
-        echo '[Unit]' > $target.target
-    done
-    printf '%s\n' '[Service]' "ExecStart=$0" 'StandardOutput=file:/dev/console' > tests.service
-    exec "$SYSTEMD" --unit=tests.service --show-status=no --log-level=err
+run() {
+    program=$1
+    shift
+    "/opt/tests/$program" --ignored --color never "$@" || failed=yes
 }
 
-if [ $$ = 1 ]; then boot; else run_tests; fi
+[ $$ != 1 ] || boot
+echo "guest: Linux $(uname -r) on $(uname -m)"
+# The guest's steps.
+[ "$failed" ] || echo "guest: passed"

@@ -1,24 +1,34 @@
-//! `cargo xtask dist`: a tarball and a Debian package of the same files, in `target/dist`.
+//! `cargo xtask dist`: a tarball, a Debian package and an OCI image of one static binary, in `target/dist`.
+
+pub mod debian;
+mod licences;
+mod oci;
 
 use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::workspace::{self, Binary};
 use crate::{apt, java};
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const DOCUMENTS: &str = "usr/share/doc/correlator";
 
 pub fn directory() -> PathBuf {
     workspace::root().join("target/dist")
 }
 
+pub fn image() -> PathBuf {
+    directory().join(format!("correlator-{VERSION}-{ARCH}-image.tar"))
+}
+
 pub fn run(sh: &Shell, binary: &Binary) -> Result<()> {
-    apt::install(sh, &[("strip", "binutils"), ("dpkg-shlibdeps", "dpkg-dev")])?;
+    apt::install(sh, &[("strip", "binutils")])?;
     let binary = binary.build(sh)?;
+    let headers = cmd!(sh, "readelf --program-headers {binary}").quiet().read()?;
+    ensure!(!headers.contains("INTERP"), "{} is not static, and the packages hold no libc", binary.display());
     sh.remove_path(directory())?;
     sh.create_dir(directory())?;
     let scratch = sh.create_temp_dir()?;
@@ -27,17 +37,20 @@ pub fn run(sh: &Shell, binary: &Binary) -> Result<()> {
     stage(sh, &binary, &tree)?;
     let (agent, installed) = (java::build(sh)?, tree.join("usr/share/correlator/correlator-agent.jar"));
     cmd!(sh, "install -D --mode=644 {agent} {installed}").quiet().run()?;
+    sh.write_file(tree.join(DOCUMENTS).join("LICENSE-THIRD-PARTY"), licences::of_what_is_linked_in(sh)?)?;
+    cmd!(sh, "chmod --recursive u=rwX,go=rX {tree}").quiet().run()?;
 
     let (parent, tarball) = (scratch.path(), directory().join(format!("{name}.tar.gz")));
     cmd!(sh, "tar --create --gzip --sort=name --owner=0 --group=0 -f {tarball} -C {parent} {name}").run()?;
-    debian_package(sh, &tree)?;
+    oci::build(sh, &tree, VERSION, &image())?;
+    debian::build(sh, &tree, VERSION, "xz", &directory())?;
     for package in sh.read_dir(directory())? {
         println!("{}", package.display());
     }
     Ok(())
 }
 
-/// Lays the files out under `tree` as they are installed, but for the Java agent, which takes a JDK to build.
+/// Lays the files out under `tree` as they are installed, but for the Java agent and the licences of others.
 pub fn stage(sh: &Shell, binary: &Path, tree: &Path) -> Result<()> {
     let put = |from: &Path, to: &str| {
         let to = tree.join(to);
@@ -74,32 +87,4 @@ pub fn stage(sh: &Shell, binary: &Path, tree: &Path) -> Result<()> {
         put(&page.with_extension("1.gz"), &format!("usr/share/man/man1/{}.gz", name_of(page)))?;
     }
     Ok(())
-}
-
-fn debian_package(sh: &Shell, tree: &Path) -> Result<()> {
-    let architecture = cmd!(sh, "dpkg --print-architecture").quiet().read()?;
-    let usage = cmd!(sh, "du --summarize --apparent-size --block-size=1K {tree}").quiet().read()?;
-    let size = usage.split_whitespace().next().context("`du` gave no size")?;
-    let libraries = needed_libraries(sh, &tree.join("usr/bin/correlator"))?;
-    let fields = sh.read_file("packaging/debian/control")?;
-    let control = tree.join("DEBIAN");
-    cmd!(sh, "cp --recursive packaging/debian {control}").quiet().run()?;
-    cmd!(sh, "chmod --recursive u=rwX,go=rX {control}").quiet().run()?;
-    sh.write_file(
-        control.join("control"),
-        format!(
-            "{fields}Version: {VERSION}\nArchitecture: {architecture}\nInstalled-Size: {size}\nDepends: {libraries}\n"
-        ),
-    )?;
-    let directory = directory();
-    Ok(cmd!(sh, "dpkg-deb --root-owner-group --build {tree} {directory}").ignore_stdout().run()?)
-}
-
-fn needed_libraries(sh: &Shell, binary: &Path) -> Result<String> {
-    // It runs only in what looks like a source package.
-    let scratch = sh.create_temp_dir()?;
-    let _in_scratch = sh.push_dir(scratch.path());
-    sh.write_file("debian/control", "")?;
-    let variable = cmd!(sh, "dpkg-shlibdeps -O {binary}").ignore_stderr().read()?;
-    Ok(variable.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps named no library")?.into())
 }
