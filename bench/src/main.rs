@@ -5,6 +5,7 @@ mod feed;
 mod figures;
 mod floor;
 mod groups;
+mod join_records;
 mod link;
 mod loads;
 mod messages;

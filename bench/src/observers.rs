@@ -94,6 +94,8 @@ pub struct Reported {
     pub answered: u64,
     pub spans: u64,
     pub lost_bytes: u64,
+    /// The calls in confirmed findings.
+    pub confirmed: u64,
     /// It said by its exit code that its output lacks records.
     pub lacks_records: bool,
 }
@@ -165,18 +167,30 @@ impl Observer {
         process.tasks()?.map(|task| Ok(task?.schedstat()?.sum_exec_runtime as f64 / 1e9)).sum()
     }
 
+    pub fn peak_mebibytes(&self) -> Result<f64> {
+        let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
+        Ok(process.status()?.vmhwm.context("no peak")? as f64 / 1024.0)
+    }
+
     /// Stops correlator, and reads its output.
     pub fn finish(mut self) -> Result<Reported> {
         let lacks_records = self.stop()?.is_some_and(|status| status.code() == Some(OUTPUT_FAILED));
         let mut reported = Reported { lacks_records, ..Reported::default() };
+        let mut confirmed = std::collections::HashMap::new();
         for line in BufReader::new(fs::File::open(self.output())?).lines() {
             let record: Value = serde_json::from_str(&line?)?;
             reported.calls += u64::from(record["traceparent"].is_string() && record["outcome"] == "ok");
             reported.answered += u64::from(record["type"] == "call" && record["outcome"] == "ok");
             reported.spans += record["spans"].as_u64().unwrap_or_default();
             reported.lost_bytes += record["lost_bytes"].as_u64().unwrap_or_default();
+            if record["type"] == "finding" {
+                confirmed.insert(
+                    record["key"].to_string(),
+                    record["count"].as_u64().filter(|_| record["level"] == "confirmed"),
+                );
+            }
         }
-        Ok(reported)
+        Ok(Reported { confirmed: confirmed.into_values().flatten().sum(), ..reported })
     }
 
     fn stop(&mut self) -> Result<Option<ExitStatus>> {

@@ -3,14 +3,17 @@
 use std::rc::Rc;
 
 use crate::{
-    decode::Decoder,
+    decode::{Decoder, spans::join},
     model::{Model, SpanSource},
     record::{Record, Summary, Survivor},
     recording::{Line, Tape},
     rules::{Marks, Options, Policy, Rules},
     table::Ledger,
     wall_clock::WallClock,
-    wire::{Encoding, Event, Export, Flow, Gap, GapReason, Observation, Parent, Pid, Sighting, Skip, Time},
+    wire::{
+        Encoding, Event, Export, Flow, Gap, GapReason, JoinRecord, LATE_WRITE, Observation, Parent, Pid,
+        Sighting, Skip, Time,
+    },
 };
 
 /// Observations go on to the model this many at a time, since the code of both stages does not fit in the cache.
@@ -50,6 +53,17 @@ impl Engine {
         self.tape.iter_mut().flat_map(Tape::lines)
     }
 
+    /// From now on, what the gates need of this host comes out of [`Self::join_records`].
+    pub fn start_telling(&mut self) {
+        self.decoder.share_sessions();
+        self.model.expect_distant_cancels();
+        self.rules.start_telling(&mut self.ledger);
+    }
+
+    pub fn join_records(&mut self) -> impl Iterator<Item = JoinRecord> {
+        self.rules.join_records()
+    }
+
     pub fn event(&mut self, event: Event) {
         self.decoder.event(event);
         if self.decoder.waiting_observations() >= BATCH {
@@ -79,6 +93,7 @@ impl Engine {
             tape.advanced(now, self.model.is_settled());
         }
         self.model.advance(now, &mut self.rules);
+        self.rules.advance(self.model.world(), now - LATE_WRITE, false);
     }
 
     /// Judges an export that the gate holds. Gives `None` if it is malformed.
@@ -86,6 +101,7 @@ impl Engine {
         let export = self.decoder.spans(body, encoding)?;
         let ids: Vec<_> = export.spans.iter().map(|span| span.id).collect();
         self.screened(now, export);
+        join::read(body, encoding, |id, record| self.rules.join(self.model.world(), id, record, now))?;
         Some(ids.into_iter().filter_map(|id| Some((id, self.rules.marks(self.model.world(), id)?))).collect())
     }
 
@@ -146,7 +162,10 @@ impl Engine {
         if let Some(tape) = &mut self.tape {
             tape.ended(now, self.decoder.ledger.overflowed(), &self.summary);
         }
+        // The model then ends the open calls, which would hide that they are waited for.
+        self.rules.advance(self.model.world(), now - LATE_WRITE, true);
         self.model.finish(now, &mut self.rules);
+        self.rules.advance(self.model.world(), now - LATE_WRITE, true);
         self.rules.finish();
     }
 
@@ -163,6 +182,7 @@ impl Engine {
     /// Of the records that have been taken.
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { spans: self.model.world().forest.count, ..self.summary.clone() };
+        summary.join_records = self.rules.joiner.count.try_into().ok();
         summary.suppressed.clone_from(self.rules.suppressed());
         for ledger in [&self.decoder.ledger, &self.ledger] {
             summary.evictions.extend(ledger.overflowed());

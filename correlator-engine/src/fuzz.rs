@@ -6,11 +6,12 @@ use crate::{
     decode::{
         formats::{Fields, READERS},
         naming::{command, introductions, test_marker, user_agent},
+        spans::join,
     },
     engine::Engine,
     record::Record,
     rules::Options,
-    wire::{Address, Context, Endpoints, Event, Flow, Position, RawProgram, StreamId, Time},
+    wire::{Address, Context, Encoding, Endpoints, Event, Flow, Position, RawProgram, StreamId, Time},
 };
 
 /// What happens to one flow, as the client sees it. The server sees all of it too, except for losses.
@@ -115,6 +116,21 @@ pub fn names(input: &[u8]) {
         ..RawProgram::default()
     });
     test_marker::read(input);
+}
+
+/// Gives each piece of the input to a gate as an export. What is passed on must hold no join record.
+pub fn join(input: &[u8]) {
+    let (mut engine, mut now) = (Engine::new(Options::default()), Time(1));
+    for body in input.split(|&byte| byte == b'~') {
+        let encoding = if body.starts_with(b"{") { Encoding::Json } else { Encoding::Protobuf };
+        now = now + Duration::from_secs(3);
+        engine.advance(now);
+        engine.screen(body, encoding, now);
+        if let Some(join::Remainder::Some(rest)) = join::strip(body, encoding) {
+            join::read(&rest, encoding, |_, record| panic!("{record:?} is passed on"));
+        }
+    }
+    engine.finish(now);
 }
 
 /// Parses a context. What is kept of a well-formed one must mean what was sent.

@@ -25,6 +25,9 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     );
     apt::install(sh, &[("strace", "strace")])?;
     let groups: Vec<_> = arguments.iter().filter(|word| word.starts_with(char::is_alphabetic)).collect();
+    if groups.iter().any(|group| *group == "fleet") {
+        apt::install(sh, &[("openssl", "openssl")])?;
+    }
     if groups.is_empty() || groups.iter().any(|group| *group == "tls") {
         apt::install(sh, &[("openssl", "openssl")])?;
         java::build_for_tests(sh)?;

@@ -78,7 +78,7 @@ impl Gate {
     }
 }
 
-fn start_backend() -> Result<SocketAddr> {
+pub fn start_backend() -> Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = listener.local_addr()?;
     thread::spawn(move || {
@@ -96,7 +96,7 @@ fn start_backend() -> Result<SocketAddr> {
 }
 
 /// Returns the first line of an HTTP message, and passes over the rest.
-fn read_message(connection: &mut BufReader<TcpStream>) -> Result<String> {
+pub fn read_message(connection: &mut impl BufRead) -> Result<String> {
     let mut lines = connection.lines();
     let first = lines.next().context("the connection was closed")??;
     let mut length = 0;

@@ -3,6 +3,7 @@
 mod agent;
 mod daemon;
 mod engine;
+mod fleet;
 mod gate;
 mod kept;
 mod tls;
@@ -25,6 +26,7 @@ pub enum Group {
     Tls,
     Bystanders,
     Gate,
+    Fleet,
 }
 
 /// Measures all groups if none is chosen. One that fails does not stop the others.
@@ -44,6 +46,7 @@ pub fn measure(setup: &Setup, chosen: &[Group]) -> Result<()> {
             Group::Tls => tls::measure(setup),
             Group::Bystanders => agent::bystanders(setup),
             Group::Gate => gate::measure(setup),
+            Group::Fleet => fleet::measure(setup),
         };
         if let Err(error) = outcome {
             eprintln!("{group:?}: {error:#}");

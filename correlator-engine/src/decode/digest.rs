@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
 use foldhash::{SharedSeed, quality::FoldHasher};
+use sha2::{Digest as _, Sha256};
 
 use super::framing::json::{Cursor, Value};
 use crate::wire::Digest;
@@ -13,6 +14,8 @@ const MAX_DEPTH: u32 = 32;
 const SPELT: usize = 256;
 /// From here on, a float stands for several integers.
 const INEXACT: f64 = (1_u64 << 53) as f64;
+/// As many characters as a UUID has digits.
+const UNGUESSABLE: usize = 32;
 
 pub struct Digester {
     key: ahash::RandomState,
@@ -20,13 +23,19 @@ pub struct Digester {
     string_key: (u64, SharedSeed),
     /// Of SipHash, for what tells whose call a call is: a user must not be able to make two of those collide.
     secret_key: RandomState,
+    pub shares_sessions: bool,
 }
 
 impl Default for Digester {
     fn default() -> Self {
         let key = ahash::RandomState::new();
         let random = || ahash::RandomState::new().hash_one(0_u8);
-        Self { key, string_key: (random(), SharedSeed::from_u64(random())), secret_key: RandomState::new() }
+        Self {
+            key,
+            string_key: (random(), SharedSeed::from_u64(random())),
+            secret_key: RandomState::new(),
+            shares_sessions: false,
+        }
     }
 }
 
@@ -37,6 +46,12 @@ impl Digester {
 
     pub fn secret(&self, value: impl Hash) -> Digest {
         Digest(self.secret_key.hash_one(value))
+    }
+
+    /// Of a session's id, with no key, so that other hosts get the same. A short id could be found from it by trying.
+    pub fn shared_session(&self, id: &[u8]) -> Option<Digest> {
+        let hash = (self.shares_sessions && id.len() >= UNGUESSABLE).then(|| Sha256::digest(id))?;
+        Some(Digest(u64::from_be_bytes(std::array::from_fn(|index| hash[index]))))
     }
 
     /// The same as [`Self::json`] by SipHash, for the arguments of a model's ask and of a call. Zero if there are none.

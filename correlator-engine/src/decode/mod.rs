@@ -65,6 +65,11 @@ impl Decoder {
         self
     }
 
+    /// From now on, a request has a name for its session that other hosts have too.
+    pub fn share_sessions(&mut self) {
+        self.shared.interpreter.digester.shares_sessions = true;
+    }
+
     pub fn event(&mut self, event: Event) {
         self.shared.programs.event(&event);
         self.shared.encrypted.event(&event, &self.shared.programs, &mut self.shared.observations);

@@ -18,7 +18,7 @@ mod world;
 
 pub use causes::{Job, Lockstep, MAX_TIMED, Pair, Place, Placement, Thread, Timing, Whither};
 pub use change::{Change, Judge};
-pub use delegation::{Answer, Chain, Errand, Rival, Tie};
+pub use delegation::{Answer, Chain, Errand, Fate, Rival, Tie};
 pub use joins::{ROUNDING, TaskEnd};
 pub use staleness::{Inheritance, OwnCalls};
 use state::{call::PREFETCHED, places::Places};
@@ -62,6 +62,11 @@ impl Model {
 
     pub fn world(&self) -> &World {
         &self.world
+    }
+
+    /// From now on, any work may have been cancelled on another host.
+    pub fn expect_distant_cancels(&mut self) {
+        self.world.errands.is_joined = true;
     }
 
     pub fn message(&mut self, sighting: &Sighting, route: &Route, message: Message) {

@@ -115,6 +115,8 @@ pub struct Finding {
     pub time: Time,
     pub context: Option<Rc<Context>>,
     pub intended: Option<Parent>,
+    /// Present if the process at fault is on another host.
+    pub host: Option<CompactString>,
     pub pid: Option<Pid>,
     pub program: Option<CompactString>,
     pub identity: Identity,

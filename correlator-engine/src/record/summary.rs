@@ -87,6 +87,9 @@ pub struct Summary {
     pub verdicts: Verdicts,
     /// Of the application's, each counted once.
     pub spans: u64,
+    /// What other hosts have told a gate, each counted once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub join_records: Option<std::num::NonZeroU64>,
     /// Only spans were judged.
     #[serde(skip)]
     pub has_no_wire: bool,

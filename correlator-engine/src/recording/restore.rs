@@ -191,7 +191,7 @@ impl Restorer {
             has_resume_nonce: request.resume_nonce,
             task_status: request.task_status.map(Into::into),
             memory: memory.map(Box::new),
-            extras: has_extras.then(|| McpExtras { resumes, client, websocket }.into()),
+            extras: has_extras.then(|| McpExtras { resumes, client, websocket, shared_session: None }.into()),
             clues: request.clues.map(|clues| clues.restore(&|id| self.apart(id)).into()),
         }
     }

@@ -8,7 +8,7 @@ use super::violation::Violation;
 use crate::{
     model::{ServerName, Service, World},
     record::{Fingerprint, Identity, Rule},
-    wire::{Direction, Place, Software},
+    wire::{Actor, Direction, Place, Software},
 };
 
 const MAX_SERVERS: usize = 64;
@@ -20,11 +20,14 @@ pub struct Attribution {
     span_service: Option<CompactString>,
     span_software: Rc<Software>,
     servers: Vec<Rc<ServerName>>,
+    /// In place of all that, the process on another host, and the server that it called.
+    afar: Option<(Rc<Actor>, Option<CompactString>)>,
 }
 
 impl Attribution {
     /// The process at fault is that of the violation in whose words the finding is.
     pub fn blame(&mut self, world: &World, violation: &Violation) {
+        self.afar = violation.afar.as_ref().map(|afar| (afar.culprit.clone(), afar.server.clone()));
         let client = || {
             let call = violation.call.filter(|call| call.direction == Direction::ToServer)?;
             world.client_of(call).filter(|_| violation.blamed.is_none()).cloned()
@@ -49,7 +52,7 @@ impl Attribution {
 
     /// It is known even if the process has exited.
     pub fn place(&self) -> Option<&Rc<Place>> {
-        self.service.as_ref()?.place()
+        self.afar.as_ref().map_or_else(|| self.service.as_ref()?.place(), |(actor, _)| actor.place.as_ref())
     }
 
     pub fn forget_servers(&mut self) {
@@ -58,6 +61,16 @@ impl Attribution {
 
     /// By the names as they are now.
     pub fn identity(&self, rule: Rule) -> Identity {
+        if let Some((actor, server)) = &self.afar {
+            return Identity {
+                fingerprint: Fingerprint::of(rule, actor.service.as_deref(), server.as_deref())
+                    .within(actor.qualifier.as_deref()),
+                workload: actor.qualifier.clone(),
+                service: actor.service.clone(),
+                servers: server.iter().cloned().collect(),
+                ..Identity::default()
+            };
+        }
         let process = self.service.as_deref();
         let of_span =
             self.span_service.clone().map(|name| process.iter().fold(name, |name, it| it.lasting(name)));

@@ -201,6 +201,14 @@ impl Findings {
         }
     }
 
+    /// Takes one from a finding's count, and withdraws the finding with the last, whatever its level.
+    pub fn retract(&mut self, rule: Rule, subject: Subject) {
+        self.discount(rule, subject, 1);
+        if self.open.get(&(rule, subject)).is_some_and(|open| open.finding.count == 0) {
+            self.withdraw(rule, subject);
+        }
+    }
+
     /// The same for one call, which is then no longer suspect of that.
     pub fn clear(&mut self, call: &Call, rule: Rule, subject: Subject) {
         if self.charges(call).any(|charge| charge.rule == rule && charge.is_by_cause) {
@@ -286,7 +294,8 @@ impl Findings {
         if violation.level == Level::Suspected && suspects.len() < MAX_SUSPECTS {
             suspects.extend(violation.call.map(|call| call.handle));
         }
-        finding.count += u64::from(violation.call.is_some() || violation.span.is_some());
+        finding.count +=
+            u64::from(violation.call.is_some() || violation.span.is_some() || violation.afar.is_some());
         if finding.calls.len() < MAX_CALLS {
             let named = violation
                 .call

@@ -4,7 +4,7 @@ use super::violation::Violation;
 use crate::{
     model::{Party, World},
     record::{Finding, Identity, Revision, Sample},
-    wire::{Context, Pid},
+    wire::{Actor, Context, Pid},
 };
 
 impl Violation<'_> {
@@ -13,7 +13,7 @@ impl Violation<'_> {
         let (process, span) = (self.culprit(world), self.span);
         let sender = process.as_ref().map(|it| it.id).or_else(|| self.call?.sender);
         let pid = sender.map(|id| id.pid).or_else(|| span?.exporter);
-        let finding = Finding {
+        let mut finding = Finding {
             key: format!("{}-{serial}", self.rule.name()),
             rule: self.rule,
             level: self.level,
@@ -22,6 +22,7 @@ impl Violation<'_> {
             time: world.now,
             context: self.context.cloned().or_else(|| Some(Context::of(span?.id))),
             intended: self.intended,
+            host: None,
             pid: pid.map(|pid| pid.shown()),
             program: process
                 .as_ref()
@@ -45,6 +46,11 @@ impl Violation<'_> {
             written: self.written,
             revision: Revision::First,
         };
+        if let Some(afar) = &self.afar {
+            let Actor { host, pid, program, place, .. } = &*afar.culprit;
+            (finding.host, finding.pid, finding.context) = (Some(host.clone()), *pid, afar.context.clone());
+            (finding.program, finding.place) = (program.clone(), place.clone());
+        }
         (finding, pid.map_or(0, |pid| pid.pid))
     }
 }

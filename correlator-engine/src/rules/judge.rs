@@ -7,6 +7,7 @@ use super::{
     caused::Caused,
     context_id_changed,
     findings::Findings,
+    join::{Joiner, Teller},
     policy::Policy,
     precedence::{self, Notes},
     request_id_reused,
@@ -17,7 +18,7 @@ use crate::{
     model::{Call, Change, Judge, World},
     record::{Record, Rule},
     table::Ledger,
-    wire::{Gap, MemoryKind, Parent},
+    wire::{Gap, JoinRecord, MemoryKind, Parent, SpanId, Time},
 };
 
 #[derive(Clone, Default)]
@@ -36,12 +37,41 @@ pub struct Rules {
     findings: Findings,
     notes: Notes,
     caused: Caused,
+    teller: Option<Teller>,
+    pub joiner: Joiner,
 }
 
 impl Rules {
     pub fn new(options: Options, ledger: &mut Ledger) -> Self {
         let findings = Findings::new(options.policy.clone(), options.lists_calls, ledger);
-        Self { findings, notes: Notes::new(ledger), caused: Caused::new(ledger), options }
+        Self {
+            findings,
+            notes: Notes::new(ledger),
+            caused: Caused::new(ledger),
+            teller: None,
+            joiner: Joiner::new(ledger),
+            options,
+        }
+    }
+
+    pub fn start_telling(&mut self, ledger: &mut Ledger) {
+        self.teller = Some(Teller::new(ledger));
+    }
+
+    pub fn join_records(&mut self) -> impl Iterator<Item = JoinRecord> {
+        self.teller.iter_mut().flat_map(|teller| teller.records.drain(..))
+    }
+
+    pub fn join(&mut self, world: &World, id: SpanId, record: JoinRecord, now: Time) {
+        let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
+        self.joiner.take(case, id, record, now);
+    }
+
+    /// For both halves of the join, which wait by themselves. Every step up to `now` has been judged.
+    pub fn advance(&mut self, world: &World, now: Time, is_last: bool) {
+        self.teller.iter_mut().for_each(|teller| teller.advance(world, now, is_last));
+        let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
+        self.joiner.advance(case, if is_last { Time::END } else { now });
     }
 
     pub fn records(&mut self) -> &mut Vec<Record> {
@@ -94,6 +124,9 @@ impl Judge for Rules {
     #[inline]
     fn judge(&mut self, world: &World, change: Change) {
         self.findings.follow_names(world);
+        if let Some(teller) = &mut self.teller {
+            teller.note(world, change);
+        }
         let case = &mut Case { world, findings: &mut self.findings, strict: self.options.strict };
         let notes = &mut self.notes;
         let violation = match change {

@@ -24,6 +24,7 @@ mod first_words;
 mod ghost_call;
 mod hop;
 mod invalid_context;
+mod join;
 mod judge;
 mod misplaced;
 mod no_context;

@@ -138,10 +138,12 @@ impl ActivePolicy {
         let Suppression { rule, program, server, tool, service, server_service, namespace, workload } =
             suppression;
         let call = || violation.call.or(violation.about).or_else(|| world.call_of(violation.span?));
+        let afar = violation.afar.as_deref();
         let is_program = |pattern: &WildMatch| {
             let service = violation.span.and_then(|span| span.resource.service.as_ref());
             let culprit = violation.culprit(world);
-            culprit.iter().filter_map(Party::name).chain(service).any(|it| pattern.matches(it))
+            let distant = afar.and_then(|it| it.culprit.program.as_ref());
+            culprit.iter().filter_map(Party::name).chain(service).chain(distant).any(|it| pattern.matches(it))
         };
         let is_server = |pattern: &WildMatch| {
             call().is_some_and(|call| {
@@ -151,7 +153,10 @@ impl ActivePolicy {
             })
         };
         let is_tool = |pattern: &WildMatch| {
-            call().and_then(|call| call.request.tool.as_ref()).is_some_and(|it| pattern.matches(it))
+            call()
+                .and_then(|call| call.request.tool.as_ref())
+                .or(afar.and_then(|it| it.tool.as_ref()))
+                .is_some_and(|it| pattern.matches(it))
         };
         let is_service = |pattern: &WildMatch| {
             let mut attribution = Attribution::default();
@@ -160,7 +165,10 @@ impl ActivePolicy {
             service.iter().chain(&started_as).any(|it| pattern.matches(it))
         };
         let is_server_service = |pattern: &WildMatch| {
-            call().and_then(|call| world.server_of(call)?.name()).is_some_and(|it| pattern.matches(&it))
+            call()
+                .and_then(|call| world.server_of(call)?.name())
+                .or_else(|| afar?.server.clone())
+                .is_some_and(|it| pattern.matches(&it))
         };
         let is_in = |pattern: &WildMatch, name: fn(&PlaceNames) -> Option<&str>| {
             let mut attribution = Attribution::default();

@@ -5,11 +5,13 @@ use std::{
     rc::Rc,
 };
 
+use compact_str::CompactString;
+
 use super::values::named;
 use crate::{
     model::{Call, Party, Process, ProcessId, TaskKey, Work, World},
     record::{Chain, Evidence, Label, Level, Lifecycle, Phrase, Rule, Value, Written, phrase},
-    wire::{CallId, Context, Digest, Parent, SessionId, Span},
+    wire::{Actor, CallId, Context, Digest, Parent, SessionId, Span},
 };
 
 /// What is at fault. A rule has one finding for each.
@@ -64,6 +66,7 @@ pub struct Details<'a> {
     pub span: Option<&'a Span>,
     pub about: Option<&'a Call>,
     pub blamed: Option<Party>,
+    pub afar: Option<Box<Afar>>,
     pub is_quarantined: bool,
     pub written: Option<Written>,
     pub context: Option<&'a Rc<Context>>,
@@ -76,6 +79,14 @@ pub struct Details<'a> {
     pub chain: Option<Rc<Chain>>,
     pub earlier: EarlierCalls,
     pub replaces: Option<(Rule, Subject)>,
+}
+
+/// A call that other hosts have told of, in place of one that was seen here.
+pub struct Afar {
+    pub culprit: Rc<Actor>,
+    pub server: Option<CompactString>,
+    pub tool: Option<CompactString>,
+    pub context: Option<Rc<Context>>,
 }
 
 /// Calls that prove to have been affected too: the first few, and how many in all.
@@ -106,6 +117,7 @@ impl<'a> Violation<'a> {
             span: None,
             about: None,
             blamed: None,
+            afar: None,
             is_quarantined: rule.quarantines(),
             written: None,
             context: None,
@@ -148,6 +160,12 @@ impl<'a> Violation<'a> {
     /// Counts the span, and makes it suspect.
     pub fn span(mut self, span: &'a Span) -> Self {
         self.0.span = Some(span);
+        self
+    }
+
+    /// Counts a call on other hosts.
+    pub fn afar(mut self, afar: Afar) -> Self {
+        self.0.afar = Some(afar.into());
         self
     }
 

@@ -9,7 +9,10 @@ use crate::{
 };
 
 /// An SDK hands a call to a writer of its own, so one made before a cancellation can be written this long after.
-const QUEUED: Duration = Duration::from_millis(50);
+pub const QUEUED: Duration = Duration::from_millis(50);
+pub const IN_TRACE: &str =
+    "the write is for other work in the same trace; tag writes with task_status to settle it";
+pub const FINISHES: &str = "the server chose to finish the call, as MCP allows";
 
 pub const TEXT: Text = Text {
     summary: "cancelled work writes to memory",
@@ -116,8 +119,6 @@ fn message(call: &Call, chain: &Chain) -> Phrase {
 }
 
 fn doubt_owner(doubts: &mut Doubts, world: &World, chain: &Chain, is_settled: bool) {
-    const IN_TRACE: &str =
-        "the write is for other work in the same trace; tag writes with task_status to settle it";
     const ELSEWHERE: &str =
         "the write is for other work; send a context with each request and call to settle it";
     let (tie, rival) = (chain.tie(), world.rival_in(chain));
@@ -136,7 +137,6 @@ fn doubt_owner(doubts: &mut Doubts, world: &World, chain: &Chain, is_settled: bo
 }
 
 fn doubt_cancel(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, is_settled: bool) {
-    const FINISHES: &str = "the server chose to finish the call, as MCP allows";
     let Some(effective) = chain.cancel.effective else {
         return doubts
             .seen(true, "the task could not be stopped, and its caller knows that its result stands");

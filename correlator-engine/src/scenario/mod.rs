@@ -155,6 +155,15 @@ impl Scenario {
         self.0.borrow_mut().engine.screen(body, encoding, now)
     }
 
+    /// From now on, it makes join records, as a node does.
+    pub fn start_telling(&self) {
+        self.0.borrow_mut().engine.start_telling();
+    }
+
+    pub fn join_records(&self) -> Vec<crate::wire::JoinRecord> {
+        self.0.borrow_mut().engine.join_records().collect()
+    }
+
     /// Asks for the counts so far, as a long run does at intervals.
     pub fn update_findings(&self) {
         self.wait(LATE_WRITE.as_millis() as u64);

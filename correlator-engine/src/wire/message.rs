@@ -99,6 +99,8 @@ pub struct Request {
 pub struct McpExtras {
     /// The `requestState` with which it repeats a call that asked for input.
     pub resumes: Option<Digest>,
+    /// Of its session's id, alike on every host. Present only if join records are made.
+    pub shared_session: Option<Digest>,
     /// Only of an opener.
     pub client: Option<ClientInfo>,
     /// Present if it went over a WebSocket.

@@ -45,6 +45,10 @@ pub struct Options {
     /// Receive OTLP here, mark suspect spans and forward all; a bare port is on loopback
     #[arg(long, value_name = "ADDR")]
     gate: Option<Listen>,
+    /// Export join records, from which gates find the faults that span hosts
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", hide_possible_values = true)]
+    join: Option<bool>,
     /// Write the observations, free of payloads, for `replay`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -65,7 +69,16 @@ impl Options {
 
     /// All that can be refused before the probes are loaded.
     pub fn prepare(&self) -> Result<Prepared, Failure> {
-        self.reporting.prepare(self.recording(), self.gate(), &self.access)
+        let prepared = self.reporting.prepare(self.recording(), self.gate(), &self.access)?;
+        if self.joins() && !prepared.exports_spans() {
+            let error = anyhow::anyhow!("--join has nowhere to export to; give --otlp-endpoint");
+            return Err(Failure::usage(error));
+        }
+        Ok(prepared)
+    }
+
+    fn joins(&self) -> bool {
+        self.join.unwrap_or(self.reporting.config().output.join)
     }
 
     pub fn recording(&self) -> Option<&Path> {
@@ -103,6 +116,9 @@ impl<'a> Observer<'a> {
         let mut engine = Engine::new(reporting.rules());
         if prepared.files.has(Kind::Recording) {
             engine.start_recording();
+        }
+        if options.joins() {
+            engine.start_telling();
         }
         let capture = Capture::start(targets, ring_size, &mut engine)?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
@@ -186,6 +202,7 @@ impl<'a> Observer<'a> {
                 self.outputs.warn(&warning);
             }
         }
+        self.engine.join_records().for_each(|record| self.outputs.join_record(&record));
         self.engine.recorded().for_each(|line| self.outputs.recorded(&line));
     }
 

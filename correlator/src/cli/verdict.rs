@@ -12,7 +12,7 @@ pub fn why_unverified(summary: &Summary, Percent(least): Percent) -> Option<Stri
 }
 
 pub fn why_inconclusive(summary: &Summary, requires_coverage: bool) -> Option<&'static str> {
-    if summary.has_no_wire && summary.spans == 0 {
+    if summary.has_no_wire && summary.spans == 0 && summary.join_records.is_none() {
         Some("no span was seen")
     } else if !summary.has_no_wire && summary.calls == 0 {
         Some("no call was seen")

@@ -35,7 +35,10 @@ use crate::output::{
     export::{Compression, Message, Receipt, SignalKind, Transports},
     listener,
 };
-use correlator_engine::wire::Encoding;
+use correlator_engine::{
+    decode::spans::join::{self, Remainder},
+    wire::Encoding,
+};
 
 pub const MAX_REQUESTS: usize = 256;
 /// For all bodies together, as they came and inflated. One of the largest size fits.
@@ -165,6 +168,13 @@ impl Server {
         let mut message = request::message(&head.headers, format, body, |bytes| memory.reserve(bytes))?;
         if signal == SignalKind::Traces {
             message.bytes = self.screen(&message).await?;
+            // Join records are for the gate alone, and nobody has asked to store them.
+            let is_readable = !matches!(message.compression, Compression::Unknown(_));
+            match is_readable.then(|| join::strip(&message.bytes, message.encoding)).flatten() {
+                Some(Remainder::Nothing) => return Ok(Receipt::default()),
+                Some(Remainder::Some(rest)) => message.bytes = rest.into(),
+                Some(Remainder::All) | None => {}
+            }
         }
         message.headers.append(VIA, self.via.clone());
         let (code, outcome) = backend.attempt(&message).await;

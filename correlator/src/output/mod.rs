@@ -238,6 +238,10 @@ impl Outputs {
         }
     }
 
+    pub fn join_record(&self, record: &correlator_engine::wire::JoinRecord) {
+        self.otlp.iter().for_each(|otlp| otlp.join_record(record));
+    }
+
     pub fn record(&mut self, record: &Record) {
         self.terminal.record(record);
         if let Record::Finding(finding) = record {

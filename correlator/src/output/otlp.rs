@@ -132,6 +132,10 @@ impl Otlp {
         self.exporter.log(log_record(finding, news.former, &self.ids), priority);
     }
 
+    pub fn join_record(&self, record: &correlator_engine::wire::JoinRecord) {
+        self.exporter.join_record(record);
+    }
+
     fn hold(&mut self, call: &Call) {
         self.held.insert(call.key, (Instant::now() + HOLD, call.clone()));
         if self.held.len() > MAX_HELD {
@@ -217,6 +221,7 @@ fn log_record(finding: &Finding, former: Option<Fingerprint>, ids: &Ids) -> LogR
         .number("correlation.sequence", finding.calls.first().map(|call| call.0 as i64))
         .some("correlation.lifecycle", finding.lifecycle.as_ref().map(wording::lifecycle))
         .some("correlation.write_traceparent", finding.written.map(|it| traceparent(ids.of_write(&it))))
+        .some("correlation.host", finding.host.as_ref())
         .number("process.pid", finding.pid)
         .some("process.executable.name", finding.program.as_ref())
         .some("process.linux.cgroup", finding.place.as_ref().map(|place| &place.cgroup))

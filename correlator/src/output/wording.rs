@@ -68,6 +68,7 @@ pub fn culprit(finding: &Finding) -> String {
         Some(service(finding).into()),
         finding.pid.map(|pid| program.map_or(format!(" (pid {pid})"), |it| format!(" ({it}, pid {pid})"))),
         finding.place.as_deref().and_then(place).map(|place| format!(" in {place}")),
+        finding.host.as_ref().map(|host| format!(" on {host}")),
         Some(server_clause(finding)),
         finding.lifecycle.as_ref().map(|it| format!(", {}", lifecycle(it))),
     ];

@@ -18,6 +18,7 @@ mod documents;
 mod errors;
 mod examples;
 mod files;
+mod fleet;
 mod formats;
 mod frameworks;
 mod gate;

@@ -60,6 +60,7 @@ pub fn stage(sh: &Shell, binary: &Path, tree: &Path) -> Result<()> {
     cmd!(sh, "install -D --strip {binary} {installed}").run()?;
     put("packaging/correlator.toml".as_ref(), "etc/correlator/correlator.toml")?;
     put("packaging/correlator.service".as_ref(), "usr/lib/systemd/system/correlator.service")?;
+    put("packaging/otel-collector.yaml".as_ref(), &format!("{DOCUMENTS}/packaging/otel-collector.yaml"))?;
     put("packaging/alerts.yml".as_ref(), &format!("{DOCUMENTS}/packaging/alerts.yml"))?;
     put(
         "packaging/grafana/correlator.json".as_ref(),

@@ -95,10 +95,12 @@ impl Head {
         let (path, query) = servers::split_target(head.path.unwrap_or_default());
         let server = servers.identify(at, header(headers, "host"), path, digester);
         let content_type = header(headers, "content-type");
-        let carried = Carried::from_headers(headers);
+        let mut carried = Carried::from_headers(headers);
         let wants_events = || mentions(header(headers, "accept"), "text/event-stream");
 
-        let by_header = header(headers, "mcp-session-id").map(|id| digester.of(id));
+        let session_id = header(headers, "mcp-session-id");
+        let by_header = session_id.map(|id| digester.of(id));
+        carried.shared_session = session_id.and_then(|id| digester.shared_session(id));
         let by_url = match (by_header, method) {
             (None, "POST") => servers.legacy_session(&server, (path, query), wants_events(), digester),
             _ => None,

@@ -33,6 +33,7 @@ pub struct Carried {
     pub is_mcp: bool,
     pub is_stateless: bool,
     pub has_unknown_headers: bool,
+    pub shared_session: Option<crate::wire::Digest>,
 }
 
 impl Carried {
@@ -159,6 +160,9 @@ impl Carried {
         request.task_status = request.task_status.or(self.task_status);
         request.is_stateless |= self.is_stateless;
         request.has_unknown_headers |= self.has_unknown_headers;
+        if self.shared_session.is_some() && request.role == crate::wire::Role::Operation {
+            request.extras.get_or_insert_default().shared_session = self.shared_session;
+        }
     }
 
     fn read_member<'a>(&mut self, key: &[u8], text: impl FnOnce() -> Cow<'a, [u8]>, fields: &mut Fields<'a>) {

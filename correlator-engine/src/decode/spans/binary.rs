@@ -2,7 +2,7 @@
 
 use super::{
     attributes,
-    builder::{Builder, Fields, OWN_SCOPE, ids, span_id},
+    builder::{Builder, Fields, ids, is_own_scope, span_id},
 };
 use crate::{
     decode::framing::protobuf::{each, each_field, last},
@@ -19,7 +19,7 @@ pub(super) fn read(body: &[u8], builder: &mut Builder) -> Option<()> {
     each(body, RESOURCE_SPANS, |group| {
         builder.begin_resource(|note| each(last(group, 1)?, 1, |pair| attribute(pair, &mut *note)))?;
         each(group, SCOPE_SPANS, |scope| {
-            if last(last(scope, 1)?, 1)? == OWN_SCOPE {
+            if is_own_scope(last(last(scope, 1)?, 1)?) {
                 return Some(());
             }
             each(scope, SPANS, |span| read_span(span, builder).map(|fields| builder.add(fields)))

@@ -4,14 +4,12 @@ use std::rc::Rc;
 
 use crate::{
     decode::{digest::Digester, framing::json::name},
-    wire::{Export, Labels, Language, Parent, Resource, Span, SpanId, SpanKind, Time, TraceId},
+    wire::{Export, JOIN_SCOPE, Labels, Language, Parent, Resource, Span, SpanId, SpanKind, Time, TraceId},
 };
 
 /// SDKs send 512 at most, and collectors 8,192.
 const MAX_SPANS: usize = 16_384;
 const MAX_LINKS: usize = 16;
-/// An observed collector receives our own spans too.
-pub const OWN_SCOPE: &[u8] = b"correlator";
 const HAS_REMOTE_PARENT: u64 = 0x200;
 
 pub struct Builder<'a> {
@@ -93,6 +91,11 @@ impl<'a> Builder<'a> {
             labels: (fields.labels != Labels::default()).then(|| fields.labels.into()),
         });
     }
+}
+
+/// An observed collector receives our own spans too.
+pub fn is_own_scope(name: &[u8]) -> bool {
+    name == b"correlator" || name == JOIN_SCOPE.as_bytes()
 }
 
 pub fn span_id(bytes: &[u8]) -> Option<SpanId> {

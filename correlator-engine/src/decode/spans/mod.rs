@@ -3,6 +3,7 @@
 mod attributes;
 pub mod binary;
 mod builder;
+pub mod join;
 pub mod text;
 
 use builder::Builder;

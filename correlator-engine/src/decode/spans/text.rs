@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{
     attributes,
-    builder::{Builder, Fields, OWN_SCOPE, ids, span_id},
+    builder::{Builder, Fields, ids, is_own_scope, span_id},
 };
 use crate::{
     decode::framing::{framer::trim, json::Value},
@@ -18,7 +18,7 @@ pub(super) fn read(body: &[u8], builder: &mut Builder) -> Option<()> {
         builder.begin_resource(|note| each_attribute(pairs, note))?;
         each(scopes, |scope| {
             let [scope, spans] = scope.fields(["scope", "spans"]);
-            if *text(scope.and_then(|scope| scope.field("name"))) == *OWN_SCOPE {
+            if is_own_scope(&text(scope.and_then(|scope| scope.field("name")))) {
                 return Some(());
             }
             each(spans, |span| read_span(span, builder).map(|fields| builder.add(fields)))
@@ -28,9 +28,16 @@ pub(super) fn read(body: &[u8], builder: &mut Builder) -> Option<()> {
 
 /// The text of each span, in order.
 pub fn each_span<'a>(body: &'a [u8], mut visit: impl FnMut(Value<'a>) -> Option<()>) -> Option<()> {
-    each(root(body)?.field("resourceSpans"), |group| {
-        each(group.field("scopeSpans"), |scope| each(scope.field("spans"), &mut visit))
-    })
+    each_scope(body, |scope| each(scope.field("spans"), &mut visit))
+}
+
+/// The text of each scope, with its spans.
+pub(super) fn each_scope<'a>(body: &'a [u8], mut visit: impl FnMut(Value<'a>) -> Option<()>) -> Option<()> {
+    each(root(body)?.field("resourceSpans"), |group| each(group.field("scopeSpans"), &mut visit))
+}
+
+pub(super) fn scope_name(scope: Value<'_>) -> Cow<'_, [u8]> {
+    text(scope.field("scope").and_then(|scope| scope.field("name")))
 }
 
 /// Of a span or a link.
@@ -91,7 +98,10 @@ fn read_span(span: Value, builder: &Builder) -> Option<Fields> {
     Some(fields)
 }
 
-fn each<'a>(array: Option<Value<'a>>, mut visit: impl FnMut(Value<'a>) -> Option<()>) -> Option<()> {
+pub(super) fn each<'a>(
+    array: Option<Value<'a>>,
+    mut visit: impl FnMut(Value<'a>) -> Option<()>,
+) -> Option<()> {
     array.map_or(Some(()), |array| array.cursor().array(|cursor| visit(cursor.value()?)))
 }
 
@@ -100,7 +110,7 @@ fn text(value: Option<Value<'_>>) -> Cow<'_, [u8]> {
     value.map_or_else(Cow::default, |value| value.bytes().unwrap_or(value.0.into()))
 }
 
-fn number(value: Option<Value>) -> u64 {
+pub(super) fn number(value: Option<Value>) -> u64 {
     String::from_utf8_lossy(&text(value)).parse().unwrap_or(0)
 }
 

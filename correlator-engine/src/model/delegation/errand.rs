@@ -180,6 +180,8 @@ pub struct Errands {
     pub(super) owners: Attached<Call, Owner>,
     /// Until there has been a cancel, most of the work can be spared.
     pub(super) has_threats: bool,
+    /// Other hosts may know of cancels, so it cannot be spared for a write.
+    pub(in crate::model) is_joined: bool,
     /// The latest calls that may be for threatened errands, of which spans may tell more.
     pub(super) watched: VecDeque<Handle<Call>>,
     pub(super) unwatched: Counter,
@@ -198,6 +200,7 @@ impl Errands {
             index: Index::default(),
             owners: Attached::default(),
             has_threats: false,
+            is_joined: false,
             watched: VecDeque::new(),
             unwatched: ledger.ageing("calls after cancels"),
             news: Vec::new(),

@@ -10,7 +10,9 @@
 //! | `candidates`, `owners`, `hindsight` | Which errands a call may be for, and which it is for |
 //! | `cancels`, `reviews` | Cancels are asked for and answered, and what they concern comes up for judgement |
 //! | `chain` | The way from a cancel down to a call |
+//! | `borders` | Where a tree enters this host, and where it leaves |
 
+mod borders;
 mod cancels;
 mod candidates;
 mod chain;
@@ -20,5 +22,6 @@ mod lives;
 mod owners;
 mod reviews;
 
+pub use borders::Fate;
 pub use chain::Chain;
 pub use errand::{Answer, Errand, Rival, Tie};

@@ -33,7 +33,8 @@ impl World {
             (call.id, call.protocol == Protocol::A2a, call.request.writes_memory());
         let sender = call.sender.and_then(|sender| self.processes.get(sender));
         let is_idle = sender.is_some_and(|sender| !sender.is_busy());
-        let may_have_owner = !is_idle || self.errands.has_threats || is_message;
+        let may_have_owner =
+            !is_idle || self.errands.has_threats || is_message || (is_write && self.errands.is_joined);
         let found = sender.filter(|_| may_have_owner).and_then(|sender| self.candidates_for(call, sender));
         match found.map(|(found, tie)| (requests(&found), tie, found.rival, found.others.into_vec())) {
             Some((requests, tie, rival, others)) => {

@@ -68,6 +68,7 @@ pub struct Output {
     pub otlp_endpoint: Option<Parsed<Endpoint>>,
     pub otlp_protocol: Option<Choice<export::Protocol>>,
     pub otlp_spans: Option<Choice<Spans>>,
+    pub join: bool,
 }
 
 #[derive(Clone, Default, Deserialize)]

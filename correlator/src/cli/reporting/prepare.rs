@@ -37,6 +37,10 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    pub fn exports_spans(&self) -> bool {
+        self.export.as_ref().is_some_and(export::Config::sends_spans)
+    }
+
     /// It starts a thread, so block the signals first.
     pub fn start_gate(&mut self) -> Result<Option<Gate>> {
         let start = |(listener, backends)| Gate::start(listener, backends, self.certificates.take());

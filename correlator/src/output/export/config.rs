@@ -25,6 +25,12 @@ pub(crate) struct Config {
     pub(super) resource: Vec<KeyValue>,
 }
 
+impl Config {
+    pub(crate) fn sends_spans(&self) -> bool {
+        self.traces.is_some()
+    }
+}
+
 impl Settings {
     /// Only a flag can make it fail.
     pub(crate) fn resolve(flags: Flags, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {

@@ -13,6 +13,7 @@ mod destination;
 mod endpoint;
 mod flags;
 pub(crate) mod grpc;
+mod join;
 mod queue;
 mod reply;
 mod retry;
@@ -52,6 +53,8 @@ pub(crate) use signal::SignalKind;
 pub(crate) use tls::provider as crypto_provider;
 use transport::Transport;
 use worker::{Shared, Worker};
+
+use correlator_engine::wire::JoinRecord;
 
 /// How long `finish` waits past the timeout for the thread, which a blocked `warn` could hold for ever.
 const THREAD_GRACE: Duration = Duration::from_millis(500);
@@ -123,6 +126,13 @@ impl Exporter {
     pub(crate) fn span(&self, span: Span) {
         if let Some(queue) = &self.spans {
             queue.push(span, Priority::Normal);
+        }
+    }
+
+    /// The same, and it leaves room for the spans of suspect calls.
+    pub(crate) fn join_record(&self, record: &JoinRecord) {
+        if let Some(queue) = &self.spans {
+            queue.push(join::span(record, &self.shared.resource), Priority::Low);
         }
     }
 

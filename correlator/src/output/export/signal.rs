@@ -5,7 +5,9 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, span::SpanKind};
+
+use correlator_engine::wire::JOIN_SCOPE;
 
 const PRODUCT: &str = "correlator";
 pub(super) const SERVICE_NAME: &str = "service.name";
@@ -79,10 +81,20 @@ impl Signal for Span {
     const QUEUE_CAPACITY: usize = 8192;
 
     fn request(resource: Resource, spans: Vec<Self>) -> Self::Request {
-        let scope_spans = vec![ScopeSpans { scope: Some(scope()), spans, ..Default::default() }];
+        let (joins, spans): (Vec<_>, _) = spans.into_iter().partition(is_join_record);
+        let for_gates = InstrumentationScope { name: JOIN_SCOPE.into(), ..scope() };
+        let scope_spans = [(scope(), spans), (for_gates, joins)].into_iter().filter(|(_, it)| !it.is_empty());
+        let scope_spans = scope_spans
+            .map(|(scope, spans)| ScopeSpans { scope: Some(scope), spans, ..Default::default() })
+            .collect();
         let spans = ResourceSpans { resource: Some(resource), scope_spans, ..Default::default() };
         ExportTraceServiceRequest { resource_spans: vec![spans] }
     }
+}
+
+/// Only these have no kind, and name their host.
+fn is_join_record(span: &Span) -> bool {
+    span.kind == i32::from(SpanKind::Unspecified) && span.attributes.iter().any(|pair| pair.key == "host")
 }
 
 fn scope() -> InstrumentationScope {

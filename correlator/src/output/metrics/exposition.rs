@@ -71,6 +71,11 @@ impl Snapshot {
             ("sessions_total", "MCP sessions in which a call has ended.", single(counts.sessions)),
             ("spans_total", "Spans of the application's that were checked.", single(summary.spans)),
             (
+                "join_records_total",
+                "Join records that nodes have sent to the gate.",
+                single(summary.join_records.map_or(0, Into::into)),
+            ),
+            (
                 "gate_refused_clients_total",
                 "Connections to the gate whose TLS handshake failed.",
                 single(tls.refused_clients.load(Relaxed)),

@@ -102,6 +102,9 @@ fn findings(f: &mut fmt::Formatter, defects: &[Defect], counts: LevelCounts) -> 
 
 fn coverage(f: &mut fmt::Formatter, summary: &Summary, owners: &BTreeMap<GapReason, Owners>) -> fmt::Result {
     write!(f, "{BOLD}correlator:{BOLD:#} ")?;
+    if let Some(count) = summary.join_records {
+        write!(f, "{} received; ", counted(count.get(), "join record"))?;
+    }
     if summary.spans > 0 || summary.has_no_wire {
         write!(
             f,
