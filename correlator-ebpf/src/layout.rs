@@ -64,7 +64,8 @@ layout! {
     mm_env_start: "mm_struct.env_start",
     mm_env_end: "mm_struct.env_end",
 
-    cgroup_level: "cgroup.level",
+    // A cgroup begins with its `self`, so this also points to the parent cgroup.
+    cgroup_parent: "cgroup.self.parent",
     cgroup_node: "cgroup.kn",
     cgroup_root: "cgroup.root",
     node_id: "kernfs_node.id",

@@ -4,6 +4,7 @@
 #![no_std]
 
 mod layout;
+pub mod selection;
 
 use bytemuck::{Pod, Zeroable};
 pub use layout::{ABSENT, Layout, Member};
@@ -14,12 +15,10 @@ pub const CHUNK: usize = 16_000;
 pub const MAX_SHARED_WRITE: u32 = 8 << 20;
 /// For so many nanoseconds after bytes were copied at one end, the other may refer to them.
 pub const SHARING_TIME: u64 = 500_000_000;
-pub const MAX_CGROUPS: u32 = 64;
-/// The kernel's own limit for a cgroup's path in a tracepoint.
-pub const MAX_CGROUP_PATH: usize = 1024;
 pub const MAX_PROCESSES: u32 = 65_536;
 pub const MAX_STREAMS: u32 = 65_536;
 pub const MAX_LOSSES: u32 = 16_384;
+pub const MAX_MISSES: u32 = 4096;
 pub const SKIP_SLOTS: u32 = 16_384;
 /// The standard signals, without the real-time ones.
 pub const MAX_SIGNALS: u32 = 32;
@@ -52,7 +51,8 @@ pub struct Settings {
     pub layout: Layout,
     /// The inode of correlator's PID namespace; zero for the initial one, which needs no translation.
     pub pid_namespace: u32,
-    pub cgroups: u32,
+    /// Non-zero if cgroups can be targets.
+    pub follows_cgroups: u32,
     pub page_size: u32,
     /// Payload is dropped above this fill level, which leaves the rest of the ring to process records.
     pub payload_limit: u32,
@@ -149,17 +149,26 @@ pub mod function {
 pub mod counter {
     /// Times that an entry was left in `LOSSES`.
     pub const DROPS: u32 = 0;
-    /// Records about processes and descriptors that found the ring full.
-    pub const LOST_RECORDS: u32 = 1;
-    /// Entries that a full map refused.
-    pub const MAP_FULL: u32 = 2;
+    /// Times that an entry was left in `MISSES`.
+    pub const MISSES: u32 = 1;
+    /// Times that `MISSES` itself was full, so that it is unknown whose events were missed.
+    pub const UNOWNED_MISSES: u32 = 2;
     /// System calls of 32-bit targets.
     pub const COMPAT_CALLS: u32 = 3;
-    /// Calls of a TLS library that found every copier of their CPU in use.
-    pub const NO_COPIER: u32 = 4;
 
     /// One value of a map, so that one system call reads them all.
-    pub type All = [u64; 5];
+    pub type All = [u64; 4];
+}
+
+/// Bits of [`Missed::causes`].
+pub mod cause {
+    /// A record about the process or its descriptors found the ring full.
+    pub const FULL_RING: u64 = 1;
+    pub const FULL_MAP: u64 = 2;
+    /// A call of a TLS library found every copier of its CPU in use.
+    pub const NO_COPIER: u64 = 4;
+    /// With `FULL_RING`: the last record was that of its exit.
+    pub const EXIT: u64 = 8;
 }
 
 pub const READ: u16 = 0;
@@ -301,13 +310,15 @@ pub struct Notice {
     pub pid: u32,
 }
 
-/// The latest cgroup that was made at a watched path: a value of `REMADE`. Zero if there has been none.
+/// Events of one process that were missed: a value of `MISSES`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Remade {
-    pub id: u64,
-    /// Its depth in the hierarchy.
-    pub level: u64,
+pub struct Missed {
+    /// Bits of [`cause`].
+    pub causes: u64,
+    /// In `CLOCK_MONOTONIC`.
+    pub first: u64,
+    pub last: u64,
 }
 
 /// When a signal was last sent, in `CLOCK_MONOTONIC`: a value of `SIGNALS`.

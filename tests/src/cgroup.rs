@@ -19,6 +19,12 @@ impl Cgroup {
         Self::at(mount.join(own).join(unique(name)))
     }
 
+    /// A new slice at the top of the hierarchy, where systemd keeps its units.
+    pub fn create_slice(name: &str) -> Self {
+        let mount = Self::mount_point("cgroup2").expect("this test needs a cgroup v2 mount");
+        Self::at(mount.join(unique(name) + ".slice"))
+    }
+
     /// A new group in a version 1 hierarchy, if the host has one.
     pub fn create_v1(name: &str) -> Option<Self> {
         Self::mount_point("cgroup").map(|mount| Self::at(mount.join(unique(name))))

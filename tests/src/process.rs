@@ -74,6 +74,21 @@ impl Process {
         kill(self.nix_pid(), signal).unwrap();
     }
 
+    /// Of a correlator: its privileged process, which is its first child.
+    pub fn keeper(&self) -> u32 {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        children.split(' ').next().unwrap().parse().unwrap()
+    }
+
+    /// Stops both processes of a correlator while `work` runs, so that only its probes can see to that.
+    pub fn while_stopped<T>(&self, work: impl FnOnce() -> T) -> T {
+        let both = [self.nix_pid(), Pid::from_raw(self.keeper().cast_signed())];
+        both.iter().for_each(|&pid| kill(pid, Signal::SIGSTOP).unwrap());
+        let result = work();
+        both.iter().for_each(|&pid| kill(pid, Signal::SIGCONT).unwrap());
+        result
+    }
+
     pub fn write_line(&mut self, line: &str) {
         self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }

@@ -5,7 +5,7 @@
 use aya_ebpf::{macros::map, maps::LruHashMap};
 use bytemuck::Zeroable;
 use correlator_ebpf::{
-    HELD, Header, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, READ, WRITE, counter, kind, medium,
+    HELD, Header, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, READ, WRITE, cause, kind, medium,
 };
 
 use crate::{
@@ -102,7 +102,7 @@ fn cipher_of(key: &Key, sequence: u64) -> Option<&'static mut Cipher> {
         return Some(cipher);
     }
     if CIPHERS.insert(key, &BLANK, 0).is_err() {
-        ring::count(counter::MAP_FULL);
+        ring::miss(&(key[0] as u32), cause::FULL_MAP);
     }
     let cipher = find()?;
     cipher.id = (now() ^ key[1].rotate_left(32)) | PLAINTEXT_STREAM;

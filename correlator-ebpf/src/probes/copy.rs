@@ -2,13 +2,12 @@
 //! same, so a loss is an exact gap in one stream.
 
 use aya_ebpf::{
-    EbpfContext,
     helpers::generated,
     macros::map,
     maps::{Array, HashMap, PerCpuArray},
 };
 use correlator_ebpf::{
-    CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Tie, Transfer, counter, kind,
+    CHUNK, Half, Header, MAX_LOSSES, MUTED, SKIP_SLOTS, Skip, Tie, Transfer, cause, counter, kind,
 };
 
 use crate::{
@@ -79,7 +78,7 @@ impl Copier {
 
     /// One that no other uprobe holds, until [`Self::release`].
     #[inline(always)]
-    pub fn claim() -> Option<&'static mut Self> {
+    pub fn claim(pid: u32) -> Option<&'static mut Self> {
         for slot in 1..=UPROBE_COPIERS {
             let copier = COPIERS.get_ptr_mut(slot)?;
             // SAFETY: a probe stays on its CPU, and only the one that counts the first claim uses the rest.
@@ -89,7 +88,7 @@ impl Copier {
                 }
             }
         }
-        ring::count(counter::NO_COPIER);
+        ring::miss(&pid, cause::NO_COPIER);
         None
     }
 
@@ -131,9 +130,9 @@ impl Copier {
 
     /// Sends what was numbered. The record is left as `SHARED` only if all went out, and some as that.
     #[inline(always)]
-    pub fn send(&mut self, context: &impl EbpfContext, stream: &mut Stream) {
+    pub fn send(&mut self, stream: &mut Stream) {
         if volatile(&self.to_copy) != 0 {
-            self.send_bytes(context, stream);
+            self.send_bytes(stream);
             if !volatile(&self.source.is_last) {
                 return;
             }
@@ -143,7 +142,7 @@ impl Copier {
     }
 
     #[inline(always)]
-    fn send_bytes(mut self: &mut Self, context: &impl EbpfContext, stream: &mut Stream) {
+    fn send_bytes(mut self: &mut Self, stream: &mut Stream) {
         if self.skip_unwanted(stream) {
             return;
         }
@@ -160,7 +159,7 @@ impl Copier {
             return;
         }
         repeat(MAX_STEPS, step, &mut self);
-        self.count_the_rest(context, stream);
+        self.count_the_rest(stream);
     }
 
     /// Passes over the first bytes, if correlator has no use for them. Returns whether that was all.
@@ -176,13 +175,13 @@ impl Copier {
 
     /// Whatever was numbered and has not been sent is lost.
     #[inline(always)]
-    pub fn count_the_rest(&mut self, context: &impl EbpfContext, stream: &mut Stream) {
+    pub fn count_the_rest(&mut self, stream: &mut Stream) {
         let transfer = &mut self.record.transfer;
         let lost = self.end - transfer.offset;
         if lost != 0 {
             miss(transfer, stream, lost);
             if LOSSES.insert(transfer.half(), &*transfer, 0).is_err() {
-                ring::map_is_full(context, "LOSSES");
+                ring::miss(&transfer.header.pid, cause::FULL_MAP);
             }
             ring::count(counter::DROPS);
         }

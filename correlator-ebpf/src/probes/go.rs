@@ -79,7 +79,7 @@ pub fn report(context: &ProbeContext, copier: &mut Copier, pid: u32, function: u
         session::announce(pid, 0, false);
     }
     copier.prepare(pid, flow, session.descriptor, length, Source { address, length, ..Source::default() });
-    session::send(context, copier, session.id, &mut session.stream);
+    session::send(copier, session.id, &mut session.stream);
     None
 }
 

@@ -44,19 +44,19 @@ use kernel::{Registers, Task};
 
 #[btf_tracepoint(function = "sys_exit")]
 fn sys_exit(context: BtfTracePointContext) -> i32 {
-    syscall::returned(&context, Registers(context.arg(0)), context.arg(1));
+    syscall::returned(Registers(context.arg(0)), context.arg(1));
     0
 }
 
 #[btf_tracepoint(function = "sched_process_fork")]
 fn sched_process_fork(context: BtfTracePointContext) -> i32 {
-    process::forked(&context, Task(context.arg(1)));
+    process::forked(Task(context.arg(1)));
     0
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]
 fn sched_process_exec(context: BtfTracePointContext) -> i32 {
-    process::executed(&context, context.arg(1));
+    process::executed(context.arg(1));
     0
 }
 
@@ -69,6 +69,12 @@ fn sched_process_exit(_context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "cgroup_mkdir")]
 fn cgroup_mkdir(context: BtfTracePointContext) -> i32 {
     cgroups::made(context.arg(0), context.arg(1));
+    0
+}
+
+#[btf_tracepoint(function = "cgroup_rmdir")]
+fn cgroup_rmdir(context: BtfTracePointContext) -> i32 {
+    cgroups::removed(context.arg(0));
     0
 }
 

@@ -69,7 +69,7 @@ pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: 
         let _ = NESTING.set(pid % NESTING_SLOTS, &pid, 0);
     }
     copier.prepare(pid, flow, session.descriptor, length, Source { address, length, ..Source::default() });
-    session::send(context, copier, session.id, &mut session.stream);
+    session::send(copier, session.id, &mut session.stream);
     None
 }
 

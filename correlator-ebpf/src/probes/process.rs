@@ -5,9 +5,8 @@ use aya_ebpf::{
     helpers::generated::{bpf_get_current_cgroup_id, bpf_probe_read_user, bpf_probe_read_user_str},
     macros::map,
     maps::PerCpuArray,
-    programs::BtfTracePointContext,
 };
-use correlator_ebpf::{CHUNK, Header, Process, kind, role};
+use correlator_ebpf::{CHUNK, Header, Process, cause, kind, role};
 
 use crate::{
     kernel::{Task, current_pid, opaque, repeat},
@@ -38,7 +37,7 @@ struct Scan {
 static SCANS: PerCpuArray<Scan> = PerCpuArray::with_max_entries(2, 0);
 
 #[inline(always)]
-pub fn forked(context: &BtfTracePointContext, child: Task) {
+pub fn forked(child: Task) {
     if !child.is_leader() {
         return;
     }
@@ -55,7 +54,7 @@ pub fn forked(context: &BtfTracePointContext, child: Task) {
         return;
     };
     let sent = ring::send(&record(kind::FORK, pid, parent, child, true));
-    targets::remember(context, pid, if sent { role } else { role & !role::DESCRIBED });
+    targets::remember(pid, if sent { role } else { role & !role::DESCRIBED });
     if parent_role & role::LAUNCHER == 0 {
         ring::notify(kind::FORK, pid);
     }
@@ -63,14 +62,14 @@ pub fn forked(context: &BtfTracePointContext, child: Task) {
 
 /// `old_thread` is the number that the thread had when it called `exec`.
 #[inline(always)]
-pub fn executed(context: &BtfTracePointContext, old_thread: u32) {
+pub fn executed(old_thread: u32) {
     let pid = current_pid();
     let role = targets::role_of(pid);
     if targets::is_observed(role) {
         if old_thread != Task::current().thread() {
             ring::notify(kind::NEW_LEADER, pid);
         }
-        describe(context, kind::EXEC, pid, role | role::WHOLE);
+        describe(kind::EXEC, pid, role | role::WHOLE);
     }
 }
 
@@ -79,7 +78,9 @@ pub fn exited() {
     if Task::current().is_last_thread() {
         let pid = current_pid();
         if targets::forget(pid) {
-            ring::send(&ring::header(kind::EXIT, pid));
+            if !ring::send(&ring::header(kind::EXIT, pid)) {
+                ring::miss(&pid, cause::EXIT);
+            }
             ring::notify(kind::EXIT, pid);
         }
     }
@@ -87,11 +88,11 @@ pub fn exited() {
 
 /// Reports the current process. If the ring is full, its next system call tries again.
 #[inline(always)]
-pub fn describe(context: &BtfTracePointContext, kind: u16, pid: u32, role: u32) {
+pub fn describe(kind: u16, pid: u32, role: u32) {
     let Some(scan) = SCANS.get_ptr_mut(u32::from(kind == kind::EXEC)) else { return };
     // SAFETY: this hook is the slot's only user on this CPU, and is never re-entered.
     let mut scan = unsafe { &mut *scan };
-    if !targets::remember(context, pid, role | role::DESCRIBED) {
+    if !targets::remember(pid, role | role::DESCRIBED) {
         return;
     }
     ring::notify(kind, pid);
@@ -111,7 +112,7 @@ pub fn describe(context: &BtfTracePointContext, kind: u16, pid: u32, role: u32) 
     }
     let complete = scan.failed == 0 && scan.next >= scan.end;
     if !(opened && ring::send(&record(kind, pid, task.parent().pid(), task, complete))) {
-        targets::remember(context, pid, role & !role::DESCRIBED);
+        targets::remember(pid, role & !role::DESCRIBED);
     }
 }
 

@@ -3,16 +3,14 @@
 use core::ptr;
 
 use aya_ebpf::{
-    EbpfContext,
-    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
+    bindings::{BPF_NOEXIST, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     helpers::generated::bpf_ringbuf_output,
     macros::map,
-    maps::{Array, RingBuf},
+    maps::{Array, HashMap, RingBuf},
 };
-use aya_log_ebpf::warn;
-use correlator_ebpf::{Header, Notice, counter};
+use correlator_ebpf::{Header, MAX_MISSES, Missed, Notice, cause, counter};
 
-use crate::kernel::{fetch_add, now};
+use crate::kernel::{fetch_add, now, zeroed};
 
 /// Sized by the loader.
 #[map]
@@ -25,6 +23,12 @@ static NOTICES: RingBuf = RingBuf::with_byte_size(1 << 18, 0);
 #[map]
 static COUNTERS: Array<counter::All> = Array::with_max_entries(1, 0);
 
+/// By pid, so that a loss blinds one process and not the host. correlator empties it.
+#[map]
+static MISSES: HashMap<u32, Missed> = HashMap::with_max_entries(MAX_MISSES, 0);
+
+static NOTHING_MISSED: Missed = zeroed();
+
 #[inline(always)]
 pub fn header(kind: u16, pid: u32) -> Header {
     Header { kind, flow: 0, pid, time: now() }
@@ -36,11 +40,22 @@ pub fn count(counter: u32) -> u64 {
     COUNTERS.get_ptr_mut(0).map_or(0, |all| fetch_add(all.cast::<u64>().wrapping_add(counter as usize), 1))
 }
 
+/// Notes that something of a process was missed, for one of the [`cause`]s.
 #[inline(always)]
-pub fn map_is_full(context: &impl EbpfContext, map: &str) {
-    if count(counter::MAP_FULL) == 0 {
-        warn!(context, "the kernel map {} is full", map);
+pub fn miss(pid: &u32, cause: u64) {
+    let _ = MISSES.insert(pid, &NOTHING_MISSED, BPF_NOEXIST.into());
+    let Some(missed) = MISSES.get_ptr_mut(pid) else {
+        count(counter::UNOWNED_MISSES);
+        return;
+    };
+    // SAFETY: map memory stays valid while a probe runs. Of two CPUs at once, one leaves its cause and its time.
+    let missed = unsafe { &mut *missed };
+    missed.last = now();
+    if missed.first == 0 {
+        missed.first = missed.last;
     }
+    missed.causes |= cause;
+    count(counter::MISSES);
 }
 
 /// If this one is lost, the process gets no uprobe, and its TLS is reported as unreadable.
@@ -49,7 +64,7 @@ pub fn notify(kind: u16, pid: u32) {
     let _ = NOTICES.output::<Notice>(Notice { kind: kind.into(), pid }, 0);
 }
 
-/// Sends a record about a process or a descriptor.
+/// Sends a record about a process or a descriptor. It begins with a [`Header`].
 #[inline(always)]
 pub fn send<T>(record: &T) -> bool {
     send_prefix(record, size_of::<T>() as u64)
@@ -59,7 +74,8 @@ pub fn send<T>(record: &T) -> bool {
 pub fn send_prefix<T>(record: &T, length: u64) -> bool {
     let sent = output(record, length, fill_level());
     if !sent {
-        count(counter::LOST_RECORDS);
+        // SAFETY: every record begins with its header.
+        miss(unsafe { &(*ptr::from_ref(record).cast::<Header>()).pid }, cause::FULL_RING);
     }
     sent
 }

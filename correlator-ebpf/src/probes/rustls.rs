@@ -2,7 +2,6 @@
 //! through vtables, so they are never inlined and keep their arguments: the result's place, the cipher, the message and
 //! its sequence number. Rust promises no layout, so each record's addresses and lengths are checked against each other.
 
-use aya_ebpf::programs::RetProbeContext;
 use correlator_ebpf::{READ, WRITE, function, kind};
 
 use crate::{
@@ -36,7 +35,7 @@ pub fn entered(call: &mut Call) {
 }
 
 #[inline(always)]
-pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: &Call) -> Option<()> {
+pub fn returned(copier: &mut Copier, pid: u32, call: &Call) -> Option<()> {
     let [result, cipher, _, sequence] = call.arguments;
     let result: [u64; 4] = read_user(result);
     if (result[0] as u8) < FIRST_SUCCESS {
@@ -55,7 +54,7 @@ pub fn returned(context: &RetProbeContext, copier: &mut Copier, pid: u32, call: 
         return None;
     };
     let id = cipher::place(&Record { cipher, sequence, tail, flow: 0 }, copier);
-    session::send(context, copier, id, &mut stream::find(id)?.stream);
+    session::send(copier, id, &mut stream::find(id)?.stream);
     None
 }
 

@@ -1,9 +1,9 @@
 //! What the TLS runtimes share: a call in progress, and the stream of a connection's plaintext.
 
-use aya_ebpf::{EbpfContext, macros::map, maps::LruHashMap};
+use aya_ebpf::{macros::map, maps::LruHashMap};
 use bytemuck::Zeroable;
 use correlator_ebpf::{
-    Decrypting, MAX_HANDSHAKES, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, Probed, UNTIED, counter, kind,
+    Decrypting, MAX_HANDSHAKES, MAX_TLS_SESSIONS, PLAINTEXT, PLAINTEXT_STREAM, Probed, UNTIED, cause, kind,
     medium,
 };
 
@@ -71,9 +71,9 @@ pub fn announce(pid: u32, socket: u64, is_late: bool) {
 
 /// Sends what the copier was prepared for.
 #[inline(always)]
-pub fn send(context: &impl EbpfContext, copier: &mut Copier, id: u64, stream: &mut Stream) {
+pub fn send(copier: &mut Copier, id: u64, stream: &mut Stream) {
     copier.number(id, stream);
-    copier.send(context, stream);
+    copier.send(stream);
     copier.finish(stream);
 }
 
@@ -88,7 +88,7 @@ impl Session {
     #[inline(always)]
     pub fn add(key: &Key) -> Option<&'static mut Self> {
         if SESSIONS.insert(key, &BLANK, 0).is_err() {
-            ring::count(counter::MAP_FULL);
+            ring::miss(&(key[0] as u32), cause::FULL_MAP);
             return None;
         }
         Self::find(key)

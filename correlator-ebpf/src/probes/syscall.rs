@@ -1,7 +1,6 @@
 //! What each system call means for a stream. All are seen as they return, when the result says how
 //! many bytes really moved.
 
-use aya_ebpf::programs::BtfTracePointContext;
 use correlator_ebpf::{READ, WRITE, counter, kind, role};
 
 use crate::{
@@ -71,7 +70,7 @@ syscalls! {
 }
 
 #[inline(always)]
-pub fn returned(context: &BtfTracePointContext, registers: Registers, result: i64) {
+pub fn returned(registers: Registers, result: i64) {
     if Syscall::numbered(registers.number()).is_none()
         || (result < 0 && result != -EPIPE && result != -ECONNRESET)
     {
@@ -87,16 +86,16 @@ pub fn returned(context: &BtfTracePointContext, registers: Registers, result: i6
         return;
     }
     if role & role::DESCRIBED == 0 {
-        process::describe(context, kind::FOUND, pid, role);
+        process::describe(kind::FOUND, pid, role);
     }
     // Read again, or the verifier would check all of the above once for each number.
     if let Some(syscall) = Syscall::numbered(registers.number()) {
-        report(context, pid, syscall, registers.arguments(), result);
+        report(pid, syscall, registers.arguments(), result);
     }
 }
 
 #[inline(always)]
-fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments: [u64; 4], result: i64) {
+fn report(pid: u32, syscall: Syscall, arguments: [u64; 4], result: i64) {
     use Syscall::*;
     let [descriptor, second, third, fourth] = arguments;
     let moved = result.max(0) as u64;
@@ -120,7 +119,7 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
         Tee => copier.prepare(pid, WRITE, second, moved, Source::default()),
         Splice => {
             copier.prepare(pid, READ, descriptor, moved, Source::default());
-            transfer::report_lost(context, copier);
+            transfer::report_lost(copier);
             copier.prepare(pid, WRITE, third, moved, Source::default());
         }
         Read | Readv | Preadv2 | Recvfrom | Recvmsg => {
@@ -157,7 +156,7 @@ fn report(context: &BtfTracePointContext, pid: u32, syscall: Syscall, arguments:
             }
         }
     }
-    transfer::report(context, copier);
+    transfer::report(copier);
 }
 
 #[inline(always)]

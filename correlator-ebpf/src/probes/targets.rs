@@ -1,7 +1,7 @@
 //! Which processes are observed.
 
-use aya_ebpf::{macros::map, maps::HashMap, programs::BtfTracePointContext};
-use correlator_ebpf::{MAX_PROCESSES, role};
+use aya_ebpf::{macros::map, maps::HashMap};
+use correlator_ebpf::{MAX_PROCESSES, cause, role};
 
 use crate::{cgroups, ring};
 
@@ -23,10 +23,10 @@ pub fn is_observed(role: u32) -> bool {
 }
 
 #[inline(always)]
-pub fn remember(context: &BtfTracePointContext, pid: u32, role: u32) -> bool {
+pub fn remember(pid: u32, role: u32) -> bool {
     let stored = PROCESSES.insert(pid, role, 0).is_ok();
     if !stored {
-        ring::map_is_full(context, "PROCESSES");
+        ring::miss(&pid, cause::FULL_MAP);
     }
     stored
 }

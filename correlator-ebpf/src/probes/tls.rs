@@ -7,7 +7,7 @@ use aya_ebpf::{
     maps::LruHashMap,
     programs::{ProbeContext, RetProbeContext},
 };
-use correlator_ebpf::{MAX_HANDSHAKES, counter, function};
+use correlator_ebpf::{MAX_HANDSHAKES, cause, function};
 
 use crate::{
     copy::Copier,
@@ -36,7 +36,7 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
     // SAFETY: the helper takes the probe's own context.
     let function = unsafe { bpf_get_attach_cookie(context.as_ptr()) };
     if function & function::GO != 0 {
-        let copier = Copier::claim()?;
+        let copier = Copier::claim(pid)?;
         go::report(context, copier, pid, function);
         copier.release();
         return None;
@@ -56,7 +56,7 @@ pub fn entered(context: &ProbeContext) -> Option<()> {
         call.noted[0] = now();
     }
     if CALLS.insert(&[bpf_get_current_pid_tgid(), stack_pointer(context)], &call, 0).is_err() {
-        ring::count(counter::MAP_FULL);
+        ring::miss(&pid, cause::FULL_MAP);
     }
     None
 }
@@ -66,11 +66,12 @@ pub fn returned(context: &RetProbeContext) -> Option<()> {
     let key = [bpf_get_current_pid_tgid(), stack_pointer(context) - RETURN_ADDRESS];
     // SAFETY: map memory stays readable while a probe runs, and only this thread writes the entry.
     let call = unsafe { CALLS.get(&key) }?;
-    if let Some(copier) = Copier::claim() {
+    let pid = current_pid();
+    if let Some(copier) = Copier::claim(pid) {
         if call.function & function::RUSTLS != 0 {
-            rustls::returned(context, copier, current_pid(), call);
+            rustls::returned(copier, pid, call);
         } else {
-            openssl::returned(context, copier, current_pid(), call);
+            openssl::returned(context, copier, pid, call);
         }
         copier.release();
     }

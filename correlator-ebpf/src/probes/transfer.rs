@@ -1,6 +1,5 @@
 //! Reports the bytes that a system call has moved through a descriptor.
 
-use aya_ebpf::programs::BtfTracePointContext;
 use correlator_ebpf::{PLAINTEXT, WRITE, medium};
 
 use crate::{cipher, copy::Copier, descriptors, hello, java, kernel::Task, pipe::Slots, stream};
@@ -10,7 +9,7 @@ const STANDARD_ERROR: u32 = 2;
 /// Reports what was prepared. As arguments, the same values would have the verifier check this once for
 /// each kind of system call, which takes seconds.
 #[inline(never)]
-pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
+pub fn report(copier: &mut Copier) {
     let file = descriptors::file_of(copier);
     let found = stream::behind(file, &mut copier.scratch).or_else(|| java::announced(copier));
     let Some((id, entry)) = found else { return };
@@ -31,7 +30,7 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
             copier.mark = entry.pipe.plan(&slots, transfer, copier.to_copy as u32);
         }
     }
-    copier.send(context, &mut entry.stream);
+    copier.send(&mut entry.stream);
     let transfer = &copier.record.transfer;
     if copier.mark != 0 {
         entry.pipe.publish(copier.mark, transfer);
@@ -42,12 +41,12 @@ pub fn report(context: &BtfTracePointContext, copier: &mut Copier) {
 
 /// For bytes that never came to user memory. It leaves out the copying, which takes long to verify.
 #[inline(never)]
-pub fn report_lost(context: &BtfTracePointContext, copier: &mut Copier) {
+pub fn report_lost(copier: &mut Copier) {
     let file = Task::current().file(copier.record.transfer.descriptor);
     let Some((id, entry)) = stream::behind(file, &mut copier.scratch) else { return };
     copier.number(id, &mut entry.stream);
     if !copier.skip_unwanted(&mut entry.stream) {
-        copier.count_the_rest(context, &mut entry.stream);
+        copier.count_the_rest(&mut entry.stream);
     }
     copier.finish(&mut entry.stream);
 }

@@ -105,6 +105,11 @@ impl Decoder {
                 place.learn(names);
                 self.shared.observations.push(Observation::Named(time, Default::default(), place.clone()));
             }
+            Event::Missed { time, pid, reason } => {
+                self.shared.observations.push(Observation::Gap(self.shared.programs.gap(reason, time, pid)));
+                self.process(time, pid, ProcessChange::Unseen);
+            }
+            Event::Released { time, pid } => self.lose_streams(time, pid),
             Event::Blind { time, reason } => self.blind(time, reason),
             Event::ClockStep { time, ahead } => {
                 self.shared.observations.push(Observation::ClockStep(time, ahead));
@@ -222,6 +227,17 @@ impl Decoder {
                 self.note_unused(id, time);
             }
         }
+    }
+
+    /// They go on unseen, so nothing has hung up, and what is known of them must not be used if they are seen again.
+    fn lose_streams(&mut self, time: Time, pid: Pid) {
+        while let Some((descriptor, id)) = self.descriptors.take(pid, &(0..=u32::MAX), None) {
+            self.release(id, time, pid, descriptor, false);
+            if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty()) {
+                self.retire(id, time);
+            }
+        }
+        self.process(time, pid, ProcessChange::Unseen);
     }
 
     fn note_unused(&mut self, id: StreamId, time: Time) {

@@ -4,6 +4,7 @@ use std::{net::IpAddr, ops::RangeInclusive, rc::Rc};
 
 pub use correlator_ebpf::Portion;
 use correlator_ebpf::{CLOSED_MEANWHILE, PLAINTEXT, PLAINTEXT_STREAM, UNTIED};
+use serde::{Deserialize, Serialize};
 
 use super::{gap::GapReason, host::Pid, software::Software, time::Time};
 
@@ -88,11 +89,12 @@ pub fn plaintext_of(descriptors: &RangeInclusive<u32>) -> Option<RangeInclusive<
 }
 
 /// What a process runs, and the context that it was given.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RawProgram {
     pub name: String,
     pub parent: Pid,
     pub cgroup: u64,
+    #[serde(skip)]
     pub place: Option<Rc<super::place::Place>>,
     pub arguments: Vec<u8>,
     pub traceparent: Option<Vec<u8>>,
@@ -183,6 +185,17 @@ pub enum Event<'a> {
         pid: Pid,
         /// Whether plaintext can come from any of them.
         is_readable: bool,
+    },
+    /// Events of this process were missed.
+    Missed {
+        time: Time,
+        pid: Pid,
+        reason: GapReason,
+    },
+    /// It runs on, and is no longer a target.
+    Released {
+        time: Time,
+        pid: Pid,
     },
     /// Something was missed, and the kernel cannot say whose it was.
     Blind {

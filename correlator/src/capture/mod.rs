@@ -1,54 +1,87 @@
-//! Loads the probes, tells them whom to observe, and turns their records into [`Event`]s.
+//! Has the keeper load the probes, and turns their records into [`Event`]s.
 
 mod clock;
 mod consumer;
 mod held;
 mod kernel;
+mod maps;
+mod missed;
+mod places;
 mod records;
 
-use std::{os::fd::BorrowedFd, time::Duration};
+use std::{collections::BTreeMap, os::fd::BorrowedFd, rc::Rc, time::Duration};
 
 use anyhow::Result;
 pub use consumer::Consumer;
-use correlator_ebpf::{self as abi, counter};
+use correlator_ebpf as abi;
 #[cfg(test)]
 pub use kernel::is_known_library;
 pub use kernel::{
-    BTF_PATH, Cgroup, CodeFile, RingSize, Sight, StartLine, Targets, check_btf, code_files, harm_of_uprobes,
-    kernel_layout, privilege, try_features, try_uprobes,
+    BTF_PATH, CodeFile, PodFlags, PodSelector, RingSize, Selectors, Sight, Standing, StartLine, Targets,
+    Unit, Wanted, check_btf, code_files, harm_of_uprobes, kernel_layout, privilege, survey, try_features,
+    try_uprobes, widest_mount,
 };
-use kernel::{Libraries, Probes, Renewal};
+use kernel::{
+    Overflow,
+    requests::{Found, News, Request, Started, Status},
+};
+use maps::Maps;
+use missed::Missed;
 use nix::sys::signal::Signal;
 use records::Translator;
 
+use crate::keeper::{Errand, Keeper};
 use correlator_engine::{
     record::Survivor,
     table::{Limit, Table},
-    wire::{Event, GapReason, Pid, Skip, Time},
+    wire::{Event, GapReason, Pid, Skip, Software, Time},
 };
 
 /// A drain returns after this many records, so that a flood cannot keep signals and outputs waiting.
 const MAX_BATCH: usize = 4096;
 /// How often to look for what no record tells.
 const RECHECK: Duration = Duration::from_secs(1);
+/// How often the keeper is asked for its news while there is traffic, and while there is none.
+const BUSY_NEWS_PAUSE: Duration = Duration::from_millis(20);
+const IDLE_NEWS_PAUSE: Duration = Duration::from_millis(500);
 
 /// Plaintext that was held for less than this at the detach was merely on its way to its socket.
 const IN_TRANSIT: Duration = Duration::from_secs(1);
 /// An eviction costs only the reason for a process's unread TLS.
 const MAX_SIGHTS: usize = 16_384;
+const MAX_ENVIRONMENTS: usize = 256;
 
 /// Dropping it detaches the probes.
 pub struct Capture {
-    probes: Probes,
+    pub told: Told,
+    maps: Maps,
+    keeper: Keeper,
     translator: Translator,
-    counters: counter::All,
+    missed: Missed,
+    start_line: Option<StartLine>,
     sights: Table<Pid, Sight>,
-    /// Losses taken from the kernel, to be told once every record before them has been.
-    losses: Vec<abi::Transfer>,
+    /// So that the processes of one environment share one list.
+    environments: Table<Software, Rc<Software>>,
+    /// Processes that are no longer targets, to be told once their last records have been.
+    released: Vec<Pid>,
+    has_selectors: bool,
     recursion_misses: u64,
-    misses_checked: Time,
+    news_asked: Time,
     /// When the trees were last looked for, and how many exits there had been by then.
     trees_checked: (Time, u64),
+}
+
+/// What the keeper has told that is for the outputs.
+#[derive(Default)]
+pub struct Told {
+    pub remarks: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Only if it has changed since it was last taken.
+    pub standing: Option<Standing>,
+    /// How often each of the keeper's tables had no room.
+    pub overflows: BTreeMap<Overflow, u64>,
+    /// How many processes started too fast for their libraries to be looked up.
+    pub skipped_searches: u64,
 }
 
 pub struct Drained {
@@ -59,23 +92,35 @@ pub struct Drained {
 }
 
 impl Capture {
-    /// Returns once the probes are live. Processes that run already are described to `consumer`.
-    pub fn start(targets: &Targets, ring_size: RingSize, consumer: &mut impl Consumer) -> Result<Self> {
-        let mut translator = Translator::new(clock::Clock::new(), Libraries::start()?);
-        let probes = Probes::start(targets, ring_size, |time, pid, program| {
-            translator.found(time, pid, program, consumer);
-        })?;
-        let counters = Default::default();
-        Ok(Self {
-            probes,
+    /// Forks the keeper, and returns once the probes are live. Processes that run already are described to `consumer`.
+    pub fn start(
+        targets: &Targets,
+        ring_size: RingSize,
+        errand: Option<Errand>,
+        consumer: &mut impl Consumer,
+    ) -> Result<Self> {
+        let (translator, observer) = (Translator::new(clock::Clock::new()), std::process::id());
+        let keeper = Keeper::start(errand, |channel| kernel::serve(channel, targets, ring_size, observer))?;
+        let (Started { found }, descriptors) = keeper.channel.await_answer()?;
+        let mut descriptors = descriptors.into_iter();
+        let mut capture = Self {
+            told: Told::default(),
+            maps: Maps::open(&mut descriptors)?,
+            start_line: descriptors.next().map(StartLine::from),
+            keeper,
             translator,
-            counters,
+            missed: Missed::default(),
             sights: Table::new(Limit::cache(MAX_SIGHTS)),
-            losses: Vec::new(),
+            environments: Table::new(Limit::cache(MAX_ENVIRONMENTS)),
+            released: Vec::new(),
+            has_selectors: false,
             recursion_misses: 0,
-            misses_checked: Time::default(),
+            news_asked: Time::default(),
             trees_checked: Default::default(),
-        })
+        };
+        capture.tell_found(found, consumer);
+        capture.ask_for_news(Request::News, consumer)?;
+        Ok(capture)
     }
 
     pub fn now(&self) -> Time {
@@ -84,38 +129,49 @@ impl Capture {
 
     /// Readable each time the ring has filled by another step.
     pub fn ring_wakeups(&self) -> BorrowedFd<'_> {
-        self.probes.ring_wakeups()
+        self.maps.ring_wakeups()
     }
 
-    /// Readable when a watched cgroup may have been made anew.
-    pub fn cgroup_wakeups(&self) -> Option<BorrowedFd<'_>> {
-        self.probes.cgroup_wakeups()
+    pub fn can_use_maps(&self) -> bool {
+        self.maps.counters().is_ok()
     }
 
-    pub fn renew_cgroups(&mut self) -> Renewal {
-        self.probes.renew_cgroups()
+    /// Has the keeper read the configuration's targets again. After an error the old ones stand.
+    pub fn retarget(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        let found = self.keeper.channel.ask(&Request::Retarget)?;
+        self.tell_found(found, consumer);
+        self.trees_checked = Default::default();
+        self.ask_for_news(Request::News, consumer)
     }
 
-    /// Whether a process of a `--pid` tree, or of the command's, still runs.
-    pub fn has_trees(&mut self) -> bool {
+    /// Whether a selector waits for targets, or a process of a `--pid` tree or of the command's still runs.
+    pub fn has_targets(&mut self) -> Result<bool> {
+        if self.has_selectors {
+            return Ok(true);
+        }
         // Looking is most of a drain's fixed cost, and an exit nearly always leaves a record.
         let (now, exits) = (self.now(), self.translator.exits);
         if exits == self.trees_checked.1 && now.since(self.trees_checked.0) < RECHECK {
-            return true;
+            return Ok(true);
         }
         self.trees_checked = (now, exits);
-        self.probes.has_trees()
+        self.keeper.channel.ask(&Request::HasTrees)
     }
 
-    /// The processes of those trees that still run.
-    pub fn survivors(&self) -> Vec<Survivor> {
-        self.probes.survivors()
+    /// The processes of the trees that still run.
+    pub fn survivors(&self) -> Result<Vec<Survivor>> {
+        let named: BTreeMap<Pid, String> = self.keeper.channel.ask(&Request::Survivors)?;
+        Ok(named.into_iter().map(|(pid, name)| Survivor { pid, program: name.into() }).collect())
     }
 
     /// Whether someone else sent the command this signal `within` so long before we were last sent it, or since.
     pub fn command_was_sent(&self, signal: Signal, within: Duration) -> Result<bool> {
-        let abi::Signalled { launcher, command } = self.probes.signalled(signal)?;
+        let abi::Signalled { launcher, command } = self.maps.signalled(signal)?;
         Ok(command != 0 && command + within.as_nanos() as u64 >= launcher)
+    }
+
+    pub fn signal_command(&self, command: Pid, signal: Signal) -> Result<()> {
+        self.keeper.channel.tell(&Request::Signal { command, signal: signal as i32 })
     }
 
     /// What can be read of a process's TLS, as far as that is known. It outlasts the process.
@@ -124,74 +180,90 @@ impl Capture {
     }
 
     pub fn is_running(&self, pid: Pid) -> bool {
-        self.probes.has_process(pid)
+        self.keeper.channel.ask(&Request::IsRunning(pid)).unwrap_or(false)
     }
 
     /// Where the command waits for its uprobes, if it can have any.
     pub fn take_start_line(&mut self) -> Option<StartLine> {
-        self.probes.take_start_line()
-    }
-
-    /// How many processes started too fast for their libraries to be looked up.
-    pub fn skipped_searches(&self) -> u64 {
-        self.translator.libraries.skipped
+        self.start_line.take()
     }
 
     /// Stops new records. Those in the ring can still be drained.
-    pub fn detach(&mut self, consumer: &mut impl Consumer) {
-        self.tell_sights(consumer);
-        self.probes.detach();
-        self.misses_checked = Time::default();
+    pub fn detach(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        self.ask_for_news(Request::Detach, consumer)
     }
 
     /// Once the last record has been drained, what is still held will find no socket.
-    pub fn finish(&mut self, consumer: &mut impl Consumer) {
+    pub fn finish(&mut self, consumer: &mut impl Consumer) -> Result<()> {
         self.translator.held.expire(self.now() + held::PATIENCE - IN_TRANSIT, consumer);
+        self.ask_for_news(Request::News, consumer)
     }
 
     pub fn drain(&mut self, consumer: &mut impl Consumer) -> Result<Drained> {
         let began = self.now();
-        self.probes.flush_log();
         self.translator.clock.step().into_iter().for_each(|step| consumer.event(step));
-        self.check_counters(began, consumer)?;
-        while let Some((pid, software)) = self.translator.libraries.next_result() {
-            // At the time of the last record, so that it comes before the exit of a process that was brief.
-            consumer.event(Event::Installed { time: self.translator.time, pid, software });
+        self.missed.collect(&mut self.maps, began, consumer)?;
+        let pause = if self.translator.time + RECHECK > began { BUSY_NEWS_PAUSE } else { IDLE_NEWS_PAUSE };
+        if began.since(self.news_asked) >= pause {
+            self.ask_for_news(Request::News, consumer)?;
         }
-        self.tell_sights(consumer);
         for records in 0..MAX_BATCH {
-            let Some(record) = self.probes.next_record() else {
-                self.tell_losses(Time::END, consumer);
+            let Some(record) = self.maps.next_record() else {
+                self.missed.tell(Time::END, &self.translator, consumer);
+                self.released.drain(..).for_each(|pid| consumer.event(Event::Released { time: began, pid }));
                 self.translator.held.expire(began, consumer);
                 return Ok(Drained { records, complete_until: began, has_more: false });
             };
-            self.translator.translate(&record, consumer);
+            self.translator.translate(&record, &self.keeper.channel, consumer);
             drop(record);
             while let Some(skip) = consumer.next_skip() {
                 self.skip(skip)?;
             }
         }
         let complete_until = began.min(self.translator.time);
-        self.tell_losses(complete_until, consumer);
+        self.missed.tell(complete_until, &self.translator, consumer);
         self.translator.held.expire(complete_until, consumer);
         Ok(Drained { records: MAX_BATCH, complete_until, has_more: true })
     }
 
-    fn tell_sights(&mut self, consumer: &mut impl Consumer) {
-        while let Some((pid, sight)) = self.probes.next_sight() {
+    fn tell_found(&mut self, found: Vec<Found>, consumer: &mut impl Consumer) {
+        found.into_iter().for_each(|found| self.translator.found(found, &self.keeper.channel, consumer));
+    }
+
+    fn ask_for_news(&mut self, request: Request, consumer: &mut impl Consumer) -> Result<()> {
+        self.news_asked = self.now();
+        let News { sights, installed, changes, status } = self.keeper.channel.ask(&request)?;
+        // At the time of the last record, so that it comes before the exit of a process that was brief.
+        let time = self.translator.time;
+        for (pid, software) in installed {
+            let software =
+                self.environments.touch_or_insert_with(software.clone(), || software.into()).clone();
+            consumer.event(Event::Installed { time, pid, software });
+        }
+        for (pid, sight) in sights {
             consumer.event(Event::Searched { pid, is_readable: sight.is_readable });
             self.sights.insert(pid, sight);
         }
-    }
-
-    fn tell_losses(&mut self, until: Time, consumer: &mut impl Consumer) {
-        let is_due = |loss: &mut abi::Transfer| self.translator.clock.to_event(loss.header.time) <= until;
-        for loss in self.losses.extract_if(.., is_due) {
-            // What a cipher lost before it was tied shows when it is.
-            if loss.descriptor != abi::HELD {
-                consumer.event(Event::Dropped(&self.translator.position(&loss)));
+        for (cgroup, names) in changes.places {
+            self.translator.places.change(cgroup, names, time, consumer);
+        }
+        self.released.extend(changes.released);
+        self.told.remarks.extend(changes.remarks);
+        self.told.warnings.extend(changes.warnings);
+        for (table, count) in changes.overflows {
+            *self.told.overflows.entry(table).or_default() += count;
+        }
+        if let Some(Status { recursion_misses, skipped_searches, standing }) = status {
+            if std::mem::replace(&mut self.recursion_misses, recursion_misses) != recursion_misses {
+                consumer.event(Event::Blind { time: self.news_asked, reason: GapReason::ProbeSkipped });
+            }
+            self.told.skipped_searches = skipped_searches;
+            if let Some(standing) = standing {
+                self.has_selectors = !standing.watched.is_empty();
+                self.told.standing = Some(standing);
             }
         }
+        Ok(())
     }
 
     fn skip(&mut self, skip: Skip) -> Result<()> {
@@ -202,34 +274,6 @@ impl Capture {
             until_offset: skip.until_offset,
             until_time: self.translator.clock.to_kernel(skip.until_time),
         };
-        self.probes.skip(half, &entry)
-    }
-
-    fn check_counters(&mut self, time: Time, consumer: &mut impl Consumer) -> Result<()> {
-        let after = self.probes.counters()?;
-        let before = std::mem::replace(&mut self.counters, after);
-        let has_moved = |counter: u32| before[counter as usize] != after[counter as usize];
-        if has_moved(counter::DROPS) {
-            self.losses.extend(self.probes.take_losses()?);
-        }
-        for (counter, reason) in [
-            (counter::LOST_RECORDS, GapReason::ProcessEventsLost),
-            (counter::MAP_FULL, GapReason::KernelMapFull),
-            (counter::NO_COPIER, GapReason::ProbeSkipped),
-            (counter::COMPAT_CALLS, GapReason::Program32Bit),
-        ] {
-            if has_moved(counter) {
-                consumer.event(Event::Blind { time, reason });
-            }
-        }
-        if time.since(self.misses_checked) >= RECHECK {
-            self.misses_checked = time;
-            // Without a descriptor to spare it cannot be read, and the next look makes up for that.
-            let misses = self.probes.recursion_misses().unwrap_or(self.recursion_misses);
-            if std::mem::replace(&mut self.recursion_misses, misses) != misses {
-                consumer.event(Event::Blind { time, reason: GapReason::ProbeSkipped });
-            }
-        }
-        Ok(())
+        self.maps.skip(half, &entry)
     }
 }

@@ -9,8 +9,13 @@ use super::{
     clock::Clock,
     consumer::Consumer,
     held::Held,
-    kernel::{Libraries, Places},
+    kernel::{
+        Search,
+        requests::{Found, Request},
+    },
+    places::Places,
 };
+use crate::keeper::Channel;
 use correlator_engine::{
     table::{Limit, Table},
     wire::{Address, Endpoints, Event, Flow, Pid, Position, RawProgram, StreamId, Time},
@@ -21,9 +26,8 @@ const MAX_DESCRIPTIONS: usize = 1024;
 
 pub struct Translator {
     pub clock: Clock,
-    pub libraries: Libraries,
     pub held: Held,
-    places: Places,
+    pub places: Places,
     /// Of the last record.
     pub time: Time,
     pub exits: u64,
@@ -31,19 +35,18 @@ pub struct Translator {
 }
 
 impl Translator {
-    pub fn new(clock: Clock, libraries: Libraries) -> Self {
+    pub fn new(clock: Clock) -> Self {
         Self {
             time: clock.now(),
             exits: 0,
             clock,
-            libraries,
             held: Held::new(),
             places: Places::new(),
             descriptions: Table::new(Limit::cache(MAX_DESCRIPTIONS)),
         }
     }
 
-    pub fn translate(&mut self, record: &[u8], consumer: &mut impl Consumer) -> Option<()> {
+    pub fn translate(&mut self, record: &[u8], keeper: &Channel, consumer: &mut impl Consumer) -> Option<()> {
         let (header, text) = split::<Header>(record)?;
         let (time, pid) = (self.clock.to_event(header.time), header.pid);
         self.time = time;
@@ -87,17 +90,10 @@ impl Translator {
                     name: String::from_utf8_lossy(name).into(),
                     parent: process.parent,
                     cgroup: process.cgroup,
-                    place: self.places.find(process.cgroup, pid, process.parent),
                     complete: process.complete != 0,
                     ..self.descriptions.remove(&pid)?
                 };
-                self.libraries.search(pid, &program, header.kind == kind::FOUND);
-                consumer.event(Event::Running {
-                    time,
-                    pid,
-                    program: &program,
-                    found: header.kind == kind::FOUND,
-                });
+                self.running(pid, program, header.kind == kind::FOUND, keeper, consumer);
             }
             kind::DECRYPTING => {
                 let (Decrypting { socket, is_late, .. }, _) = split(record)?;
@@ -113,14 +109,31 @@ impl Translator {
         Some(())
     }
 
-    /// Tells of a process that ran before the probes did.
-    pub fn found(&mut self, time: u64, pid: Pid, mut program: RawProgram, consumer: &mut impl Consumer) {
-        program.cgroup = self.places.id_of(pid).unwrap_or_default();
-        program.place = self.places.find(program.cgroup, pid, program.parent);
-        let time = self.clock.to_event(time);
-        self.time = self.time.max(time);
-        self.libraries.search(pid, &program, true);
-        consumer.event(Event::Running { time, pid, program: &program, found: true });
+    /// Tells of a process that ran before it was a target.
+    pub fn found(
+        &mut self,
+        Found { time, pid, program }: Found,
+        keeper: &Channel,
+        consumer: &mut impl Consumer,
+    ) {
+        self.time = self.clock.to_event(time);
+        self.running(pid, program, true, keeper, consumer);
+    }
+
+    fn running(
+        &mut self,
+        pid: Pid,
+        mut program: RawProgram,
+        found: bool,
+        keeper: &Channel,
+        consumer: &mut impl Consumer,
+    ) {
+        if let Some(search) = Search::of(pid, &program, found) {
+            // If the keeper has gone, that shows when its news is next asked for.
+            let _ = keeper.tell(&Request::FindLibraries(search));
+        }
+        program.place = self.places.find(keeper, program.cgroup, pid, program.parent);
+        consumer.event(Event::Running { time: self.time, pid, program: &program, found });
     }
 
     pub fn position(&self, transfer: &Transfer) -> Position {

@@ -7,7 +7,10 @@ use nix::poll::{PollFd, PollFlags, poll};
 use super::{
     access::Access, descriptors::Limit, exit::Failure, reporting::Reporting, service::Service, signals,
 };
-use crate::output::{Listen, Outputs, terminal::Notices};
+use crate::{
+    keeper::{Demotion, Keeper},
+    output::{Listen, Outputs, terminal::Notices},
+};
 use correlator_engine::{Engine, record::Summary, wire::Time};
 
 /// The metrics need a sign of life, and what the rules wait for falls due with no new export too.
@@ -31,9 +34,14 @@ impl Gate {
         let mut prepared = self.reporting.prepare(None, Some(self.listen), &self.access)?;
         let mut service = Service::prepare(self.reporting.config())?;
         let signals = signals::receive(Service::signals())?;
-        let mut gate = prepared.start_gate()?.expect("it was prepared with one");
+        let gate = prepared.take_gate().expect("it was prepared with one");
+        let _keeper =
+            Keeper::start(Some(prepared.hand_over_files()?), |channel| _ = channel.next_request::<()>())?;
+        let demotion = Demotion::begin(|| true)?;
         let mut engine = Engine::new(self.reporting.rules());
         let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, prepared)?;
+        demotion.complete()?.iter().for_each(|warning| outputs.warn(warning));
+        let mut gate = gate.start()?;
         outputs.tls = gate.tls.clone();
         outputs.say(&format!("the gate listens on {}", gate.address));
         let now = || Time(jiff::Timestamp::now().as_nanosecond() as u64);

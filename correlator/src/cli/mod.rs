@@ -99,5 +99,5 @@ fn check_usage(arguments: &[OsString]) {
 fn start_logging() {
     let level = std::env::var("CORRELATOR_LOG").ok().and_then(|level| level.rsplit('=').next()?.parse().ok());
     let level = level.unwrap_or(log::LevelFilter::Off);
-    env_logger::Builder::new().filter_module("correlator", level).filter_module("probes", level).init();
+    env_logger::Builder::new().filter_module("correlator", level).init();
 }

@@ -16,18 +16,18 @@ use nix::sys::{
 use super::{
     access::Access,
     exit::Failure,
-    files::Kind,
-    reporting::{Prepared, Reporting, Updates},
+    reporting::{Prepared, Reporting, UnstartedGate, Updates},
     signals,
 };
 use crate::{
     capture::{Capture, Consumer, RingSize, Targets, harm_of_uprobes, privilege},
     gate::Gate,
+    keeper::Demotion,
     output::{Listen, Outputs, terminal::Notices},
 };
 use correlator_engine::{
     Engine,
-    record::Record,
+    record::{Record, Summary},
     wire::{Event, GapReason, LATE_WRITE, Pid, Skip},
 };
 
@@ -91,6 +91,8 @@ pub struct Observer<'a> {
     pub outputs: Outputs,
     pub engine: Engine,
     gate: Option<Gate>,
+    unstarted_gate: Option<UnstartedGate>,
+    demotion: Demotion,
     reporting: &'a Reporting,
     updates: Updates,
     signals: SignalFd,
@@ -112,40 +114,39 @@ impl<'a> Observer<'a> {
         let signals = signals::receive(signals)?;
         let config = reporting.config();
         let ring_size = options.ring_size.or(config.limits.ring_size.map(|it| it.0)).unwrap_or_default();
-        let gate = prepared.start_gate()?;
+        let (unstarted_gate, shortfalls) =
+            (prepared.take_gate(), privilege::shortfalls(targets.own_children));
         let mut engine = Engine::new(reporting.rules());
-        if prepared.files.has(Kind::Recording) {
+        if options.recording().is_some() {
             engine.start_recording();
         }
         if options.joins() {
             engine.start_telling();
         }
-        let capture = Capture::start(targets, ring_size, &mut engine)?;
+        let capture = Capture::start(targets, ring_size, Some(prepared.hand_over_files()?), &mut engine)?;
+        let demotion = Demotion::begin(|| capture.can_use_maps())?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         // By level, one record in the ring would end every pause, and nothing would be batched.
         epoll.add(capture.ring_wakeups(), EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0))?;
-        if let Some(wakeups) = capture.cgroup_wakeups() {
-            epoll.add(wakeups, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
-        }
         confirm(&signals)?;
         let mut outputs = reporting.complete(Outputs::new(notices)?, prepared)?;
         if let Some(harm) = harm_of_uprobes() {
             outputs.say(&format!("TLS is not read: {harm}"));
         }
-        for (lack, remedy) in privilege::shortfalls(targets.own_children) {
+        for (lack, remedy) in shortfalls {
             outputs.say(&format!("{lack}; {remedy}"));
         }
-        if let Some(gate) = &gate {
-            epoll.add(gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
-            outputs.tls = gate.tls.clone();
-            outputs.say(&format!("the gate listens on {}", gate.address));
+        if let Some(gate) = &unstarted_gate {
+            outputs.say(&format!("the gate listens on {}", gate.address()?));
         }
         Ok(Self {
             capture,
             outputs,
             engine,
-            gate,
+            gate: None,
+            unstarted_gate,
+            demotion,
             reporting,
             updates: reporting.updates(),
             signals,
@@ -154,13 +155,24 @@ impl<'a> Observer<'a> {
         })
     }
 
+    /// Gives up root, and only then takes the gate's connections. Call it before the first step.
+    pub fn demote(&mut self) -> Result<()> {
+        self.demotion.complete()?.iter().for_each(|warning| self.outputs.warn(warning));
+        if let Some(gate) = self.unstarted_gate.take() {
+            let gate = self.gate.insert(gate.start()?);
+            self.epoll.add(&*gate, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+            self.outputs.tls = gate.tls.clone();
+        }
+        self.pass_on_told();
+        Ok(())
+    }
+
     /// Waits a little, and works off what has come.
     pub fn step(&mut self) -> Result<Option<siginfo>> {
         match self.epoll.wait(&mut [EpollEvent::empty(); 2], self.pause_ms) {
             Ok(_) | Err(nix::Error::EINTR) => {}
             Err(error) => return Err(error.into()),
         }
-        self.renew_cgroups();
         self.drain()?;
         Ok(self.signals.read_signal()?)
     }
@@ -174,18 +186,17 @@ impl<'a> Observer<'a> {
     pub fn finish(mut self, command_exit: Option<u8>) -> Result<u8> {
         self.outputs.note_stopping();
         if let Some(code) = command_exit {
-            self.engine.command_ended(code, self.capture.survivors());
+            self.engine.command_ended(code, self.capture.survivors()?);
         }
-        self.renew_cgroups();
-        self.capture.detach(&mut self.engine);
+        self.capture.detach(&mut self.engine)?;
         while !self.drain()? {}
-        self.capture.finish(&mut self.engine);
+        self.capture.finish(&mut self.engine)?;
         if let Some(gate) = self.gate.take() {
             self.outputs.say(&gate.finish(&mut self.engine, self.capture.now() - LATE_WRITE));
         }
         self.engine.finish(self.capture.now());
         self.pass_records();
-        Ok(self.reporting.conclude(self.outputs, &self.engine.summary(), command_exit))
+        Ok(self.reporting.conclude(self.outputs, &summary(&self.engine, &self.capture), command_exit))
     }
 
     fn pass_records(&mut self) {
@@ -225,13 +236,17 @@ impl<'a> Observer<'a> {
         self.outputs.unread.forget_ended(Instant::now(), |pid| self.capture.is_running(pid), lasts);
     }
 
-    fn renew_cgroups(&mut self) {
-        let renewal = self.capture.renew_cgroups();
-        for path in renewal.paths {
-            self.outputs.say(&format!("{} was made anew, and is watched again", path.display()));
-        }
-        if renewal.is_late {
-            self.engine.event(Event::Blind { time: self.capture.now(), reason: GapReason::CgroupReplaced });
+    fn pass_on_told(&mut self) {
+        let told = &mut self.capture.told;
+        told.remarks.drain(..).for_each(|remark| self.outputs.say(&remark));
+        told.warnings.drain(..).for_each(|warning| self.outputs.warn(&warning));
+        if let Some(standing) = told.standing.take() {
+            let status = &mut self.outputs.status;
+            status.set_watched_cgroups(
+                standing.watched.iter().map(|(target, &count)| (target.as_str(), count)),
+            );
+            status.set_kubernetes_connected(standing.is_connected);
+            status.set_not_ready(standing.awaits_pods.then_some("the pods are not listed yet"));
         }
     }
 
@@ -245,17 +260,12 @@ impl<'a> Observer<'a> {
             gate.serve(&mut self.engine, now, (drained.complete_until - LATE_WRITE).max(now - GATE_PATIENCE));
         }
         self.pass_records();
+        self.pass_on_told();
         if self.outputs.unread.is_due() {
             self.recount_unread();
         }
         self.updates.give_if_due(&mut self.engine, &mut self.outputs);
-        self.outputs.refresh(|| {
-            let mut summary = self.engine.summary();
-            summary
-                .aged
-                .extend(Some(("library searches", self.capture.skipped_searches())).filter(|it| it.1 > 0));
-            summary
-        });
+        self.outputs.refresh(|| summary(&self.engine, &self.capture));
         self.outputs.flush();
         self.pause_ms = match drained.records {
             _ if drained.has_more => 0,
@@ -265,6 +275,14 @@ impl<'a> Observer<'a> {
         };
         Ok(!drained.has_more)
     }
+}
+
+/// With what the keeper gave up.
+fn summary(engine: &Engine, capture: &Capture) -> Summary {
+    let mut summary = engine.summary();
+    summary.aged.extend(Some(("library searches", capture.told.skipped_searches)).filter(|it| it.1 > 0));
+    summary.evictions.extend(capture.told.overflows.iter().map(|(table, &count)| (table.name(), count)));
+    summary
 }
 
 impl Consumer for Engine {

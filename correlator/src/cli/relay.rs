@@ -6,12 +6,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::{
-    sys::signal::{Signal, Signal::*, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, Signal::*};
 
 use crate::capture::Capture;
+use correlator_engine::wire::Pid;
 
 pub const PASSED_ON: [Signal; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// A sender that signals processes one by one reaches both of us within this long.
@@ -24,8 +22,8 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn to(command: u32) -> Self {
-        Self { command: Pid::from_raw(command as i32), waiting: Vec::new() }
+    pub fn to(command: Pid) -> Self {
+        Self { command, waiting: Vec::new() }
     }
 
     pub fn receive(&mut self, signal: Signal) {
@@ -42,8 +40,7 @@ impl Relay {
     pub fn pass_on(&mut self, capture: &Capture) -> Result<()> {
         for (signal, _) in self.waiting.extract_if(.., |(_, came)| came.elapsed() >= TOGETHER) {
             if !capture.command_was_sent(signal, TOGETHER)? {
-                // It fails only if the command has become another user's.
-                let _ = kill(self.command, signal);
+                capture.signal_command(self.command, signal)?;
             }
         }
         Ok(())

@@ -139,6 +139,7 @@ fn refusal(program: &OsStr, cause: io::Error) -> Failure {
 
 /// Gives the command's exit code.
 fn follow(observer: &mut Observer, child: &mut Child) -> Result<u8> {
+    observer.demote()?;
     let mut relay = Relay::to(child.id());
     let status = loop {
         if relay.is_waiting() {
@@ -153,7 +154,7 @@ fn follow(observer: &mut Observer, child: &mut Child) -> Result<u8> {
         relay.pass_on(&observer.capture)?;
     };
     let ended = Instant::now();
-    while observer.capture.has_trees() && ended.elapsed() <= GRACE {
+    while observer.capture.has_targets()? && ended.elapsed() <= GRACE {
         observer.step()?;
     }
     Ok(exit::of(status))

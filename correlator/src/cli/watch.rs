@@ -1,23 +1,27 @@
-//! `correlator watch`: observes process trees and cgroups that run already.
+//! `correlator watch`: observes processes that correlator did not start.
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 
 use super::{
+    config::{Config, source},
     descriptors::Limit,
     exit::Failure,
     observer::{self, Observer},
     service::Service,
 };
 use crate::{
-    capture::{Cgroup, Targets},
+    capture::{PodFlags, Selectors, Targets, Unit, Wanted},
     output::terminal::Notices,
 };
 use correlator_engine::wire::Pid;
 
 pub const NO_TARGET: &str =
-    "nothing to watch; give --pid or --cgroup, or fill in [targets] in the configuration";
+    "nothing to watch; give a target, such as --pid or --unit, or fill in [targets] in the configuration";
+/// The name under which a DaemonSet usually passes on `spec.nodeName`.
+pub const NODE_VARIABLE: &str = "NODE_NAME";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("targets").arg("config").required(true).multiple(true))]
@@ -25,9 +29,20 @@ pub struct Watch {
     /// A process, with its present and future descendants; repeatable
     #[arg(long, group = "targets", value_parser = clap::value_parser!(Pid).range(1..=i64::from(i32::MAX)))]
     pid: Vec<Pid>,
-    /// A cgroup v2 directory, with its sub-groups; repeatable
+    /// A cgroup v2 directory, with its sub-groups, or a pattern with *, ? and **; repeatable
     #[arg(long, group = "targets", value_name = "PATH")]
     cgroup: Vec<PathBuf>,
+    /// A systemd unit, with * and ?; repeatable
+    #[arg(long, group = "targets", value_name = "NAME")]
+    unit: Vec<Unit>,
+    /// A container's name, with * and ?; with a flag for pods, only in those; repeatable
+    #[arg(long, group = "targets", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    container: Vec<String>,
+    #[command(flatten)]
+    pods: PodFlags,
+    /// This node's name in Kubernetes [default: $NODE_NAME, or the host's name]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
     #[command(flatten)]
     options: observer::Options,
 }
@@ -36,40 +51,55 @@ impl Watch {
     pub fn execute(mut self) -> Result<u8, Failure> {
         Limit::raise()?;
         self.options.reporting.is_service = true;
-        self.complete_targets()?;
-        let cgroups = self.cgroup.iter().map(|path| Cgroup::open(path)).collect::<Result<_>>()?;
-        let targets = Targets::running(&self.pid, cgroups)?;
+        let targets = self.targets()?;
         let mut service = Service::prepare(self.options.reporting.config())?;
         let mut observer =
             Observer::start(&self.options, &targets, Service::signals(), Notices::AtOnce, |_| Ok(()))?;
         if !self.options.reporting.uses_standard_output() {
             observer.outputs.add_status_line();
         }
+        observer.demote()?;
         observer.outputs.say("watching; Ctrl-C ends with a summary");
         service.begin(&observer.outputs)?;
-        while service.goes_on(observer.step()?, &mut observer.outputs)
-            && (!self.cgroup.is_empty() || observer.capture.has_trees())
-        {
-            if let Some(reload) = service.reloaded(&mut observer.outputs) {
-                service.adopt(reload, &mut observer.engine, &mut observer.outputs);
+        while service.goes_on(observer.step()?, &mut observer.outputs) && observer.capture.has_targets()? {
+            let Observer { capture, engine, outputs, .. } = &mut observer;
+            let Some(reload) = service.reloaded(outputs) else { continue };
+            match if targets.reread.is_some() { capture.retarget(engine) } else { Ok(()) } {
+                Ok(()) => service.adopt(reload, engine, outputs),
+                Err(error) => service.refuse(&format!("{error:#}"), outputs),
             }
         }
         Ok(observer.finish(None)?)
     }
 
     /// Targets from flags replace all those of the file.
-    fn complete_targets(&mut self) -> Result<(), Failure> {
-        let configured = &self.options.reporting.config().targets;
-        if let Some(configured) = configured
-            && self.pid.is_empty()
-            && self.cgroup.is_empty()
-        {
-            self.pid.extend(configured.pids.iter().map(|pid| pid.0));
-            self.cgroup.extend(configured.cgroups.iter().map(|path| path.0.clone()));
+    fn targets(&self) -> Result<Targets, Failure> {
+        let node = self.node.clone().or_else(|| std::env::var(NODE_VARIABLE).ok());
+        let (mut targets, config) = (Targets::default(), self.options.reporting.config());
+        targets.wanted = self.flagged(node.clone());
+        if targets.wanted.is_empty() {
+            targets.wanted = configured(config, node.clone()).map_err(Failure::usage)?;
+            if let Some(path) = config.source.as_ref().map(|source| source.path.clone()) {
+                let load = move || Config::parse(&source::read(&path)?);
+                let reread = move || configured(&load().map_err(anyhow::Error::msg)?, node.clone());
+                targets.reread = Some(Box::new(reread));
+            }
         }
-        if self.pid.is_empty() && self.cgroup.is_empty() {
-            return Err(Failure::usage(anyhow!(NO_TARGET)));
-        }
-        Ok(())
+        targets.wanted.check_pids()?;
+        Ok(targets)
     }
+
+    fn flagged(&self, node: Option<String>) -> Wanted {
+        let pods = self.pods.selectors(&self.container);
+        let containers = if pods.is_empty() { self.container.clone() } else { Vec::new() };
+        let selectors =
+            Selectors { cgroups: self.cgroup.clone(), units: self.unit.clone(), containers, pods, node };
+        Wanted { pids: self.pid.clone(), selectors }
+    }
+}
+
+fn configured(config: &Config, node: Option<String>) -> Result<Wanted> {
+    let wanted = config.targets.as_ref().map(|targets| targets.wanted(node)).unwrap_or_default();
+    ensure!(!wanted.is_empty(), NO_TARGET);
+    Ok(wanted)
 }

@@ -22,6 +22,12 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
+    /// Gives the file to write to, and a remark on what was in its place.
+    Start(Kind),
+    /// Keeps the earlier files of this output within the total.
+    Prune(Kind),
+    /// Gives a file of certificates or a key that was read at the start, by its place among those.
+    OpenPem(usize),
     /// Moves the file aside, removes the oldest that were, and gives a new one. A text says why some could not be removed.
     Rotate(Kind),
     /// Gives a new file, unless the path still leads to the present one.
@@ -62,9 +68,9 @@ impl Custody {
         self.ask(request)?.file.ok_or_else(|| io::Error::other("no file was given"))
     }
 
-    /// From now on `server` answers every clone. Gives the one that did.
-    pub fn replace(&self, server: Box<dyn Serve>) -> Box<dyn Serve> {
-        std::mem::replace(&mut self.server(), server)
+    /// From now on `server` answers every clone.
+    pub fn replace(&self, server: Box<dyn Serve>) {
+        *self.server() = server;
     }
 
     fn server(&self) -> MutexGuard<'_, Box<dyn Serve>> {

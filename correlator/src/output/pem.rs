@@ -3,7 +3,8 @@
 use std::{
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use rustls::{
@@ -11,12 +12,41 @@ use rustls::{
     pki_types::{CertificateDer, pem::PemObject},
 };
 
+use super::custody::{Custody, Request};
+
 /// A bundle of all public roots is a quarter of this.
 const MAX_FILE: u64 = 1 << 20;
 
+/// The files that were read at the start. The keeper is forked with this list, and opens no other.
+static KNOWN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static CUSTODY: OnceLock<Custody> = OnceLock::new();
+
+/// For a key that only root can read, once root has been given up.
+pub fn fall_back_on(custody: Custody) {
+    CUSTODY.get_or_init(|| custody);
+}
+
+pub fn open_known(number: usize) -> io::Result<File> {
+    File::open(known().get(number).ok_or(io::ErrorKind::NotFound)?)
+}
+
+fn known() -> MutexGuard<'static, Vec<PathBuf>> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let Some(custody) = CUSTODY.get() else {
+        known().push(path.into());
+        return File::open(path);
+    };
+    let number = known().iter().position(|known| known == path);
+    File::open(path)
+        .or_else(|error| number.and_then(|it| custody.ask_for_file(Request::OpenPem(it)).ok()).ok_or(error))
+}
+
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 

@@ -61,9 +61,13 @@ fn configuration_has_its_collector_and_cgroups_tried() {
     let output = format!("[output]\notlp_endpoint = {url:?}\notlp_protocol = 'grpc'");
     fs::write(&file, format!("targets.cgroups = [{path:?}, {missing:?}]\n{output}")).unwrap();
     let exit = correlator("doctor --config").arg(file.path()).run();
-    after_line(exit.has_code(FAILED), &format!("ok otlp {url} takes spans"));
-    after_line(&exit, &format!("ok target {}", path.display()));
-    after_line(&exit, &format!("failed target cannot open {}", missing.display()));
+    after_line(exit.has_code(0), &format!("ok otlp {url} takes spans"));
+    after_line(&exit, &format!("ok target cgroup:{} names cgroups: 1", path.display()));
+    after_line(&exit, &format!("warning target cgroup:{} names no cgroup yet", missing.display()));
+
+    fs::write(&file, "targets.cgroups = ['/etc/missing']").unwrap();
+    let exit = correlator("doctor --config").arg(file.path()).run();
+    after_line(exit.has_code(FAILED), "failed target /etc/missing is not a cgroup v2 directory");
 }
 
 #[test]

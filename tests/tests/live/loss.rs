@@ -106,3 +106,33 @@ fn a_full_kernel_map_is_counted_and_takes_entries_again() {
     report.check("the later loss is counted", counted > lost, true);
     report.is_quiet();
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn lost_events_blind_only_their_own_process() {
+    let mut targets = [obedient(), obedient()];
+    let directory = tempfile::TempDir::new().unwrap();
+    let recording = directory.path().join("recording");
+    let watch = correlator_tests::watch(&targets).args("--ring-size 256KiB --record").arg(&recording);
+    let mut observer = Observer::watch(watch);
+    targets.iter_mut().for_each(|target| _ = order(target, "initialize"));
+    observer.wait_for_records(r#""type":"call""#, 2);
+    blinded(&mut observer, &mut targets[0], |forker| order(forker, "forks 400"));
+    let [forker, bystander] = targets.each_ref().map(Process::pid);
+    let report = end(targets, observer);
+
+    let lost: Vec<_> = gaps(&report).filter(|gap| gap["reason"] == "process_events_lost").collect();
+    report.check(
+        "each gap names its process",
+        !lost.is_empty() && lost.iter().all(|gap| gap["pid"].is_u64()),
+        true,
+    );
+    // The recording has what the rules were told.
+    let lines = std::fs::read_to_string(recording).unwrap();
+    let entries: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let is_unseen = |pid| entries.iter().any(|entry| entry["type"] == "unseen" && entry["pid"] == pid);
+    report.check("who is in doubt", [forker, bystander].map(is_unseen), [true, false]);
+    report.check("the host is", entries.iter().any(|entry| entry["type"] == "blind"), false);
+    let exits = entries.iter().filter(|entry| entry["type"] == "exited").count();
+    report.check("every lost exit is made up for", exits >= 400, true);
+}

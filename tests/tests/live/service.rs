@@ -16,19 +16,19 @@ fn call_in(group: &Cgroup) {
 fn cgroup_that_is_made_anew_is_seen_from_its_first_call() {
     let slice = Cgroup::create("slice");
     let service = slice.create_child("service");
-    let mut observer = Observer::watch(correlator("watch --cgroup").arg(service.path()));
+    let observer = Observer::watch(correlator("watch --cgroup").arg(service.path()));
     call_in(&service);
 
     // All this happens before correlator can look.
-    observer.process.signal(Signal::SIGSTOP);
-    drop(service);
-    call_in(&slice.create_child("service").create_child("below"));
-    drop(slice);
-    let slice = Cgroup::create("slice");
-    let (service, other) = (slice.create_child("service"), slice.create_child("service2"));
-    [&service, &other, &slice].into_iter().for_each(call_in);
-    observer.process.signal(Signal::SIGCONT);
-    observer.process.wait_until_it_says("was made anew");
+    let (_slice, _other, service) = observer.process.while_stopped(|| {
+        drop(service);
+        call_in(&slice.create_child("service").create_child("below"));
+        drop(slice);
+        let slice = Cgroup::create("slice");
+        let (service, other) = (slice.create_child("service"), slice.create_child("service2"));
+        [&service, &other, &slice].into_iter().for_each(call_in);
+        (slice, other, service)
+    });
     call_in(&service);
 
     let report = observer.interrupt();
@@ -36,25 +36,24 @@ fn cgroup_that_is_made_anew_is_seen_from_its_first_call() {
     report.check("gaps", &report.summary["gaps"], &serde_json::json!({}));
 }
 
-/// As in a container, correlator sees only a part of the hierarchy, and cannot tell the probes the path.
+/// As in a container, correlator sees only a part of the hierarchy.
 #[test]
 #[ignore = "needs root: cargo xtask test"]
-fn cgroup_that_is_made_anew_out_of_the_probes_sight_is_a_gap() {
+fn cgroup_that_is_made_anew_in_a_mounted_part_is_seen_from_its_first_call() {
     let (part, mount) = (Cgroup::create("part"), TempDir::new().unwrap());
     let service = part.create_child("service");
     let script =
         shell(r#"mount --bind "$1" "$2" && shift 2 && exec "$@""#).arg(part.path()).arg(mount.path());
     let watch = correlator("watch --fail-on confirmed --cgroup").arg(mount.path().join("service"));
-    let mut observer =
+    let observer =
         Observer::watch(Program::new("unshare").arg("--mount").followed_by(script).followed_by(watch));
-    drop(service);
-    let service = part.create_child("service");
-    observer.process.wait_until_it_says("was made anew");
-    call_in(&service);
-    observer.process.signal(Signal::SIGINT);
-    let report = observer.finish_with(4);
-    report.has_calls(&[("initialize", 1), ("tools/call", 1)]);
-    report.check("a gap", report.json.contains(r#""reason":"cgroup_replaced""#), true);
+    observer.process.while_stopped(|| {
+        drop(service);
+        let service = part.create_child("service");
+        call_in(&service);
+        call_in(&part.create_child("other").create_child("service"));
+    });
+    observer.interrupt().has_calls(&[("initialize", 1), ("tools/call", 1)]);
 }
 
 #[test]

@@ -8,7 +8,10 @@ use aya::{
     programs::{BtfTracePoint, ProgramError, tp_btf::BtfTracePointLink},
 };
 use bytesize::ByteSize;
-use correlator_ebpf::Settings;
+use correlator_ebpf::{
+    Settings,
+    selection::{MAX_KEYS, MAX_PATTERNS, MAX_WATCHED},
+};
 use nix::libc;
 
 use super::{
@@ -54,16 +57,18 @@ pub fn load(targets: &Targets, RingSize(ring_size): RingSize) -> Result<Ebpf> {
     let settings = Settings {
         layout: btf::layout()?,
         pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
-        cgroups: targets.cgroups.len() as u32,
+        follows_cgroups: targets.follows_cgroups().into(),
         page_size: procfs::page_size() as u32,
         payload_limit: ring_size - ring_size / 16,
         wake_shift: (ring_size / 8).min(1 << 20).ilog2(),
     };
-    // A log statement that is off is not verified, and each takes longer than most hooks.
+    let for_cgroups = |entries| if targets.follows_cgroups() { entries } else { 1 };
     let mut object = EbpfLoader::new()
         .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
-        .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
         .map_max_entries("RING", ring_size)
+        .map_max_entries("WATCHED", for_cgroups(MAX_WATCHED))
+        .map_max_entries("CGROUP_KEYS", for_cgroups(MAX_KEYS))
+        .map_max_entries("CGROUP_PATTERNS", for_cgroups(MAX_PATTERNS))
         .load(OBJECT)?;
     let types = Btf::from_sys_fs()?;
     for hook in hooks(targets) {
@@ -109,7 +114,9 @@ pub fn attach_to_io_uring(object: &mut Ebpf) -> Result<Vec<BtfTracePointLink>> {
 /// `sys_exit` comes last, so no process is seen moving bytes before its forks are followed.
 pub fn hooks(targets: &Targets) -> Vec<&'static str> {
     let mut hooks = Vec::from_iter(targets.own_children.then_some(SIGNAL_HOOK));
-    hooks.extend((!targets.cgroups.is_empty()).then_some("cgroup_mkdir"));
+    if targets.follows_cgroups() {
+        hooks.extend(["cgroup_rmdir", "cgroup_mkdir"]);
+    }
     hooks.extend(["sched_process_exit", "sched_process_fork", "sched_process_exec", "sys_exit"]);
     hooks
 }

@@ -1,12 +1,14 @@
-//! From the cgroup id that the probes report to its path. The id is the inode of its directory.
+//! From the cgroup id that the probes report to its path, where no selection knows it. The id is the inode of its
+//! directory.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, rc::Rc};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 use procfs::process::Process;
 
+use super::selection::widest_mount;
 use correlator_engine::{
     table::{Limit, Table},
-    wire::{Pid, Place},
+    wire::Pid,
 };
 
 const MAX_CGROUPS: usize = 4096;
@@ -16,15 +18,14 @@ const MAX_SEARCHED: usize = 256;
 pub struct Places {
     /// Of cgroup v2.
     mount: Option<PathBuf>,
-    known: Table<u64, Option<Rc<Place>>>,
+    /// Those that a search did not find.
+    searched: Table<u64, ()>,
 }
 
 impl Places {
     pub fn new() -> Self {
-        let mounts = Process::myself().and_then(|own| own.mountinfo()).into_iter().flatten();
-        let mount =
-            mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point);
-        Self { mount, known: Table::new(Limit::cache(MAX_CGROUPS)) }
+        let mount = widest_mount().map(|root| root.directory);
+        Self { mount, searched: Table::new(Limit::cache(MAX_CGROUPS)) }
     }
 
     /// The id of the cgroup that a running process is in.
@@ -33,13 +34,9 @@ impl Places {
     }
 
     /// `pid` was in it. If that has gone or moved, its `parent` is most often still there.
-    pub fn find(&mut self, id: u64, pid: Pid, parent: Pid) -> Option<Rc<Place>> {
-        let limit = match self.known.touch(&id) {
-            Some(Some(place)) => return Some(place.clone()),
-            // A later process can still show where it is.
-            Some(None) => 0,
-            None => MAX_SEARCHED,
-        };
+    pub fn find(&mut self, id: u64, pid: Pid, parent: Pid) -> Option<String> {
+        // A later process can still show where it is.
+        let limit = if self.searched.get(&id).is_some() { 0 } else { MAX_SEARCHED };
         let mount = self.mount.as_ref()?;
         let all = walkdir::WalkDir::new(mount).into_iter().filter_entry(|entry| entry.file_type().is_dir());
         let searched = all.take(limit).flatten().map(walkdir::DirEntry::into_path);
@@ -47,11 +44,10 @@ impl Places {
             [pid, parent].into_iter().filter_map(|pid| self.directory_of(pid)).chain(searched);
         let directory =
             candidates.find(|path| fs::metadata(path).is_ok_and(|directory| directory.ino() == id));
-        let place = directory.and_then(|path| {
-            Some(Place::new(format!("/{}", path.strip_prefix(mount).ok()?.display())).into())
-        });
-        self.known.insert(id, place.clone());
-        place
+        if directory.is_none() {
+            self.searched.insert(id, ());
+        }
+        Some(format!("/{}", directory?.strip_prefix(mount).ok()?.display()))
     }
 
     fn directory_of(&self, pid: Pid) -> Option<PathBuf> {

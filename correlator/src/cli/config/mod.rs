@@ -15,7 +15,7 @@ use values::{Choice, Endpoint, Filter, Name, Parsed, ProcessId, ReportSize, Rule
 pub use values::{FailOn, Percent, Seconds};
 
 use crate::{
-    capture::RingSize,
+    capture::{PodSelector, RingSize, Selectors, Unit, Wanted},
     cli::rotation::Bound,
     output::{Listen, Spans, export},
 };
@@ -48,6 +48,22 @@ pub struct Config {
 pub struct Targets {
     pub pids: Vec<ProcessId>,
     pub cgroups: Vec<Name<PathBuf>>,
+    pub units: Vec<Parsed<Unit>>,
+    pub containers: Vec<Name<String>>,
+    pub pods: Vec<PodSelector>,
+}
+
+impl Targets {
+    pub fn wanted(&self, node: Option<String>) -> Wanted {
+        let selectors = Selectors {
+            cgroups: self.cgroups.iter().map(|path| path.0.clone()).collect(),
+            units: self.units.iter().map(|unit| unit.0.clone()).collect(),
+            containers: self.containers.iter().map(|name| name.0.clone()).collect(),
+            pods: self.pods.clone(),
+            node,
+        };
+        Wanted { pids: self.pids.iter().map(|pid| pid.0).collect(), selectors }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -9,44 +9,56 @@ use procfs::{
 };
 
 use super::{
-    super::{config, files::InUse, observer::Options, watch::NO_TARGET},
+    super::{
+        files::InUse,
+        observer::Options,
+        watch::{NO_TARGET, NODE_VARIABLE},
+    },
     check::Check,
 };
 use crate::{
-    capture::{Cgroup, Targets},
+    capture::{self, Wanted},
     output::PortInUse,
 };
 
 pub fn checks(options: &Options) -> Vec<Check> {
     let mut checks = match &options.reporting.config().targets {
-        Some(configured) => targets(configured),
+        Some(configured) => targets(configured.wanted(std::env::var(NODE_VARIABLE).ok())),
         // A file without that table may well be meant for `run`.
         None => vec![Check::warning(
             "target",
             "the file has no [targets]",
-            "`watch` refuses it, unless given --pid or --cgroup",
+            "`watch` refuses it, unless a flag names a target",
         )],
     };
     checks.push(outputs(options));
     checks
 }
 
-fn targets(config::Targets { pids, cgroups }: &config::Targets) -> Vec<Check> {
+fn targets(wanted: Wanted) -> Vec<Check> {
     const SUBJECT: &str = "target";
-    let (mut checks, mut opened) = (Vec::new(), Vec::new());
-    for path in cgroups {
-        let cgroup = Cgroup::open(&path.0).map(|cgroup| opened.push(cgroup));
-        checks.push(Check::of_result(SUBJECT, cgroup.map(|()| path.0.display().to_string())));
+    if wanted.is_empty() {
+        return vec![Check::of_error(SUBJECT, &anyhow!(NO_TARGET))];
     }
-    for pid in pids {
-        checks.push(Check::of_result(
-            SUBJECT,
-            Targets::running(&[pid.0], Vec::new()).map(|_| format!("pid {}", pid.0)),
-        ));
+    let check_pid = |&pid| {
+        let one = Wanted { pids: vec![pid], ..Wanted::default() };
+        Check::of_result(SUBJECT, one.check_pids().map(|()| format!("pid {pid}")))
+    };
+    let mut checks: Vec<_> = wanted.pids.iter().map(check_pid).collect();
+    match capture::survey(&wanted.selectors) {
+        Ok((standing, warnings)) => {
+            checks.extend(
+                warnings
+                    .into_iter()
+                    .map(|warning| Check::of_error(SUBJECT, &anyhow!(warning)).into_warning()),
+            );
+            checks.extend(standing.watched.into_iter().map(|(target, count)| match count {
+                0 => Check::warning(SUBJECT, format!("{target} names no cgroup yet"), "`watch` waits for it"),
+                _ => Check::ok(SUBJECT, format!("{target} names cgroups: {count}")),
+            }));
+        }
+        Err(error) => checks.push(Check::of_error(SUBJECT, &error)),
     }
-    let refusal =
-        if checks.is_empty() { Some(anyhow!(NO_TARGET)) } else { Targets::running(&[], opened).err() };
-    checks.extend(refusal.map(|error| Check::of_error(SUBJECT, &error)));
     checks
 }
 

@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use procfs::process::Process;
 
 use super::check::{Check, Status};
 use crate::capture::{self, Capture, Consumer, RingSize, Targets, privilege};
@@ -51,8 +50,7 @@ fn capabilities() -> Vec<Check> {
 }
 
 pub fn cgroup_mount() -> Option<PathBuf> {
-    let mounts = Process::myself().ok()?.mountinfo().ok()?;
-    mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
+    capture::widest_mount().map(|root| root.directory)
 }
 
 fn cgroups(mount: Option<PathBuf>) -> Check {
@@ -89,7 +87,7 @@ fn probes() -> Vec<Check> {
 /// Observes nothing but a second correlator, which prints its version.
 fn overhear_a_child(ring_size: RingSize) -> Result<()> {
     let mut heard = Heard::default();
-    let mut capture = Capture::start(&Targets::own_children(), ring_size, &mut heard)?;
+    let mut capture = Capture::start(&Targets::own_children(), ring_size, None, &mut heard)?;
     let said = Command::new("/proc/self/exe").arg("--version").stdin(Stdio::null()).output()?.stdout;
     while capture.drain(&mut heard)?.has_more {}
     ensure!(

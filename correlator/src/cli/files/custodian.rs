@@ -1,16 +1,20 @@
-//! Does all that takes a path once the outputs have started. It is the only one to know the paths.
+//! Does all that takes a path once the files are open. It is the only one to know the paths.
 
 use std::{
     fs, io,
+    os::fd::RawFd,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::output_file::OutputFile;
+use super::{opened::Files, output_file::OutputFile};
 use crate::{
     cli::{config::source, rotation::Rotation},
-    output::custody::{Answer, Kind, Request, Serve},
+    output::{
+        custody::{Answer, Kind, Request, Serve},
+        pem,
+    },
 };
 
 pub struct Custodian {
@@ -21,31 +25,20 @@ pub struct Custodian {
 }
 
 impl Custodian {
-    pub fn new(rotation: Option<Rotation>, config: Option<PathBuf>) -> Self {
-        Self { files: Vec::new(), draft: None, rotation, config }
+    pub fn new(files: Files, rotation: Option<Rotation>, config: Option<PathBuf>) -> Self {
+        Self { files: files.0, draft: None, rotation, config }
     }
 
-    /// Gives the file to write to, and a remark on what was in its place. Only a regular file stays in its care, since
-    /// a pipe's reader waits for every copy to be closed.
-    pub fn start(&mut self, kind: Kind, mut output: OutputFile) -> Result<(fs::File, Option<String>)> {
-        let started = output.start()?;
-        if output.is_replaceable() {
-            self.files.push((kind, output));
-        }
-        Ok(started)
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        self.files.iter().flat_map(|(_, file)| file.descriptors()).collect()
     }
 
-    /// For a file that is started at the end, by a request.
-    pub fn hold(&mut self, kind: Kind, output: OutputFile) {
-        self.files.push((kind, output));
-    }
-
-    pub fn has(&self, kind: Kind) -> bool {
+    fn has(&self, kind: Kind) -> bool {
         self.files.iter().any(|(own, _)| *own == kind)
     }
 
     /// Keeps the earlier files of this output within the total.
-    pub fn prune(&mut self, kind: Kind) -> Result<()> {
+    fn prune(&mut self, kind: Kind) -> Result<()> {
         match self.rotation.and_then(Rotation::room_for_kept) {
             Some(room) if self.has(kind) => self.file(kind)?.prune(room),
             _ => Ok(()),
@@ -54,6 +47,14 @@ impl Custodian {
 
     fn answer(&mut self, request: Request) -> Result<Answer> {
         let (file, text) = match request {
+            Request::Start(kind) => {
+                let (file, remark) = self.file(kind)?.start()?;
+                // A pipe's reader waits for every copy to be closed.
+                self.files.retain(|(own, file)| *own != kind || file.is_replaceable());
+                (Some(file), remark)
+            }
+            Request::Prune(kind) => self.prune(kind).map(|()| (None, None))?,
+            Request::OpenPem(number) => (Some(pem::open_known(number)?), None),
             Request::Rotate(kind @ (Kind::Json | Kind::Recording)) if self.rotation.is_some() => {
                 let file = self.file(kind)?.rotate()?;
                 (Some(file), self.prune(kind).err().map(|error| format!("{error:#}")))

@@ -6,7 +6,7 @@ use std::{
     fs::{File, Metadata, Permissions, TryLockError},
     io,
     os::{
-        fd::AsFd,
+        fd::{AsFd, AsRawFd, RawFd},
         unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown},
     },
     path::{Path, PathBuf},
@@ -83,6 +83,10 @@ impl OutputFile {
     /// The device and inode of a regular file.
     pub fn identity(&self) -> Option<(u64, u64)> {
         self.status.is_file().then(|| (self.status.dev(), self.status.ino()))
+    }
+
+    pub fn descriptors(&self) -> [RawFd; 2] {
+        [self.file.as_raw_fd(), self.entry.directory.as_raw_fd()]
     }
 
     /// Keeps other runs away for as long as the file is open.

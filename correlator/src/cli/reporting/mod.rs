@@ -6,5 +6,5 @@ mod prepare;
 mod updates;
 
 pub use options::Reporting;
-pub use prepare::Prepared;
+pub use prepare::{Prepared, UnstartedGate};
 pub use updates::Updates;

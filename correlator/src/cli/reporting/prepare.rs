@@ -8,15 +8,15 @@ use super::options::Reporting;
 use crate::{
     cli::{
         access::Access,
-        config::Config,
         exit::Failure,
-        files::{Custodian, Files, Kind},
+        files::{Custodian, Files, Kind, Opened, remote},
         rotation::Rotation,
     },
     gate::{Certificates, Gate},
+    keeper::Errand,
     output::{
         Baseline, Listen, Outputs, Spans, Succession,
-        custody::{Answer, Request},
+        custody::{Answer, Custody, Request},
         documents::{Document, Format},
         export,
     },
@@ -26,7 +26,9 @@ const REPORT_SIZE: usize = 32 << 20;
 
 /// What the outputs need of the system. Dropping it leaves every file as it was.
 pub struct Prepared {
-    pub files: Files,
+    custodian: Option<Custodian>,
+    custody: Custody,
+    files: Vec<Opened>,
     rotation: Option<Rotation>,
     baseline: Option<Baseline>,
     export: Option<export::Config>,
@@ -41,10 +43,29 @@ impl Prepared {
         self.export.as_ref().is_some_and(export::Config::sends_spans)
     }
 
+    pub fn take_gate(&mut self) -> Option<UnstartedGate> {
+        self.gate
+            .take()
+            .map(|(listener, backends)| UnstartedGate(listener, backends, self.certificates.take()))
+    }
+
+    /// Leaves the files to the keeper that is given this, since a process that has given up root cannot reach them.
+    pub fn hand_over_files(&mut self) -> Result<Errand> {
+        remote::hand_over(self.custodian.take().context("the files have been handed over")?, &self.custody)
+    }
+}
+
+/// Its port is open, and connections wait there.
+pub struct UnstartedGate(TcpListener, export::Backends, Option<Certificates>);
+
+impl UnstartedGate {
+    pub fn address(&self) -> io::Result<std::net::SocketAddr> {
+        self.0.local_addr()
+    }
+
     /// It starts a thread, so block the signals first.
-    pub fn start_gate(&mut self) -> Result<Option<Gate>> {
-        let start = |(listener, backends)| Gate::start(listener, backends, self.certificates.take());
-        self.gate.take().map(start).transpose()
+    pub fn start(self) -> Result<Gate> {
+        Gate::start(self.0, self.1, self.2)
     }
 }
 
@@ -80,8 +101,11 @@ impl Reporting {
         )?;
         let metrics = self.metrics_listen.or(self.config().output.metrics_listen.map(|it| it.0));
         let (metrics, gate) = (metrics.map(Listen::bind).transpose()?, gate.map(Listen::bind).transpose()?);
+        let config = self.config().source.as_ref().map(|source| source.path.clone());
         Ok(Prepared {
-            files,
+            files: files.describe(),
+            custodian: Some(Custodian::new(files, rotation, config)),
+            custody: Custody::default(),
             rotation,
             baseline,
             export,
@@ -95,6 +119,8 @@ impl Reporting {
     /// Adds those that the options ask for. Call it once nothing else can fail, since it moves old files aside.
     pub fn complete(&self, mut outputs: Outputs, prepared: Prepared) -> Result<Outputs> {
         let output = &self.config().output;
+        outputs.custody = prepared.custody;
+        prepared.custodian.into_iter().for_each(|custodian| outputs.custody.replace(Box::new(custodian)));
         outputs.set_baseline(prepared.baseline);
         if self.is_service {
             outputs.prefer_new_defects();
@@ -114,22 +140,22 @@ impl Reporting {
             }
             result => result?,
         }
-        self.add_files(&mut outputs, prepared.files, prepared.rotation)?;
+        self.add_files(&mut outputs, &prepared.files, prepared.rotation)?;
         Ok(outputs)
     }
 
-    /// Whatever needs a path from here on is left to the custodian.
-    fn add_files(&self, outputs: &mut Outputs, mut files: Files, rotation: Option<Rotation>) -> Result<()> {
-        let Config { source, limits, .. } = self.config();
-        let mut custodian = Custodian::new(rotation, source.as_ref().map(|source| source.path.clone()));
-        let mut start = |kind, outputs: &mut Outputs| -> Result<_> {
-            let Some(output) = files.take(kind) else { return Ok(None) };
-            let name = output.name.clone();
-            let (file, remark) = custodian.start(kind, output)?;
-            remark.iter().for_each(|remark| outputs.say(remark));
-            custodian.prune(kind).unwrap_or_else(|error| outputs.warn(&format!("{error:#}")));
+    fn add_files(&self, outputs: &mut Outputs, files: &[Opened], rotation: Option<Rotation>) -> Result<()> {
+        let (limits, find) = (&self.config().limits, |kind| files.iter().find(|file| file.kind == kind));
+        let start = |kind, outputs: &mut Outputs| -> Result<_> {
+            let Some(Opened { name, is_replaceable, .. }) = find(kind) else { return Ok(None) };
             let (custody, size) = (outputs.custody.clone(), rotation.map(|rotation| rotation.size));
-            Ok(Some((name, file, custodian.has(kind).then_some(Succession { custody, kind, size }))))
+            let Answer { file, text } = custody.ask(Request::Start(kind))?;
+            text.iter().for_each(|remark| outputs.say(remark));
+            if let Err(error) = custody.ask(Request::Prune(kind)) {
+                outputs.warn(&error.to_string());
+            }
+            let file = file.with_context(|| format!("no file was given for {name}"))?;
+            Ok(Some((name.clone(), file, is_replaceable.then_some(Succession { custody, kind, size }))))
         };
         if let Some((name, file, succession)) = start(Kind::Recording, outputs)? {
             outputs.add_recorder(name, file, succession)?;
@@ -154,16 +180,14 @@ impl Reporting {
             outputs.add_json("standard output".into(), file, None)?;
         }
         // An old report would mislead after a run that was killed, but an old baseline is still needed.
-        if let Some(output) = files.take(Kind::Baseline) {
+        if let Some(output) = find(Kind::Baseline) {
             let (name, custody) = (output.name.clone(), outputs.custody.clone());
-            custodian.hold(Kind::Baseline, output);
             let open = move || {
                 let Answer { file, text } = custody.ask(Request::StartBaseline)?;
                 Ok((file.context("no file was given for the baseline")?, text))
             };
             outputs.add_document(Document { format: Format::Baseline, name, open: Box::new(open) });
         }
-        outputs.custody.replace(Box::new(custodian));
         Ok(())
     }
 }

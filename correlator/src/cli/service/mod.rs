@@ -21,7 +21,7 @@ use crate::output::Outputs;
 use correlator_engine::Engine;
 
 /// The keys and tables that a reload changes. Any other needs a restart.
-const RELOADED: [&str; 2] = ["rules", "suppress"];
+const RELOADED: [&str; 3] = ["rules", "suppress", "targets"];
 
 pub struct Service {
     hangups: Hangups,
@@ -33,7 +33,7 @@ pub struct Service {
 
 /// A configuration that has been read again. Give it to [`Service::adopt`] or to [`Service::refuse`].
 pub struct Reload {
-    pub config: Config,
+    config: Config,
     needs_restart: Vec<String>,
 }
 

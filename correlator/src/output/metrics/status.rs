@@ -24,7 +24,6 @@ impl Status {
     }
 
     /// Takes every target, also those that match nothing. It replaces what was set before.
-    #[allow(dead_code, reason = "target selection is about to use it")]
     pub fn set_watched_cgroups<'a>(&mut self, counts: impl IntoIterator<Item = (&'a str, u64)>) {
         self.watched_cgroups.clear();
         for (target, count) in counts {
@@ -34,10 +33,9 @@ impl Status {
         }
     }
 
-    /// Until it is first called, the metric is absent.
-    #[allow(dead_code, reason = "target selection is about to use it")]
-    pub fn set_kubernetes_connected(&mut self, is_connected: bool) {
-        self.kubernetes_connected = Some(is_connected);
+    /// With none, the metric is absent.
+    pub fn set_kubernetes_connected(&mut self, is_connected: Option<bool>) {
+        self.kubernetes_connected = is_connected;
     }
 
     pub fn note_reload(&mut self, needs_restart: bool) {

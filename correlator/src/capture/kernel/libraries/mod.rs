@@ -9,26 +9,25 @@ mod tests;
 
 use std::{
     io,
-    rc::Rc,
     sync::mpsc::{self, Receiver, SyncSender},
     thread,
 };
 
 #[cfg(test)]
 pub use known::is_known;
+use serde::{Deserialize, Serialize};
 use start::Start;
 
 use correlator_engine::{
     decode::naming::command,
-    table::{Limit, Table},
     wire::{Language, Pid, RawProgram, Software},
 };
 
 const MAX_WAITING: usize = 4096;
-const MAX_ENVIRONMENTS: usize = 256;
 
-struct Search {
-    pid: Pid,
+#[derive(Serialize, Deserialize)]
+pub struct Search {
+    pub(super) pid: Pid,
     /// Absent if the process may have written a title over its command line, as gunicorn's workers do.
     language: Option<Language>,
     interpreter: String,
@@ -39,8 +38,6 @@ struct Search {
 pub struct Libraries {
     searches: SyncSender<Search>,
     results: Receiver<(Pid, Software)>,
-    /// So that the processes of one environment share one list.
-    shared: Table<Software, Rc<Software>>,
     /// How many processes were not looked at, since too many were waiting.
     pub skipped: u64,
 }
@@ -54,28 +51,27 @@ impl Libraries {
             let mut found = waiting.iter().filter_map(|search| Some((search.pid, search.run(&mut sites)?)));
             found.try_for_each(|result| answer.send(result))
         })?;
-        Ok(Self { searches, results, shared: Table::new(Limit::cache(MAX_ENVIRONMENTS)), skipped: 0 })
+        Ok(Self { searches, results, skipped: 0 })
     }
 
     /// Never blocks.
-    pub fn search(&mut self, pid: Pid, program: &RawProgram, was_running: bool) {
-        let command::Command { language, script, .. } = command::read(&program.arguments);
-        if language.is_none() && !was_running {
-            return;
-        }
-        let interpreter = program.arguments.split(|&byte| byte == 0).next().unwrap_or_default();
-        let search =
-            Search { pid, language, interpreter: String::from_utf8_lossy(interpreter).into(), script };
+    pub fn search(&mut self, search: Search) {
         self.skipped += u64::from(self.searches.try_send(search).is_err());
     }
 
-    pub fn next_result(&mut self) -> Option<(Pid, Rc<Software>)> {
-        let (pid, software) = self.results.try_recv().ok()?;
-        Some((pid, self.shared.touch_or_insert_with(software.clone(), || software.into()).clone()))
+    pub fn results(&self) -> impl Iterator<Item = (Pid, Software)> {
+        self.results.try_iter()
     }
 }
 
 impl Search {
+    pub fn of(pid: Pid, program: &RawProgram, was_running: bool) -> Option<Self> {
+        let command::Command { language, script, .. } = command::read(&program.arguments);
+        let interpreter = program.arguments.split(|&byte| byte == 0).next().unwrap_or_default();
+        let interpreter = String::from_utf8_lossy(interpreter).into();
+        (language.is_some() || was_running).then_some(Self { pid, language, interpreter, script })
+    }
+
     fn run(&self, sites: &mut python::Sites) -> Option<Software> {
         let mut start = Start::of(self.pid, self.script.as_deref())?;
         let language =

@@ -32,7 +32,7 @@ use correlator_engine::{
 };
 use correlator_runtimes::{Access, Library};
 
-const MAX_LINKS: usize = 4096;
+const MAX_LINKS: usize = 65_536;
 /// An eviction costs only a second look at the file.
 const MAX_MAPPINGS: usize = 65_536;
 

@@ -14,7 +14,7 @@ mod uprobes;
 
 use std::{
     ffi::OsString,
-    io::{self, PipeReader, PipeWriter},
+    io::{self, PipeReader, PipeWriter, Read, Write},
     os::fd::AsFd,
     sync::mpsc::{self, Receiver},
     thread::{self, JoinHandle},
@@ -47,11 +47,11 @@ const MAX_SIGHTS: usize = 4096;
 
 /// Dropping it removes every uprobe. So does correlator's death, since links are descriptors.
 pub struct Tls {
-    stop: Option<PipeWriter>,
+    /// For notices of our own. Closing it stops the thread that attaches.
+    orders: Option<PipeWriter>,
     threads: Vec<JoinHandle<()>>,
     /// What can be read of each process, whenever that changes.
     pub sights: Receiver<(Pid, Sight)>,
-    pub start_line: Option<StartLine>,
 }
 
 impl Tls {
@@ -62,37 +62,57 @@ impl Tls {
         probed: ProbedProcesses,
         running: &[Pid],
         command: &[OsString],
-    ) -> Result<Self> {
+    ) -> Result<(Self, StartLine)> {
         let ((remover, unwanted), (teller, sights)) = (mpsc::channel(), mpsc::sync_channel(MAX_SIGHTS));
         let mut attacher = Attacher::new(uprobes, probed, remover, teller)?;
         let (launch, start_line) = Launch::prepare(command, &mut attacher)?;
         running.iter().for_each(|&pid| attacher.scan(pid));
         attacher.await_searches();
-        let (stopped, stop) = io::pipe()?;
+        let (ordered, orders) = io::pipe()?;
         let named = |name: &str| thread::Builder::new().name(name.into());
         let threads = vec![
-            named("attach").spawn(move || follow(notices, &stopped, attacher, launch))?,
+            named("attach").spawn(move || follow(notices, &ordered, attacher, launch))?,
             named("detach").spawn(move || remove(&unwanted))?,
         ];
-        Ok(Self { stop: Some(stop), threads, sights, start_line: Some(start_line) })
+        Ok((Self { orders: Some(orders), threads, sights }, start_line))
+    }
+
+    pub fn adopt(&self, pid: Pid) {
+        self.order(kind::FOUND, pid);
+    }
+
+    pub fn release(&self, pid: Pid) {
+        self.order(kind::EXIT, pid);
+    }
+
+    fn order(&self, kind: u16, pid: Pid) {
+        if let Some(mut orders) = self.orders.as_ref() {
+            let _ = orders.write_all(bytemuck::bytes_of(&Notice { kind: kind.into(), pid }));
+        }
     }
 }
 
 impl Drop for Tls {
     fn drop(&mut self) {
-        self.stop = None;
+        self.orders = None;
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
 
-fn follow(mut notices: RingBuf<MapData>, stopped: &PipeReader, mut attacher: Attacher, mut launch: Launch) {
+fn follow(
+    mut notices: RingBuf<MapData>,
+    mut orders: &PipeReader,
+    mut attacher: Attacher,
+    mut launch: Launch,
+) {
     hurry();
     loop {
-        let awaited = [stopped.as_fd(), launch.as_fd(), notices.as_fd(), attacher.search_wakeups()];
+        let awaited = [orders.as_fd(), launch.as_fd(), notices.as_fd(), attacher.search_wakeups()];
         let mut awaited = awaited.map(|it| PollFd::new(it, PollFlags::POLLIN));
         let _ = poll(&mut awaited, PollTimeout::NONE);
-        let [is_stopped, is_launched, ..] = awaited.map(|it| it.any() == Some(true));
-        if is_stopped {
+        let [is_ordered, is_launched, ..] = awaited.map(|it| it.any() == Some(true));
+        let mut order = Notice { kind: 0, pid: 0 };
+        if is_ordered && orders.read_exact(bytemuck::bytes_of_mut(&mut order)).is_err() {
             return;
         }
         if is_launched {
@@ -102,7 +122,9 @@ fn follow(mut notices: RingBuf<MapData>, stopped: &PipeReader, mut attacher: Att
         let next = || bytemuck::try_pod_read_unaligned::<Notice>(&notices.next()?).ok();
         // One scan answers many notices, and a process that has gone needs none.
         let mut changed: Vec<(Pid, bool)> = Vec::new();
-        for Notice { kind, pid } in std::iter::from_fn(next).take(MAX_BATCH) {
+        for Notice { kind, pid } in
+            std::iter::from_fn(next).take(MAX_BATCH).chain(is_ordered.then_some(order))
+        {
             let kind = kind as u16;
             // A fork may have the number of a process whose exit went unnoticed.
             if matches!(kind, kind::EXIT | kind::FORK | kind::NEW_LEADER) {
@@ -123,9 +145,9 @@ fn follow(mut notices: RingBuf<MapData>, stopped: &PipeReader, mut attacher: Att
     }
 }
 
-/// On a busy machine, this thread must not queue behind the program that it is racing.
+/// On a busy machine, a thread must not queue behind the program that it is racing.
 #[expect(unsafe_code, reason = "nix has no call for setpriority")]
-fn hurry() {
+pub fn hurry() {
     // SAFETY: it takes no pointer. On Linux it changes the calling thread alone; a refusal is harmless.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -15) };
 }

@@ -1,5 +1,7 @@
 //! How much of a process's TLS can be read.
 
+use serde::{Deserialize, Serialize};
+
 use super::files;
 use correlator_engine::wire::Pid;
 use correlator_runtimes::Access;
@@ -7,7 +9,7 @@ use correlator_runtimes::Access;
 const NO_LIBRARY: &str = "it has no TLS library that correlator knows";
 const NO_AGENT: &str = "it is read only with the option -javaagent:correlator-agent.jar";
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sight {
     /// Whether any of its libraries is read.
     pub is_readable: bool,
