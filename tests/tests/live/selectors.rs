@@ -3,7 +3,10 @@
 use std::{fs, path::Path};
 
 use correlator_tests::{Cgroup, Observer, Program, correlator, plain, shell};
+use nix::sys::signal::Signal;
 use tempfile::{NamedTempFile, TempDir};
+
+use crate::loss::order;
 
 fn call_in(group: &Cgroup) {
     group.containing(plain("client.py pipe initialize call")).run().has_code(0);
@@ -104,4 +107,53 @@ fn container_is_selected_by_its_name() {
     report.has_calls(&[("initialize", 2), ("tools/call", 2)]);
     let finding = &report.has_only("session_scoped_context", "suspected", 1).findings[0];
     report.check("the container", finding["container"].as_str(), Some(&format!("{name}-new")));
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn targets_are_reloaded_and_one_that_stays_loses_nothing() {
+    let (top, config) = (Cgroup::create("reloaded"), NamedTempFile::new().unwrap());
+    let [stays, leaves, comes] = ["stays", "leaves", "comes"].map(|name| top.create_child(name));
+    let start = |group: &Cgroup| {
+        let process = group.containing(plain("obedient.py")).start();
+        assert_eq!(process.read_line(), "ready");
+        process
+    };
+    let [mut staying, mut leaving, mut coming, mut tree] = [&stays, &leaves, &comes, &top].map(start);
+    fs::write(&config, format!("targets.cgroups = {:?}", [stays.path(), leaves.path()])).unwrap();
+    let mut observer = Observer::watch(correlator("watch --config").arg(config.path()));
+    let mut reloads = 0;
+    let mut reload = |observer: &mut Observer, targets: String| {
+        fs::write(&config, targets).unwrap();
+        observer.process.signal(Signal::SIGHUP);
+        reloads += 1;
+        observer.process.wait_until_it_repeats(&format!("{} is re", config.path().display()), reloads);
+    };
+    observer.process.wait_until_it_says("watching");
+    let mut order_all =
+        |what| [&mut staying, &mut leaving, &mut coming, &mut tree].map(|it| (order(it, what), it.pid()).1);
+    let pids = order_all("initialize");
+
+    reload(
+        &mut observer,
+        format!("[targets]\ncgroups = {:?}\npids = [{}]", [stays.path(), comes.path()], pids[3]),
+    );
+    order_all("calls 2 10");
+    for refused in ["targets.cgroups = ['/etc']", "targets.pids = [4194305]", "targets.units = ['a/b']", ""] {
+        reload(&mut observer, refused.into());
+    }
+    order_all("calls 10 10");
+    reload(&mut observer, format!("targets.cgroups = {:?}", [stays.path(), leaves.path()]));
+    order_all("calls 100 10");
+    order(&mut staying, "stale");
+    for process in [staying, leaving, coming, tree] {
+        process.finish().has_code(0);
+    }
+
+    let report = observer.interrupt();
+    let calls_of = |pid| report.calls.iter().filter(|call| call["client_pid"] == pid).count();
+    report.check("the calls of each", pids.map(calls_of), [114, 101, 12, 12]);
+    report.check("refusals", report.exit.stderr.matches("is refused").count(), 4);
+    // Its session was opened before the first reload.
+    report.has_only("session_scoped_context", "suspected", 1).every_call_has("outcome", "ok");
 }
