@@ -161,10 +161,20 @@ impl Observer {
         Ok(())
     }
 
-    /// Of all its threads.
+    /// Of all the threads of both its processes.
     pub fn cpu_seconds(&self) -> Result<f64> {
         let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
-        process.tasks()?.map(|task| Ok(task?.schedstat()?.sum_exec_runtime as f64 / 1e9)).sum()
+        let keeper = process
+            .task_main_thread()?
+            .children()?
+            .into_iter()
+            .map(|pid| procfs::process::Process::new(pid as i32));
+        let mut seconds = 0.0;
+        for process in keeper.chain([Ok(process)]) {
+            let running = process?.tasks()?.filter_map(|task| task.ok()?.schedstat().ok());
+            seconds += running.map(|it| it.sum_exec_runtime as f64 / 1e9).sum::<f64>();
+        }
+        Ok(seconds)
     }
 
     pub fn peak_mebibytes(&self) -> Result<f64> {

@@ -326,7 +326,7 @@ pub struct Missed {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Signalled {
     pub launcher: u64,
-    /// By anyone but the launcher.
+    /// By anyone but correlator.
     pub command: u64,
 }
 

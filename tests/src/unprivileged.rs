@@ -11,6 +11,11 @@ use crate::{Program, binary};
 /// Holds a copy of the binary, since the checkout may be closed to other users.
 pub struct Unprivileged(TempDir);
 
+/// Run by the user that correlator becomes.
+pub fn as_nobody(program: Program) -> Program {
+    Program::new("setpriv").args("--reuid 65534 --regid 65534 --clear-groups").followed_by(program)
+}
+
 impl Unprivileged {
     pub fn install() -> Self {
         let directory = TempDir::new().unwrap();

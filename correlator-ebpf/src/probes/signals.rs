@@ -20,7 +20,7 @@ pub fn sent(signal: u32, receiver: Task) -> Option<()> {
     unsafe {
         if role & role::LAUNCHER != 0 {
             (*times).launcher = now();
-        } else if role & role::COMMAND != 0 && targets::role_of(current_pid()) & role::LAUNCHER == 0 {
+        } else if role & role::COMMAND != 0 && targets::role_of(current_pid()) & role::OBSERVER == 0 {
             (*times).command = now();
         }
     }

@@ -65,7 +65,7 @@ fn a_collector_that_is_down_or_silent_costs_only_its_own_records() {
 fn after_sigkill_no_probe_stays_and_the_command_lives_on() {
     let mut observer = correlator("run").wrapping(plain("obedient.py")).start();
     assert_eq!(observer.read_line(), "ready");
-    let infos = fs::read_dir(format!("/proc/{}/fdinfo", observer.pid())).unwrap();
+    let infos = fs::read_dir(format!("/proc/{}/fdinfo", observer.keeper())).unwrap();
     let infos: String = infos.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok()).collect();
     let ids: Vec<_> = infos.lines().filter_map(|line| line.strip_prefix("prog_id:")).collect();
     assert!(ids.len() >= 4, "{infos}");

@@ -1,8 +1,8 @@
 //! Which processes get probes in OpenSSL, how soon, and what is said of TLS that they do not reach.
 
 use correlator_tests::{
-    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, correlator, node, observe, python,
-    sequence, shell,
+    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, as_nobody, correlator, node, observe,
+    python, sequence, shell,
 };
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -262,15 +262,18 @@ fn watch_outlasts_a_shortage_of_descriptors() {
     client.read_line();
     let command = correlator(&format!("watch --pid {}", client.pid()));
     let mut observer = Observer::watch(shell(r#"ulimit -n 128; exec "$@""#).followed_by(command));
-    let limit =
-        |soft| Program::new("prlimit").args(&format!("--nofile={soft}:128 --pid {}", observer.process.pid()));
-    let (none_at_all, as_before) = (limit(0), limit(128));
+    observer.process.wait_until_it_says("watching");
+    let limit_both = |soft| {
+        let limit = |pid| Program::new("prlimit").args(&format!("--nofile={soft}:128 --pid {pid}"));
+        as_nobody(limit(observer.process.pid())).run().has_code(0);
+        limit(observer.process.keeper()).run().has_code(0);
+    };
     client.write_line("");
     client.read_line();
-    none_at_all.run().has_code(0);
+    limit_both(0);
     // It looks for its target once a second.
     std::thread::sleep(std::time::Duration::from_millis(2500));
-    as_before.run().has_code(0);
+    limit_both(128);
     client.finish().has_code(0);
     observer.wait_for_records("tools/call", 1);
     assert_read(&observer.finish(), 1, json!({}));

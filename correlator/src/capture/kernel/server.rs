@@ -50,9 +50,10 @@ pub fn serve(channel: &Channel, targets: &Targets, ring_size: RingSize, observer
         let awaited =
             [channel.as_fd()].into_iter().chain(server.selection.iter().flat_map(Selection::wakeups));
         let mut awaited: Vec<_> = awaited.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
-        let _ = poll(&mut awaited, PollTimeout::NONE);
+        // It fails if the limit on descriptors has been lowered below their number. Requests are then served alone.
+        let has_failed = poll(&mut awaited, PollTimeout::NONE) == Err(nix::Error::EINVAL);
         let is_ready = |it: &PollFd| it.any() == Some(true);
-        let (is_asked, is_behind) = (is_ready(&awaited[0]), awaited[1..].iter().any(is_ready));
+        let (is_asked, is_behind) = (is_ready(&awaited[0]) || has_failed, awaited[1..].iter().any(is_ready));
         // First, since a request may be about a cgroup that has just been made.
         if is_behind {
             server.catch_up();
