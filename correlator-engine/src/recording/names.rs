@@ -69,7 +69,6 @@ words! {
         KernelMapFull = "kernel_map_full",
         ProbeSkipped = "probe_skipped",
         RecordingIncomplete = "recording_incomplete",
-        CgroupReplaced = "cgroup_replaced",
         IoUring = "io_uring",
     }
 }

@@ -49,7 +49,6 @@ pub enum GapReason {
     KernelMapFull,
     ProbeSkipped,
     RecordingIncomplete,
-    CgroupReplaced,
     IoUring,
 }
 
@@ -94,7 +93,6 @@ impl GapReason {
             Self::KernelMapFull => "entries refused by a full kernel map",
             Self::ProbeSkipped => "system calls for which the kernel skipped the probe",
             Self::RecordingIncomplete => "places where a recording lacks lines, or is cut short",
-            Self::CgroupReplaced => "the first moments of a watched cgroup that was made anew",
             Self::IoUring => "pipes and connections that were read or written through io_uring",
         }
     }

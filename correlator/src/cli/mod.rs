@@ -42,10 +42,10 @@ enum Command {
     /// correlator reads the command's MCP and A2A calls, and reports each one whose trace context is wrong. It prints
     /// a summary when the command ends.
     Run(run::Run),
-    /// Observe running processes or cgroups, and their descendants
+    /// Observe processes, units, containers, pods or cgroups, and their descendants
     ///
     /// correlator reads their MCP and A2A calls, and reports each one whose trace context is wrong. It prints a
-    /// summary when it is stopped, or when the last of the processes has ended.
+    /// summary when it is stopped, or, with only pids as targets, when the last of their processes has ended.
     Watch(watch::Watch),
     /// Judge recordings again; needs no root
     Replay(replay::Replay),

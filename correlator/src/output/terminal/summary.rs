@@ -168,7 +168,7 @@ fn reservations(f: &mut fmt::Formatter, summary: &Summary) -> fmt::Result {
         writeln!(
             f,
             "  No MCP or A2A call was seen, so this proves nothing. The agent may have made none, or may run\n  \
-             outside the target: a container is no descendant of `docker run`, and needs `watch --cgroup`."
+             outside the target: a container is no descendant of `docker run`, and needs `watch --container`."
         )?;
     }
     Ok(())
