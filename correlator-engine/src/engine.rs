@@ -1,9 +1,10 @@
 //! Decoding, the model and the rules as one machine: events in, records out, with no I/O and no clock.
 
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
 use crate::{
     decode::{Decoder, spans::join},
+    junction::Junction,
     model::{Model, SpanSource},
     record::{Record, Summary, Survivor},
     recording::{Line, Tape},
@@ -11,8 +12,8 @@ use crate::{
     table::Ledger,
     wall_clock::WallClock,
     wire::{
-        Encoding, Event, Export, Flow, Gap, GapReason, JoinRecord, LATE_WRITE, Observation, Parent, Pid,
-        Sighting, Skip, Time,
+        Encoding, Event, Export, Flow, Gap, GapReason, Host, JoinRecord, LATE_WRITE, Observation, Parent,
+        Pid, Sighting, Skip, Time,
     },
 };
 
@@ -21,6 +22,7 @@ const BATCH: usize = 64;
 
 pub struct Engine {
     decoder: Decoder,
+    junction: Junction,
     model: Model,
     rules: Rules,
     /// Of the model and the rules.
@@ -35,6 +37,7 @@ impl Engine {
         let mut ledger = Ledger::default();
         Self {
             decoder: Decoder::new().with_memory_tools(&options.memory_tools),
+            junction: Junction::new(&mut ledger),
             model: Model::new(&mut ledger, options.strict),
             summary: Summary { rules_off: options.policy.rules_off(), ..Summary::default() },
             rules: Rules::new(options, &mut ledger),
@@ -90,8 +93,11 @@ impl Engine {
         self.decoder.advance(now);
         self.pass_on();
         if let Some(tape) = &mut self.tape {
-            tape.advanced(now, self.model.is_settled());
+            tape.advanced(now, self.model.is_settled() && self.junction.is_empty());
         }
+        self.junction.advance(now);
+        self.release(Time::default());
+        let now = self.junction.complete_until();
         self.model.advance(now, &mut self.rules);
         self.rules.advance(self.model.world(), now - LATE_WRITE, false);
     }
@@ -111,14 +117,28 @@ impl Engine {
         if let Some(tape) = &mut self.tape {
             tape.screened(now, &export);
         }
+        // Their sender is waiting, and the calls that they tell of must be judged first.
+        if !self.junction.is_empty() {
+            self.release(now - LATE_WRITE);
+            self.model.advance(self.junction.now(), &mut self.rules);
+        }
         self.clock.take_in(&mut export, now);
         self.model.spans_at_once(now, export, &mut self.rules);
     }
 
-    /// Takes what was decoded when a recording was made.
+    /// Takes what was decoded when a recording was made, or on another host.
     pub fn observe(&mut self, observation: Observation) {
-        give(observation, &mut self.model, &mut self.rules, &mut self.clock);
-        self.model.relieve(&mut self.rules);
+        if let Some(observation) = self.junction.take(observation, &self.model.world().clocks) {
+            give(observation, &mut self.model, &mut self.rules, &mut self.clock);
+        }
+        self.relieve();
+    }
+
+    /// From now on, a host's observations come on the clock of `reference`, to within `error`. The two ends of a call
+    /// are joined between any hosts that are tied to one reference, which must be tied to itself.
+    pub fn tie_clock(&mut self, host: Host, reference: Host, error: Duration) {
+        self.junction.expect_several_hosts();
+        self.model.clocks_mut().tie(host, reference, error);
     }
 
     /// Something was missed that capture knows nothing of.
@@ -141,7 +161,7 @@ impl Engine {
 
     /// Whether time alone, with no new event, has nothing urgent to bring.
     pub fn is_settled(&self) -> bool {
-        self.model.is_settled() && self.decoder.waiting_observations() == 0
+        self.model.is_settled() && self.junction.is_empty() && self.decoder.waiting_observations() == 0
     }
 
     /// Tells of the findings whose counts or names have changed since their last records.
@@ -162,6 +182,7 @@ impl Engine {
         if let Some(tape) = &mut self.tape {
             tape.ended(now, self.decoder.ledger.overflowed(), &self.summary);
         }
+        self.release(Time::END);
         // The model then ends the open calls, which would hide that they are waited for.
         self.rules.advance(self.model.world(), now - LATE_WRITE, true);
         self.model.finish(now, &mut self.rules);
@@ -196,9 +217,26 @@ impl Engine {
             if let Some(tape) = &mut self.tape {
                 tape.observed(&observation);
             }
-            give(observation, &mut self.model, &mut self.rules, &mut self.clock);
+            if let Some(observation) = self.junction.take(observation, &self.model.world().clocks) {
+                give(observation, &mut self.model, &mut self.rules, &mut self.clock);
+            }
+        }
+        self.relieve();
+    }
+
+    /// Judges what cannot wait, because too much is held.
+    fn relieve(&mut self) {
+        if self.junction.is_full() {
+            self.release(Time::default());
         }
         self.model.relieve(&mut self.rules);
+    }
+
+    /// Passes on what the junction has held, and all of it that happened before `overdue`.
+    fn release(&mut self, overdue: Time) {
+        while let Some(observation) = self.junction.next(&self.model.world().clocks, overdue) {
+            give(observation, &mut self.model, &mut self.rules, &mut self.clock);
+        }
     }
 }
 

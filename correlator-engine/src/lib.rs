@@ -8,6 +8,7 @@
 pub mod decode;
 mod engine;
 pub mod fuzz;
+mod junction;
 mod model;
 pub mod record;
 pub mod recording;

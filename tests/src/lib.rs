@@ -8,6 +8,7 @@ mod certificates;
 mod cgroup;
 mod collector;
 mod guest;
+mod network;
 mod observer;
 mod process;
 mod program;
@@ -22,6 +23,7 @@ pub use certificates::Certificates;
 pub use cgroup::Cgroup;
 pub use collector::Collector;
 pub use guest::assert_in_guest;
+pub use network::Network;
 pub use observer::{Observer, observe};
 pub use process::{Exit, Process, poll};
 pub use program::{

@@ -10,8 +10,19 @@ use syn::{Item, UseTree};
 use xshell::Shell;
 
 /// Each may import only itself and those before it.
-const STAGES: [&str; 10] =
-    ["wire", "table", "record", "decode", "model", "rules", "recording", "wall_clock", "engine", "replay"];
+const STAGES: [&str; 11] = [
+    "wire",
+    "table",
+    "record",
+    "decode",
+    "junction",
+    "model",
+    "rules",
+    "recording",
+    "wall_clock",
+    "engine",
+    "replay",
+];
 
 type Module = Vec<String>;
 /// What each file of a crate imports from that crate.

@@ -16,8 +16,8 @@ pub fn check(sh: &Shell) -> Result<()> {
     test_packages(sh)?;
     vm::run(sh, &vm::Options::default())?;
     bench::soak(sh)?;
-    cmd!(sh, "cargo test --release --package correlator-engine --lib -- --ignored in_a_million_calls")
-        .run()?;
+    let slow = ["in_a_million_calls", "for_many_seeds"];
+    cmd!(sh, "cargo test --release --package correlator-engine --lib -- --ignored {slow...}").run()?;
     fuzz::run(sh, &fuzz::Options::default())
 }
 

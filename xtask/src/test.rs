@@ -72,6 +72,8 @@ fn install_for_live_tests(sh: &Shell) -> Result<()> {
             ("gnutls-cli", "gnutls-bin"),
             ("setpriv", "util-linux"),
             ("socat", "socat"),
+            ("ip", "iproute2"),
+            ("nft", "nftables"),
             ("firefox-esr", "firefox-esr"),
             ("sudo", "sudo"),
             ("/usr/share/doc/libpopt0/copyright", "libpopt0"),

@@ -140,7 +140,7 @@ impl World {
             served.retain(|call| call.request.offers().any(|(parent, _)| Some(parent) == span.parent()));
         }
         let mut calls: SmallVec<[_; 1]> = sent.chain(served).collect();
-        // A call between two hosts is in the recordings of both.
+        // A call between two hosts whose ends were not joined is in the recordings of both.
         if calls.iter().any(|call| call.host == span.seen_on()) {
             calls.retain(|call| call.host == span.seen_on());
         }

@@ -39,8 +39,8 @@ pub use world::World;
 use crate::{
     table::Ledger,
     wire::{
-        AgentCard, Export, Host, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange, Route,
-        Sighting, Time,
+        AgentCard, Clocks, Export, Host, HostPid, LATE_WRITE, Message, ModelEvent, Origin, ProcessChange,
+        Route, Sighting, Time,
     },
 };
 
@@ -67,6 +67,10 @@ impl Model {
     /// From now on, any work may have been cancelled on another host.
     pub fn expect_distant_cancels(&mut self) {
         self.world.errands.is_joined = true;
+    }
+
+    pub fn clocks_mut(&mut self) -> &mut Clocks {
+        &mut self.world.clocks
     }
 
     pub fn message(&mut self, sighting: &Sighting, route: &Route, message: Message) {

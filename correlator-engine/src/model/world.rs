@@ -17,7 +17,7 @@ use super::state::{
 };
 use crate::{
     table::Ledger,
-    wire::{Host, Time, TraceId, Transport},
+    wire::{Clocks, Host, Time, TraceId, Transport},
 };
 
 pub struct World {
@@ -33,6 +33,7 @@ pub struct World {
     pub errands: Errands,
     pub directory: Directory,
     pub tests: TestLog,
+    pub clocks: Clocks,
     pub(super) traces: Traces,
     pub(super) works: Works,
     pub(super) succession: Succession,
@@ -53,6 +54,7 @@ impl World {
             errands: Errands::new(ledger),
             directory: Directory::new(ledger),
             tests: TestLog::new(ledger),
+            clocks: Clocks::default(),
             traces: Traces::new(ledger),
             works: Works::new(ledger),
             succession: Succession::new(ledger),

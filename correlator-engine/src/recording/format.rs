@@ -185,6 +185,9 @@ pub struct Sighting {
     /// Written as standard output.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub printed: bool,
+    /// Of TCP: this end's port, and its peer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ports: Option<[u16; 2]>,
 }
 
 /// One direction of a pipe or connection, named alike from both ends.

@@ -104,6 +104,7 @@ impl Restorer {
             tls: seen.tls,
             is_untied: seen.untied,
             is_printed: seen.printed,
+            ports: seen.ports.unwrap_or_default(),
         }
     }
 

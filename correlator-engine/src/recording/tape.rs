@@ -101,8 +101,19 @@ impl Tape {
     }
 
     fn sighting(&self, seen: &Sighting) -> format::Sighting {
-        let Sighting { began, time: _, pid, thread, stream, flow, channel, tls, is_untied, is_printed } =
-            *seen;
+        let Sighting {
+            began,
+            time: _,
+            pid,
+            thread,
+            stream,
+            flow,
+            channel,
+            tls,
+            is_untied,
+            is_printed,
+            ports,
+        } = *seen;
         let channel = match channel {
             Channel::Pipe(stream) => format::Channel::Pipe(self.token(stream.0)),
             Channel::Socket { connection, backward: false } => {
@@ -123,6 +134,7 @@ impl Tape {
             tls,
             untied: is_untied,
             printed: is_printed,
+            ports: (ports != [0; 2]).then_some(ports),
         }
     }
 

@@ -1,9 +1,12 @@
 //! Gives the lines of recordings to an engine. The caller opens the files.
 
+mod alignment;
+mod offsets;
 #[cfg(test)]
 mod parts_tests;
 mod player;
 mod reader;
+mod survey;
 #[cfg(test)]
 pub mod tests;
 

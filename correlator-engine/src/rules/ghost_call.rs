@@ -53,7 +53,9 @@ fn under_ended_opener<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'
     let world = case.world;
     let (parent, context, &EndedOpener { session: ended_session, ref opener, ended }) =
         call.request.carriers().find_map(|(parent, context)| {
-            Some((parent, context, world.sessions.ended_opener(call.host, parent)?))
+            let mut hosts =
+                world.hosts_from(call.host).filter(|&it| world.clocks.error(it, call.host).is_some());
+            Some((parent, context, hosts.find_map(|host| world.sessions.ended_opener(host, parent))?))
         })?;
     let (sender, session) = (world.sender(call), world.session(call)?);
     let has_revived = session.id == ended_session && session.ended.is_none();
@@ -87,7 +89,8 @@ fn under_ended_opener<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'
             && !world.has_forgotten(sender.id, parent.trace)
             && !sender.had_recent_gap(world.now)
     });
-    let level = Level::confirmed_if(spans_each_request || case.strict);
+    let is_surely_later = ended + world.clocks.widest_error(call.host) < call.began;
+    let level = Level::confirmed_if((spans_each_request || case.strict) && is_surely_later);
     let message = phrase!("a call carries the context that opened {}, which has ended", ended_session);
     let violation = Violation::new(Rule::GhostCall, level, Subject::Session(ended_session), message)
         .context(context)
@@ -101,6 +104,7 @@ fn under_ended_opener<'a>(case: &Case<'a>, call: &'a Call) -> Option<Violation<'
             case.strict && !spans_each_request,
             "work under an ended session must carry a resume_nonce",
         )
+        .doubt_if(!is_surely_later, "the call came first, and the hosts' clocks cannot tell")
         .doubt("one span encloses both sessions; a span for each call would settle it");
     Some(violation)
 }

@@ -130,7 +130,9 @@ pub fn check_report<'a>(
         let is_new_on_its_stream = task.told_by == Some(call.id)
             && !task.was_told_by_snapshot
             && !task.statuses.contains(&report.status);
-        is_new_on_its_stream || (call.request.role == Role::Poll && task.since < call.began)
+        let error = call.receiver.and_then(|it| case.world.clocks.error(it.pid.host, call.host));
+        is_new_on_its_stream
+            || (call.request.role == Role::Poll && task.since + error.unwrap_or_default() < call.began)
     });
     if !report.state.is_terminal() && !is_certainly_later {
         return None;

@@ -143,6 +143,11 @@ fn doubt_cancel(doubts: &mut Doubts, world: &World, call: &Call, chain: &Chain, 
     };
     doubts
         .lacking(call.began < effective + QUEUED, "the write was already queued when the task was cancelled");
+    let error = world.clock_error(chain, call);
+    doubts.lacking(
+        !error.is_zero() && call.began < effective + QUEUED + error,
+        "the write came first, and the hosts' clocks cannot tell",
+    );
     if chain.cancelled.task.is_none() {
         match chain.cancel.answer {
             Some((_, Answer::Success)) => doubts.seen(true, FINISHES),

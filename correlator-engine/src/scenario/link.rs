@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use super::Process;
+use super::{Process, network::Network};
 use crate::wire::{Address, Endpoints, Event, Flow, Position, StreamId};
 
 /// Bytes that go one way between two processes.
@@ -36,15 +36,14 @@ impl Link {
     /// A pair of Unix sockets that is used one way only, as libuv does.
     pub fn socket_pair(writer: &Process, reader: &Process) -> Self {
         let address = || Address::Unix { socket: writer.scenario.serial().into(), name: 0 };
-        let [forward, _] = Self::sockets(writer, address(), reader, address());
+        let [forward, _] = Self::sockets(writer, reader, [[address(), address()]; 2]);
         forward
     }
 
-    /// A connection on loopback: to the server, then from it.
+    /// A connection on the current [`Network`]: to the server, then from it.
     pub fn tcp(client: &Process, server: &Process) -> [Self; 2] {
-        let address = |port| Address::Tcp { ip: [127, 0, 0, 1].into(), port, namespace: 1 };
         let port = 32_768 + (client.scenario.serial() % 28_000) as u16;
-        Self::sockets(client, address(port), server, address(server.port))
+        Self::sockets(client, server, Network::current().addresses(port, server.port))
     }
 
     /// Its reader is a relay, which copies all to `next`.
@@ -78,14 +77,15 @@ impl Link {
         ends.as_chunks().0.to_vec()
     }
 
-    fn sockets(one: &Process, at: Address, other: &Process, to: Address) -> [Self; 2] {
+    /// With the two addresses as the one sees them, and as the other does.
+    fn sockets(one: &Process, other: &Process, [[at, to], [from, here]]: [[Address; 2]; 2]) -> [Self; 2] {
         let socket = |process: &Process, local, peer| {
             let stream = StreamId(process.scenario.serial().into());
             [Flow::Write, Flow::Read]
                 .map(|flow| End::new(process, stream, Endpoints::Socket { local, peer }, flow))
         };
         let ([one_writes, one_reads], [other_writes, other_reads]) =
-            (socket(one, at, to), socket(other, to, at));
+            (socket(one, at, to), socket(other, here, from));
         [Self::new(one_writes, other_reads), Self::new(other_writes, one_reads)]
     }
 }

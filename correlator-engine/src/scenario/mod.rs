@@ -9,8 +9,10 @@
 //! ```
 
 mod ask;
+pub mod hosts;
 mod link;
 mod model;
+mod network;
 mod peer;
 mod pending;
 mod process;
@@ -22,6 +24,7 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 pub use ask::{Ask, Context, Dialect, context, gzip};
 pub use link::Link;
 pub use model::{Conversation, Provider, ToolUse};
+pub use network::Network;
 pub use peer::Peer;
 pub use pending::Pending;
 pub use process::Process;

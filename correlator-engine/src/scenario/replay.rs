@@ -23,9 +23,18 @@ pub fn file(lines: impl Iterator<Item = Line>) -> String {
         .collect()
 }
 
+fn player(files: &[impl ToString]) -> Result<Player> {
+    let open = |text: &_| Reader::open("it".into(), Box::new(Cursor::new(ToString::to_string(text))));
+    Player::new(|| files.iter().map(open).collect::<Result<_>>().map(Reader::join_parts))
+}
+
+/// What a replay says of the hosts' clocks.
+pub fn clocks(files: &[String]) -> Vec<String> {
+    player(files).unwrap().clocks()
+}
+
 pub fn play(files: &[&str], engine: &mut Engine) -> Result<(Verdict, Vec<String>)> {
-    let open = |text: &&str| Reader::open("it".into(), Box::new(Cursor::new(text.to_string())));
-    let mut player = Player::new(Reader::join_parts(files.iter().map(open).collect::<Result<_>>()?))?;
+    let mut player = player(files)?;
     while player.step(engine)? {}
     let warnings = player.finish(engine);
     let records = engine.records().collect();

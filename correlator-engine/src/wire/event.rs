@@ -75,6 +75,18 @@ impl Position {
         self.descriptor & PLAINTEXT != 0
     }
 
+    /// Of TCP: this end's port, and its peer's. Otherwise zero.
+    pub fn ports(&self) -> [u16; 2] {
+        match self.ends {
+            Endpoints::Socket { local: Address::Tcp { port: own, .. }, peer: Address::Tcp { port, .. } }
+                if !self.is_untied() =>
+            {
+                [own, port]
+            }
+            _ => [0; 2],
+        }
+    }
+
     /// Whether they are plaintext whose socket is unknown, and so whose addresses are made up.
     pub fn is_untied(&self) -> bool {
         self.descriptor & UNTIED == UNTIED

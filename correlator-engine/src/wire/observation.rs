@@ -1,6 +1,6 @@
 //! What decoding hands to the model: a message with who saw it and where, or news of a process.
 
-use std::rc::Rc;
+use std::{hash::Hash, rc::Rc};
 
 use compact_str::CompactString;
 
@@ -12,7 +12,7 @@ use super::{
     event::{Flow, StreamId},
     gap::Gap,
     host::{Host, HostPid, Pid},
-    message::Message,
+    message::{Message, Request},
     software::{AgentCard, Language, Software},
     span::Export,
     time::Time,
@@ -52,6 +52,29 @@ pub struct Sighting {
     pub is_untied: bool,
     /// It was written as standard output.
     pub is_printed: bool,
+    /// Of TCP: this end's port, and its peer's. Otherwise zero.
+    pub ports: [u16; 2],
+}
+
+impl Sighting {
+    /// Whether a request went over TCP, or may have. A recording of the first release has no ports.
+    pub fn may_be_on_network(&self, route: &Route, request: &Request) -> bool {
+        self.ports != [0; 2] || self.is_untied || route.address(request).is_some()
+    }
+
+    /// The port of the end that connected. Zero if it is unknown.
+    pub fn client_port(&self, route: &Route, request: &Request) -> u16 {
+        let direction = match route {
+            Route::Http(exchange) => exchange.direction,
+            Route::Events => Direction::ToClient,
+            Route::Lines => match request.direction {
+                Some(direction) => direction,
+                None => return 0,
+            },
+        };
+        let is_client = (direction == Direction::ToServer) == (self.flow == Flow::Write);
+        self.ports[usize::from(!is_client)]
+    }
 }
 
 /// One HTTP request and its response, as one end saw them.
@@ -65,6 +88,25 @@ pub enum Route {
     /// An event of a stream whose HTTP head was not seen.
     Events,
     Http(Exchange),
+}
+
+impl Route {
+    /// Of the server of a request that goes this way.
+    pub fn address(&self, request: &Request) -> Option<std::net::SocketAddr> {
+        match self {
+            Self::Http(exchange) => exchange.server.address,
+            _ => request.websocket()?.address,
+        }
+    }
+
+    /// What both ends see of a request, whatever their addresses, and what a recording holds in the clear.
+    pub fn outline<'a>(&self, request: &'a Request) -> impl Hash + use<'a> {
+        let stream = if let Self::Http(exchange) = self { exchange.stream } else { None };
+        // Over HTTP/2, one end may know headers that the other does not.
+        let header = request.header.as_ref().filter(|_| stream.is_none());
+        let contexts = [request.meta.as_ref(), header].map(|it| it.map(|context| context.traceparent_key()));
+        (&request.method, &request.id, &request.tool, &request.message_id, &request.task_id, stream, contexts)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -2,8 +2,9 @@
 
 use std::{
     fs::File,
-    io::BufReader,
+    io::{self, BufReader, Seek},
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -32,8 +33,13 @@ impl Replay {
     pub fn execute(mut self) -> Result<u8, Failure> {
         self.reporting.forget_configured_outputs();
         signals::survive_size_limit()?;
-        let readers = self.files.iter().map(|path| open(path)).collect::<Result<_>>();
-        let mut player = readers.map(Reader::join_parts).and_then(Player::new).map_err(Failure::usage)?;
+        let files = self.files.iter().map(|path| open(path, self.files.len() > 1));
+        let files: Vec<_> = files.collect::<Result<_>>().map_err(Failure::usage)?;
+        let readers = || {
+            let parts = self.files.iter().zip(&files).map(|(path, file)| read(path, file));
+            parts.collect::<Result<_>>().map(Reader::join_parts)
+        };
+        let mut player = Player::new(readers).map_err(Failure::usage)?;
         let mut engine = Engine::new(self.reporting.rules());
         let hosts: Vec<_> = player.recordings().map(|(_, reader)| reader.header.host.as_str()).collect();
         let outputs = Outputs::of_host(hosts.join(", "), Notices::AtTheEnd)?;
@@ -48,6 +54,7 @@ impl Replay {
                 ));
             }
         }
+        player.clocks().iter().for_each(|finding| outputs.say(finding));
         if !self.reporting.rules().memory_tools.is_empty() {
             outputs.say("memory tools are those that were configured while recording");
         }
@@ -81,10 +88,20 @@ fn write_records(engine: &mut Engine, outputs: &mut Outputs) {
     }
 }
 
-fn open(path: &Path) -> Result<Reader> {
-    let name = path.display().to_string();
-    let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-    Reader::open(name, Box::new(BufReader::new(file)))
+/// A pipe that must be read twice is first copied to a file with no name.
+fn open(path: &Path, is_read_twice: bool) -> Result<Arc<File>> {
+    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    if is_read_twice && file.stream_position().is_err() {
+        let copy = tempfile::tempfile().and_then(|mut copy| io::copy(&mut file, &mut copy).map(|_| copy));
+        file = copy.with_context(|| format!("cannot copy {} to a temporary file", path.display()))?;
+    }
+    Ok(file.into())
+}
+
+fn read(path: &Path, file: &Arc<File>) -> Result<Reader> {
+    // A pipe is read once, and is at its start.
+    _ = (&**file).rewind();
+    Reader::open(path.display().to_string(), Box::new(BufReader::new(file.clone())))
 }
 
 /// The size of a pipe is zero.

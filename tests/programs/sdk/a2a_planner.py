@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -104,10 +105,12 @@ parser.add_argument("scenario", choices=SCENARIOS)
 parser.add_argument("--binding", choices=["JSONRPC", "HTTP+JSON", "GRPC"], default="JSONRPC")
 parser.add_argument("--version", choices=["1.0", "0.3"], default="1.0")
 parser.add_argument("--streaming", action="store_true")
+parser.add_argument("--worker", help="the URL of one that runs already")
 options, worker_options = parser.parse_known_args()
 if options.binding == "GRPC":
     worker_options.append("--grpc")
 
 HTTPXClientInstrumentor().instrument(tracer_provider=telemetry.provider)
-with running(Path(__file__).with_name("a2a_worker.py"), *worker_options) as worker_url:
+program = Path(__file__).with_name("a2a_worker.py")
+with nullcontext(options.worker) if options.worker else running(program, *worker_options) as worker_url:
     asyncio.run(main(worker_url))

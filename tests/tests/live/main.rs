@@ -28,6 +28,7 @@ mod ghost;
 mod grouping;
 mod grpc;
 mod grpc_late;
+mod hosts;
 mod html;
 mod http2;
 mod io_uring;

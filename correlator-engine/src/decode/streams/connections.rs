@@ -14,6 +14,8 @@ type Key = (Address, Address, bool);
 struct Connection {
     serial: u64,
     sockets: [Option<StreamId>; 2],
+    /// Its addresses do not say which sockets belong together, so each has a name of its own.
+    is_contested: bool,
     is_log: bool,
     is_reported_unreadable: bool,
 }
@@ -32,22 +34,30 @@ impl Connections {
     pub fn join(&mut self, at: &Position) -> Channel {
         let Some((key, side)) = key(at) else { return Channel::Pipe(at.stream) };
         // Addresses are reused: another socket on the same side means another connection.
-        if self
-            .open
-            .get(&key)
-            .is_some_and(|known| known.sockets[side].is_some_and(|socket| socket != at.stream))
+        if let Some(known) = self.open.get_mut(&key)
+            && known.sockets[side].is_some_and(|socket| socket != at.stream)
         {
-            self.open.remove(&key);
+            // Two network namespaces can have the same private addresses at once.
+            known.is_contested |=
+                known.sockets[1 - side].is_none() && matches!(key.0, Address::Tcp { namespace: 0, .. });
+            if !known.is_contested {
+                self.open.remove(&key);
+            }
         }
         let connection = self.open.touch_or_insert_with(key, || {
             self.serial += 1;
             Connection {
                 serial: self.serial,
                 sockets: [None; 2],
+                is_contested: false,
                 is_log: false,
                 is_reported_unreadable: false,
             }
         });
+        if connection.is_contested {
+            self.serial += 1;
+            connection.serial = self.serial;
+        }
         connection.sockets[side] = Some(at.stream);
         Channel::Socket { connection: connection.serial, backward: side == 0 }
     }

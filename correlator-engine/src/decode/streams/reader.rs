@@ -55,6 +55,7 @@ impl<'a> Reader<'a> {
             tls: at.is_decrypted(),
             is_untied: at.is_untied(),
             is_printed: at.flow == Flow::Write && at.descriptor == STANDARD_OUTPUT,
+            ports: at.ports(),
         };
         Sink { at, sighting, channels, is_closed_here: self.content.is_closed_here, shared: self.shared }
     }

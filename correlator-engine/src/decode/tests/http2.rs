@@ -25,7 +25,7 @@ fn called_with_header(id: u8) -> String {
 }
 
 /// After the prefaces, each step is one request or one response.
-fn conversation() -> Script {
+pub fn conversation() -> Script {
     let (mut client, mut server) = (Sender::new(), Sender::new());
     let mut script = vec![(Read, settings()), (Write, preface())];
     for id in [1, 3, 5, 7] {

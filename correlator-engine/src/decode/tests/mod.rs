@@ -14,6 +14,7 @@ mod order;
 mod properties;
 mod samples;
 mod shared_writes;
+mod translation;
 mod untied;
 mod websocket;
 mod websocket_frames;

@@ -22,7 +22,7 @@ const TERMS: [&str; 5] = [
 ];
 
 /// After the two steps of the upgrade, each is one message.
-fn session(terms: &str) -> Script {
+pub fn session(terms: &str) -> Script {
     let [mut client, mut server] = Sender::pair(terms);
     vec![
         (Write, upgrade()),

@@ -114,6 +114,18 @@ impl World {
         rivals.max()?
     }
 
+    /// By how much the time between the cancel and a call may be off, if they were seen on different hosts.
+    pub fn clock_error(&self, chain: &Chain, call: &Call) -> Duration {
+        let worker = chain.cancelled.worker_id().map(|worker| worker.pid.host);
+        // A task is cancelled when its worker says so, and a call when its sender does.
+        let seen_on = match worker.filter(|_| chain.cancelled.task.is_some()) {
+            Some(worker) => Some(worker),
+            None => self.calls.get(chain.cancelled.sent).map(|it| it.host),
+        };
+        let error = seen_on.and_then(|host| self.clocks.error(host, call.host));
+        error.unwrap_or_else(|| self.clocks.widest_error(call.host))
+    }
+
     /// Whether what came of the cancel may have been in a gap.
     pub fn may_have_missed(&self, chain: &Chain) -> bool {
         let mut workers =

@@ -65,6 +65,8 @@ pub struct Task {
     pub statuses: SmallVec<[Digest; 2]>,
     /// The `contextId` that it was first reported with, and in the reply to which call.
     pub conversation: Option<(Digest, Option<CallId>)>,
+    /// Whose digest that is.
+    pub(in crate::model) conversation_host: Host,
 }
 
 impl Task {
@@ -182,6 +184,7 @@ impl Tasks {
             worked_during_pause: false,
             statuses: SmallVec::new(),
             conversation: None,
+            conversation_host: Host::default(),
         };
         self.tasks.on_behalf_of(owner).insert(key, task);
         evicted

@@ -45,7 +45,7 @@ impl Stitcher {
         let (twin, id) = (self.twin(&seen, route, &request), self.id_key(request.id.as_ref()));
         if let Some(ended) = self.take_ended_twin(&twin, &seen) {
             self.note_copy(calls, (ended.call, None), &seen, route, class, &request);
-            return self.second_sighting(calls, ended.call, ended.opened, seen.time, &seen, request);
+            return self.second_sighting(calls, ended.call, ended.opened, seen.time, (&seen, route), request);
         }
 
         let scope = self.peers.scope(&seen, route, class.protocol == Protocol::Mcp);
@@ -59,7 +59,7 @@ impl Stitcher {
                     pending.latest = pending.latest.max(seen.time);
                 }
                 let Pending { handle, call, opened, latest, .. } = *pending;
-                self.second_sighting(calls, call, opened, latest, &seen, request.clone());
+                self.second_sighting(calls, call, opened, latest, (&seen, route), request.clone());
                 (handle, call, scope)
             }
             None => {
@@ -114,11 +114,7 @@ impl Stitcher {
             tls: seen.tls,
             host: seen.pid.host,
             server,
-            address: if let Route::Http(exchange) = route {
-                exchange.server.address.map(Box::new)
-            } else {
-                request.websocket().and_then(|server| server.address).map(Box::new)
-            },
+            address: route.address(request).map(Box::new),
             began: seen.began,
             opened,
             written: (seen.flow == Flow::Write).then(|| write(seen)),
@@ -257,7 +253,7 @@ impl Stitcher {
         call: Handle<Call>,
         opened: Time,
         time: Time,
-        seen: &Sighting,
+        (seen, route): (&Sighting, &Route),
         request: Rc<Request>,
     ) {
         if seen.flow == Flow::Read {
@@ -265,6 +261,8 @@ impl Stitcher {
                 .push(time.max(opened), Step::Received { call, by: seen.pid, thread: seen.thread, request });
         } else if let Some(held) = calls.held_mut(call) {
             (held.written, held.clues) = (Some(write(seen)), request.clues.clone());
+            // Behind translation, a call has the address that its sender knows.
+            (held.host, held.address) = (seen.pid.host, route.address(&request).map(Box::new));
         } else {
             self.timeline.push(opened, Step::SentLate(call, seen.pid));
         }

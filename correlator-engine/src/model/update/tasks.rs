@@ -85,6 +85,10 @@ impl World {
             self.create_task(key, Some(report.id.clone()), seen_by.pid, judge);
         }
         let is_first_report = call.is_some_and(|call| self.link(key, call));
+        // Two hosts have different digests of one id.
+        if let Some(task) = self.tasks.get_mut(key).filter(|task| task.conversation_host != seen_by.host) {
+            (task.conversation, task.conversation_host) = (None, seen_by.host);
+        }
         let (Some(task), call) = (self.tasks.get(key), call.and_then(|call| self.calls.get(call))) else {
             return;
         };

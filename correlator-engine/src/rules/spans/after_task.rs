@@ -38,7 +38,11 @@ impl<'a> SpanAfterTask<'a> {
             .task_end(owner, span.seen_on())
             .filter(|end| owner.start <= end.time && end.time + ROUNDING < span.start)?;
         let is_same_host = match end.told_by {
-            _ if end.seen_on != span.seen_on() => Some(false),
+            _ if end.seen_on != span.seen_on() => Some(
+                span.exporter.is_some()
+                    && end.told_by.is_none_or(|teller| teller.exporter.is_some())
+                    && case.world.clocks.is_before((end.seen_on, end.time), (span.seen_on(), span.start)),
+            ),
             None => span.exporter.is_some().then_some(true),
             Some(teller)
                 if teller.shares_process_with(span) || teller.exporter.and(span.exporter).is_some() =>

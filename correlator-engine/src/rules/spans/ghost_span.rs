@@ -93,7 +93,10 @@ fn under_opener<'a>(case: &mut Case<'a>, span: &'a Span, parent: &'a Span) -> Op
         return None;
     }
     let rule = if is_found_on_wire { Rule::GhostCall } else { Rule::GhostSpan };
-    let is_same_clock = is_found_on_wire || (span.exporter.is_some() && span.seen_on() == host);
+    // Either end of the session may have been the first to see it end.
+    let is_surely_later = world.clocks.error(host, span.seen_on()).is_some()
+        && ended + world.clocks.widest_error(span.seen_on()) < span.start;
+    let is_same_clock = is_found_on_wire || (span.exporter.is_some() && is_surely_later);
     // A span that does not say that it is an opener's may be that of a step, whose clean-up belongs under it.
     let may_be_clean_up = !is_found_on_wire && parent.role().is_none() && may_be_clean_up(case, span, ended);
     let level = Level::confirmed_if(is_same_clock && !may_be_clean_up);

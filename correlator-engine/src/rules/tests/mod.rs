@@ -21,6 +21,8 @@ mod formats;
 mod generated;
 mod ghosts;
 mod hops;
+#[cfg(test)]
+mod hosts;
 mod identities;
 mod legs;
 #[cfg(test)]
@@ -47,6 +49,8 @@ mod rivals;
 mod simulator;
 mod stuck;
 mod taints;
+#[cfg(test)]
+mod translation;
 mod transports;
 mod turns;
 

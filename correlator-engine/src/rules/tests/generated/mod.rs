@@ -15,11 +15,16 @@ use std::{
 
 use span::Span;
 
-use super::dice::Dice;
 use super::*;
+use super::{
+    dice::Dice,
+    hosts::{SKEWS, on_hosts},
+    translation::{differences, gist},
+};
 use crate::{
     record::{Level, Rule},
     rules::spans::tests::{Draft, Play, Route},
+    scenario::Network,
 };
 
 const LEGAL_SEEDS: u64 = 100;
@@ -170,4 +175,44 @@ fn each_fault_is_found_among_legal_traffic_and_nothing_else_is_confirmed() {
             assert_eq!(confirmed(&verdict), expected, "seed {seed}: {lines:?}");
         }
     }
+}
+
+/// Legal traffic, or one of the faults among it. Also says whether the planner is observed.
+fn any_play(seed: u64) -> (Verdict, bool) {
+    let fleet = Fleet::new(seed);
+    let verdict = match faults::ALL.get(seed as usize % (faults::ALL.len() + 4)) {
+        Some((.., fault)) => fleet.play(fault(&fleet)),
+        None => fleet.play(async {}),
+    };
+    (verdict, fleet.planner.is_observed())
+}
+
+fn assert_alike_on_any_network(seeds: std::ops::Range<u64>) {
+    let mut all = Vec::new();
+    for seed in seeds {
+        let (direct, network) = (gist(&any_play(seed).0), Network::TRANSLATED[seed as usize % 3]);
+        // Only a client of both shows that two hosts' processes are one server.
+        let (translated, parts_replicas) = network.carry(|| any_play(seed));
+        all.extend(differences(&format!("seed {seed} on {network:?}"), gist(&translated), direct));
+        let spread = on_hosts(&translated, &SKEWS, parts_replicas);
+        let [spread, whole] = [&spread, &translated].map(|verdict| {
+            let mut gist = gist(verdict);
+            // Each worker has a memory server of its own, and no call shows that their entries are equal.
+            gist.retain(|line| !line.contains("tainted_read"));
+            gist
+        });
+        all.extend(differences(&format!("seed {seed} on hosts and {network:?}"), spread, whole));
+    }
+    assert!(all.is_empty(), "{all:#?}");
+}
+
+#[test]
+fn translation_and_other_hosts_change_no_call_and_no_verdict() {
+    assert_alike_on_any_network(0..6);
+}
+
+#[test]
+#[ignore = "takes minutes: cargo xtask release-check"]
+fn translation_and_other_hosts_change_nothing_for_many_seeds() {
+    assert_alike_on_any_network(6..60);
 }

@@ -11,10 +11,17 @@ use std::{
     task::Waker,
 };
 
-use super::{dice::Dice, generated::give_way, *};
+use super::{
+    dice::Dice,
+    generated::give_way,
+    hosts::{SKEWS, on_hosts},
+    translation::{differences, gist},
+    *,
+};
 use crate::{
     record::{self, Level},
     rules::spans::tests::{Play, Route},
+    scenario::Network,
     wire::{RpcId, TraceId},
 };
 
@@ -82,18 +89,23 @@ type Job<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 
 impl Service {
     fn new(setting: Setting) -> Self {
+        Self::among(setting, Scenario::unobserved)
+    }
+
+    /// `start` makes the processes that the service talks to.
+    fn among(setting: Setting, start: fn(&Scenario, &str) -> Process) -> Self {
         let scenario = Scenario::new();
         let agent =
             if setting.is_attached_late { scenario.unobserved("agent") } else { scenario.process("agent") };
-        let tools = opened(agent.session(&scenario.unobserved("tools")), context(STARTUP, 1));
+        let tools = opened(agent.session(&start(&scenario, "tools")), context(STARTUP, 1));
         if setting.is_attached_late {
             agent.attach();
         }
         Self {
             spans: Play::new(scenario.clone(), Route::Wire, 0),
             dice: Dice::new(fastrand::Rng::with_seed(setting.seed)),
-            users: scenario.unobserved("users").http(&agent),
-            model: agent.http(&scenario.unobserved("model")),
+            users: start(&scenario, "users").http(&agent),
+            model: agent.http(&start(&scenario, "model")),
             first: RefCell::default(),
             latest: Cell::new(0),
             truth: RefCell::default(),
@@ -286,6 +298,22 @@ fn a_new_trace_for_each_call_is_confirmed() {
 #[test]
 fn the_first_users_token_on_all_calls_is_confirmed() {
     is_confirmed(Fault::FirstToken, "crossed_identity");
+}
+
+#[test]
+fn causes_are_the_same_behind_translation_and_on_several_hosts() {
+    for fault in [Fault::None, Fault::SharedField] {
+        for setting in settings(7, fault).filter(|it| it.in_flight == 8 && it.has_model) {
+            let play =
+                || Service::among(setting, Scenario::process).play(16, |it| Box::pin(plain::request(it)));
+            let (direct, translated) = (gist(&play()), Network::Masquerade.carry(play));
+            for (label, seen) in
+                [("translated", &translated), ("hosts", &on_hosts(&translated, &SKEWS, true))]
+            {
+                assert_eq!(differences(label, gist(seen), direct.clone()), [""; 0], "{setting:?}");
+            }
+        }
+    }
 }
 
 /// Returns how many calls there were.
