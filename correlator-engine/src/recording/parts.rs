@@ -44,8 +44,8 @@ struct Process {
     since: u64,
     program: Text,
     cgroup: Option<String>,
-    /// Its installed software, its announced software, its test, and whether some of its traffic was missed.
-    notes: [Option<Text>; 4],
+    /// Its installed software, its announced software, and its test.
+    notes: [Option<Text>; 3],
 }
 
 impl Parts {
@@ -83,7 +83,10 @@ impl Parts {
 
         let mut out = Vec::new();
         write_line(&mut out, &self.header);
-        for entry in texts.filter_map(|text| serde_json::from_slice(text).ok()).chain(gap) {
+        // Work that began before the cut is unknown, and could explain what follows it.
+        for entry in
+            texts.filter_map(|text| serde_json::from_slice(text).ok()).chain([Entry::Blind]).chain(gap)
+        {
             write_line(&mut out, &self.unnumbered(entry));
         }
         out
@@ -111,7 +114,6 @@ impl Parts {
             Entry::Software { pid, installed: true, .. } => (pid, 0),
             Entry::Software { pid, installed: false, .. } => (pid, 1),
             Entry::Test { pid, .. } => (pid, 2),
-            Entry::Unseen { pid } => (pid, 3),
             _ => return,
         };
         if let Some(process) = self.processes.get_mut(&pid) {

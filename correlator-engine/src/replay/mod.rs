@@ -3,7 +3,7 @@
 mod alignment;
 mod offsets;
 #[cfg(test)]
-mod parts_tests;
+pub mod parts_tests;
 mod player;
 mod reader;
 mod survey;

@@ -1,8 +1,9 @@
 //! The parts of a rotated recording, alone and together.
 
 use crate::{
+    record::Level,
     recording::Parts,
-    scenario::{Ask, Scenario, context, replay::replay},
+    scenario::{Ask, Dialect, Scenario, context, replay::replay},
     wire::{GapReason, PlaceNames},
 };
 
@@ -33,6 +34,19 @@ fn cut(recording: &str, cuts: &[usize], is_orderly: bool) -> Vec<String> {
     texts.into_iter().map(|text| String::from_utf8(text).unwrap()).collect()
 }
 
+/// What is confirmed in a recording's parts, each replayed by itself, and in all that follows each cut.
+pub fn confirmed_in_parts(recording: &str) -> Vec<String> {
+    let lines = recording.lines().count();
+    let parts = cut(recording, &[lines / 5, lines / 3, lines * 2 / 3], true);
+    let spans = (0..parts.len()).map(|it| it..it + 1).chain([1..parts.len(), 2..parts.len()]);
+    let confirmed = spans.flat_map(|span| {
+        let (verdict, _) = replay(&[&parts[span.clone()].concat()]);
+        let confirmed = verdict.revisions().filter(|it| it.level == Level::Confirmed);
+        confirmed.map(|it| format!("{span:?}: {} {}", it.rule.name(), it.message.words())).collect::<Vec<_>>()
+    });
+    confirmed.collect()
+}
+
 const STALE: &str = "suspected session_scoped_context 6";
 
 #[test]
@@ -58,6 +72,28 @@ fn a_part_alone_is_whole_and_knows_the_processes_that_run() {
     let place = verdict.findings().next().unwrap().place.clone().unwrap();
     assert_eq!(place.names.borrow().pod.as_deref(), Some("desk-0"));
     assert!(parts[0].contains("brief") && !parts[1].contains("brief"));
+}
+
+#[test]
+fn a_fault_is_confirmed_in_a_part_once_the_work_from_before_it_must_be_over() {
+    for (pause, level) in [(0, "suspected"), (61_000, "confirmed")] {
+        let scenario = Scenario::new();
+        let (planner, worker) = (scenario.process("planner"), scenario.process("worker"));
+        let memory = worker.stdio(&scenario.process("memory"));
+        memory.call(Ask::initialize());
+        scenario.wait(pause);
+        let tasks = planner.a2a(&worker, Dialect::ALL[0]);
+        tasks.send(Ask::message().header(context(1, 1))).task("task", "working");
+        tasks.send(Ask::cancel_task("task")).task("task", "canceled");
+        scenario.wait(100);
+        memory.call(Ask::tool("create_entities").meta(context(1, 2)));
+        let whole = scenario.finish();
+        whole.expect(&["confirmed write_after_cancel 1"]);
+        let opener = whole.recording.lines().position(|line| line.contains("initialize")).unwrap();
+        let parts = cut(&whole.recording, &[opener], true);
+        replay(&[&parts[1]]).0.expect(&[&format!("{level} write_after_cancel 1")]);
+        replay(&[&parts[0], &parts[1]]).0.expect(&["confirmed write_after_cancel 1"]);
+    }
 }
 
 #[test]

@@ -27,7 +27,8 @@ pub struct Counts {
 
 impl Counts {
     fn pair_of(&mut self, call: &Call) -> &mut Pair {
-        self.pairs.of("", call.server_service.as_deref().unwrap_or_default())
+        let (target, server) = (call.target(), call.server_service.as_deref());
+        self.pairs.of(target.as_deref().unwrap_or_default(), server.unwrap_or_default())
     }
 }
 
@@ -84,7 +85,9 @@ impl Counter {
             *self.counts.reached.entry((rule, level)).or_default() += 1;
             if level != Level::Withdrawn {
                 let server = finding.identity.server().map_or("", |name| name.as_str());
-                *self.counts.pairs.of("", server).reached.entry((rule, level)).or_default() += 1;
+                let names = finding.place.as_ref().map(|place| place.names.borrow());
+                let target = names.as_ref().and_then(|names| names.target.as_deref()).unwrap_or_default();
+                *self.counts.pairs.of(target, server).reached.entry((rule, level)).or_default() += 1;
             }
         }
     }
@@ -93,7 +96,30 @@ impl Counter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use correlator_engine::scenario::{Ask, Scenario, context};
+    use correlator_engine::{
+        scenario::{Ask, Scenario, context},
+        wire::PlaceNames,
+    };
+
+    #[test]
+    fn calls_and_findings_count_for_their_own_target_and_server() {
+        let scenario = Scenario::new();
+        for (target, server, trace) in [("unit:faulty", "fares", 1), ("unit:sound", "seats", 3)] {
+            let names = PlaceNames { target: Some(target.into()), ..PlaceNames::default() };
+            let tools = scenario.process_in("agent", names).stdio(&scenario.process(server));
+            tools.call(Ask::initialize().meta(context(if trace == 1 { 1 } else { 2 }, 1)));
+            tools.call(Ask::tool("add").meta(context(trace, 1)));
+        }
+        let mut counter = Counter::new();
+        scenario.finish().records.iter().for_each(|record| counter.record(record));
+        let pairs = counter.counts.pairs.all().map(|(target, server, pair)| {
+            (target, server, pair.calls["ok"], pair.suspect_calls.values().sum::<u64>(), pair.reached.len())
+        });
+        assert_eq!(
+            Vec::from_iter(pairs),
+            [("unit:faulty", "fares", 2, 1, 1), ("unit:sound", "seats", 2, 0, 0)]
+        );
+    }
 
     #[test]
     fn a_finding_stands_at_one_level_and_is_counted_at_each_that_it_reached() {

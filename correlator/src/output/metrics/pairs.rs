@@ -142,4 +142,11 @@ mod tests {
         let servers: Vec<_> = pairs.all().map(|it| it.1).collect();
         assert_eq!(servers, ["a______b__", &"é".repeat(64), "检索"]);
     }
+
+    #[test]
+    fn a_name_ends_before_what_may_hold_a_key() {
+        let names =
+            ["via https://user:secret@host/secret", "host/mcp?secret", "tools key=secret", "@scope/tools"];
+        assert_eq!(names.map(label::server), ["via https", "host/mcp", "tools key", "@scope/tools"]);
+    }
 }

@@ -161,6 +161,14 @@ fn legal_traffic_is_counted_exactly_and_never_confirmed() {
 }
 
 #[test]
+fn no_part_of_a_recording_of_legal_traffic_is_confirmed() {
+    use crate::replay::parts_tests::confirmed_in_parts;
+    let alarms = (0..LEGAL_SEEDS / 2)
+        .map(|seed| (seed, confirmed_in_parts(&Fleet::new(seed).play(async {}).recording)));
+    assert_eq!(alarms.filter(|it| !it.1.is_empty()).collect::<Vec<_>>(), []);
+}
+
+#[test]
 fn each_fault_is_found_among_legal_traffic_and_nothing_else_is_confirmed() {
     for (index, &(level, rules, fault)) in faults::ALL.iter().enumerate() {
         for seed in (0..SEEDS_FOR_EACH_FAULT).map(|n| index as u64 * 1_000_000 + n) {

@@ -336,6 +336,15 @@ fn no_correct_program_is_confirmed() {
 }
 
 #[test]
+fn no_part_of_a_recording_of_correct_programs_is_confirmed() {
+    use crate::replay::parts_tests::confirmed_in_parts;
+    for setting in settings(100, Fault::None).filter(|it| it.in_flight <= 8) {
+        let verdict = Service::new(setting).play(requests(setting), correct::any);
+        assert_eq!(confirmed_in_parts(&verdict.recording), [""; 0], "{setting:?}");
+    }
+}
+
+#[test]
 #[ignore = "takes minutes: cargo xtask release-check"]
 fn no_correct_program_is_confirmed_in_a_million_calls() {
     let (mut seed, mut calls) = (1000, 0);
