@@ -7,6 +7,9 @@ use crate::{
     wire::{GapReason, PlaceNames},
 };
 
+/// A part by itself begins as after a gap.
+const PAST_DOUBT_MS: u64 = 61_000;
+
 /// Each call has the context of the session's opener.
 fn stale_session() -> String {
     let scenario = Scenario::new();
@@ -15,6 +18,7 @@ fn stale_session() -> String {
     agent.name_place(&PlaceNames { pod: Some("desk-0".into()), ..PlaceNames::default() });
     scenario.process("brief").exit();
     tools.call(Ask::initialize().meta(context(1, 1)));
+    scenario.wait(PAST_DOUBT_MS);
     (0..6).for_each(|_| tools.call(Ask::tool("add").meta(context(1, 1))));
     scenario.finish().recording
 }
@@ -76,7 +80,7 @@ fn a_part_alone_is_whole_and_knows_the_processes_that_run() {
 
 #[test]
 fn a_fault_is_confirmed_in_a_part_once_the_work_from_before_it_must_be_over() {
-    for (pause, level) in [(0, "suspected"), (61_000, "confirmed")] {
+    for (pause, level) in [(0, "suspected"), (PAST_DOUBT_MS, "confirmed")] {
         let scenario = Scenario::new();
         let (planner, worker) = (scenario.process("planner"), scenario.process("worker"));
         let memory = worker.stdio(&scenario.process("memory"));

@@ -55,6 +55,10 @@ impl Replay {
             }
         }
         player.clocks().iter().for_each(|finding| outputs.say(finding));
+        for (_, Reader { name, .. }) in player.recordings().filter(|(_, reader)| reader.header.part > 0) {
+            outputs
+                .say(&format!("{name} lacks its earlier parts, so faults in its first minute can be missed"));
+        }
         if !self.reporting.rules().memory_tools.is_empty() {
             outputs.say("memory tools are those that were configured while recording");
         }

@@ -7,6 +7,9 @@ use correlator_tests::{
 };
 use nix::sys::signal::Signal;
 
+use crate::files::Directory;
+use crate::loss::order;
+
 pub fn address_of(process: &mut Process) -> String {
     process.wait_until_it_says("metrics are at http://").replace("/metrics", "")
 }
@@ -65,6 +68,22 @@ fn metrics_of_the_gate_count_spans() {
     prometheus.wait_for(r#"correlator_export_sent_total{signal="logs"} > 0"#);
     gate.signal(Signal::SIGTERM);
     gate.finish().has_code(0);
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_watch_that_is_stopping_is_alive_and_not_ready() {
+    // It never answers, so the last export keeps correlator waiting.
+    let backend = TcpListener::bind("127.0.0.1:0").unwrap();
+    let options = format!("--metrics-listen 0 --otlp-endpoint http://{}", backend.local_addr().unwrap());
+    let directory = Directory::new();
+    let (mut target, mut watch) = directory.watching(&options);
+    let address = address_of(&mut watch);
+    watch.wait_for("readiness", || (http_get(&address, "/readyz").0 == 200).then_some(()));
+    order(&mut target, "stale");
+    watch.signal(Signal::SIGTERM);
+    let answer = watch.wait_for("the stop", || Some(http_get(&address, "/readyz")).filter(|it| it.0 != 200));
+    assert_eq!((answer, http_get(&address, "/healthz").0), ((503, "it is stopping\n".into()), 200));
 }
 
 #[test]

@@ -139,7 +139,8 @@ fn the_manager_hears_of_reloads_and_gets_signs_of_life() {
         let (manager, service) = Manager::of(&directory, service);
         let mut service = service.start();
         assert_eq!([(); 3].map(|()| manager.next()), ["READY=1\n", "WATCHDOG=1\n", "WATCHDOG=1\n"]);
-        assert_eq!(http_get(&address_of(&mut service), "/readyz"), (200, "ok\n".into()));
+        let address = address_of(&mut service);
+        service.wait_for("readiness", || (http_get(&address, "/readyz").0 == 200).then_some(()));
         for (config, status) in
             [("\nstrikt = 1", "is refused, and the old settings stay: line 2"), (RAISING, "is reloaded")]
         {

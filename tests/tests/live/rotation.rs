@@ -57,10 +57,14 @@ fn rotated_parts_hold_every_call_and_replay_alone_and_together() {
     assert_eq!(calls_in(&directory, &json), 102);
     let said = replay(&directory, "", &tape);
     assert!(said.contains("102 calls seen") && said.contains("session_scoped_context"), "{said}");
-    assert!(!said.contains("warning") && !said.contains("pids of"), "{said}");
+    assert!(
+        !said.contains("warning") && !said.contains("pids of") && !said.contains("earlier parts"),
+        "{said}"
+    );
     for part in tape.chunks(1) {
         let said = replay(&directory, "--json alone", part);
         assert!(!said.contains("warning") && said.contains("no findings"), "{part:?}: {said}");
+        assert_eq!(said.contains("lacks its earlier parts"), directory.read(&part[0]).contains(r#""part":"#));
         let has_request = directory.read(&part[0]).contains("tools/call");
         assert!(!has_request || directory.read("alone").contains(r#"_service":"#), "{part:?}");
     }

@@ -1,6 +1,6 @@
 //! The defects that the report holds, and the calls that they name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use compact_str::CompactString;
 use serde::Serialize;
@@ -24,7 +24,7 @@ pub const MAX_DEFECTS: usize = 1000;
 const MAX_PICTURED: usize = 4 * MAX_DEFECTS;
 /// More than a report of the default size has calls. The earliest give way.
 const MAX_LISTED: usize = 1 << 19;
-const MAX_KEYS: usize = 100_000;
+pub const MAX_KEYS: usize = 100_000;
 /// A picture also draws on this many calls before and after each one that is named.
 const NEIGHBOURS: u64 = 12;
 
@@ -36,6 +36,8 @@ pub struct Findings {
     listed: BTreeSet<(CallId, Fingerprint)>,
     /// By key, of the findings that stand.
     pub fingerprints: BTreeMap<String, Fingerprint>,
+    /// The keys that give way first, as their calls do: those of closed findings, the oldest in front.
+    closed: VecDeque<Box<str>>,
     lacks_fingerprints: bool,
 }
 
@@ -65,13 +67,17 @@ impl Findings {
         if finding.level == Level::Withdrawn {
             return;
         }
-        if self.fingerprints.len() < MAX_KEYS {
-            self.fingerprints.insert(finding.key.clone(), fingerprint);
-        } else {
+        if self.fingerprints.len() >= MAX_KEYS {
             self.lacks_fingerprints = true;
+            let Some(oldest) = self.closed.pop_front() else { return };
+            self.fingerprints.remove(&*oldest);
         }
+        self.fingerprints.insert(finding.key.clone(), fingerprint);
         if finding.revision != Revision::Last {
             return;
+        }
+        if !self.pictured.contains(&finding.key) {
+            self.closed.push_back(finding.key.as_str().into());
         }
         self.listed.extend(finding.calls.iter().chain(&finding.all_calls).map(|&call| (call, fingerprint)));
         while self.listed.len() > MAX_LISTED {

@@ -2,10 +2,13 @@
 
 use std::io;
 
-use super::{findings::MAX_DEFECTS, *};
+use super::{
+    findings::{MAX_DEFECTS, MAX_KEYS},
+    *,
+};
 use crate::output::defects::Defects;
 use correlator_engine::{
-    record::{Fingerprint, Level, LevelCounts, Summary},
+    record::{Fingerprint, Level, LevelCounts, Revision, Summary},
     scenario::{Ask, Scenario, Verdict, context},
 };
 
@@ -53,6 +56,23 @@ fn the_gravest_defects_are_kept_and_withdrawn_ones_are_not() {
         (&entries[0]["sample"]["line"]["key"], &entries[1]["level"]),
         (&json!("late"), &json!("notice"))
     );
+}
+
+#[test]
+fn the_keys_of_old_findings_make_room_for_those_of_new_ones() {
+    let mut finding =
+        Finding { revision: Revision::Last, ..fault_amid_sound_calls().findings().next().unwrap().clone() };
+    let mut findings = Findings::default();
+    for key in 0..=MAX_KEYS {
+        finding.key = key.to_string();
+        findings.revise(
+            &finding,
+            News { level: finding.level, is_first: key == 0, former: None, is_known: false },
+        );
+    }
+    let is_known = |key: usize| findings.fingerprints.contains_key(&key.to_string());
+    assert_eq!([0, 1, 2, MAX_KEYS].map(is_known), [true, false, true, true]);
+    assert!(!findings.has_all_fingerprints());
 }
 
 #[test]

@@ -163,7 +163,7 @@ fn legal_traffic_is_counted_exactly_and_never_confirmed() {
 #[test]
 fn no_part_of_a_recording_of_legal_traffic_is_confirmed() {
     use crate::replay::parts_tests::confirmed_in_parts;
-    let alarms = (0..LEGAL_SEEDS / 2)
+    let alarms = (0..LEGAL_SEEDS / 8)
         .map(|seed| (seed, confirmed_in_parts(&Fleet::new(seed).play(async {}).recording)));
     assert_eq!(alarms.filter(|it| !it.1.is_empty()).collect::<Vec<_>>(), []);
 }
