@@ -123,6 +123,8 @@ impl Observer {
             }),
             Kind::Correlator(build) => Self::start(setup.correlator(build), |correlator, json| {
                 correlator.args(["watch", "--pid", &pids[0], "--json"]).arg(json);
+                // Every call is counted afterwards, and the released build removes no file.
+                correlator.args(matches!(build, Build::Current).then_some("--rotate-total=off"));
             }),
             Kind::CorrelatorOnCgroup => {
                 let cgroup = EmptyCgroup::create()?;
@@ -187,7 +189,7 @@ impl Observer {
         let lacks_records = self.stop()?.is_some_and(|status| status.code() == Some(OUTPUT_FAILED));
         let mut reported = Reported { lacks_records, ..Reported::default() };
         let mut confirmed = std::collections::HashMap::new();
-        for line in BufReader::new(fs::File::open(self.output())?).lines() {
+        for line in self.parts()?.into_iter().flat_map(|part| BufReader::new(part).lines()) {
             let record: Value = serde_json::from_str(&line?)?;
             reported.calls += u64::from(record["traceparent"].is_string() && record["outcome"] == "ok");
             reported.answered += u64::from(record["type"] == "call" && record["outcome"] == "ok");
@@ -201,6 +203,14 @@ impl Observer {
             }
         }
         Ok(Reported { confirmed: confirmed.into_values().flatten().sum(), ..reported })
+    }
+
+    /// The output, after the files that were rotated out of it.
+    fn parts(&self) -> Result<Vec<fs::File>> {
+        let paths = fs::read_dir(&self.directory)?.map(|entry| Ok(entry?.path()));
+        let mut paths = paths.collect::<Result<Vec<_>>>()?;
+        paths.sort_by_key(|path| (*path == self.output(), path.clone()));
+        Ok(paths.into_iter().map(fs::File::open).collect::<Result<_, _>>()?)
     }
 
     fn stop(&mut self) -> Result<Option<ExitStatus>> {

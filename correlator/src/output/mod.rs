@@ -193,7 +193,7 @@ impl Outputs {
 
     /// `/readyz` fails from now on.
     pub fn note_stopping(&mut self) {
-        self.status.set_not_ready(Some("it is stopping"));
+        self.status.note_stopping();
         self.metrics.iter().for_each(|metrics| metrics.publish_status(&self.status));
     }
 

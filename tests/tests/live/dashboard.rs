@@ -11,12 +11,8 @@ use crate::loss::order;
 use crate::metrics::address_of;
 
 /// This run has no cause for these, so their queries need only be valid.
-const ABSENT: [&str; 4] = [
-    "correlator_gaps_total",
-    "correlator_evictions_total",
-    "correlator_kubernetes_connected",
-    "correlator_watched_cgroups",
-];
+const ABSENT: [&str; 3] =
+    ["correlator_gaps_total", "correlator_evictions_total", "correlator_kubernetes_connected"];
 
 /// Each query as Grafana would send it, with the labels that its legend or its variable needs.
 fn queries() -> Vec<(String, Vec<String>)> {
@@ -60,15 +56,13 @@ fn every_query_of_the_dashboard_has_its_data() {
 
     let calls = prometheus.wait_for(r#"correlator_target_calls_total{outcome="ok"} == 6"#);
     assert_eq!(calls[0]["server"], "plain", "{calls:?}");
+    assert!(calls[0]["target"].as_str().is_some_and(|it| it.starts_with("cgroup:")), "{calls:?}");
     for (query, labels) in queries() {
         if ABSENT.iter().any(|name| query.contains(name)) {
             assert!(prometheus.ask(&query).is_some(), "{query}");
         } else {
             let series = prometheus.wait_for(&query);
-            assert!(
-                labels.iter().all(|label| label == "target" || series[0][label].is_string()),
-                "{query}: {series:?}"
-            );
+            assert!(labels.iter().all(|label| series[0][label].is_string()), "{query}: {series:?}");
         }
     }
     let mut lint = promtool("check metrics");

@@ -72,6 +72,9 @@ fn answer(method: &Method, path: &str, age: Duration, snapshot: &Snapshot) -> Re
             (StatusCode::SERVICE_UNAVAILABLE, format!("nothing has been judged for {} s\n", age.as_secs()))
         }
         "/metrics" => (StatusCode::OK, snapshot.to_string()),
+        "/readyz" if snapshot.status.is_stopping => {
+            (StatusCode::SERVICE_UNAVAILABLE, "it is stopping\n".into())
+        }
         "/readyz" if let Some(reason) = snapshot.status.not_ready => {
             (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n"))
         }

@@ -9,6 +9,7 @@ const MAX_TARGETS: usize = 256;
 #[derive(Clone, Default)]
 pub struct Status {
     pub(super) not_ready: Option<&'static str>,
+    pub(super) is_stopping: bool,
     pub(super) watched_cgroups: BTreeMap<String, u64>,
     pub(super) kubernetes_connected: Option<bool>,
     pub(super) reloads: u64,
@@ -21,6 +22,11 @@ impl Status {
     /// With a reason, such as "the pods are not listed yet", `/readyz` fails and gives it.
     pub fn set_not_ready(&mut self, reason: Option<&'static str>) {
         self.not_ready = reason;
+    }
+
+    /// It is never ready again.
+    pub fn note_stopping(&mut self) {
+        self.is_stopping = true;
     }
 
     /// Takes every target, also those that match nothing. It replaces what was set before.
