@@ -238,3 +238,27 @@ fn a_run_that_is_told_to_rotate_keeps_every_part() {
     assert!(json.len() > 10 && calls_in(&directory, &json) >= 200, "{json:?}");
     directory.refuses("run --json new --rotate-size 1MiB --rotate-total 1MiB -- true", 2, "at least twice");
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn files_that_are_mounted_by_themselves_are_rotated_and_kept_current_in_place() {
+    let (directory, mut target) = (Directory::new(), obedient());
+    ["json", "html", "outer-json", "outer-html"]
+        .iter()
+        .for_each(|name| fs::write(directory.path(name), "").unwrap());
+    let mount =
+        r#"cd "$1" && shift && mount --bind outer-json json && mount --bind outer-html html && exec "$@""#;
+    let options = "--json json --html html --rotate-size 16KiB --update-every 1";
+    let watch = directory.service(&format!("watch --pid {} {options}", target.pid()));
+    let mount = shell(mount).arg(directory.path(""));
+    let mut watch = Program::new("unshare").arg("--mount").followed_by(mount).followed_by(watch).start();
+    watch.wait_until_it_says("watching");
+    order(&mut target, "calls 100 0");
+    directory.wait_until_it_has(&mut watch, "outer-html", r#""calls":100,"#);
+    end(target, watch);
+    let mut json = parts(&directory, "json");
+    json.retain(|name| name != "json");
+    json.push("outer-json".into());
+    assert!(json.len() > 2 && calls_in(&directory, &json) == 100, "{json:?}");
+    assert_eq!(directory.read("outer-html").matches(r#""as_of":null"#).count(), 1);
+}

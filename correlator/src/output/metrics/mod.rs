@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn it_is_alive_before_it_is_ready_and_ready_without_the_api_server() {
         let mut snapshot = Snapshot::default();
-        snapshot.status.set_kubernetes_connected(false);
+        snapshot.status.set_kubernetes_connected(Some(false));
         for (reason, expected) in [(Some("no pods yet"), [200, 200, 503]), (None, [200; 3])] {
             snapshot.status.set_not_ready(reason);
             let status = |path| answer(&Method::GET, path, Duration::ZERO, &snapshot).status().as_u16();
@@ -127,7 +127,7 @@ mod tests {
         };
         assert_eq!(series(&snapshot), "");
         snapshot.status.set_watched_cgroups([("unit:\"a\"", 2)]);
-        snapshot.status.set_kubernetes_connected(true);
+        snapshot.status.set_kubernetes_connected(Some(true));
         let expected =
             r#"correlator_watched_cgroups{target="unit:_a_"} 2; correlator_kubernetes_connected 1"#;
         assert_eq!(series(&snapshot), expected);
