@@ -1,7 +1,7 @@
 //! How long an export takes through the gate, to a backend that answers at once.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
+    io::{BufRead, BufReader, Write},
     net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
     thread::{self, sleep},
     time::{Duration, Instant, SystemTime},

@@ -36,7 +36,10 @@ fn known() -> MutexGuard<'static, Vec<PathBuf>> {
 
 fn open(path: &Path) -> io::Result<File> {
     let Some(custody) = CUSTODY.get() else {
-        known().push(path.into());
+        let mut known = known();
+        if !known.iter().any(|known| known == path) {
+            known.push(path.into());
+        }
         return File::open(path);
     };
     let number = known().iter().position(|known| known == path);

@@ -71,5 +71,8 @@ fn resource(variables: &Variables) -> Vec<KeyValue> {
         .into_iter()
         .flat_map(|setting| setting.pairs(|key, value| Some(attribute(key, str::from_utf8(value).ok()?))));
     let name = variables.get("OTEL_SERVICE_NAME").map(|name| attribute(SERVICE_NAME, &name.value));
-    pairs.filter_map(|pair| variables.usable(pair)).chain(name).collect()
+    // In a pod, the host's name is the pod's.
+    let node = variables.get("KUBERNETES_SERVICE_HOST").and(variables.get("NODE_NAME"));
+    let node = node.map(|node| attribute("k8s.node.name", &node.value));
+    node.into_iter().chain(pairs.filter_map(|pair| variables.usable(pair))).chain(name).collect()
 }

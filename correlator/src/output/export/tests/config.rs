@@ -102,6 +102,13 @@ fn configured_resource_attributes_win_over_detected_ones() {
 }
 
 #[test]
+fn in_a_pod_the_resource_names_the_node() {
+    let variables = [("ENDPOINT", "http://c"), ("NODE_NAME", "n"), ("KUBERNETES_SERVICE_HOST", "k")];
+    assert_eq!(resolve(&variables).unwrap().resource, [attribute("k8s.node.name", "n")]);
+    assert_eq!(resolve(&variables[..2]).unwrap().resource, []);
+}
+
+#[test]
 fn a_value_that_cannot_be_used_gives_one_warning_that_names_its_variable_and_keeps_it_secret() {
     for (name, value, cause) in [
         ("ENDPOINT", "unix:///secret", "neither http nor https"),
