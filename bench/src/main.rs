@@ -1,9 +1,11 @@
 //! Measures what correlator costs. `docs/performance.md` has the method and the figures.
 
 mod cgroup;
+mod cluster;
 mod feed;
 mod figures;
 mod floor;
+mod footprint;
 mod groups;
 mod join_records;
 mod link;

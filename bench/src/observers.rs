@@ -163,6 +163,10 @@ impl Observer {
         Ok(())
     }
 
+    pub fn pid(&self) -> Result<u32> {
+        Ok(self.child.as_ref().context("no observer")?.id())
+    }
+
     /// Of all the threads of both its processes.
     pub fn cpu_seconds(&self) -> Result<f64> {
         let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;

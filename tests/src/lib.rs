@@ -6,6 +6,7 @@
 mod browser;
 mod certificates;
 mod cgroup;
+mod cluster;
 mod collector;
 mod guest;
 mod network;
@@ -21,6 +22,7 @@ mod unprivileged;
 pub use browser::Browser;
 pub use certificates::Certificates;
 pub use cgroup::Cgroup;
+pub use cluster::Cluster;
 pub use collector::Collector;
 pub use guest::assert_in_guest;
 pub use network::Network;

@@ -8,7 +8,7 @@ use nix::unistd::geteuid;
 use xshell::{Shell, cmd};
 
 use crate::workspace::{build_correlator, cargo_on_probes, root, target_directory};
-use crate::{apt, java, python, runtimes, stamp};
+use crate::{apt, conda, java, python, runtimes, stamp};
 
 /// The commit that is measured beside this one.
 const RELEASED: &str = "5637f43";
@@ -33,6 +33,10 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         java::build_for_tests(sh)?;
         runtimes::install_common(sh)?;
         runtimes::build_rustls_releases(sh)?;
+    }
+    if groups.is_empty() || groups.iter().any(|group| *group == "pods") {
+        apt::install(sh, &[("openssl", "openssl")])?;
+        conda::install_kubernetes(sh)?;
     }
     cargo_on_probes(sh, "build", "floor", "x86_64").run()?;
     let (released, harness, correlator) = (build_released(sh)?, build_harness(sh)?, build_correlator(sh)?);

@@ -16,6 +16,12 @@ pub fn install(sh: &Shell, name: &str, version: &str) -> Result<()> {
     create(sh, &workspace::root().join("target/conda").join(name), &[&format!("{name}={version}")])
 }
 
+/// Puts an API server, etcd and Helm in `target/conda/kubernetes/bin`.
+pub fn install_kubernetes(sh: &Shell) -> Result<()> {
+    let packages = ["kubernetes-server=1.34.3", "etcd=3.4.16", "kubernetes-helm=3.19.0"];
+    create(sh, &workspace::root().join("target/conda/kubernetes"), &packages)
+}
+
 /// Makes an environment of packages, each as `NAME=VERSION`.
 pub fn create(sh: &Shell, prefix: &Path, packages: &[&str]) -> Result<()> {
     let wanted = packages.join(" ");

@@ -60,6 +60,9 @@ fn install_runtimes(sh: &Shell, tests: &[String]) -> Result<()> {
     if chosen.iter().any(|name| name.contains(MATRIX)) {
         runtimes::install_matrix(sh)?;
     }
+    if tests.iter().any(|name| name.starts_with("kubernetes::")) {
+        conda::install_kubernetes(sh)?;
+    }
     Ok(())
 }
 

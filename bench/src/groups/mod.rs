@@ -6,6 +6,7 @@ mod engine;
 mod fleet;
 mod gate;
 mod kept;
+mod pods;
 mod tls;
 
 use anyhow::{Result, ensure};
@@ -27,6 +28,7 @@ pub enum Group {
     Bystanders,
     Gate,
     Fleet,
+    Pods,
 }
 
 /// Measures all groups if none is chosen. One that fails does not stop the others.
@@ -47,6 +49,7 @@ pub fn measure(setup: &Setup, chosen: &[Group]) -> Result<()> {
             Group::Bystanders => agent::bystanders(setup),
             Group::Gate => gate::measure(setup),
             Group::Fleet => fleet::measure(setup),
+            Group::Pods => pods::measure(setup),
         };
         if let Err(error) = outcome {
             eprintln!("{group:?}: {error:#}");

@@ -34,6 +34,7 @@ mod http2;
 mod io_uring;
 mod java_agent;
 mod keeper;
+mod kubernetes;
 mod legs;
 mod links;
 mod loss;
