@@ -71,6 +71,7 @@ impl Restorer {
                     service,
                     language,
                     seen_on: self.0,
+                    place: Default::default(),
                 });
                 spans.into_iter().map(move |span| self.span(span, resource.clone()))
             },

@@ -19,6 +19,7 @@ pub struct Attribution {
     /// Of a span at fault. One process can export those of several services.
     span_service: Option<CompactString>,
     span_software: Rc<Software>,
+    span_place: Option<Rc<Place>>,
     servers: Vec<Rc<ServerName>>,
     /// In place of all that, the process on another host, and the server that it called.
     afar: Option<(Rc<Actor>, Option<CompactString>)>,
@@ -36,6 +37,7 @@ impl Attribution {
         let is_of_span = violation.blamed.is_none() && (violation.call.is_none() || self.service.is_none());
         let resource = violation.span.filter(|_| is_of_span).map(|span| &span.resource);
         self.span_service = resource.and_then(|resource| resource.chosen_name()).cloned();
+        self.span_place = resource.and_then(|resource| resource.place.get()).cloned();
         self.span_software = Software::in_language(resource.and_then(|resource| resource.language)).into();
     }
 
@@ -52,7 +54,8 @@ impl Attribution {
 
     /// It is known even if the process has exited.
     pub fn place(&self) -> Option<&Rc<Place>> {
-        self.afar.as_ref().map_or_else(|| self.service.as_ref()?.place(), |(actor, _)| actor.place.as_ref())
+        let of_process = || self.span_place.as_ref().or_else(|| self.service.as_ref()?.place());
+        self.afar.as_ref().map_or_else(of_process, |(actor, _)| actor.place.as_ref())
     }
 
     pub fn forget_servers(&mut self) {
@@ -73,7 +76,7 @@ impl Attribution {
         }
         let process = self.service.as_deref();
         let of_span =
-            self.span_service.clone().map(|name| process.iter().fold(name, |name, it| it.lasting(name)));
+            self.span_service.clone().map(|name| self.place().iter().fold(name, |name, it| it.lasting(name)));
         let unnamed = process.filter(|process| of_span.is_none() && process.is_unnamed());
         let workload = unnamed.and_then(|process| process.place()?.workload());
         let service = of_span.or_else(|| process?.name());

@@ -43,6 +43,8 @@ pub struct Resource {
     pub service: Option<CompactString>,
     pub language: Option<Language>,
     pub seen_on: Host,
+    /// Of the process that exported it. A span can be judged after that has exited.
+    pub place: std::cell::OnceCell<Rc<super::place::Place>>,
 }
 
 impl Resource {

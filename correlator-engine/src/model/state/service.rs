@@ -100,7 +100,7 @@ impl Service {
         namesakes.is_some_and(|it| !it.is_configured.get() && it.started_as == self.given_name())
     }
 
-    pub fn lasting(&self, name: CompactString) -> CompactString {
+    fn lasting(&self, name: CompactString) -> CompactString {
         self.place().into_iter().fold(name, |name, place| place.lasting(name))
     }
 

@@ -82,10 +82,11 @@ impl World {
 
     pub(super) fn name_exporters(&mut self, spans: &[Parent]) {
         for span in spans.iter().filter_map(|&id| self.forest.get(id)) {
-            if let Some(name) = span.resource.chosen_name()
-                && let Some(process) = span.exporter.and_then(|pid| self.processes.with_pid(pid))
-                && process.service.note_export(name)
-            {
+            let Some(process) = span.exporter.and_then(|pid| self.processes.with_pid(pid)) else { continue };
+            if let Some(place) = process.service.place() {
+                span.resource.place.get_or_init(|| place.clone());
+            }
+            if span.resource.chosen_name().is_some_and(|name| process.service.note_export(name)) {
                 self.directory.renamings += 1;
             }
         }

@@ -38,6 +38,23 @@ fn parents_that_a_hop_makes_and_never_exports_get_a_notice() {
     expect(WIRE, &[], gateway(5, false));
 }
 
+#[test]
+fn a_finding_on_the_spans_of_a_process_that_has_exited_has_its_pod() {
+    let play = Play::new(Scenario::new(), Route::Wire, 0);
+    let names = crate::wire::PlaceNames { pod: Some("nightly-0".into()), ..Default::default() };
+    let job = play.scenario.process_in("job", names.clone());
+    for trace in [1, 2] {
+        let top = play.span(&job, trace, 1);
+        play.span(&job, trace, 3).under(2).end();
+        top.end();
+    }
+    play.flush_at_once();
+    job.exit();
+    let verdict = play.finish();
+    let place = verdict.expect(NOTICE).findings().next().unwrap().place.as_ref().unwrap();
+    assert_eq!(*place.names.borrow(), names);
+}
+
 /// In each job, a step has a span under it. The steps' own spans are exported after `delay`, if at all.
 fn steps(jobs: u64, delay: Option<u64>) -> impl Fn(&Play) {
     move |play| {
