@@ -11,9 +11,8 @@ pub struct Footprint(Vec<i32>);
 
 impl Footprint {
     pub fn of(main: u32) -> Result<Self> {
-        let children = procfs::process::all_processes()?.flatten().filter_map(|process| process.stat().ok());
-        let children = children.filter(|stat| stat.ppid == main as i32).map(|stat| stat.pid);
-        Ok(Self(children.chain([main as i32]).collect()))
+        let children = procfs::process::Process::new(main as i32)?.task_main_thread()?.children()?;
+        Ok(Self(children.into_iter().chain([main]).map(|pid| pid as i32).collect()))
     }
 
     /// Threads that have ended count too.

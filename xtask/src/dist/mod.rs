@@ -1,5 +1,6 @@
 //! `cargo xtask dist`: a tarball, a Debian package and an OCI image of one static binary, in `target/dist`.
 
+mod chart;
 pub mod debian;
 mod licences;
 mod oci;
@@ -44,6 +45,7 @@ pub fn run(sh: &Shell, binary: &Binary) -> Result<()> {
     cmd!(sh, "tar --create --gzip --sort=name --owner=0 --group=0 -f {tarball} -C {parent} {name}").run()?;
     oci::build(sh, &tree, VERSION, &image())?;
     debian::build(sh, &tree, VERSION, "xz", &directory())?;
+    chart::build(sh, VERSION, &directory())?;
     for package in sh.read_dir(directory())? {
         println!("{}", package.display());
     }
