@@ -122,6 +122,11 @@ impl Cluster {
         python(Sdk::New, "kubernetes/container.py").arg(directory)
     }
 
+    /// What the observer finds at this path of a container runtime's.
+    pub fn runtime_path(&self, path: &str) -> PathBuf {
+        self.path(format!("observer/host{path}"))
+    }
+
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.directory.path().join(name)
     }

@@ -152,6 +152,8 @@ pub enum Revision {
     LevelChanged,
     /// Only its count or its names have changed.
     Update,
+    /// Its place has got more names.
+    Placed,
     /// With the final count.
     Last,
 }

@@ -248,7 +248,7 @@ impl Findings {
     pub fn follow_places(&mut self) {
         for open in self.open.values_mut().filter(|open| open.finding.level != Level::Withdrawn) {
             if open.count_names() != open.told_names {
-                self.records.extend(self.policy.tell(open.current(Revision::Update), None));
+                self.records.extend(self.policy.tell(open.current(Revision::Placed), None));
             }
         }
     }

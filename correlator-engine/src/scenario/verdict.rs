@@ -46,7 +46,7 @@ impl Verdict {
 
     /// Every level of every finding, and its last record, in the order in which a user gets them.
     pub fn revisions(&self) -> impl Iterator<Item = &Finding> {
-        self.finding_records().filter(|it| it.revision != Revision::Update)
+        self.finding_records().filter(|it| !matches!(it.revision, Revision::Update | Revision::Placed))
     }
 
     pub fn finding_records(&self) -> impl Iterator<Item = &Finding> {

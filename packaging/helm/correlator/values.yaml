@@ -41,7 +41,7 @@ observer:
   # Lets it load probes where SELinux enforces.
   seLinuxOptions:
     type: spc_t
-  # Where containerd and CRI-O name a container before it starts. Mounted only if `pods` names a container.
+  # Where containerd and CRI-O name a container before it starts. The API server does so only afterwards.
   runtimeDirectories:
     - /run/containerd/io.containerd.runtime.v2.task
     - /run/containers/storage/overlay-containers

@@ -75,7 +75,12 @@ def project(place, files, volume):
 def lay_out_volumes():
     account = [ACCOUNT] if spec.get("automountServiceAccountToken", True) else []
     for each in container["volumeMounts"] + account:
-        source = volumes.get(each["name"], {}).get("hostPath", {}).get("path", Path(directory, each["name"]))
+        host = volumes.get(each["name"], {}).get("hostPath")
+        source = host["path"] if host else Path(directory, each["name"])
+        # What a kubelet would create on the host is the test's own.
+        if host and host["type"] == "DirectoryOrCreate":
+            source = Path(directory, f"host{source}")
+            source.mkdir(parents=True, exist_ok=True)
         bind(source, inside(each["mountPath"]), is_read_only=each.get("readOnly"), kind="--rbind")
 
 

@@ -61,7 +61,7 @@ fn names_that_come_late_are_told_and_give_the_same_fingerprint() {
     agent.name_place(&PlaceNames { container: Some("main".into()), ..PlaceNames::default() });
     let verdict = scenario.finish();
     let revisions: Vec<_> = verdict.finding_records().map(|it| it.revision).collect();
-    assert_eq!(revisions, [Revision::First, Revision::Update, Revision::Update, Revision::Last]);
+    assert_eq!(revisions, [Revision::First, Revision::Placed, Revision::Placed, Revision::Last]);
     let last = verdict.findings().next().unwrap();
     assert_eq!(pod_of(last).unwrap(), "desk-x7k2p");
     assert_eq!(last.identity.fingerprint, fingerprint(Some("a/desk/desk-m9wqz"), None, "fares"));

@@ -73,7 +73,7 @@ impl Counter {
         let &Finding { ref key, rule, level, revision, .. } = finding;
         let before = match revision {
             Revision::Last => self.levels.remove(key),
-            Revision::First | Revision::LevelChanged | Revision::Update => {
+            Revision::First | Revision::LevelChanged | Revision::Update | Revision::Placed => {
                 self.levels.insert(key.clone(), level)
             }
         };

@@ -1,8 +1,6 @@
 {{- $name := include "correlator.name" . }}
 {{- $own := .Values.observer }}
-{{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
-{{- $runtimeDirectories := list }}
-{{- range .Values.pods }}{{ if .container }}{{ $runtimeDirectories = $own.runtimeDirectories }}{{ end }}{{ end -}}
+{{- $hasAppArmorField := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -78,7 +76,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/correlator, readOnly: true}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
-            {{- range $index, $path := $runtimeDirectories }}
+            {{- range $index, $path := $own.runtimeDirectories }}
             # Without propagation, it would hold on to the file systems of containers that have ended.
             - {name: runtime-{{ $index }}, mountPath: {{ quote $path }}, readOnly: true, mountPropagation: HostToContainer}
             {{- end }}
@@ -90,7 +88,7 @@ spec:
           configMap: {name: {{ $name }}}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
-        {{- range $index, $path := $runtimeDirectories }}
+        {{- range $index, $path := $own.runtimeDirectories }}
         - name: runtime-{{ $index }}
           hostPath: {path: {{ quote $path }}, type: DirectoryOrCreate}
         {{- end }}

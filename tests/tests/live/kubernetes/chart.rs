@@ -84,7 +84,6 @@ pub fn runs_a_gate_that_asks_for_certificates(cluster: &mut Cluster) {
         "gate": {"enabled": true, "port": port, "tlsSecret": "gate", "otlp": {"endpoint": endpoint}},
         "metrics": {"port": free_port()},
         "observer": {"sysAdmin": true},
-        "pods": [{"container": "main"}],
     }));
     assert_eq!(cluster.install(&options).has_code(0).stderr, "");
     let service = cluster.ask("GET /api/v1/namespaces/observability/services/correlator-gate")["spec"].take();

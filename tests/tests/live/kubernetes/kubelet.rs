@@ -1,6 +1,6 @@
 //! Does a kubelet's part: lays out a pod's cgroups with either driver, and reports its container.
 
-use std::hash::{BuildHasher, RandomState};
+use std::fs;
 
 use correlator_tests::{Cgroup, Cluster, Process, Program, plain};
 use serde_json::{Value, json};
@@ -38,6 +38,20 @@ pub fn create(cluster: &mut Cluster, node: &str, metadata: Value) -> Value {
     cluster.ask(&format!("POST {PODS} {}", json!({"metadata": metadata, "spec": spec(node)})))
 }
 
+fn container_id(pod: &Value) -> String {
+    pod["metadata"]["uid"].as_str().unwrap().replace('-', "").repeat(2)
+}
+
+/// As containerd does, before it makes the container's cgroup.
+pub fn write_bundle(cluster: &Cluster, pod: &Value, container: &str) {
+    let bundle =
+        cluster.runtime_path("/run/containerd/io.containerd.runtime.v2.task/k8s.io").join(container_id(pod));
+    let config =
+        json!({"annotations": {"io.kubernetes.cri.container-name": container}, "process": {"env": [SECRET]}});
+    fs::create_dir_all(&bundle).unwrap();
+    fs::write(bundle.join("config.json"), config.to_string()).unwrap();
+}
+
 impl Kubelet {
     pub fn start() -> Self {
         let node = Cgroup::create("kubelet");
@@ -53,7 +67,7 @@ impl Kubelet {
             .as_str()
             .or(metadata["uid"].as_str())
             .unwrap();
-        let id = format!("{:016x}", RandomState::new().hash_one(uid)).repeat(4);
+        let id = container_id(pod);
         let (outer, inner) = match driver {
             Driver::Cgroupfs => (format!("pod{uid}"), id.clone()),
             Driver::Systemd => (

@@ -45,8 +45,9 @@ pub fn are_followed(cluster: &mut Cluster) {
     let mut running = early.obedient();
 
     let mut options = values(json!({
-        "pods": [{"annotations": "correlator/observe=true"}, {"namespace": "agent*", "labels": "tier in (a, b)"}],
-        "config": "strict = true\n[limits]\nring_size = '4MiB'",
+        "pods": [{"annotations": "correlator/observe=true"}, {"namespace": "agent*", "labels": "tier in (a, b)"},
+            {"labels": "meshed", "container": "main"}],
+        "config": "strict = false\n[limits]\nring_size = '4MiB'",
         "otlp": {"endpoint": collector.url},
         "metrics": {"port": free_port()},
         // For the JSON.
@@ -64,6 +65,7 @@ pub fn are_followed(cluster: &mut Cluster) {
 
     order(&mut running, "calls 1 0");
     node.start_pods();
+    node.start_containers();
     node.change_a_label();
     node.roll_out();
 
@@ -87,7 +89,7 @@ pub fn are_followed(cluster: &mut Cluster) {
     node.cluster.volumes(&spec).run().has_code(0);
     node.observer.process.wait_until_it_says("reloaded");
     node.await_news();
-    kubelet.lay_out(&joined, Driver::Cgroupfs).run(plain("client.py pipe initialize stale"));
+    kubelet.lay_out(&joined, Driver::Cgroupfs).run(plain("client.py pipe initialize carrier"));
     order(&mut running, "calls 1 0");
 
     running.finish().has_code(0);
@@ -138,6 +140,17 @@ impl Node<'_> {
         }
     }
 
+    /// Only the one that the selector names is seen, and the kubelet never reports it.
+    fn start_containers(&mut self) {
+        for container in ["main", "proxy"] {
+            let pod = create(self.cluster, NODE, json!({"name": container, "labels": {"meshed": "yes"}}));
+            kubelet::write_bundle(self.cluster, &pod, container);
+            let sandbox = self.kubelet.lay_out(&pod, Driver::Systemd);
+            self.await_news();
+            sandbox.run(plain("client.py pipe initialize call"));
+        }
+    }
+
     /// Of its 1, 2 and 4 calls, only the middle ones are made with the label.
     fn change_a_label(&mut self) {
         let pod = create(self.cluster, NODE, json!({"name": "fickle"}));
@@ -169,7 +182,7 @@ impl Node<'_> {
             let pod = self.cluster.wait_for(&list, |list| list["items"].get(0).cloned());
             self.await_news();
             let sandbox = self.kubelet.lay_out(&pod, driver);
-            sandbox.run(plain("client.py pipe initialize stale").env("OTEL_SERVICE_NAME", &sandbox.name));
+            sandbox.run(plain("client.py pipe initialize carrier").env("OTEL_SERVICE_NAME", &sandbox.name));
             self.observer.wait_for_records(&format!(r#""pod":"{}""#, sandbox.name), 1);
             sandbox.report(self.cluster);
             let named = r#""workload":"planner","container":"main""#;
@@ -190,13 +203,14 @@ fn check_records(report: &Report) {
         ("cgroupfs", 2),
         ("systemd", 2),
         ("static", 2),
+        ("main", 2),
         ("fickle", 2),
         ("planner", 4),
         ("late", 2),
         ("joined", 2),
     ];
     report.check("calls by workload", calls, expected.into());
-    report.has_findings(&[("session_scoped_context", "confirmed", 1); 2]);
+    report.has_findings(&[("invalid_context", "confirmed", 1); 2]);
     let [old, new] = &report.findings[..] else { panic!("{}", report.json) };
     report.check("the fingerprint", &old["fingerprint"], &new["fingerprint"]);
     report.check("one pod", old["pod"] == new["pod"], false);
