@@ -112,10 +112,10 @@ impl<'a> Server<'a> {
         match request {
             Request::News => channel.answer(Ok(self.news()), &[]),
             Request::Locate { cgroup, pid, parent } => {
-                channel.answer(Ok(self.locate(cgroup, pid, parent)), &[])
+                channel.answer(Ok(self.locate(cgroup, pid, parent)), &[]);
             }
             Request::FindLibraries(search) if self.trees.is_known(search.pid) => {
-                self.libraries.search(search)
+                self.libraries.search(search);
             }
             Request::FindLibraries(_) => {}
             Request::HasTrees => channel.answer(Ok(self.trees.has_members()), &[]),

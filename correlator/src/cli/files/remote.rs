@@ -23,7 +23,7 @@ pub fn hand_over(mut custodian: Custodian, custody: &Custody) -> Result<Errand> 
         while let Some(request) = channel.next_request() {
             match custodian.serve(request) {
                 Ok(Answer { file, text }) => {
-                    channel.answer(Ok(text), file.as_ref().map(AsFd::as_fd).as_slice())
+                    channel.answer(Ok(text), file.as_ref().map(AsFd::as_fd).as_slice());
                 }
                 Err(error) => channel.answer::<()>(Err(error.into()), &[]),
             }
