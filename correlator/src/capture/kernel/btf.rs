@@ -1,16 +1,23 @@
 //! Offsets of kernel structure members, from the running kernel's BTF.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::Write,
+    os::fd::AsRawFd,
+};
 
 use anyhow::{Context, Result};
 use btf_rs::{Backend, Btf, Struct, Type};
 use correlator_ebpf::Layout;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn layout() -> Result<Layout> {
-    // Mapping is ten times quicker than parsing, but older kernels do not allow it.
+    // Mapping is ten times quicker than parsing, but older kernels do not allow it on the file itself.
     let btf = Btf::from_file_with_backend(PATH, Backend::Mmap)
+        .or_else(|_| map_a_copy())
         .or_else(|_| Btf::from_file(PATH))
         .with_context(|| format!("cannot parse {PATH}"))?;
     let mut types = Types { btf, known: HashMap::new() };
@@ -19,6 +26,12 @@ pub fn layout() -> Result<Layout> {
             format!("this kernel has no `{}`; please report its version to the developers", members[0].0)
         })
     })
+}
+
+fn map_a_copy() -> Result<Btf> {
+    let mut copy = File::from(memfd_create("btf", MFdFlags::MFD_CLOEXEC)?);
+    copy.write_all(&fs::read(PATH)?)?;
+    Ok(Btf::from_file_with_backend(format!("/proc/self/fd/{}", copy.as_raw_fd()), Backend::Mmap)?)
 }
 
 struct Types {
