@@ -10,7 +10,7 @@ use serde_json::json;
 const CONFIGURATION: &str = "/etc/correlator/correlator.toml";
 const RECORDS: &str = "/var/log/correlator/records.jsonl";
 const FAULT: &str = "session_scoped_context";
-const DROP_IN: &str = "/run/systemd/system/correlator.service.d/local.conf";
+const SYS_ADMIN: u64 = 1 << 21;
 
 #[test]
 #[ignore = "takes a whole machine: cargo xtask vm"]
@@ -42,22 +42,27 @@ fn it_finds_faults_in_units_that_start_later() {
     write_unit("other", plain("client.py pipe initialize call"));
     configure(&["correct", "faulty", "secured"]);
     write("/etc/correlator/environment", "CORRELATOR_OTLP_HEADERS=key=secret\n");
-    if kernel_version() < (6, 10) {
-        write(DROP_IN, "[Service]\nAmbientCapabilities=CAP_SYS_ADMIN\nCapabilityBoundingSet=CAP_SYS_ADMIN\n");
-    }
     sh("systemctl daemon-reload && systemctl enable --now correlator");
-    let status = fs::read_to_string(format!("/proc/{}/status", property("MainPID"))).unwrap();
-    for line in ["NoNewPrivs:\t1", "Seccomp:\t2"] {
-        assert!(status.contains(line), "no {line} in:\n{status}");
+    let main = property("MainPID");
+    let keeper = sh(&format!("grep -vx {main} /sys/fs/cgroup/system.slice/correlator.service/cgroup.procs"));
+    for pid in [&main, &keeper] {
+        assert_eq!([status(pid, "NoNewPrivs"), status(pid, "Seccomp")], ["1", "2"]);
+        assert_ne!(status(pid, "Uid"), "0");
     }
-    assert!(!status.contains("Uid:\t0"), "{status}");
+    let capabilities = |pid| u64::from_str_radix(&status(pid, "CapPrm"), 16).unwrap();
+    assert_eq!(capabilities(&main), 0);
+    assert_eq!(capabilities(&keeper) & SYS_ADMIN != 0, kernel_version() < (6, 10));
 
     // systemd removes an agent's cgroup after each run.
-    sh("for unit in correct other faulty correct secured correct; do systemctl start $unit; done");
+    sh("for unit in faulty other correct correct; do systemctl start $unit; done");
     let report = stop();
-    report.has_calls(&[("initialize", 5), ("tools/call", 8)]).has_full_coverage();
-    report.has_findings(&[(FAULT, "suspected", 2), (FAULT, "suspected", 3)]);
+    report.has_calls(&[("initialize", 3), ("tools/call", 4)]).has_full_coverage();
+    report.has_only(FAULT, "suspected", 2);
     wait_until("the finding is in the journal", || journal().contains(FAULT));
+
+    // In a run of its own, since every client has the same trace ids.
+    sh("systemctl start correlator && systemctl start secured");
+    stop().has_full_coverage().every_call_has("tls", true).has_only(FAULT, "suspected", 3);
 }
 
 fn it_reloads() {
@@ -83,6 +88,7 @@ fn its_watchdog_restarts_it() {
     wait_until("the watchdog is fed", || property("WatchdogTimestampMonotonic") != first);
     assert_eq!([property("MainPID"), property("NRestarts")], [&pid, "0"], "{}", journal());
     sh(&format!("kill -STOP {pid}"));
+    wait_until("it is killed", || property("MainPID") != pid);
     wait_until("it runs again", || property("NRestarts") == "1" && property("ActiveState") == "active");
     assert!(journal().contains("Watchdog timeout"), "{}", journal());
 }
@@ -118,6 +124,10 @@ fn sh(script: &str) -> String {
 
 fn property(name: &str) -> String {
     sh(&format!("systemctl show --value --property {name} correlator"))
+}
+
+fn status(pid: &str, field: &str) -> String {
+    sh(&format!("grep ^{field}: /proc/{pid}/status | cut -f 2"))
 }
 
 fn journal() -> String {

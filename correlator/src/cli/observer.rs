@@ -114,6 +114,7 @@ impl<'a> Observer<'a> {
         let signals = signals::receive(signals)?;
         let config = reporting.config();
         let ring_size = options.ring_size.or(config.limits.ring_size.map(|it| it.0)).unwrap_or_default();
+        privilege::shed_what_is_needless().map_err(anyhow::Error::from)?;
         let (unstarted_gate, shortfalls) =
             (prepared.take_gate(), privilege::shortfalls(targets.own_children));
         let mut engine = Engine::new(reporting.rules());

@@ -43,11 +43,11 @@ fn the_command_inherits_no_capability() {
     assert_eq!(exit.has_code(0).stdout, ["0000000000000000"; 4]);
 }
 
-/// Those of the packaged unit, and what docs/service.md adds to them for older kernels.
+/// Those of the packaged unit that correlator keeps on this kernel.
 fn capabilities_for_tls() -> Vec<&'static str> {
     let unit = include_str!("../../../packaging/correlator.service");
     let granted = unit.lines().find_map(|line| line.strip_prefix("AmbientCapabilities=")).unwrap();
-    granted.split(' ').chain((kernel_version() < (6, 10)).then_some("CAP_SYS_ADMIN")).collect()
+    granted.split(' ').filter(|&name| name != "CAP_SYS_ADMIN" || kernel_version() < (6, 10)).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -8,13 +8,16 @@ use xshell::Shell;
 use crate::apt::{self, Archive};
 
 /// The live tests that depend on the kernel, and need no more than Python's standard library.
-const LIVE_TESTS: [&str; 14] = [
+const LIVE_TESTS: [&str; 17] = [
     "capture::",
     "descriptors::a_blocked_read",
     "pipes::",
     "rare_calls::",
     "io_uring::",
     "targets::",
+    "selectors::",
+    "keeper::",
+    "loss::lost_events_blind",
     "privilege::",
     "service::",
     "doctor::host_that_is_fit",

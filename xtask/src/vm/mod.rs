@@ -77,11 +77,12 @@ fn boot(sh: &Shell, guest: Guest, kernel: &Path, archive: &Path) -> Result<bool>
         .args(["-append", &arguments]);
     eprintln!("$ {qemu}");
     let mut qemu = Command::from(qemu).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
-    let mut passed = false;
+    let (mut has_tested, mut passed) = (false, false);
     for line in BufReader::new(qemu.stdout.take().context("QEMU has no output")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         eprintln!("{line}");
+        has_tested |= line.ends_with("... ok");
         passed |= line == PASSED;
     }
-    Ok(qemu.wait()?.success() && passed)
+    Ok(qemu.wait()?.success() && has_tested && passed)
 }

@@ -73,6 +73,19 @@ pub fn refusal() -> String {
     }
 }
 
+/// The packaged unit grants `CAP_SYS_ADMIN` for the kernels that need it. On others, not even the keeper gets it.
+pub fn shed_what_is_needless() -> rustix::io::Result<()> {
+    let mut held = capabilities(None)?;
+    let has_narrower = held.effective.contains(PROBES.capabilities | LIBRARIES.capabilities);
+    if has_narrower && uprobe_support().has_multi_links && !rustix::process::geteuid().is_root() {
+        for set in [&mut held.effective, &mut held.permitted, &mut held.inheritable] {
+            set.remove(Set::SYS_ADMIN);
+        }
+        set_capabilities(None, held)?;
+    }
+    Ok(())
+}
+
 /// Empties the inheritable set, and so the ambient one. What this thread then starts gets neither.
 pub fn keep_from_children() -> rustix::io::Result<()> {
     set_capabilities(None, CapabilitySets { inheritable: Set::empty(), ..capabilities(None)? })
