@@ -43,7 +43,7 @@ impl Junction {
     }
 
     pub fn expect_several_hosts(&mut self) {
-        self.names.has_several_hosts = true;
+        (self.sights.has_several_hosts, self.names.has_several_hosts) = (true, true);
     }
 
     /// Gives the observation back, unless it must wait for [`Self::next`].

@@ -17,8 +17,9 @@ const MAX_CONNECTIONS: usize = 4096;
 const MAX_ALIKE: usize = 128;
 /// How long a request may wait for its server to read it, and an opener for its answer.
 const AWAITED: Duration = Duration::from_secs(30);
-/// How long any other is kept.
-const KEPT: Duration = Duration::from_secs(3);
+/// How long any other is kept: for a write that is seen late, or for the error of another host's clock too.
+const KEPT: Duration = Duration::from_millis(200);
+const KEPT_FOR_OTHER_HOSTS: Duration = Duration::from_secs(3);
 
 pub struct Sight {
     pub handle: Handle<Sight>,
@@ -65,6 +66,7 @@ pub struct Sights {
     index: Index<Key, Sight>,
     /// The connections whose ends name them alike.
     direct: Table<u64, ()>,
+    pub has_several_hosts: bool,
     serial: u64,
     hasher: foldhash::quality::RandomState,
 }
@@ -79,11 +81,14 @@ impl Sight {
         self.seen.client_port(&self.route, &self.request)
     }
 
-    fn expiry(&self) -> Time {
-        let is_unread = self.seen.flow == Flow::Write && self.other_end == OtherEnd::Unknown;
+    fn expiry(&self, kept: Duration) -> Time {
         // The answer to an opener names its session.
-        let is_awaited = self.answer.is_none() && (is_unread || self.request.role == Role::Opener);
-        self.seen.time + if is_awaited { AWAITED } else { KEPT }
+        let is_awaited = self.seen.flow == Flow::Write || self.request.role == Role::Opener;
+        match self.answer {
+            Some(answer) => answer.time + kept,
+            None if is_awaited && self.other_end != OtherEnd::Direct => self.seen.time + AWAITED,
+            None => self.seen.time + kept,
+        }
     }
 }
 
@@ -93,6 +98,7 @@ impl Sights {
             all: Slab::new(ledger.recent("requests seen at one end", MAX_SIGHTS)),
             index: Index::default(),
             direct: Table::new(Limit::cache(MAX_CONNECTIONS)),
+            has_several_hosts: false,
             serial: 0,
             hasher: Default::default(),
         }
@@ -138,8 +144,9 @@ impl Sights {
     }
 
     pub fn expire(&mut self, now: Time) {
+        let kept = if self.has_several_hosts { KEPT_FOR_OTHER_HOSTS } else { KEPT };
         while let Some(oldest) =
-            self.all.oldest().filter(|&it| self.get(it).is_some_and(|it| it.expiry() < now))
+            self.all.oldest().filter(|&it| self.get(it).is_some_and(|it| it.expiry(kept) < now))
             && let Some(mut sight) = self.all.remove(oldest)
         {
             self.index.remove(&mut sight.links);
@@ -161,7 +168,11 @@ impl Sights {
         if is_direct && (seen.flow == Flow::Write || self.all.oldest().is_none()) {
             return None;
         }
-        let outline = self.hasher.hash_one(route.outline(request));
+        // Plain requests have much the same outline, and on one host their digests keep the lists short.
+        let is_http_2 = matches!(route, Route::Http(it) if it.stream.is_some());
+        let digests =
+            (!self.has_several_hosts).then(|| (request.content, (!is_http_2).then_some(request.spelling)));
+        let outline = self.hasher.hash_one((route.outline(request), digests));
         if is_direct
             && [Flow::Read, Flow::Write].iter().all(|&flow| self.latest(outline, flow).next().is_none())
         {

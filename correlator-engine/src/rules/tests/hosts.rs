@@ -140,6 +140,24 @@ fn a_step_of_one_clock_changes_nothing() {
 }
 
 #[test]
+fn recordings_with_no_ports_and_no_spellings_are_joined_too() {
+    let whole = Network::Service.carry(chain);
+    let as_first_released = |recording: &String| {
+        edited(recording, |line| {
+            for (object, field) in
+                [("/seen", "ports"), ("/message/request", "spelling"), ("/message/request", "clues")]
+            {
+                line.pointer_mut(object).and_then(Value::as_object_mut).map(|it| it.remove(field));
+            }
+            true
+        })
+    };
+    let recordings: Vec<_> = split(&whole.recording, &SKEWS, true).iter().map(as_first_released).collect();
+    assert!(!recordings[1].contains("ports") && !recordings[1].contains("spelling"));
+    assert_eq!(parties(&replay(&[&recordings[0], &recordings[1], &recordings[2]]).0), parties(&whole));
+}
+
+#[test]
 fn hosts_that_only_do_the_same_are_not_tied() {
     let play = |is_client_observed| {
         let scenario = Scenario::new();

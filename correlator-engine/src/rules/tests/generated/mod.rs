@@ -23,8 +23,9 @@ use super::{
 };
 use crate::{
     record::{Level, Rule},
+    replay::tests::edited,
     rules::spans::tests::{Draft, Play, Route},
-    scenario::Network,
+    scenario::{Network, hosts::split, replay::replay},
 };
 
 const LEGAL_SEEDS: u64 = 100;
@@ -223,4 +224,22 @@ fn translation_and_other_hosts_change_no_call_and_no_verdict() {
 #[ignore = "takes minutes: cargo xtask release-check"]
 fn translation_and_other_hosts_change_nothing_for_many_seeds() {
     assert_alike_on_any_network(6..60);
+}
+
+#[test]
+fn a_recording_that_ends_before_the_others_confirms_nothing() {
+    for seed in 0..6 {
+        let mut recordings = split(&Fleet::new(seed).play(async {}).recording, &SKEWS, false);
+        let cut = &mut recordings[seed as usize % 3];
+        let (last, mut count) = (cut.lines().count() / (2 + seed as usize / 3), 0);
+        *cut = edited(cut, |line| {
+            count += 1;
+            if count == last {
+                *line = json!({"sequence": 0, "time": line["time"], "type": "end"});
+            }
+            count <= last
+        });
+        let (verdict, warnings) = replay(&[&recordings[0], &recordings[1], &recordings[2]]);
+        assert_eq!((confirmed(&verdict), warnings.len()), (vec![], 0), "seed {seed}: {:?}", verdict.lines());
+    }
 }
