@@ -148,6 +148,24 @@ impl Junction {
             self.partners.insert(one.connection, other.connection);
             self.partners.insert(other.connection, one.connection);
         }
+        if write.seen.pid.host != read.seen.pid.host
+            && write.answer.is_some_and(|got| got.time <= read.seen.time)
+        {
+            self.bring_forward(read.handle, write.seen.time);
+        }
+    }
+
+    /// The error of two clocks can put a read after the answer to it, when the model has ended its call.
+    fn bring_forward(&mut self, read: Handle<Sight>, time: Time) {
+        let is_the_read = |(observation, sight): &(Observation, _)| {
+            *sight == Some(read) && matches!(observation, Observation::Message(_, _, Message::Request(_)))
+        };
+        if let Some(mut entry) = self.held.iter().position(is_the_read).and_then(|it| self.held.remove(it)) {
+            if let Observation::Message(seen, ..) = &mut entry.0 {
+                (seen.began, seen.time) = (time, time);
+            }
+            self.held.push_front(entry);
+        }
     }
 
     fn rename(&mut self, observation: &mut Observation, sight: Option<Handle<Sight>>) {

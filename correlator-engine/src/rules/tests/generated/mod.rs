@@ -217,13 +217,13 @@ fn assert_alike_on_any_network(seeds: std::ops::Range<u64>) {
 
 #[test]
 fn translation_and_other_hosts_change_no_call_and_no_verdict() {
-    assert_alike_on_any_network(0..6);
+    assert_alike_on_any_network(5..10);
 }
 
 #[test]
 #[ignore = "takes minutes: cargo xtask release-check"]
 fn translation_and_other_hosts_change_nothing_for_many_seeds() {
-    assert_alike_on_any_network(6..60);
+    assert_alike_on_any_network(0..60);
 }
 
 #[test]
