@@ -46,6 +46,7 @@ pub fn serve(channel: &Channel, targets: &Targets, ring_size: RingSize, observer
     };
     // A container that is selected by its name is raced for, and capture waits for each answer.
     hurry();
+    give_back_memory();
     loop {
         let awaited =
             [channel.as_fd()].into_iter().chain(server.selection.iter().flat_map(Selection::wakeups));
@@ -65,6 +66,16 @@ pub fn serve(channel: &Channel, targets: &Targets, ring_size: RingSize, observer
     }
     // The process's end removes whatever is still attached, with no wait for a thread that may be stuck on a disk.
     std::mem::forget(server);
+}
+
+/// Reading the kernel's BTF leaves much freed memory, which glibc would keep for good.
+#[expect(unsafe_code, reason = "no crate in use wraps it")]
+fn give_back_memory() {
+    // SAFETY: it touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
 }
 
 impl<'a> Server<'a> {

@@ -207,11 +207,7 @@ impl Selection {
 
     fn review_pod(&mut self, key: u64) {
         let Some(cluster) = &mut self.cluster else { return };
-        let uid = cluster.pods.get(&key).map(|pod| &pod.uid);
-        let is_its = |group: &Group| uid.is_some() && group.place.pod_uid.as_ref() == uid;
-        let groups = self.hierarchy.groups.iter().filter(|(_, group)| is_its(group));
-        let mut tops: Vec<_> = groups.map(|(directory, _)| directory.clone()).collect();
-        tops.dedup_by(|directory, top| directory.starts_with(top));
+        let tops = cluster.pods.get(&key).map(|pod| self.hierarchy.tops_of_pod(&pod.uid)).unwrap_or_default();
         if tops.is_empty() && cluster.deleted.remove(&key) {
             cluster.pods.remove(&key);
         }

@@ -1,7 +1,7 @@
 //! The cgroups that exist: listed once, and then kept true by the probes' notices.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs,
     ops::Bound,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
@@ -37,6 +37,8 @@ pub struct Hierarchy {
     /// By directory, so a group comes before those below it, and they come together.
     pub groups: BTreeMap<PathBuf, Group>,
     directories: HashMap<u64, PathBuf>,
+    /// The ids of each pod's groups, by its uid.
+    of_pods: HashMap<String, BTreeSet<u64>>,
     removed: Table<u64, Place>,
 }
 
@@ -50,7 +52,7 @@ pub struct Listing {
 impl Hierarchy {
     pub fn new() -> Self {
         let removed = Table::new(Limit::cache(MAX_REMOVED));
-        Self { groups: BTreeMap::new(), directories: HashMap::new(), removed }
+        Self { groups: BTreeMap::new(), directories: HashMap::new(), of_pods: HashMap::new(), removed }
     }
 
     /// Returns whether there was room. The group that had the directory before must have been removed.
@@ -64,6 +66,9 @@ impl Hierarchy {
         }
         let path = rest.iter().flat_map(|name| [b"/", name.as_bytes()]).flatten().copied().collect();
         let place = Place::new(format!("/{}", rest.display()));
+        if let Some(uid) = &place.pod_uid {
+            self.of_pods.entry(uid.clone()).or_default().insert(id);
+        }
         let group = Group { id, root: root.id, path, place, target: None, container: None, is_told: false };
         self.groups.insert(directory.into(), group);
         self.directories.insert(id, directory.into());
@@ -72,8 +77,22 @@ impl Hierarchy {
 
     pub fn remove(&mut self, id: u64) -> Option<Group> {
         let group = self.groups.remove(&self.directories.remove(&id)?)?;
+        if let Some(uid) = &group.place.pod_uid
+            && self.of_pods.get_mut(uid).is_some_and(|ids| ids.remove(&id) && ids.is_empty())
+        {
+            self.of_pods.remove(uid);
+        }
         self.removed.insert(id, group.place.clone());
         Some(group)
+    }
+
+    /// The outermost of a pod's groups.
+    pub fn tops_of_pod(&self, uid: &str) -> Vec<PathBuf> {
+        let ids = self.of_pods.get(uid).into_iter().flatten();
+        let mut tops: Vec<_> = ids.filter_map(|id| self.directories.get(id)).cloned().collect();
+        tops.sort();
+        tops.dedup_by(|directory, top| directory.starts_with(top));
+        tops
     }
 
     /// For a group that was made and removed under a name that a later one has already.
