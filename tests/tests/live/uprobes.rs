@@ -196,8 +196,14 @@ fn only_a_target_takes_probes_and_it_outlives_a_killed_observer_unchanged() {
     assert_eq!(code(&bystander), original);
     assert_eq!(site.client("connect call code").run().has_code(0).stdout, [original.as_str()]);
 
+    let keeper = format!("/proc/{}/status", observer.process.keeper());
     observer.process.signal(Signal::SIGKILL);
     observer.process.finish();
+    // The keeper holds the probes, and ends a moment later.
+    let is_zombie = |status: String| status.contains("State:\tZ") && status.contains("Threads:\t1\n");
+    target.wait_for("the keeper's end", || {
+        std::fs::read_to_string(&keeper).map_or(true, is_zombie).then_some(())
+    });
     target.write_line("");
     assert_eq!(target.finish().has_code(0).stdout, [original]);
 }
