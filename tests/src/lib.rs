@@ -35,4 +35,4 @@ pub use prometheus::{Prometheus, http_get, promtool};
 pub use report::Report;
 pub use runtime::{Runtime, bun, deno, installed};
 pub use tools::{actionlint, code_in_manual, in_checkout, logrotate, pytest, read_document};
-pub use unprivileged::{Unprivileged, as_nobody, kernel_version};
+pub use unprivileged::{Unprivileged, as_observer, kernel_version};

@@ -12,8 +12,8 @@ use crate::{Program, binary};
 pub struct Unprivileged(TempDir);
 
 /// Run by the user that correlator becomes.
-pub fn as_nobody(program: Program) -> Program {
-    Program::new("setpriv").args("--reuid 65534 --regid 65534 --clear-groups").followed_by(program)
+pub fn as_observer(program: Program) -> Program {
+    Program::new("setpriv").args("--reuid 65529 --regid 65529 --clear-groups").followed_by(program)
 }
 
 impl Unprivileged {

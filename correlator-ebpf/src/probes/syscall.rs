@@ -79,6 +79,10 @@ pub fn returned(registers: Registers, result: i64) {
     let pid = current_pid();
     let role = targets::role_of(pid);
     if !targets::is_observed(role) {
+        // Its streams go on unseen. If it comes back, a new description tells correlator so before any of their bytes.
+        if role & role::DESCRIBED != 0 {
+            targets::remember(pid, 0);
+        }
         return;
     }
     if registers.is_32_bit() {

@@ -89,6 +89,9 @@ impl Decoder {
             }
             Event::Forked { time, pid, parent } => self.process(time, pid, ProcessChange::Forked { parent }),
             Event::Running { time, pid, program, found } => {
+                if found {
+                    self.lose_streams(time, pid);
+                }
                 let change = if found { ProcessChange::Found } else { ProcessChange::Executed };
                 self.process(time, pid, change(self.program(program)));
             }
@@ -109,7 +112,7 @@ impl Decoder {
                 self.shared.observations.push(Observation::Gap(self.shared.programs.gap(reason, time, pid)));
                 self.process(time, pid, ProcessChange::Unseen);
             }
-            Event::Released { time, pid } => self.lose_streams(time, pid),
+            Event::Released { time, pid } => self.process(time, pid, ProcessChange::Unseen),
             Event::Blind { time, reason } => self.blind(time, reason),
             Event::ClockStep { time, ahead } => {
                 self.shared.observations.push(Observation::ClockStep(time, ahead));
@@ -229,15 +232,20 @@ impl Decoder {
         }
     }
 
-    /// They go on unseen, so nothing has hung up, and what is known of them must not be used if they are seen again.
+    /// A process that is found again was no target for a while. Nothing has hung up, but what is known of its streams,
+    /// such as a table of headers, no longer holds.
     fn lose_streams(&mut self, time: Time, pid: Pid) {
+        let mut had_any = false;
         while let Some((descriptor, id)) = self.descriptors.take(pid, &(0..=u32::MAX), None) {
+            had_any = true;
             self.release(id, time, pid, descriptor, false);
             if self.streams.get(&id).is_some_and(|stream| stream.users.is_empty()) {
                 self.retire(id, time);
             }
         }
-        self.process(time, pid, ProcessChange::Unseen);
+        if had_any {
+            self.process(time, pid, ProcessChange::Unseen);
+        }
     }
 
     fn note_unused(&mut self, id: StreamId, time: Time) {

@@ -62,8 +62,8 @@ pub struct Capture {
     sights: Table<Pid, Sight>,
     /// So that the processes of one environment share one list.
     environments: Table<Software, Rc<Software>>,
-    /// Processes that are no longer targets, to be told once their last records have been.
-    released: Vec<Pid>,
+    /// Its news is then no longer asked for, so that the run can still be concluded.
+    has_lost_keeper: bool,
     has_selectors: bool,
     recursion_misses: u64,
     news_asked: Time,
@@ -112,7 +112,7 @@ impl Capture {
             missed: Missed::default(),
             sights: Table::new(Limit::cache(MAX_SIGHTS)),
             environments: Table::new(Limit::cache(MAX_ENVIRONMENTS)),
-            released: Vec::new(),
+            has_lost_keeper: false,
             has_selectors: false,
             recursion_misses: 0,
             news_asked: Time::default(),
@@ -155,7 +155,7 @@ impl Capture {
             return Ok(true);
         }
         self.trees_checked = (now, exits);
-        self.keeper.channel.ask(&Request::HasTrees)
+        self.keeper.channel.ask(&Request::HasTrees).inspect_err(|_| self.has_lost_keeper = true)
     }
 
     /// The processes of the trees that still run.
@@ -210,7 +210,6 @@ impl Capture {
         for records in 0..MAX_BATCH {
             let Some(record) = self.maps.next_record() else {
                 self.missed.tell(Time::END, &self.translator, consumer);
-                self.released.drain(..).for_each(|pid| consumer.event(Event::Released { time: began, pid }));
                 self.translator.held.expire(began, consumer);
                 return Ok(Drained { records, complete_until: began, has_more: false });
             };
@@ -232,7 +231,11 @@ impl Capture {
 
     fn ask_for_news(&mut self, request: Request, consumer: &mut impl Consumer) -> Result<()> {
         self.news_asked = self.now();
-        let News { sights, installed, changes, status } = self.keeper.channel.ask(&request)?;
+        if self.has_lost_keeper {
+            return Ok(());
+        }
+        let news = self.keeper.channel.ask(&request).inspect_err(|_| self.has_lost_keeper = true);
+        let News { sights, installed, changes, released, status } = news?;
         // At the time of the last record, so that it comes before the exit of a process that was brief.
         let time = self.translator.time;
         for (pid, software) in installed {
@@ -247,7 +250,7 @@ impl Capture {
         for (cgroup, names) in changes.places {
             self.translator.places.change(cgroup, names, time, consumer);
         }
-        self.released.extend(changes.released);
+        released.into_iter().for_each(|pid| consumer.event(Event::Released { time: self.news_asked, pid }));
         self.told.remarks.extend(changes.remarks);
         self.told.warnings.extend(changes.warnings);
         for (table, count) in changes.overflows {

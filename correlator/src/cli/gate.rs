@@ -37,7 +37,7 @@ impl Gate {
         let gate = prepared.take_gate().expect("it was prepared with one");
         let _keeper =
             Keeper::start(Some(prepared.hand_over_files()?), |channel| _ = channel.next_request::<()>())?;
-        let demotion = Demotion::begin(|| true)?;
+        let demotion = Demotion::begin(false, || true)?;
         let mut engine = Engine::new(self.reporting.rules());
         let mut outputs = self.reporting.complete(Outputs::new(Notices::AtOnce)?, prepared)?;
         demotion.complete()?.iter().for_each(|warning| outputs.warn(warning));

@@ -15,7 +15,7 @@ use nix::sys::{
 
 use super::{
     access::Access,
-    exit::Failure,
+    exit::{self, Failure},
     reporting::{Prepared, Reporting, UnstartedGate, Updates},
     signals,
 };
@@ -23,7 +23,10 @@ use crate::{
     capture::{Capture, Consumer, RingSize, Targets, harm_of_uprobes, privilege},
     gate::Gate,
     keeper::Demotion,
-    output::{Listen, Outputs, terminal::Notices},
+    output::{
+        Listen, Outputs,
+        terminal::{self, Notices},
+    },
 };
 use correlator_engine::{
     Engine,
@@ -125,7 +128,7 @@ impl<'a> Observer<'a> {
             engine.start_telling();
         }
         let capture = Capture::start(targets, ring_size, Some(prepared.hand_over_files()?), &mut engine)?;
-        let demotion = Demotion::begin(|| capture.can_use_maps())?;
+        let demotion = Demotion::begin(targets.own_children, || capture.can_use_maps())?;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(&signals, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         // By level, one record in the ring would end every pause, and nothing would be batched.
@@ -198,6 +201,13 @@ impl<'a> Observer<'a> {
         self.engine.finish(self.capture.now());
         self.pass_records();
         Ok(self.reporting.conclude(self.outputs, &summary(&self.engine, &self.capture), command_exit))
+    }
+
+    /// Tells of the error, and still writes what is known. Gives the exit code.
+    pub fn abort(self, error: &anyhow::Error) -> u8 {
+        terminal::report_error(error);
+        self.finish(None).err().iter().for_each(terminal::report_error);
+        exit::FAILED
     }
 
     fn pass_records(&mut self) {

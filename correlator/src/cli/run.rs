@@ -27,10 +27,7 @@ use super::{
 };
 use crate::{
     capture::{Targets, privilege},
-    output::{
-        export::OWN_HEADERS,
-        terminal::{self, Notices},
-    },
+    output::{export::OWN_HEADERS, terminal::Notices},
 };
 
 /// How long descendants are still observed after the command, since servers end when their input does.
@@ -69,10 +66,9 @@ impl Run {
             Ok(code) => Ok(observer.finish(Some(code))?),
             Err(error) => {
                 // The command's caller must not take our failure for the command's end.
-                terminal::report_error(&error);
-                drop(observer);
+                let failed = observer.abort(&error);
                 signals.thread_unblock()?;
-                Ok(Some(exit::of(child.wait()?)).filter(|&code| code != 0).unwrap_or(exit::FAILED))
+                Ok(Some(exit::of(child.wait()?)).filter(|&code| code != 0).unwrap_or(failed))
             }
         }
     }

@@ -61,15 +61,10 @@ impl Watch {
         observer.demote()?;
         observer.outputs.say("watching; Ctrl-C ends with a summary");
         service.begin(&observer.outputs)?;
-        while service.goes_on(observer.step()?, &mut observer.outputs) && observer.capture.has_targets()? {
-            let Observer { capture, engine, outputs, .. } = &mut observer;
-            let Some(reload) = service.reloaded(outputs) else { continue };
-            match if targets.reread.is_some() { capture.retarget(engine) } else { Ok(()) } {
-                Ok(()) => service.adopt(reload, engine, outputs),
-                Err(error) => service.refuse(&format!("{error:#}"), outputs),
-            }
+        match follow(&mut observer, &mut service, &targets) {
+            Ok(()) => Ok(observer.finish(None)?),
+            Err(error) => Ok(observer.abort(&error)),
         }
-        Ok(observer.finish(None)?)
     }
 
     /// Targets from flags replace all those of the file.
@@ -96,6 +91,18 @@ impl Watch {
             Selectors { cgroups: self.cgroup.clone(), units: self.unit.clone(), containers, pods, node };
         Wanted { pids: self.pid.clone(), selectors }
     }
+}
+
+fn follow(observer: &mut Observer, service: &mut Service, targets: &Targets) -> Result<()> {
+    while service.goes_on(observer.step()?, &mut observer.outputs) && observer.capture.has_targets()? {
+        let Observer { capture, engine, outputs, .. } = observer;
+        let Some(reload) = service.reloaded(outputs) else { continue };
+        match if targets.reread.is_some() { capture.retarget(engine) } else { Ok(()) } {
+            Ok(()) => service.adopt(reload, engine, outputs),
+            Err(error) => service.refuse(&format!("{error:#}"), outputs),
+        }
+    }
+    Ok(())
 }
 
 fn configured(config: &Config, node: Option<String>) -> Result<Wanted> {

@@ -10,7 +10,8 @@ use nix::{
 };
 use rustix::thread::{CapabilitySet as Set, CapabilitySets, capabilities, set_capabilities};
 
-const NOBODY: u32 = 65534;
+/// Debian and systemd give this id to no account. Other services run as `nobody`, and could be read by its peers.
+const UNUSED_ID: u32 = 65529;
 
 pub struct Demotion {
     kept: Set,
@@ -19,7 +20,11 @@ pub struct Demotion {
 impl Demotion {
     /// Call it before any thread starts. `can_use_maps` is tried with no capability. Before Linux 5.19 that fails
     /// where unprivileged eBPF is off. `CAP_BPF` is then kept, which alone can load no probe.
-    pub fn begin(can_use_maps: impl FnOnce() -> bool) -> Result<Self> {
+    pub fn begin(starts_command: bool, can_use_maps: impl FnOnce() -> bool) -> Result<Self> {
+        // A command would inherit it, and could then not use `sudo`.
+        if !starts_command {
+            prctl::set_no_new_privs()?;
+        }
         let held = capabilities(None)?;
         set_capabilities(None, CapabilitySets { effective: Set::empty(), ..held })?;
         let kept = if can_use_maps() { Set::empty() } else { held.permitted & (Set::BPF | Set::SYS_ADMIN) };
@@ -34,7 +39,7 @@ impl Demotion {
 
     /// Gives a warning if this process must stay root.
     pub fn complete(&self) -> Result<Option<String>> {
-        let refusal = if Uid::effective().is_root() { become_nobody().err() } else { None };
+        let refusal = if Uid::effective().is_root() { leave_root().err() } else { None };
         self.shed()?;
         prctl::set_no_new_privs()?;
         // Other processes of the same user must not read the payloads in this one.
@@ -50,8 +55,8 @@ impl Demotion {
     }
 }
 
-fn become_nobody() -> nix::Result<()> {
-    let (user, group) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
+fn leave_root() -> nix::Result<()> {
+    let (user, group) = (Uid::from_raw(UNUSED_ID), Gid::from_raw(UNUSED_ID));
     // For this thread alone, which then sheds what it does not need.
     prctl::set_keepcaps(true)?;
     setgroups(&[])?;

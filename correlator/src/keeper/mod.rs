@@ -1,4 +1,4 @@
-//! The split in two. The process that the user started parses the wire and listens, as nobody and with no
+//! The split in two. The process that the user started parses the wire and listens, without root or any
 //! capability. A child of it, the *keeper*, stays privileged, and does a few things on request.
 
 mod channel;

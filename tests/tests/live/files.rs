@@ -5,7 +5,7 @@ use std::io::read_to_string;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
-use correlator_tests::{Process, Program, as_nobody, correlator, plain, shell};
+use correlator_tests::{Process, Program, as_observer, correlator, plain, shell};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -258,7 +258,7 @@ fn a_limit_on_file_size_is_a_full_disk_which_leaves_whole_lines() {
 fn writing_goes_on_with_whole_lines_once_there_is_room_again() {
     let directory = Directory::new();
     let (mut target, mut watch) = directory.watching("--json json");
-    let limit = |size| as_nobody(Program::new("prlimit").args(&format!("--fsize={size}:unlimited --pid")));
+    let limit = |size| as_observer(Program::new("prlimit").args(&format!("--fsize={size}:unlimited --pid")));
     limit("20001").arg(watch.pid().to_string()).run().has_code(0);
     order(&mut target, "calls 200 0");
     watch.wait_until_it_says("cannot write to json");

@@ -1,6 +1,6 @@
 //! The MCP SDK over HTTP/2, between httpx and Hypercorn, gives the calls and findings that it gives over HTTP/1.1.
 
-use correlator_tests::{Observer, Report, Sdk, correlator, node, observe};
+use correlator_tests::{Cgroup, Observer, Report, Sdk, correlator, node, observe};
 use serde_json::Value;
 
 use crate::workloads::agent;
@@ -57,4 +57,25 @@ fn late_attach_reads_the_bodies_and_guesses_no_header() {
     late.every_call_has("carrier", "meta").every_call_has("header_traceparent", Value::Null);
     late.check("gaps", &late.summary["gaps"], &serde_json::json!({"http2_header_table": 1}));
     late.check("unreadable streams", &late.summary["unreadable_streams"], &1.into());
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn process_that_leaves_its_cgroup_and_comes_back_is_not_read_with_the_old_table() {
+    let top = Cgroup::create("absent");
+    let (watched, other) = (top.create_child("watched"), top.create_child("other"));
+    let observer = Observer::watch(correlator("watch --cgroup").arg(watched.path()));
+    let mut target = watched.containing(node("http2_absent.mjs")).start();
+    for group in [&other, &watched] {
+        assert_eq!(target.read_line(), "paused");
+        std::fs::write(group.path().join("cgroup.procs"), target.pid().to_string()).unwrap();
+        target.write_line("");
+    }
+    target.finish().has_code(0);
+    let report = observer.interrupt_with_gaps();
+    report.has_calls(&[("tools/call", 5)]).is_quiet();
+    let is_wrong =
+        |call: &&Value| ![&Value::Null, &call["traceparent"]].contains(&&call["header_traceparent"]);
+    report.check("calls with another's header", report.calls.iter().filter(is_wrong).count(), 0);
+    report.check("gaps", &report.summary["gaps"], &serde_json::json!({"http2_header_table": 1}));
 }

@@ -8,7 +8,8 @@ use nix::{
     unistd::Pid,
 };
 
-const NOBODY: &str = "65534\t65534\t65534\t65534";
+const UNUSED_ID: u32 = 65529;
+const NOBODY: u32 = 65534;
 const GATE: &str = "127.0.0.1:0 --otlp-endpoint http://127.0.0.1:1";
 
 fn entries(directory: String) -> impl Iterator<Item = PathBuf> {
@@ -16,9 +17,10 @@ fn entries(directory: String) -> impl Iterator<Item = PathBuf> {
 }
 
 /// What differs from this, in any thread.
-fn privileges(pid: u32) -> Vec<String> {
+fn privileges(pid: u32, id: u32) -> Vec<String> {
+    let ids = format!("{id}\t{id}\t{id}\t{id}");
     let none = "0000000000000000";
-    let expected = [("Uid", NOBODY), ("Gid", NOBODY), ("Groups", ""), ("CapPrm", none), ("CapEff", none)];
+    let expected = [("Uid", &*ids), ("Gid", &ids), ("Groups", ""), ("CapPrm", none), ("CapEff", none)];
     let statuses =
         entries(format!("/proc/{pid}/task")).filter_map(|it| fs::read_to_string(it.join("status")).ok());
     let lines: Vec<String> =
@@ -39,8 +41,11 @@ fn held_by(pid: u32) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_is_split(observer: &Process) {
-    assert_eq!(privileges(observer.pid()), [""; 0]);
+fn assert_is_split(observer: &Process, id: u32) {
+    assert_eq!(privileges(observer.pid(), id), [""; 0]);
+    for thread in entries(format!("/proc/{}/task", observer.pid())) {
+        assert!(fs::read_to_string(thread.join("status")).unwrap().contains("NoNewPrivs:\t1"));
+    }
     let (own, keepers) = (held_by(observer.pid()), held_by(observer.keeper()));
     let count = |held: &[String], kind: &str| held.iter().filter(|it| it.contains(kind)).count();
     assert_eq!(
@@ -57,12 +62,12 @@ fn assert_is_split(observer: &Process) {
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
-fn watch_as_root_parses_and_listens_as_nobody() {
+fn watch_as_root_parses_and_listens_without_root() {
     let group = Cgroup::create("split");
     let mut observer =
         Observer::watch(correlator(&format!("watch --gate {GATE} --cgroup")).arg(group.path()));
     observer.process.wait_until_it_says("watching");
-    assert_is_split(&observer.process);
+    assert_is_split(&observer.process, UNUSED_ID);
     group.containing(plain("client.py pipe initialize call")).run().has_code(0);
     observer.interrupt().has_calls(&[("initialize", 1), ("tools/call", 1)]);
 }
@@ -74,7 +79,7 @@ fn watch_with_capabilities_leaves_them_all_to_the_keeper() {
     let capabilities = ["CAP_BPF", "CAP_PERFMON", "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH"];
     let mut observer = nobody.correlator(&capabilities, "watch --json - --cgroup").arg(group.path()).start();
     observer.wait_until_it_says("watching");
-    assert_is_split(&observer);
+    assert_is_split(&observer, NOBODY);
     observer.signal(Signal::SIGTERM);
     observer.finish().has_code(0);
 }
@@ -86,17 +91,17 @@ fn run_gives_up_root_and_its_command_does_not() {
         Observer::run(correlator("run"), shell("id -u; grep NoNewPrivs /proc/self/status; read line"));
     assert_eq!([observer.process.read_line(), observer.process.read_line()], ["0", "NoNewPrivs:\t0"]);
     let pid = observer.process.pid();
-    observer.process.wait_for("the demotion", || privileges(pid).is_empty().then_some(()));
+    observer.process.wait_for("the demotion", || privileges(pid, UNUSED_ID).is_empty().then_some(()));
     observer.process.write_line("");
     observer.finish();
 }
 
 #[test]
 #[ignore = "needs root: cargo xtask test"]
-fn gate_as_root_listens_as_nobody() {
+fn gate_as_root_listens_without_root() {
     let mut gate = correlator(&format!("gate --listen {GATE}")).start();
     TcpStream::connect(gate.wait_until_it_says("the gate listens on ")).unwrap();
-    assert_eq!(privileges(gate.pid()), [""; 0]);
+    assert_eq!(privileges(gate.pid(), UNUSED_ID), [""; 0]);
     gate.signal(Signal::SIGTERM);
     gate.finish().has_code(0);
 }
@@ -114,6 +119,7 @@ fn neither_process_goes_on_without_the_other() {
     kill(Pid::from_raw(observer.keeper().cast_signed()), Signal::SIGKILL).unwrap();
     let exit = observer.finish();
     assert!(exit.has_code(125).stderr.contains("privileged process has ended"), "{exit:?}");
+    assert!(exit.stderr.contains("0 calls seen"), "it still gives its summary: {exit:?}");
 
     let (observer, mut bystander) = (start(), shell("read line").start());
     let descriptors = format!("/proc/{}/fd", observer.keeper());

@@ -1,7 +1,7 @@
 //! Which processes get probes in OpenSSL, how soon, and what is said of TLS that they do not reach.
 
 use correlator_tests::{
-    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, as_nobody, correlator, node, observe,
+    Certificates, Cgroup, Observer, Process, Program, Report, Sdk, as_observer, correlator, node, observe,
     python, sequence, shell,
 };
 use nix::sys::signal::Signal;
@@ -271,7 +271,7 @@ fn watch_outlasts_a_shortage_of_descriptors() {
     observer.process.wait_until_it_says("watching");
     let limit_both = |soft| {
         let limit = |pid| Program::new("prlimit").args(&format!("--nofile={soft}:128 --pid {pid}"));
-        as_nobody(limit(observer.process.pid())).run().has_code(0);
+        as_observer(limit(observer.process.pid())).run().has_code(0);
         limit(observer.process.keeper()).run().has_code(0);
     };
     client.write_line("");
@@ -314,4 +314,36 @@ fn a_kernel_whose_return_probes_can_kill_gets_none() {
     assert!(report.exit.stderr.contains("TLS is not read: on this kernel"), "{}", report.exit.stderr);
     let checks = correlator("doctor").env("LD_PRELOAD", &library).run();
     assert!(checks.has_code(0).stdout.concat().contains("TLS is not read"), "{checks:?}");
+}
+
+/// How many links the keeper holds.
+fn links(observer: &Observer) -> usize {
+    let open = std::fs::read_dir(format!("/proc/{}/fd", observer.process.keeper())).unwrap().flatten();
+    open.filter(|it| it.path().read_link().is_ok_and(|it| it.to_string_lossy().contains("bpf_link"))).count()
+}
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn an_idle_process_gets_and_loses_its_uprobes_with_its_selection() {
+    let (site, config) = (Site::outside(), tempfile::NamedTempFile::new().unwrap());
+    let (empty, group) = (Cgroup::create("idle-empty"), Cgroup::create("idle"));
+    let client = group.containing(site.client("pause connect call")).start();
+    client.read_line();
+    let select =
+        |group: &Cgroup| std::fs::write(&config, format!("targets.cgroups = [{:?}]", group.path())).unwrap();
+    select(&empty);
+    let mut observer = Observer::watch(correlator("watch --config").arg(config.path()));
+    observer.process.wait_until_it_says("watching");
+    let (hooks, mut bystander) = (links(&observer), shell("read line").start());
+    for (selected, has_uprobes) in [(&group, true), (&empty, false), (&group, true)] {
+        select(selected);
+        observer.process.signal(Signal::SIGHUP);
+        bystander
+            .wait_for("the change of uprobes", || ((links(&observer) > hooks) == has_uprobes).then_some(()));
+    }
+    // The links are made one after the other, and a whole reload takes longer.
+    observer.process.signal(Signal::SIGHUP);
+    observer.process.wait_until_it_repeats("is reloaded", 4);
+    client.finish().has_code(0);
+    assert_read(&observer.interrupt(), 1, json!({}));
 }

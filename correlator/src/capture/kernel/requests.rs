@@ -61,6 +61,8 @@ pub struct News {
     pub sights: Vec<(Pid, Sight)>,
     pub installed: Vec<(Pid, Software)>,
     pub changes: Changes,
+    /// Processes that run on, and are no longer targets.
+    pub released: Vec<Pid>,
     /// At most once a second.
     pub status: Option<Status>,
 }

@@ -1,6 +1,7 @@
 //! The keeper's loop: it holds the probes, follows the selection, and answers requests.
 
 use std::{
+    collections::BTreeSet,
     os::fd::{AsFd, BorrowedFd},
     time::{Duration, Instant},
 };
@@ -31,8 +32,7 @@ struct Server<'a> {
     selection: Option<Selection>,
     places: Places,
     libraries: Libraries,
-    /// Processes of trees that are no longer targets.
-    released: Vec<Pid>,
+    released: BTreeSet<Pid>,
     next_status: Instant,
     recursion_misses: u64,
     standing: Option<Standing>,
@@ -82,11 +82,12 @@ impl<'a> Server<'a> {
     fn start(channel: &Channel, targets: &'a Targets, ring_size: RingSize, observer: Pid) -> Result<Self> {
         let (mut probes, parts) = Probes::attach(targets, ring_size, observer)?;
         let selectors = &targets.wanted.selectors;
-        let selection = parts.selection.map(|maps| Selection::start(Some(maps), selectors)).transpose()?;
+        let mut selection =
+            parts.selection.map(|maps| Selection::start(Some(maps), selectors)).transpose()?;
         let (mut trees, places) = (Trees::new(parts.processes, observer), Places::new());
         let found = trees.enrol(&targets.wanted.pids, &places)?;
-        let mut running: Vec<_> = selection.iter().flat_map(Selection::members).collect();
-        running.retain(|&pid| pid != observer && pid != std::process::id());
+        let members = selection.iter_mut().flat_map(|it| std::mem::take(&mut it.moved).into_keys());
+        let mut running: Vec<_> = members.filter(|&pid| trees.follow(pid)).collect();
         running.extend(found.iter().map(|found| found.pid));
         let start_line = probes.read_tls(&running, &targets.command)?;
         let libraries = Libraries::start()?;
@@ -101,7 +102,7 @@ impl<'a> Server<'a> {
             selection,
             places,
             libraries,
-            released: Vec::new(),
+            released: BTreeSet::new(),
             next_status: Instant::now(),
             recursion_misses: 0,
             standing: None,
@@ -111,10 +112,12 @@ impl<'a> Server<'a> {
     fn catch_up(&mut self) {
         let Some(selection) = &mut self.selection else { return };
         selection.catch_up();
-        for pid in std::mem::take(&mut selection.changes.released) {
-            if self.trees.release_from_cgroup(pid) {
+        for (pid, is_target) in std::mem::take(&mut selection.moved) {
+            if is_target && self.trees.follow(pid) {
+                self.probes.adopt(pid);
+            } else if !is_target && !self.trees.is_member(pid) {
                 self.probes.release(pid);
-                self.released.push(pid);
+                self.released.insert(pid);
             }
         }
     }
@@ -144,13 +147,12 @@ impl<'a> Server<'a> {
     }
 
     fn news(&mut self) -> News {
-        let mut changes =
-            self.selection.as_mut().map(|it| std::mem::take(&mut it.changes)).unwrap_or_default();
-        changes.released.extend(self.released.drain(..));
+        let changes = self.selection.as_mut().map(|it| std::mem::take(&mut it.changes)).unwrap_or_default();
         News {
             sights: self.probes.sights().collect(),
             installed: self.libraries.results().collect(),
             changes,
+            released: std::mem::take(&mut self.released).into_iter().collect(),
             status: (self.next_status <= Instant::now()).then(|| self.status()),
         }
     }
@@ -185,7 +187,7 @@ impl<'a> Server<'a> {
         found.iter().for_each(|found| self.probes.adopt(found.pid));
         let left = self.trees.keep_only(&wanted.pids)?;
         let members = if left.is_empty() { Vec::new() } else { selection.members() };
-        selection.changes.released.extend(left.into_iter().filter(|pid| !members.contains(pid)));
+        selection.moved.extend(left.into_iter().filter(|pid| !members.contains(pid)).map(|pid| (pid, false)));
         self.catch_up();
         self.next_status = Instant::now();
         Ok(found)

@@ -18,7 +18,8 @@ use super::{object::Processes, places::Places, requests::Found};
 use crate::capture::clock::monotonic;
 use correlator_engine::wire::{Pid, RawProgram};
 
-/// The flag with which an update adds no entry for a process that has just exited.
+/// Flags for an update, which must not undo what the probes have just done.
+const IF_ABSENT: u64 = 1;
 const IF_PRESENT: u64 = 2;
 
 pub struct Trees {
@@ -84,12 +85,19 @@ impl Trees {
         Ok(left)
     }
 
-    /// Returns whether the process was observed, and now is not. It is described anew if it is ever selected again.
-    pub fn release_from_cgroup(&mut self, pid: Pid) -> bool {
-        let role = self.processes.get(&pid, 0);
-        role.is_ok_and(|role| {
-            role & (role::TREE | role::OBSERVER) == 0 && self.processes.insert(pid, 0, IF_PRESENT).is_ok()
-        })
+    /// Has the probes tell of its exit, though they find it only at its next system call. Returns whether it is a
+    /// process that runs, and not one of ours.
+    pub fn follow(&mut self, pid: Pid) -> bool {
+        if self.processes.insert(pid, 0, IF_ABSENT).is_ok() && !is_alive(pid) {
+            let _ = self.processes.remove(&pid);
+            return false;
+        }
+        !self.own.contains(&pid)
+    }
+
+    /// Whether it is a target wherever it runs.
+    pub fn is_member(&self, pid: Pid) -> bool {
+        self.processes.get(&pid, 0).is_ok_and(|role| role & role::TREE != 0)
     }
 
     pub fn is_known(&self, pid: Pid) -> bool {

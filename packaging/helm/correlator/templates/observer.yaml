@@ -57,7 +57,7 @@ spec:
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
           {{- include "correlator.container" (list . $own) | nindent 10 }}
           securityContext:
-            # Kubernetes gives added capabilities only to root. The process that reads the traffic becomes nobody.
+            # Kubernetes gives added capabilities only to root. The process that reads the traffic gives up root.
             runAsUser: 0
             runAsGroup: 0
             readOnlyRootFilesystem: true

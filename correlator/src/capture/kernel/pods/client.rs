@@ -29,6 +29,8 @@ pub async fn configured() -> Result<Client> {
     };
     // The watcher tries again itself, and says so.
     config.default_retry = false;
+    // `HTTPS_PROXY` is meant for the exports, and a node reaches its own API server directly.
+    config.proxy_url = None;
     Client::try_from(config).map_err(|error| anyhow!(reason(&error))).context("cannot select pods")
 }
 

@@ -2,7 +2,7 @@
 //!
 //! `kube`'s own `watcher` does not tell when a broken watch is whole again, and parses all of each pod.
 
-use std::{collections::HashSet, pin::pin, thread, time::Duration};
+use std::{collections::HashSet, pin::pin, sync::mpsc, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, future::select};
@@ -28,6 +28,7 @@ const EXPIRED: u16 = 410;
 /// The server ends each watch after this long, so a connection that has died in silence is noticed.
 const WATCH_SECONDS: u32 = 60;
 const PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
+const CONFIGURATION_PATIENCE: Duration = Duration::from_secs(2);
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PAUSE: Duration = Duration::from_secs(8);
 
@@ -50,19 +51,25 @@ pub struct Pods {
 
 impl Pods {
     /// Fails only if there is no usable configuration. A server that does not answer is tried for ever.
-    pub fn start(node: String, tell: impl FnMut(News) + Send + 'static) -> Result<Self> {
+    pub fn start(node: String, mut tell: impl FnMut(News) + Send + 'static) -> Result<Self> {
         let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "-.".contains(letter);
         // An empty name would select the pods that have no node yet.
         ensure!(!node.is_empty() && node.chars().all(is_in_name), "{node:?} is no node's name; give --node");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(client::configured())?;
         // The kubelet lowers the case of the host's name too.
         let fields = format!("spec.nodeName={}", node.to_ascii_lowercase());
-        let watcher = Watcher { client, fields, tell, version: None, away: None };
-        let (stop, stopped) = oneshot::channel();
-        let run = move || runtime.block_on(async { _ = select(stopped, pin!(watcher.run())).await });
+        let ((stop, stopped), (answer, configured)) = (oneshot::channel(), mpsc::channel());
+        let run = move || match runtime.block_on(client::configured()) {
+            Ok(client) => {
+                drop(answer);
+                let watcher = Watcher { client, fields, tell, version: None, away: None };
+                runtime.block_on(async { _ = select(stopped, pin!(watcher.run())).await });
+            }
+            Err(error) => answer.send(error).unwrap_or_else(|late| tell(News::Away(format!("{:#}", late.0)))),
+        };
         thread::Builder::new().name("pods".into()).spawn(run).context("cannot start a thread")?;
-        Ok(Self { _stop: stop })
+        // A kubeconfig's command can take any time, and capture waits meanwhile.
+        configured.recv_timeout(CONFIGURATION_PATIENCE).map_or(Ok(Self { _stop: stop }), Err)
     }
 }
 

@@ -1,10 +1,10 @@
 //! What has changed in the selection since the process that reports last asked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use correlator_engine::wire::{Pid, PlaceNames};
+use correlator_engine::wire::PlaceNames;
 
 const MAX_MESSAGES: usize = 64;
 
@@ -26,13 +26,11 @@ impl Overflow {
     }
 }
 
-/// Each part is bounded by the cgroups or the processes that there are.
+/// Each part is bounded by the cgroups that there are.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Changes {
     /// Of places that have been asked for. `None` says that the cgroup has gone.
     pub places: BTreeMap<u64, Option<PlaceNames>>,
-    /// Processes whose cgroup is no longer watched.
-    pub released: BTreeSet<Pid>,
     pub remarks: Vec<String>,
     pub warnings: Vec<String>,
     /// How often each table had no room.

@@ -29,7 +29,6 @@ pub struct Cluster {
     pub pods: HashMap<u64, Pod>,
     /// The API server has deleted these. A pod that was deleted by force runs on for a while.
     pub deleted: HashSet<u64>,
-    pub is_connected: bool,
     pub is_listed: bool,
     is_away: bool,
     node: String,
@@ -49,8 +48,11 @@ impl Cluster {
         let ((sender, news), waker) = (mpsc::sync_channel(MAX_WAITING), wakeups.clone());
         let watcher = Pods::start(node.clone(), move |news| _ = (sender.send(news), waker.write(1)))?;
         let (pods, deleted) = Default::default();
-        let (is_connected, is_listed, is_away) = (false, false, false);
-        Ok(Self { pods, deleted, is_connected, is_listed, is_away, node, news, wakeups, _watcher: watcher })
+        Ok(Self { pods, deleted, is_listed: false, is_away: false, node, news, wakeups, _watcher: watcher })
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.is_listed && !self.is_away
     }
 
     pub fn wakeups(&self) -> BorrowedFd<'_> {
@@ -97,16 +99,16 @@ impl Cluster {
                 }
                 let gone = self.pods.iter().filter(|(_, pod)| !uids.contains(&pod.uid)).map(|(&key, _)| key);
                 self.deleted.extend(gone.inspect(|&key| _ = changed.insert(key)));
-                (self.is_listed, self.is_connected) = (true, true);
+                self.is_listed = true;
             }
             News::Away(reason) => {
                 changes
                     .warn(format!("{reason}; capture goes on, but new pods are not seen until it answers"));
-                (self.is_away, self.is_connected) = (true, false);
+                self.is_away = true;
             }
             News::Back => {
                 changes.say("the API server answers again".into());
-                (self.is_away, self.is_connected) = (false, true);
+                self.is_away = false;
             }
         }
     }

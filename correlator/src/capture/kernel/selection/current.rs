@@ -28,6 +28,8 @@ const MAX_TOLD_WAITING: usize = 10;
 
 pub struct Selection {
     pub changes: Changes,
+    /// Whether each process is a target now, if that has changed while it ran.
+    pub moved: BTreeMap<Pid, bool>,
     rules: Rules,
     /// Absent for `doctor`, which only looks.
     maps: Option<Maps>,
@@ -49,6 +51,7 @@ impl Selection {
     pub fn start(maps: Option<Maps>, selectors: &Selectors) -> Result<Self> {
         let mut selection = Self {
             changes: Changes::default(),
+            moved: BTreeMap::new(),
             rules: Rules::default(),
             maps,
             hierarchy: Hierarchy::new(),
@@ -121,7 +124,7 @@ impl Selection {
         self.hierarchy.tell_place(id)
     }
 
-    /// The processes now in the watched cgroups. The probes find each only at its next system call.
+    /// The processes now in the watched cgroups.
     pub fn members(&self) -> Vec<Pid> {
         let watched = self.hierarchy.groups.iter().filter(|(_, group)| group.target.is_some());
         watched.flat_map(|(directory, _)| hierarchy::members(directory)).collect()
@@ -131,7 +134,7 @@ impl Selection {
         let count = |target: &Target| (target.to_string(), self.counts.get(target).copied().unwrap_or(0));
         Standing {
             watched: self.rules.targets.iter().map(count).collect::<BTreeMap<_, _>>(),
-            is_connected: self.cluster.as_ref().map(|cluster| cluster.is_connected),
+            is_connected: self.cluster.as_ref().map(Cluster::is_connected),
             awaits_pods: self.cluster.as_ref().is_some_and(|cluster| !cluster.is_listed),
         }
     }
@@ -151,7 +154,7 @@ impl Selection {
         for id in gone {
             let members = self.hierarchy.directory_of(id).map(|it| hierarchy::members(it));
             if rerooted.contains(&id) {
-                self.changes.released.extend(members.into_iter().flatten());
+                self.moved.extend(members.into_iter().flatten().map(|pid| (pid, false)));
             }
             self.remove(id);
         }
@@ -234,12 +237,16 @@ impl Selection {
             // The probes may have decided otherwise, by selectors that have changed since.
             if target.is_none() {
                 maps.watched.remove(group.id);
-            } else if !maps.watched.add(group.id) {
+            } else if maps.watched.has(group.id) {
+                // Its processes have been followed all along.
+            } else if maps.watched.add(group.id) {
+                self.moved.extend(hierarchy::members(directory).into_iter().map(|pid| (pid, true)));
+            } else {
                 self.changes.overflow(Overflow::WatchedCgroups);
             }
         }
         if group.target.is_some() && target.is_none() {
-            self.changes.released.extend(hierarchy::members(directory));
+            self.moved.extend(hierarchy::members(directory).into_iter().map(|pid| (pid, false)));
         }
         recount(&mut self.counts, group.target.as_ref(), target.as_ref());
         // What is reported of a group that was released keeps its names.

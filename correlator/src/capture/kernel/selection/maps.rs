@@ -36,6 +36,10 @@ pub enum Notice {
 pub struct Set(HashMap<MapData, u64, u8>);
 
 impl Set {
+    pub fn has(&self, member: u64) -> bool {
+        self.0.get(&member, 0).is_ok()
+    }
+
     /// Returns whether there was room.
     pub fn add(&mut self, member: u64) -> bool {
         self.0.insert(member, 1, 0).is_ok()
