@@ -157,3 +157,20 @@ fn targets_are_reloaded_and_one_that_stays_loses_nothing() {
     // Its session was opened before the first reload.
     report.has_only("session_scoped_context", "suspected", 1).every_call_has("outcome", "ok");
 }
+
+#[test]
+#[ignore = "needs root: cargo xtask test"]
+fn a_node_that_is_a_container_has_units_and_a_bare_container_is_refused() {
+    let (node, mount) = (Cgroup::create("nested-node"), TempDir::new().unwrap());
+    let script = r#"whole=$(findmnt -n -o TARGET -T "$1") && mount --bind "$1" "$2" && umount -l "$whole" && shift 2 && exec "$@""#;
+    let inside =
+        Program::new("unshare").arg("--mount").followed_by(shell(script)).arg(node.path()).arg(mount.path());
+    let watch = inside.followed_by(correlator("watch --unit agent"));
+    let exit = watch.run();
+    assert!(exit.has_code(125).stderr.contains("mount the host's /sys/fs/cgroup"), "{exit:?}");
+
+    let slice = node.create_child("system.slice");
+    let observer = Observer::watch(watch);
+    observer.process.while_stopped(|| call_in(&slice.create_child("agent.service")));
+    observer.interrupt().has_calls(&[("initialize", 1), ("tools/call", 1)]);
+}

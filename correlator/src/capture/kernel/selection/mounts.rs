@@ -29,9 +29,11 @@ pub fn widest() -> Option<Root> {
     roots.min_by_key(|root| root.id)
 }
 
-/// Units, containers and pods can be anywhere, and a part of the hierarchy would silently hold none of them.
-pub fn whole() -> Result<Root> {
-    widest().filter(|root| root.id == WHOLE_HIERARCHY).context(
+/// Where units, containers and pods are looked for. A node that is itself a container, as with kind, has only a part of
+/// the hierarchy. A part with no sub-group is correlator's own container, where it would wait in vain.
+pub fn of_node() -> Result<Root> {
+    let has_groups = |root: &Root| fs::metadata(&root.directory).is_ok_and(|status| status.nlink() > 2);
+    widest().filter(|root| root.id == WHOLE_HIERARCHY || has_groups(root)).context(
         "units, containers and pods are found in the host's cgroup v2 hierarchy, which is not mounted; in a \
          container, mount the host's /sys/fs/cgroup",
     )

@@ -36,7 +36,7 @@ impl Rules {
     pub fn new(selectors: &Selectors) -> Result<Self> {
         let mut rules = Self::default();
         if !(selectors.units.is_empty() && selectors.containers.is_empty() && selectors.pods.is_empty()) {
-            rules.add_root(mounts::whole()?)?;
+            rules.add_root(mounts::of_node()?)?;
         }
         for path in &selectors.cgroups {
             let (root, rest) = mounts::split(path)?;
