@@ -4,6 +4,7 @@
 use core::ptr;
 
 use aya_ebpf::{
+    bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     helpers::generated::{bpf_get_current_cgroup_id, bpf_probe_read_kernel_str, bpf_ringbuf_output},
     macros::map,
     maps::{Array, HashMap, PerCpuArray, RingBuf},
@@ -96,12 +97,21 @@ pub fn made(cgroup: u64, path: u64) -> Option<()> {
     }
     repeat(MAX_PATTERNS, try_pattern, &mut search);
     watch_if_selected(search);
-    notify(&search.made, size_of::<CgroupNotice>() as u64 + opaque(search.length) % MAX_PATH as u64)
+    notify(
+        &search.made,
+        size_of::<CgroupNotice>() as u64 + opaque(search.length) % MAX_PATH as u64,
+        BPF_RB_FORCE_WAKEUP,
+    )
 }
 
+/// It can wait until correlator is awake anyway.
 #[inline(always)]
 pub fn removed(cgroup: u64) -> Option<()> {
-    notify(&CgroupNotice { id: id_in_v2(cgroup)?, root: 0, start: 0 }, size_of::<CgroupNotice>() as u64)
+    notify(
+        &CgroupNotice { id: id_in_v2(cgroup)?, root: 0, start: 0 },
+        size_of::<CgroupNotice>() as u64,
+        BPF_RB_NO_WAKEUP,
+    )
 }
 
 /// If the map is full, correlator finds that too when it takes the notice, and says so.
@@ -175,10 +185,11 @@ fn id_of(cgroup: u64) -> u64 {
 }
 
 #[inline(always)]
-fn notify<T>(notice: &T, length: u64) -> Option<()> {
+fn notify<T>(notice: &T, length: u64, wakeup: u32) -> Option<()> {
     let ring = ptr::from_ref(&CGROUP_NOTICES).cast_mut().cast();
     // SAFETY: the verifier proves that `length` stays inside the notice.
-    let status = unsafe { bpf_ringbuf_output(ring, ptr::from_ref(notice).cast_mut().cast(), length, 0) };
+    let status =
+        unsafe { bpf_ringbuf_output(ring, ptr::from_ref(notice).cast_mut().cast(), length, wakeup.into()) };
     if status == 0 { None } else { note_loss() }
 }
 

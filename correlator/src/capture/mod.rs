@@ -41,8 +41,10 @@ use correlator_engine::{
 const MAX_BATCH: usize = 4096;
 /// How often to look for what no record tells.
 const RECHECK: Duration = Duration::from_secs(1);
-/// How often the keeper is asked for its news while there is traffic, and while there is none.
+/// How often the keeper is asked for its news while there is traffic, and while there is none. A run on trees can
+/// be brief, whereas selectors are for a whole node, where each question costs two wake-ups for months.
 const BUSY_NEWS_PAUSE: Duration = Duration::from_millis(20);
+const NODE_NEWS_PAUSE: Duration = Duration::from_millis(100);
 const IDLE_NEWS_PAUSE: Duration = Duration::from_millis(500);
 
 /// Plaintext that was held for less than this at the detach was merely on its way to its socket.
@@ -203,7 +205,11 @@ impl Capture {
         let began = self.now();
         self.translator.clock.step().into_iter().for_each(|step| consumer.event(step));
         self.missed.collect(&mut self.maps, began, consumer)?;
-        let pause = if self.translator.time + RECHECK > began { BUSY_NEWS_PAUSE } else { IDLE_NEWS_PAUSE };
+        let pause = match self.translator.time + RECHECK > began {
+            true if self.has_selectors => NODE_NEWS_PAUSE,
+            true => BUSY_NEWS_PAUSE,
+            false => IDLE_NEWS_PAUSE,
+        };
         if began.since(self.news_asked) >= pause {
             self.ask_for_news(Request::News, consumer)?;
         }

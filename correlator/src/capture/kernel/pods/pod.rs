@@ -16,7 +16,7 @@ const STATIC_UID: &str = "kubernetes.io/config.mirror";
 const UNKEPT: &str = "…";
 
 /// It has no `Debug`, so that its annotations reach no log.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub struct Pod {
     /// As in the name of its cgroup.
     pub uid: String,

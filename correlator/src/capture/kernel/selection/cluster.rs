@@ -46,7 +46,12 @@ impl Cluster {
         };
         let wakeups = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
         let ((sender, news), waker) = (mpsc::sync_channel(MAX_WAITING), wakeups.clone());
-        let watcher = Pods::start(node.clone(), move |news| _ = (sender.send(news), waker.write(1)))?;
+        let mut told = Told::default();
+        let watcher = Pods::start(node.clone(), move |news| {
+            if told.is_news(&news) {
+                let _ = (sender.send(news), waker.write(1));
+            }
+        })?;
         let (pods, deleted) = Default::default();
         Ok(Self { pods, deleted, is_listed: false, is_away: false, node, news, wakeups, _watcher: watcher })
     }
@@ -111,5 +116,27 @@ impl Cluster {
                 self.is_away = false;
             }
         }
+    }
+}
+
+/// Most changes of a pod are to what is not kept of it, and need not wake the keeper.
+#[derive(Default)]
+struct Told {
+    hashes: HashMap<String, u64>,
+    hasher: ahash::RandomState,
+}
+
+impl Told {
+    fn is_news(&mut self, news: &News) -> bool {
+        match news {
+            News::Pod(pod) if self.hashes.len() < MAX_PODS => {
+                let hash = self.hasher.hash_one(pod);
+                return self.hashes.insert(pod.uid.clone(), hash) != Some(hash);
+            }
+            News::Pod(Pod { uid, .. }) | News::Gone(uid) => _ = self.hashes.remove(uid),
+            News::Listed(uids) => self.hashes.retain(|uid, _| uids.contains(uid)),
+            News::Away(_) | News::Back => {}
+        }
+        true
     }
 }

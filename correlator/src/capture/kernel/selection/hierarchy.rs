@@ -1,6 +1,7 @@
 //! The cgroups that exist: listed once, and then kept true by the probes' notices.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet, HashMap},
     fs,
     ops::Bound,
@@ -27,8 +28,8 @@ pub struct Group {
     pub place: Place,
     /// The selector for which it is watched.
     pub target: Option<Target>,
-    /// What its container's runtime calls that, once it has been found.
-    pub container: Option<String>,
+    /// What its container's runtime calls that, once it has been looked up.
+    pub container: OnceCell<Option<String>>,
     /// Whether its place has been asked for, so that a change of its names is news.
     pub is_told: bool,
 }
@@ -69,7 +70,15 @@ impl Hierarchy {
         if let Some(uid) = &place.pod_uid {
             self.of_pods.entry(uid.clone()).or_default().insert(id);
         }
-        let group = Group { id, root: root.id, path, place, target: None, container: None, is_told: false };
+        let group = Group {
+            id,
+            root: root.id,
+            path,
+            place,
+            target: None,
+            container: OnceCell::new(),
+            is_told: false,
+        };
         self.groups.insert(directory.into(), group);
         self.directories.insert(id, directory.into());
         true

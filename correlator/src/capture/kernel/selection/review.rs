@@ -18,12 +18,7 @@ pub struct Verdict {
 }
 
 /// `inherited` is its parent's target. The innermost selector counts.
-pub fn review(
-    group: &mut Group,
-    inherited: Option<Target>,
-    rules: &Rules,
-    pods: &HashMap<u64, Pod>,
-) -> Verdict {
+pub fn review(group: &Group, inherited: Option<Target>, rules: &Rules, pods: &HashMap<u64, Pod>) -> Verdict {
     let own_pod = pods.get(&keys_of(0, &group.path).pod);
     let named = rules.of_path(group.root, &group.path).or_else(|| rules.of_whole_pod(own_pod?));
     let target = named.cloned().or(inherited);
@@ -34,11 +29,10 @@ pub fn review(
     let pod = group.place.pod_uid.as_ref().and_then(|uid| pods.get(&key_of_pod(uid)));
     // CRI-O and Podman name their monitor's cgroup after the container too.
     let id = group.place.container_id.as_ref().filter(|_| !group.place.cgroup.contains("-conmon-"));
-    if let Some(id) = id.filter(|_| group.container.is_none()) {
-        group.container = containers::name_of(Path::new("/"), id);
-    }
+    let in_runtime =
+        id.and_then(|id| group.container.get_or_init(|| containers::name_of(Path::new("/"), id)).as_ref());
     let in_status = pod.and_then(|pod| pod.containers.iter().find(|(known, _)| Some(known) == id));
-    let container = in_status.map(|(_, name)| name).or(group.container.as_ref()).filter(|it| !it.is_empty());
+    let container = in_status.map(|(_, name)| name).or(in_runtime).filter(|it| !it.is_empty());
     let target = container.and_then(|name| rules.of_container(name, pod)).cloned().or(target);
     let names = PlaceNames {
         target: target.as_deref().map(String::from),
@@ -48,6 +42,6 @@ pub fn review(
         workload: pod.map(|pod| pod.workload.clone()),
         container: container.cloned(),
     };
-    let lacks_container_name = target.is_none() && id.is_some() && group.container.is_none();
+    let lacks_container_name = target.is_none() && id.is_some() && in_runtime.is_none();
     Verdict { target, names, lacks_container_name }
 }

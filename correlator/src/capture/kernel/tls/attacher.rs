@@ -52,7 +52,7 @@ pub struct Attacher {
     uprobes: Uprobes,
     probed: ProbedProcesses,
     searches: Searches,
-    /// Hashes of the lines of `/proc/PID/maps` that proved to have no TLS library.
+    /// Hashes of the mappings that proved to have no TLS library.
     barren: Table<u64, ()>,
     hasher: ahash::RandomState,
     processes: HashMap<Pid, Attached>,
@@ -90,7 +90,7 @@ impl Attacher {
     pub fn scan(&mut self, pid: Pid) {
         let (maps, mut sight, mut is_complete) = (files::maps(pid), Sight::default(), true);
         for mapping in files::code(&maps) {
-            let key = self.hasher.hash_one(mapping.line);
+            let key = self.hasher.hash_one(mapping.identity());
             if self.barren.get(&key).is_some() {
                 continue;
             }

@@ -15,8 +15,6 @@ use correlator_runtimes::AGENT_POSITION;
 
 /// A part of a file that is mapped as code.
 pub struct Mapping<'a> {
-    /// Changes whenever the file may have.
-    pub line: &'a str,
     pub path: &'a str,
     inode: u64,
     start: u64,
@@ -36,11 +34,17 @@ pub fn code(maps: &str) -> impl Iterator<Item = Mapping<'_>> {
         let (start, end) = range.split_once('-')?;
         let address = |text| u64::from_str_radix(text, 16).ok();
         let (path, inode) = (&rest[rest.find('/')?..], rest.split(' ').nth(3)?.parse().ok()?);
-        Some(Mapping { line, path, inode, start: address(start)?, end: address(end)? })
+        Some(Mapping { path, inode, start: address(start)?, end: address(end)? })
     })
 }
 
 impl Mapping<'_> {
+    /// It is the same in each process, and in each container of one image. An inode's number can be used again, but a
+    /// file that has gained a TLS library has more code.
+    pub fn identity(&self) -> (&str, u64, u64) {
+        (self.path, self.inode, self.end - self.start)
+    }
+
     /// Finds the very file, in any mount namespace, even if it has been deleted or replaced. Without the
     /// capability for that, it finds one that is still at its path.
     pub fn open(&self, pid: Pid) -> Option<File> {
