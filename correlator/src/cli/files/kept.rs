@@ -42,16 +42,17 @@ pub fn name_for(entry: &Entry, written: i64) -> OsString {
     }
 }
 
-/// Removes the oldest until the rest fit in `room` bytes. Another user's files are neither counted nor touched.
+/// Removes the oldest until the rest fit in `room` bytes, but never the newest, however large.
+/// Another user's files are neither counted nor touched.
 pub fn prune(entry: &Entry, room: u64, invoker: Option<Uid>) -> io::Result<()> {
     let is_ours = |owner| path::is_trusted(owner) || Some(owner) == invoker;
     let mut kept = list(entry)?;
     kept.retain(|it| it.status.is_file() && is_ours(Uid::from_raw(it.status.uid())));
     kept.sort_by(|one, other| other.age.cmp(&one.age));
     let mut used = 0_u64;
-    for Kept { name, status, .. } in kept {
+    for (index, Kept { name, status, .. }) in kept.into_iter().enumerate() {
         used = used.saturating_add(status.len());
-        if used > room {
+        if used > room && index > 0 {
             unlinkat(&entry.directory, &*name, UnlinkatFlags::NoRemoveDir)?;
         }
     }
@@ -108,5 +109,17 @@ mod tests {
         assert_eq!(own.map(|name| path(name).exists()), [false, false, true]);
         assert!(others.iter().chain(&copies).all(|name| path(name).exists()));
         assert_eq!(name_for(&entry, 1_767_225_600), "a.20260101T000000Z-11.json");
+    }
+
+    #[test]
+    fn the_newest_stays_even_if_it_alone_is_too_large() {
+        for (room, left) in [(8, [true, true]), (3, [false, true])] {
+            let directory = tempfile::tempdir().unwrap();
+            let own =
+                ["a.20260101T000000Z.json", "a.20260102T000000Z.json"].map(|it| directory.path().join(it));
+            own.iter().for_each(|path| fs::write(path, "1234").unwrap());
+            prune(&path::resolve(&directory.path().join("a.json"), None).unwrap(), room, None).unwrap();
+            assert_eq!(own.map(|path| path.exists()), left);
+        }
     }
 }
