@@ -154,6 +154,13 @@ impl<'a> Evidence<'a> {
 
     /// Whether the write passes on what was read, as a relay or a gateway does.
     fn is_copy(&self, (write, read): (&Sight, &Sight)) -> bool {
+        // The next of many equal requests that a relay reads is not the one that it has just written.
+        if write.is_forwarded
+            && write.seen.pid == read.seen.pid
+            && self.proof(write, read) != Proof::Connection
+        {
+            return true;
+        }
         let between = read.seen.time..=write.seen.time;
         let is_original = |it: &Sight| it.seen.pid == write.seen.pid && between.contains(&it.seen.time);
         !between.is_empty() && self.sights.alike(write, Flow::Read).any(is_original)

@@ -32,6 +32,8 @@ pub struct Sight {
     pub connection: u64,
     pub answer: Option<Answer>,
     pub other_end: OtherEnd,
+    /// It was written while its process had an equal request to answer.
+    pub is_forwarded: bool,
     outline: u64,
     links: Links,
 }
@@ -187,6 +189,8 @@ impl Sights {
             Route::Lines => Some(self.id_key(seen.stream, seen.flow, &request.id)),
             _ => None,
         };
+        let is_forwarded = seen.flow == Flow::Write
+            && self.latest(outline, Flow::Read).any(|it| it.seen.pid == seen.pid && it.answer.is_none());
         self.serial += 1;
         Some(self.all.insert(|handle| {
             let mut links = Links::default();
@@ -202,6 +206,7 @@ impl Sights {
                 connection,
                 answer: None,
                 other_end: if is_direct { OtherEnd::Direct } else { OtherEnd::Unknown },
+                is_forwarded,
                 outline,
                 links,
             }

@@ -154,6 +154,30 @@ fn a_relay_between_two_translations_adds_no_call() {
 }
 
 #[test]
+fn a_relay_is_not_taken_to_call_itself_with_the_next_equal_request() {
+    let list = || Ask::rpc("tools/list", json!({})).id(1);
+    let relayed = || {
+        let scenario = Scenario::new();
+        let (relay, tools) = (scenario.process("relay"), scenario.unobserved("tools"));
+        let peers = [(); 4].map(|()| scenario.unobserved("agent").http(&tools).through(&relay));
+        for _ in 0..5 {
+            peers.each_ref().map(|peer| peer.send(list())).into_iter().for_each(Pending::done);
+        }
+        scenario.finish().summary.calls
+    };
+    let to_itself = || {
+        let scenario = Scenario::new();
+        let agent = scenario.process("agent");
+        let own = agent.http(&agent.another_thread());
+        (0..20).for_each(|_| own.call(list()));
+        scenario.finish().summary.calls
+    };
+    for network in Network::TRANSLATED {
+        assert_eq!(network.carry(|| [relayed(), to_itself()]), [20, 20], "{network:?}");
+    }
+}
+
+#[test]
 fn a_task_is_one_for_a_client_that_is_observed_and_one_that_is_not() {
     for network in Network::TRANSLATED {
         let verdict = network.carry(|| {
