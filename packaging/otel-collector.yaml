@@ -10,7 +10,8 @@ receivers:
     protocols:
       grpc:
         endpoint: ${env:POD_IP}:4317
-        # A gate believes the join records that it is given, so only your nodes may send them.
+        # A gate believes the join records that it is given, so give certificates to your nodes only.
+        # An application that you admit for its spans could forge those records too.
         tls:
           cert_file: /run/tls/tls.crt
           key_file: /run/tls/tls.key
