@@ -6,7 +6,7 @@ use compact_str::{CompactString, ToCompactString};
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    context::{Parent, TraceId},
+    context::{Parent, SpanId, TraceId},
     host::Pid,
     message::Request,
     place::Place,
@@ -111,11 +111,11 @@ impl Actor {
 #[derive(Clone, Debug, PartialEq)]
 pub enum JoinFact {
     /// The call left for a process that this node does not observe. `also` is a second trace that it had.
-    Sent { also: Option<TraceId> },
+    Sent { also: Option<TraceId>, relays: Option<Arrival> },
     /// It came from one.
     Received { also: Option<TraceId> },
-    /// It was sent for `parent`, this long after that came from another host.
-    Delegated { parent: HopId, after: Duration, doubt: Option<Doubt> },
+    /// It was sent for `parent`, this long after that came from another host with `parent_span` in its context.
+    Delegated { parent: HopId, parent_span: Option<SpanId>, after: Duration, doubt: Option<Doubt> },
     /// This long after it was sent, a cancel above it took effect. The actor did not pass that on.
     Abandoned { after: Duration, task: Option<CompactString>, doubt: Option<Doubt> },
     /// This long after it was sent, its sender knew that its own task had been cancelled.
@@ -124,6 +124,22 @@ pub enum JoinFact {
     Excused,
     /// This long after it was received, memory was written for it. No cancel had come.
     Wrote { after: Duration, task: Option<CompactString>, doubt: Option<Doubt> },
+}
+
+/// How a call had come to the node that sends it on under the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arrival {
+    Traced,
+    Bare,
+}
+
+impl Arrival {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Traced => "traced",
+            Self::Bare => "bare",
+        }
+    }
 }
 
 /// Why a record cannot confirm a finding.
@@ -159,9 +175,13 @@ impl JoinRecord {
         let mut add =
             |key, value: Option<&dyn fmt::Display>| pairs.extend(value.map(|it| (key, it.to_string())));
         let (name, trace, after, task, doubt) = match &self.fact {
-            JoinFact::Sent { also } => ("sent", *also, None, &None, None),
+            JoinFact::Sent { also, relays } => {
+                add("relays", shown(&relays.map(Arrival::name)));
+                ("sent", *also, None, &None, None)
+            }
             JoinFact::Received { also } => ("received", *also, None, &None, None),
-            JoinFact::Delegated { parent, after, doubt } => {
+            JoinFact::Delegated { parent, parent_span, after, doubt } => {
+                add("parent_span", shown(parent_span));
                 ("delegated", Some(parent.0), Some(after), &None, *doubt)
             }
             JoinFact::Abandoned { after, task, doubt } => ("abandoned", None, Some(after), task, *doubt),

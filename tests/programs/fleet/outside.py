@@ -7,6 +7,7 @@ task delegated through the proxy and one directly, and cancels the second in a t
 import json
 import secrets
 import sys
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -17,6 +18,8 @@ front, worker, treatment = sys.argv[1:]
 
 class Proxy(BaseHTTPRequestHandler):
     def do_POST(self):
+        # A network takes time. Without it, a busy machine can see the arrival before the send has returned.
+        time.sleep(0.1)
         dropped = {"host", "traceparent"} if treatment == "strip" else {"host"}
         headers = {name: value for name, value in self.headers.items() if name.lower() not in dropped}
         reply = urlopen(Request(worker, self.rfile.read(int(self.headers["Content-Length"])), headers)).read()

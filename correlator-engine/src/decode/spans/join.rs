@@ -13,8 +13,8 @@ use crate::{
         protobuf::{each, each_field, last},
     },
     wire::{
-        Actor, Doubt, Encoding, HopId, JOIN_SCOPE, JoinFact, JoinRecord, Parent, Place, PlaceNames, SpanId,
-        Time, TraceId,
+        Actor, Arrival, Doubt, Encoding, HopId, JOIN_SCOPE, JoinFact, JoinRecord, Parent, Place, PlaceNames,
+        SpanId, Time, TraceId,
     },
 };
 
@@ -139,7 +139,9 @@ struct Fields {
     hop: Option<TraceId>,
     context: Option<Parent>,
     also: Option<TraceId>,
+    relays: Option<Arrival>,
     parent: Option<TraceId>,
+    parent_span: Option<SpanId>,
     after: Option<Duration>,
     task: Option<CompactString>,
     doubt: Option<Doubt>,
@@ -161,7 +163,10 @@ impl Fields {
                 self.context = bytes.and_then(|bytes| ids(&bytes[..16], &bytes[16..]));
             }
             b"also" => self.also = trace(),
+            b"relays" if value == Arrival::Traced.name().as_bytes() => self.relays = Some(Arrival::Traced),
+            b"relays" => self.relays = Some(Arrival::Bare),
             b"parent" => self.parent = trace(),
+            b"parent_span" => self.parent_span = const_hex::decode_to_array(value).ok().map(SpanId),
             b"after_us" => self.after = number().map(Duration::from_micros),
             b"task" => self.task = text(),
             // A newer node may know of other doubts, which must not be taken for none.
@@ -189,11 +194,13 @@ impl Fields {
     }
 
     fn record(self) -> Option<(SpanId, JoinRecord)> {
-        let Self { id, also, after, task, doubt, context, .. } = self;
+        let Self { id, also, relays, parent_span, after, task, doubt, context, .. } = self;
         let fact = match self.kind.as_str() {
-            "sent" => JoinFact::Sent { also },
+            "sent" => JoinFact::Sent { also, relays },
             "received" => JoinFact::Received { also },
-            "delegated" => JoinFact::Delegated { parent: HopId(self.parent?), after: after?, doubt },
+            "delegated" => {
+                JoinFact::Delegated { parent: HopId(self.parent?), parent_span, after: after?, doubt }
+            }
             "abandoned" => JoinFact::Abandoned { after: after?, task, doubt },
             "cancelled" => JoinFact::Cancelled { after: after?, task },
             "excused" => JoinFact::Excused,

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, rc::Rc, time::Duration};
 
-use super::{late_write, lost_context};
+use super::{ends::Ends, late_write, lost_context};
 use crate::{
     record::{Level, Rule},
     rules::{
@@ -146,19 +146,21 @@ fn judge(case: &mut Case, file: &mut File) {
 }
 
 fn check(entries: &[Entry], hasher: &ahash::RandomState) -> Vec<Option<Violation<'static>>> {
-    let all: Vec<_> = entries.iter().map(|entry| &entry.record).collect();
-    let mut by_hop = late_write::ByHop::default();
-    for &record in &all {
-        if !matches!(record.fact, JoinFact::Sent { .. } | JoinFact::Received { .. } | JoinFact::Wrote { .. })
-        {
-            by_hop.entry(record.hop).or_default().push(record);
+    let all = || entries.iter().map(|entry| &entry.record);
+    let (mut ends, mut by_hop) = (Ends::default(), late_write::ByHop::default());
+    for record in all() {
+        match record.fact {
+            JoinFact::Sent { .. } => ends.sends.push(record),
+            JoinFact::Received { .. } => ends.arrivals.push(record),
+            JoinFact::Wrote { .. } => {}
+            _ => by_hop.entry(record.hop).or_default().push(record),
         }
     }
-    let check = |record: &&JoinRecord| match record.fact {
-        JoinFact::Received { .. } => lost_context::check(record, &all, hasher),
-        _ => late_write::check(record, &by_hop, hasher),
+    let check = |record: &JoinRecord| match record.fact {
+        JoinFact::Received { .. } => lost_context::check(record, &ends, hasher),
+        _ => late_write::check(record, &by_hop, &ends, hasher),
     };
-    all.iter().map(check).collect()
+    all().map(check).collect()
 }
 
 fn revise(case: &mut Case, entry: &mut Entry, violation: Option<Violation>) {

@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::parties::{context, sighting, subject, what, who};
+use super::{
+    ends::Ends,
+    parties::{context, sighting, subject, what, who},
+};
 use crate::{
     record::{Level, Lifecycle, Rule, phrase},
     rules::{
@@ -21,6 +24,7 @@ use crate::{
 const MAX_HOPS: usize = 16;
 /// Two clocks that NTP steers differ in pace by one part in this at most.
 const DRIFT: u32 = 1000;
+const SENT_AGAIN: &str = "another client sent the same message again, and the write is for that call";
 
 /// The cancels, delegations and excuses that are filed under one id.
 pub type ByHop<'a> = ahash::HashMap<HopId, SmallVec<[&'a JoinRecord; 2]>>;
@@ -35,7 +39,12 @@ struct Way<'a> {
     doubts: SmallVec<[Doubt; 2]>,
 }
 
-pub fn check<'a>(write: &JoinRecord, by_hop: &ByHop, hasher: &ahash::RandomState) -> Option<Violation<'a>> {
+pub fn check<'a>(
+    write: &JoinRecord,
+    by_hop: &ByHop,
+    ends: &Ends,
+    hasher: &ahash::RandomState,
+) -> Option<Violation<'a>> {
     let JoinFact::Wrote { task: written_for, .. } = &write.fact else { return None };
     let Way { cancel, delegations, elapsed, mut doubts } = way_to(write, by_hop)?;
     let (after, task, is_abandoned) = match &cancel.fact {
@@ -52,12 +61,16 @@ pub fn check<'a>(write: &JoinRecord, by_hop: &ByHop, hasher: &ahash::RandomState
     {
         return None;
     }
-    if write.filed_under == write.hop.0 && write.trace().is_some() {
-        // Both are filed under their trace too, and whichever gate has that reports them.
-        if write.trace() == cancel.trace() {
-            return None;
-        }
-        doubts.extend(cancel.trace().map(|_| Doubt::OtherWork));
+    let may_be_sent_again = match delegations.last() {
+        // Both are filed under their hop's id too, and only the gate that has that knows all who sent it.
+        None if write.filed_under != write.hop.0 => return None,
+        None => ends.may_be_several_calls(cancel),
+        // In a trace, only the span tells one send from another.
+        Some(first) => matches!(first.fact, JoinFact::Delegated { parent_span: Some(span), .. }
+            if cancel.context.is_some_and(|sent| sent.span != span)),
+    };
+    if write.trace().zip(cancel.trace()).is_some_and(|(it, other)| it != other) {
+        doubts.push(Doubt::OtherWork);
     }
     // Each write on the way is seen only when it returns.
     let error = LATE_WRITE * (2 + delegations.len() as u32) + elapsed / DRIFT;
@@ -79,7 +92,7 @@ pub fn check<'a>(write: &JoinRecord, by_hop: &ByHop, hasher: &ahash::RandomState
     let (tool, context) = (write.actor.tool.clone(), context(write));
     let violation = Violation::new(
         Rule::WriteAfterCancel,
-        Level::confirmed_if(doubts.is_empty()),
+        Level::confirmed_if(doubts.is_empty() && !may_be_sent_again),
         subject(hasher, cancel.hop),
         message,
     )
@@ -93,7 +106,11 @@ pub fn check<'a>(write: &JoinRecord, by_hop: &ByHop, hasher: &ahash::RandomState
     });
     let violation = violation.fact("seen", sighting(write));
     let told = Doubt::ALL.into_iter().filter(|doubt| doubts.contains(doubt));
-    Some(told.map(correct_program).fold(violation, Violation::doubt))
+    Some(
+        told.map(correct_program)
+            .chain(may_be_sent_again.then_some(SENT_AGAIN))
+            .fold(violation, Violation::doubt),
+    )
 }
 
 /// Goes up to the nearest call that a cancel concerns.
@@ -114,7 +131,7 @@ fn way_to<'a>(write: &JoinRecord, by_hop: &ByHop<'a>) -> Option<Way<'a>> {
         }
         // A call that was sent for two requests is neither's for sure.
         let [delegation] = records[..] else { return None };
-        let JoinFact::Delegated { parent, after, doubt } = delegation.fact else { return None };
+        let JoinFact::Delegated { parent, after, doubt, .. } = delegation.fact else { return None };
         (hop, elapsed) = (parent, elapsed + after);
         delegations.push(delegation);
         doubts.extend(doubt);

@@ -4,8 +4,10 @@
 //! |---|---|---|
 //! | `teller` | A node | Makes a record of each call that crosses hosts, and of the cancels and writes that concern one |
 //! | `joiner` | A gate | Keeps the records that are filed under one id together, and has them judged |
+//! | `ends` | A gate | Says how the sends and arrivals of one name hang together |
 //! | `lost_context`, `late_write` | A gate | Judge those records |
 
+mod ends;
 mod joiner;
 mod late_write;
 mod lost_context;

@@ -6,8 +6,8 @@ use crate::{
     model::{Call, Change, Errand, Fate, Party, World},
     table::{Counter, Handle, Ledger, Table},
     wire::{
-        Actor, CallId, Direction, Doubt, HopId, JoinFact, JoinRecord, Parent, Request, Time, TraceId,
-        Transport,
+        Actor, Arrival, CallId, Direction, Doubt, HopId, JoinFact, JoinRecord, Parent, Request, SpanId, Time,
+        TraceId, Transport,
     },
 };
 
@@ -26,8 +26,15 @@ pub struct Teller {
     abroad: VecDeque<Crossing>,
     given_up: Counter,
     /// How often each name has been sent, and how often received.
-    uses: Table<(HopId, bool), u32>,
+    uses: Table<(HopId, bool), Uses>,
     next_review: Time,
+}
+
+#[derive(Default)]
+struct Uses {
+    count: u32,
+    /// Of those that are known to have come from elsewhere. One with no context decides.
+    arrival: Option<Arrival>,
 }
 
 /// A call of which only one end has been seen.
@@ -39,8 +46,17 @@ struct Crossing {
     began: Time,
     party: Party,
     is_sent: bool,
-    /// The request from another host that it was sent for, with the time between the two.
-    parent: Option<(HopId, Duration, Option<Doubt>)>,
+    parent: Option<Entry>,
+}
+
+/// The request from another host that a call was sent for.
+#[derive(Clone, Copy)]
+struct Entry {
+    hop: HopId,
+    span: Option<SpanId>,
+    /// The time between the two.
+    after: Duration,
+    doubt: Option<Doubt>,
 }
 
 impl Teller {
@@ -73,7 +89,12 @@ impl Teller {
                         fact,
                     ));
                 }
-                let parent = entry.map(|(errand, hop, doubt)| (hop, call.began.since(errand.began), doubt));
+                let parent = entry.map(|(errand, hop, doubt)| Entry {
+                    hop,
+                    span: first_context(&errand.request).map(|context| context.span),
+                    after: call.began.since(errand.began),
+                    doubt,
+                });
                 self.begin(call, party, true, parent);
             }
             Change::Received(call) if is_work(call) && call.sender.is_none() => {
@@ -104,21 +125,15 @@ impl Teller {
     }
 
     fn is_repeated(&self, hop: HopId, is_sent: bool) -> bool {
-        self.uses.get(&(hop, is_sent)).is_some_and(|&uses| uses > 1)
+        self.uses.get(&(hop, is_sent)).is_some_and(|uses| uses.count > 1)
     }
 
-    fn begin(
-        &mut self,
-        call: &Call,
-        party: Party,
-        is_sent: bool,
-        parent: Option<(HopId, Duration, Option<Doubt>)>,
-    ) {
+    fn begin(&mut self, call: &Call, party: Party, is_sent: bool, parent: Option<Entry>) {
         if call.transport == Transport::Stdio {
             return;
         }
         let Some(hop) = HopId::of(&call.request) else { return };
-        *self.uses.touch_or_default((hop, is_sent)) += 1;
+        self.uses.touch_or_default((hop, is_sent)).count += 1;
         let (request, began) = (call.request.clone(), call.began);
         let crossing =
             Crossing { call: call.handle, id: call.id, hop, request, began, party, is_sent, parent };
@@ -129,20 +144,26 @@ impl Teller {
         let Crossing { hop, is_sent, ref request, .. } = crossing;
         let Some(call) = world.calls.get(crossing.call) else { return self.given_up.add(1) };
         if call.sender.is_some() && call.receiver.is_some() {
-            self.uses.get_mut(&(hop, is_sent)).into_iter().for_each(|uses| *uses = uses.saturating_sub(1));
+            self.uses
+                .get_mut(&(hop, is_sent))
+                .into_iter()
+                .for_each(|uses| uses.count = uses.count.saturating_sub(1));
             return;
+        }
+        // Calls are announced in their order, so a send finds only the arrivals before it.
+        if !is_sent {
+            let arrival = if first_context(request).is_some() { Arrival::Traced } else { Arrival::Bare };
+            let uses = self.uses.touch_or_default((hop, false));
+            uses.arrival = uses.arrival.max(Some(arrival));
         }
         // A context that cannot be read is this node's to report, and is not known to be lost.
         let is_read = !request.has_unknown_headers && (request.is_bare() || first_context(request).is_some());
         if is_read && HopId::apart_from_context(request).is_some() {
             let first = first_context(request).map(|context| context.trace);
             let also = request.offered_traces().into_iter().find(|&trace| Some(trace) != first);
-            self.records.push(
-                crossing.record(
-                    None,
-                    if is_sent { JoinFact::Sent { also } } else { JoinFact::Received { also } },
-                ),
-            );
+            let relays = self.uses.get(&(hop, false)).and_then(|uses| uses.arrival);
+            let fact = if is_sent { JoinFact::Sent { also, relays } } else { JoinFact::Received { also } };
+            self.records.push(crossing.record(None, fact));
         }
         // To send a write is to write, which this node tells of.
         if !is_sent || request.writes_memory() {
@@ -152,10 +173,12 @@ impl Teller {
             return self.file_twice(crossing.record(None, JoinFact::Excused));
         }
         // A relay passes a message on under its name, and needs no link.
-        let parent = crossing.parent.filter(|&(parent, ..)| parent != hop);
-        if let Some(((parent, after, doubt), context)) = parent.zip(first_context(request)) {
+        let parent = crossing.parent.filter(|parent| parent.hop != hop);
+        if let Some((Entry { hop: parent, span: parent_span, after, doubt }, context)) =
+            parent.zip(first_context(request))
+        {
             let doubt = doubt.or((!world.is_awaited(call)).then_some(Doubt::NotAwaited));
-            let record = crossing.record(None, JoinFact::Delegated { parent, after, doubt });
+            let record = crossing.record(None, JoinFact::Delegated { parent, parent_span, after, doubt });
             self.records.push(JoinRecord { filed_under: context.trace, ..record });
         }
         push(&mut self.abroad, crossing, &self.given_up);

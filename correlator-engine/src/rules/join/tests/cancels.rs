@@ -227,6 +227,49 @@ fn a_retry_and_a_hedge_are_quiet_even_under_the_same_message_id() {
 }
 
 #[test]
+fn a_message_that_another_node_sends_again_confirms_nothing() {
+    // The front abandons its call. Another client sends that message, or else the front's call is the one at work.
+    let story = |is_sent_again: bool, has_middle: bool| {
+        move |view: &View| {
+            let (cast, middle) = (Cast::of(view), view.process("middle"));
+            let server = if has_middle { &middle } else { &cast.worker };
+            let send = |client: &Process, server: &Process, id, span| {
+                let ask = Ask::message().message_id(id).header(context(1, span));
+                client.a2a(server, Dialect::JsonRpc10).send(ask)
+            };
+            let slow = view.process("slow");
+            let _first = send(&cast.front, if is_sent_again { &slow } else { server }, MESSAGE, 2);
+            let _again = is_sent_again.then(|| send(&view.process("second"), server, MESSAGE, 7));
+            let _below = has_middle.then(|| send(&middle, &cast.worker, NEXT_MESSAGE, 3));
+            view.wait(700);
+            cast.cancel();
+            cast.write_after(1500);
+        }
+    };
+    for has_middle in [false, true] {
+        for other in ["second", "slow"] {
+            let nodes: &[&[&str]] = &[&["front"], &["worker", "memory"], &["middle"], &[other]];
+            assert_eq!(joined(nodes, story(true, has_middle)), DOUBTED, "{has_middle} {other}");
+            assert_eq!(joined(nodes, story(false, has_middle)), KEPT, "{has_middle} {other}");
+        }
+    }
+}
+
+#[test]
+fn a_relay_on_a_third_node_does_not_send_a_message_again() {
+    let story = |view: &View| {
+        let (cast, middle) = (Cast::of(view), view.process("middle"));
+        let ask = |span| Ask::message().message_id(MESSAGE).header(context(1, span));
+        let _outer = cast.front.a2a(&middle, Dialect::JsonRpc10).send(ask(2));
+        let _inner = middle.a2a(&cast.worker, Dialect::JsonRpc10).send(ask(3));
+        view.wait(700);
+        cast.cancel();
+        cast.write_after(1500);
+    };
+    assert_eq!(joined(THREE, story), KEPT);
+}
+
+#[test]
 fn a_tagged_write_and_a_write_for_another_task_are_quiet() {
     let story = |is_tagged: bool| {
         move |view: &View| {

@@ -62,11 +62,80 @@ fn a_finding_is_withdrawn_when_a_late_record_explains_it() {
 
 #[test]
 fn the_sender_next_to_the_loss_is_named() {
-    let nodes: &[&[&str]] = &[&["planner"], &["worker"], &["gateway"]];
-    let traced = |span| Some(context(1, span));
-    let after = |view: &View| relayed(view, &["gateway", "proxy"], &[traced(1), traced(2), None]);
-    assert_eq!(joined(nodes, after), ["confirmed context_dropped 1 by gateway on node-2"]);
-    assert_eq!(joined(nodes, |view| relayed(view, &["proxy", "gateway"], &[traced(1), None, None])), LOST);
+    let nodes: &[&[&str]] = &[&["planner"], &["gateway"], &["worker"]];
+    let after = |view: &View| relayed(view, &["gateway", "proxy"], &[traced(1, 1), traced(1, 2), None]);
+    assert_eq!(joined(nodes, after), ["confirmed context_dropped 1 by gateway on node-1"]);
+    assert_eq!(joined(nodes, |view| relayed(view, &["proxy", "gateway"], &[traced(1, 1), None, None])), LOST);
+}
+
+fn traced(trace: u64, span: u64) -> Option<Context> {
+    Some(context(trace, span))
+}
+
+#[test]
+fn a_trace_that_begins_on_the_way_was_not_lost_before_it() {
+    let apart: &[&[&str]] = &[&["ingress"], &["agent"]];
+    for nodes in [apart, &[&["ingress", "agent"]], &[&["ingress"], &["agent"], &["worker"]]] {
+        // The agent begins the trace, or the ingress does, or the ingress begins a new one.
+        for [outer, inner] in [[None, None], [None, traced(1, 1)], [traced(2, 1), traced(1, 1)]] {
+            let contexts = [outer, inner, traced(1, 2)];
+            assert_eq!(
+                joined(nodes, |view| relayed(view, &["ingress", "agent"], &contexts)),
+                QUIET,
+                "{nodes:?}"
+            );
+        }
+    }
+    let lost = |view: &View| {
+        relayed(view, &["proxy", "ingress", "agent"], &[traced(2, 1), None, traced(1, 1), traced(1, 2)]);
+    };
+    assert_eq!(joined(&[&["planner"], &["ingress"], &["agent"]], lost), LOST);
+}
+
+#[test]
+fn two_relays_that_only_the_clocks_order_confirm_nothing() {
+    let nodes: &[&[&str]] = &[&["ingress"], &["agent"]];
+    let found = |contexts: [Option<Context>; 4], is_ahead| {
+        let story = |view: &View| relayed(view, &["ingress", "proxy", "agent"], &contexts);
+        gate(&Fleet::play(nodes, is_ahead, &story).spans, 0).lines()
+    };
+    let begun_by_proxy = || [None, None, traced(1, 1), traced(1, 2)];
+    assert_eq!(found(begun_by_proxy(), true), QUIET);
+    assert_eq!(found(begun_by_proxy(), false), ["suspected context_dropped 1"]);
+    assert_eq!(found([traced(1, 1), traced(1, 2), None, None], true), ["suspected context_dropped 1"]);
+}
+
+#[test]
+fn an_arrival_before_the_send_may_have_gone_through_a_queue() {
+    let story = |view: &View| {
+        for (client, server, context) in [("user", "ingress", None), ("consumer", "worker", traced(1, 1))] {
+            let tasks = view.process(client).a2a(&view.process(server), Dialect::JsonRpc10);
+            tasks.send(Ask::message().message_id(MESSAGE).header(context)).task("t", "working");
+        }
+    };
+    let apart = Fleet::of(&[&["ingress"], &["consumer"]], story);
+    assert_eq!(gate(&apart.spans, 0).lines(), ["suspected context_dropped 1"]);
+    assert_eq!(joined(&[&["ingress", "consumer"]], story), QUIET);
+}
+
+#[test]
+fn a_loss_behind_a_relay_is_found_though_the_first_client_is_not_observed() {
+    let nodes: &[&[&str]] = &[&["router"], &["worker"]];
+    let story = |arrives: Option<Context>| {
+        move |view: &View| relayed(view, &["router", "proxy"], &[traced(1, 1), traced(1, 2), arrives.clone()])
+    };
+    assert_eq!(joined(nodes, story(None)), ["confirmed context_dropped 1 by router on node-0"]);
+    assert_eq!(joined(nodes, story(traced(1, 2))), QUIET);
+
+    let with_stranger = |view: &View| {
+        relayed(view, &["router"], &[traced(1, 1), traced(1, 2)]);
+        let tasks = view.process("stranger").a2a(&view.process("other"), Dialect::JsonRpc10);
+        tasks.send(Ask::message().message_id(MESSAGE)).task("u", "completed");
+    };
+    for first in [&[][..], &["planner"]] {
+        let fleet = Fleet::of(&[first, &["router"], &["worker", "other"]], with_stranger);
+        assert_eq!(gate(&fleet.spans, 0).lines(), QUIET);
+    }
 }
 
 #[test]

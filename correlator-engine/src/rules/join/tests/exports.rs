@@ -5,7 +5,7 @@ use std::{rc::Rc, time::Duration};
 use super::*;
 use crate::{
     decode::spans::join::{self, Remainder},
-    wire::{Actor, Doubt, HopId, JoinFact, Parent, Place, PlaceNames, SpanId, TraceId},
+    wire::{Actor, Arrival, Doubt, HopId, JoinFact, Parent, Place, PlaceNames, SpanId, TraceId},
 };
 
 fn record(number: u128, fact: JoinFact) -> JoinRecord {
@@ -41,9 +41,16 @@ fn encodings(export: &ExportTraceServiceRequest) -> [(Vec<u8>, Encoding); 2] {
 fn every_kind_is_read_as_it_was_written_in_both_encodings() {
     let (after, task, doubt) = (Duration::from_micros(1234), Some("t".into()), Some(Doubt::Gap));
     let facts = [
-        JoinFact::Sent { also: Some(TraceId([6; 16])) },
+        JoinFact::Sent { also: Some(TraceId([6; 16])), relays: None },
+        JoinFact::Sent { also: None, relays: Some(Arrival::Traced) },
+        JoinFact::Sent { also: None, relays: Some(Arrival::Bare) },
         JoinFact::Received { also: None },
-        JoinFact::Delegated { parent: HopId(TraceId([7; 16])), after, doubt },
+        JoinFact::Delegated {
+            parent: HopId(TraceId([7; 16])),
+            parent_span: Some(SpanId([8; 8])),
+            after,
+            doubt,
+        },
         JoinFact::Abandoned { after, task: task.clone(), doubt },
         JoinFact::Cancelled { after, task: task.clone() },
         JoinFact::Excused,

@@ -122,8 +122,9 @@ fn gate<'a>(spans: impl IntoIterator<Item = &'a Span>, apart: u64) -> Verdict {
     gate_with(Options::default(), spans, apart)
 }
 
-/// What the gates find, as `LEVEL RULE COUNT by SERVICE on HOST`. It must be the same whichever clock is ahead, in any
-/// order, with each record twice, and with a gate for each trace id. A quiet story stays so whichever record is lost.
+/// What the gates find, as `LEVEL RULE COUNT by SERVICE on HOST`. It must be the same in any order, with each record
+/// twice, and with a gate for each trace id. A quiet story stays so whichever record is lost. With the other clock ahead it
+/// is the same too, except that a context is not confirmed as lost by a call that seems to arrive before it is sent.
 #[track_caller]
 fn joined(nodes: &[&[&str]], story: impl Fn(&View)) -> Vec<String> {
     let tell = |verdict: Verdict| -> Vec<String> {
@@ -135,7 +136,9 @@ fn joined(nodes: &[&[&str]], story: impl Fn(&View)) -> Vec<String> {
     let Fleet { mut spans, .. } = Fleet::play(nodes, true, &story);
     assert!(!spans.is_empty(), "no node has told anything");
     let found = tell(gate(&spans, 0));
-    assert_eq!(tell(gate(&Fleet::play(nodes, false, &story).spans, 0)), found, "with the other clock ahead");
+    let behind: Vec<_> =
+        found.iter().map(|it| it.replace("confirmed context_dropped", "suspected context_dropped")).collect();
+    assert_eq!(tell(gate(&Fleet::play(nodes, false, &story).spans, 0)), behind, "with the other clock ahead");
     for seed in 0..8 {
         fastrand::Rng::with_seed(seed).shuffle(&mut spans);
         assert_eq!(tell(gate(spans.iter().chain(&spans), 60)), found, "late, and twice");
