@@ -151,9 +151,7 @@ fn a_forking_server_loses_nothing_in_silence() {
     let site = Site::start(|server| server.arg("fork"));
     let observer = watch(&[&site.server]);
     // While correlator is stopped, the child is sure to win.
-    observer.process.signal(Signal::SIGSTOP);
-    site.client("connect call").run().has_code(0);
-    observer.process.signal(Signal::SIGCONT);
+    observer.process.while_stopped(|| site.client("connect call").run()).has_code(0);
     site.client(&"connect call ".repeat(10)).run().has_code(0);
     let report = observer.interrupt_with_gaps();
 
