@@ -69,9 +69,13 @@ fn boot(sh: &Shell, guest: Guest, kernel: &Path, archive: &Path) -> Result<bool>
         ("qemu-system-x86_64", "qemu-system-x86", ["-machine", "pc", "-cpu", "qemu64"], "ttyS0")
     };
     apt::install(sh, &[(qemu, package)])?;
+    // By the host's clock, an emulated arm64 copies a few MiB more slowly than the two ends of a write are waited for.
+    // So its clock counts a nanosecond for each instruction.
+    let clock = if guest.is_arm() { &["-icount", "shift=0"][..] } else { &[] };
     // The tests that take a whole machine refuse to run without the last word.
     let arguments = format!("console={console} quiet panic=-1 mitigations=off correlator_guest=1");
     let qemu = cmd!(sh, "timeout --foreground {PATIENCE} {qemu} {machine...} -accel tcg -smp 1 -m 3G")
+        .args(clock)
         .args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"])
         .args([Path::new("-kernel"), kernel, Path::new("-initrd"), archive])
         .args(["-append", &arguments]);
