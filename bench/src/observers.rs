@@ -20,6 +20,7 @@ use tempfile::TempDir;
 
 use crate::{
     cgroup::EmptyCgroup,
+    footprint::Footprint,
     setup::{Build, Setup},
 };
 
@@ -167,24 +168,13 @@ impl Observer {
         Ok(self.child.as_ref().context("no observer")?.id())
     }
 
-    /// Of all the threads of both its processes.
+    /// Of both its processes.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
-        let keeper = process
-            .task_main_thread()?
-            .children()?
-            .into_iter()
-            .map(|pid| procfs::process::Process::new(pid as i32));
-        let mut seconds = 0.0;
-        for process in keeper.chain([Ok(process)]) {
-            let running = process?.tasks()?.filter_map(|task| task.ok()?.schedstat().ok());
-            seconds += running.map(|it| it.sum_exec_runtime as f64 / 1e9).sum::<f64>();
-        }
-        Ok(seconds)
+        Footprint::of(self.pid()?)?.cpu_seconds()
     }
 
     pub fn peak_mebibytes(&self) -> Result<f64> {
-        let process = procfs::process::Process::new(self.child.as_ref().context("no observer")?.id() as i32)?;
+        let process = procfs::process::Process::new(self.pid()? as i32)?;
         Ok(process.status()?.vmhwm.context("no peak")? as f64 / 1024.0)
     }
 
